@@ -1,0 +1,132 @@
+# Helpers for pg_stride's TAP tests.  Those that take a node work in its
+# database "postgres", unless they are given another as their last argument.
+package StrideTest;
+
+use strict;
+use warnings FATAL => 'all';
+
+use Carp;
+use Exporter 'import';
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use Test::More;
+use Time::HiRes qw(usleep);
+
+our @EXPORT = qw(
+  new_node
+  skip_all_without_extension
+  start_job
+  wait_until
+  wait_for_status
+  final_status
+);
+
+# The same superuser as in the other suites, whoever runs the tests.
+$ENV{PGUSER} = 'postgres';
+
+# new_node(name, conf => text, preload => [libraries], init => {parameters})
+#
+# A started node with pg_stride preloaded and created.  "preload" names more
+# libraries, and "init" is for PostgreSQL::Test::Cluster::init.
+sub new_node
+{
+	my ($name, %options) = @_;
+	my %init = %{ $options{init} // {} };
+	my @preload = (@{ $options{preload} // [] }, 'pg_stride');
+	my $node = PostgreSQL::Test::Cluster->new($name);
+
+	$init{extra} = [
+		qw(--username=postgres --encoding=UTF8 --locale=C),
+		@{ $init{extra} // [] }
+	];
+	$node->init(%init);
+	$node->append_conf(
+		'postgresql.conf',
+		join("\n",
+			"shared_preload_libraries = '" . join(',', @preload) . "'",
+			"cron.host = '" . $node->host . "'",
+			'max_worker_processes = 16',
+			'max_connections = 50',
+			'shared_buffers = 32MB',
+			'restart_after_crash = on',
+			'log_statement = none',
+			'timezone = UTC',
+			$options{conf} // ''));
+	$node->start;
+	$node->safe_psql('postgres', 'CREATE EXTENSION pg_stride');
+	return $node;
+}
+
+# Skips the whole file, with the reason, if the server lacks an extension.
+sub skip_all_without_extension
+{
+	my ($extension) = @_;
+	my ($sharedir) = run_command([ 'pg_config', '--sharedir' ]);
+
+	plan skip_all => "$extension is not installed for this server"
+	  unless -e "$sharedir/extension/$extension.control";
+	return;
+}
+
+# start_job(node, job, params as JSON): the execution's id.
+sub start_job
+{
+	my ($node, $job, $params, $database) = @_;
+
+	return $node->safe_psql(
+		$database // 'postgres',
+		"SELECT stride.start_job(:'job', :'params')",
+		extra_params =>
+		  [ "--set=job=$job", '--set=params=' . ($params // '{}') ]);
+}
+
+# Polls a query until its output matches, and returns that output.  Errors are
+# polled through, since the server may be recovering from a crash.
+sub poll
+{
+	my ($node, $query, $pattern, $database) = @_;
+	my $deadline = time() + $PostgreSQL::Test::Utils::timeout_default;
+	my ($output, $error);
+
+	while (time() <= $deadline)
+	{
+		$node->psql(
+			$database // 'postgres', '',
+			extra_params => [ '--command', $query ],
+			stdout => \$output,
+			stderr => \$error);
+		return $output if $output =~ $pattern;
+		usleep(20_000);
+	}
+	croak "timed out waiting for: $query\nlast output: $output\n$error";
+}
+
+# wait_until(node, boolean query).  Dies on a timeout.
+sub wait_until
+{
+	my ($node, $query, $database) = @_;
+
+	poll($node, $query, qr/^t$/, $database);
+	return;
+}
+
+# wait_for_status(node, execution, status), where status may be "A|B".
+sub wait_for_status
+{
+	my ($node, $execution, $status, $database) = @_;
+
+	return poll($node,
+		"SELECT status FROM stride.job_executions WHERE id = $execution",
+		qr/^(?:$status)$/, $database);
+}
+
+# final_status(node, execution): waits for its end, and returns its status.
+sub final_status
+{
+	my ($node, $execution, $database) = @_;
+
+	return wait_for_status($node, $execution,
+		'COMPLETED|FAILED|STOPPED|ABANDONED', $database);
+}
+
+1;

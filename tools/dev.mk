@@ -1,0 +1,21 @@
+# Goals for developers; see docs/development.md.
+
+DEVELOPER_GOALS = test test-matrix lint
+.PHONY: $(DEVELOPER_GOALS) tidy
+
+test: $(if $(TESTS),,lint)
+	$(srcdir)/tools/run-tests $(TESTS)
+
+test-matrix:
+	$(srcdir)/tools/for-each-server $(addprefix -v ,$(VERSIONS)) $(srcdir)/tools/run-tests $(TESTS)
+
+lint:
+	$(srcdir)/tools/lint
+
+# Run by tools/lint in a build directory.  An object is rebuilt whenever one of
+# its headers changes, so it stands for all that clang-tidy reads.
+tidy: $(OBJS:.o=.tidy)
+
+%.tidy: %.c %.o $(srcdir)/.clang-tidy
+	clang-tidy --quiet $< -- -isystem $(includedir_server) $(CPPFLAGS) -DUSE_ASSERT_CHECKING -fno-caret-diagnostics
+	touch $@
