@@ -1,6 +1,6 @@
 # Goals for developers; see docs/development.md.
 
-DEVELOPER_GOALS = test test-matrix lint
+DEVELOPER_GOALS = test test-matrix lint bench bench-docs oracle demo
 .PHONY: $(DEVELOPER_GOALS) tidy
 
 test: $(if $(TESTS),,lint)
@@ -11,6 +11,18 @@ test-matrix:
 
 lint:
 	$(srcdir)/tools/lint
+
+bench:
+	$(srcdir)/bench/run bench $(BENCH)
+
+bench-docs:
+	$(srcdir)/bench/run bench.publish
+
+oracle:
+	$(srcdir)/bench/run bench.oracle $(ORACLE)
+
+demo:
+	$(srcdir)/tools/with-cluster psql --quiet --file=$(srcdir)/demo/segmentation.sql
 
 # Run by tools/lint in a build directory.  An object is rebuilt whenever one of
 # its headers changes, so it stands for all that clang-tidy reads.
