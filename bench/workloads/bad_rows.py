@@ -62,7 +62,7 @@ def bisection(rows_at_once: int) -> Contender:
 
 # By percentage of bad rows: the size, and the peers.  Bisection starts from the batch that suits it best.
 RATES = {
-    0.1: (0.1, [SAVEPOINTS, bisection(128)]),
+    0.1: (0.1, [SAVEPOINTS, bisection(64)]),
     10: (0.05, [SAVEPOINTS, bisection(4)]),
     100: (0.025, [SAVEPOINTS]),
 }

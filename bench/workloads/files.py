@@ -74,7 +74,7 @@ WORKLOADS = [
     Workload("csv-dirty", "CSV in, 0.1% bad rows", sizes=[0.1], expected=f"SELECT * FROM src WHERE NOT {is_bad(0.1)}",
              setup=DST + csv_file(
                  f"SELECT id, isin, CASE WHEN {is_bad(0.1)} THEN 'many' ELSE qty::text END AS qty, price, d FROM src"),
-             comparisons=[Versus(SKIPPING, [pgloader(100), pgloader(1_000)], 20)]),
+             comparisons=[Versus(SKIPPING, [pgloader(8_000)], 20)]),
 
     load_lines("jsonl-in", "JSON lines in", "row_to_json(src)",
                f"stride.jsonl_reader('@FILES@/in.txt', columns => '{COLUMNS}')",
