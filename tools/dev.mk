@@ -1,6 +1,6 @@
 # Goals for developers; see docs/development.md.
 
-DEVELOPER_GOALS = test test-matrix lint bench bench-docs oracle demo
+DEVELOPER_GOALS = test test-matrix test-packages test-upgrade lint deb dist bench bench-docs oracle demo
 .PHONY: $(DEVELOPER_GOALS) tidy
 
 test: $(if $(TESTS),,lint)
@@ -9,8 +9,14 @@ test: $(if $(TESTS),,lint)
 test-matrix:
 	$(srcdir)/tools/for-each-server $(addprefix -v ,$(VERSIONS)) $(srcdir)/tools/run-tests $(TESTS)
 
-lint:
-	$(srcdir)/tools/lint
+test-upgrade:
+	$(srcdir)/tools/test-upgrade $(FROM)
+
+lint test-packages:
+	$(srcdir)/tools/$@
+
+deb dist:
+	$(srcdir)/tools/make-$@
 
 bench:
 	$(srcdir)/bench/run bench $(BENCH)

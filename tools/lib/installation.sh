@@ -79,7 +79,12 @@ watch_server() {
 		require_packages valgrind
 		launcher="valgrind --quiet --leak-check=no --log-file=$report.%p"
 		;;
-	*address*) launcher="env LD_PRELOAD=$(cc -print-file-name=libasan.so)" ;;
+	*address*)
+		# If the runtime first starts inside p11-kit's constructor, as it would in
+		# Debian's server, setlocale later hangs.  This library starts it before.
+		cc -shared -fsanitize=address -Wl,-z,initfirst -o "$workspace/start_asan.so" -x c - <<<'int start_asan;'
+		launcher="env LD_PRELOAD=$(cc -print-file-name=libasan.so):$workspace/start_asan.so"
+		;;
 	*) launcher='env' ;;
 	esac
 
@@ -104,9 +109,13 @@ watch_server() {
 	chmod +x "$server" "$pg_ctl"
 }
 
-check_sanitizer_reports() {
+# Fails on a sanitizer's report or a failed assertion, which a test that crashes
+# the server on purpose would otherwise ride out.
+check_server_reports() {
 	local report clean=true
 
+	# Beside the address sanitizer, GCC's UBSan ignores log_path.
+	! grep -rhE -A 12 --include='*.log' '^TRAP: |:[0-9]+: runtime error: ' "$STRIDE_SCRATCH" >&2 || clean=false
 	for report in "$STRIDE_SCRATCH"/sanitizer.*; do
 		[[ -s $report ]] || continue
 		cat "$report" >&2
