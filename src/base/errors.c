@@ -1,0 +1,214 @@
+/*
+ * errors.c
+ *		Catching, annotating and storing errors.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "jit/jit.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/portal.h"
+#include "utils/resowner.h"
+#include "utils/timeout.h"
+
+#include "base/errors.h"
+#include "base/json.h"
+
+/* A message that quotes a huge value is cut here when it is stored. */
+#define MAX_STORED_FIELD_BYTES	8192
+
+static ErrorData *
+take_error(MemoryContext context)
+{
+	ErrorData  *error;
+
+	MemoryContextSwitchTo(context);
+	error = CopyErrorData();
+	FlushErrorState();
+	return error;
+}
+
+ErrorData *
+try_in_subtransaction(Action action, void *arg)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData  *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		action(arg);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		error = take_error(context);
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+	return error;
+}
+
+/*
+ * For a worker's actions that begin and commit their own transactions.  The
+ * recovery is that of PostgresMain.
+ */
+ErrorData *
+try_at_top_level(Action action, void *arg)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ErrorData  *volatile error = NULL;
+
+	PG_TRY();
+	{
+		action(arg);
+	}
+	PG_CATCH();
+	{
+		HOLD_INTERRUPTS();
+		error = take_error(context);
+		disable_all_timeouts(false);
+		QueryCancelPending = false;
+		AbortOutOfAnyTransaction();
+		PortalErrorCleanup();
+		jit_reset_after_error();
+		RESUME_INTERRUPTS();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	return error;
+}
+
+/*
+ * Is this a cancel, a lack of resources or a fault of the system?  Those say
+ * nothing about the work that met them, so nothing may swallow them.
+ */
+bool
+error_is_interruption(int sqlerrcode)
+{
+	switch (ERRCODE_TO_CATEGORY(sqlerrcode))
+	{
+		case ERRCODE_INSUFFICIENT_RESOURCES:
+		case ERRCODE_OPERATOR_INTERVENTION:
+		case ERRCODE_SYSTEM_ERROR:
+		case ERRCODE_INTERNAL_ERROR:
+			return true;
+		default:
+			return false;
+	}
+}
+
+/* An error that has not been raised; ReThrowError() accepts it. */
+ErrorData *
+error_create(int sqlerrcode, char *message, char *detail, char *hint)
+{
+	ErrorData  *error = palloc0(sizeof(ErrorData));
+
+	error->elevel = ERROR;
+	error->output_to_server = true;
+	error->output_to_client = true;
+	error->filename = __FILE__;
+	error->sqlerrcode = sqlerrcode;
+	error->message = message;
+	error->detail = detail;
+	error->hint = hint;
+	return error;
+}
+
+void
+error_add_context(ErrorData *error, const char *line)
+{
+	error->context = error->context ? psprintf("%s\n%s", error->context, line) : pstrdup(line);
+}
+
+static void
+put_clipped(JsonBuilder *builder, const char *key, const char *value)
+{
+	if (value != NULL && strlen(value) > MAX_STORED_FIELD_BYTES)
+	{
+		int			length = (int) strlen(value);
+		int			head = pg_mbcliplen(value, length, MAX_STORED_FIELD_BYTES / 2);
+		int			tail = pg_mbcliplen(value, length, length - MAX_STORED_FIELD_BYTES / 2);
+
+		value = psprintf("%.*s ... %s", head, value, value + tail);
+	}
+	json_put_text(builder, key, value);
+}
+
+Jsonb *
+error_to_json(const ErrorData *error)
+{
+	JsonBuilder builder;
+
+	if (error == NULL)
+		return NULL;
+	json_begin(&builder);
+	json_put_text(&builder, "sqlstate", pstrdup(unpack_sql_state(error->sqlerrcode)));
+	put_clipped(&builder, "message", error->message);
+	put_clipped(&builder, "detail", error->detail);
+	put_clipped(&builder, "hint", error->hint);
+	put_clipped(&builder, "context", error->context);
+	return json_finish(&builder);
+}
+
+ErrorData *
+error_from_json(Jsonb *json)
+{
+	const char *code = json_text(json, "sqlstate");
+	ErrorData  *error;
+
+	if (code == NULL)
+		return NULL;
+	error = error_create(MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4]),
+						 json_text(json, "message"), json_text(json, "detail"),
+						 json_text(json, "hint"));
+	error->context = json_text(json, "context");
+	return error;
+}
+
+static void
+add_scope_line(void *line)
+{
+	errcontext("%s", (const char *) line);
+}
+
+void
+error_scope_begin(ErrorContextCallback *scope, const char *line)
+{
+	scope->callback = add_scope_line;
+	scope->arg = unconstify(char *, line);
+	scope->previous = error_context_stack;
+	error_context_stack = scope;
+}
+
+void
+error_scope_end(ErrorContextCallback *scope)
+{
+	error_context_stack = scope->previous;
+}
+
+static void
+point_into_sql(void *text)
+{
+	int			position = geterrposition();
+
+	if (position > 0)
+	{
+		errposition(0);
+		internalerrposition(position);
+		internalerrquery(text);
+	}
+}
+
+void
+sql_scope_begin(ErrorContextCallback *scope, const char *text)
+{
+	error_scope_begin(scope, text);
+	scope->callback = point_into_sql;
+}

@@ -1,0 +1,35 @@
+/*
+ * errors.h
+ *		Catching, annotating and storing errors.
+ */
+#ifndef STRIDE_ERRORS_H
+#define STRIDE_ERRORS_H
+
+#include "utils/jsonb.h"
+
+#include "compat.h"
+
+typedef void (*Action) (void *arg);
+
+/*
+ * These return the action's error, allocated in the current memory context,
+ * or NULL if it had none.
+ */
+extern ErrorData *try_in_subtransaction(Action action, void *arg);
+extern ErrorData *try_at_top_level(Action action, void *arg);
+
+extern bool error_is_interruption(int sqlerrcode);
+extern ErrorData *error_create(int sqlerrcode, char *message, char *detail, char *hint);
+extern void error_add_context(ErrorData *error, const char *line);
+
+extern Jsonb *error_to_json(const ErrorData *error);
+extern ErrorData *error_from_json(Jsonb *json);
+
+/* Adds one line of context to every message until error_scope_end(). */
+extern void error_scope_begin(ErrorContextCallback *scope, const char *line);
+extern void error_scope_end(ErrorContextCallback *scope);
+
+/* Reports an error's position within "text" rather than the client's query. */
+extern void sql_scope_begin(ErrorContextCallback *scope, const char *text);
+
+#endif							/* STRIDE_ERRORS_H */

@@ -1,0 +1,45 @@
+/*
+ * json.h
+ *		Reading and building the jsonb objects in which state is stored.
+ */
+#ifndef STRIDE_JSON_H
+#define STRIDE_JSON_H
+
+#include "nodes/pg_list.h"
+#include "utils/jsonb.h"
+
+/* A NULL object, a missing member and a JSON null all read as absent. */
+extern JsonbValue *json_member(Jsonb *object, const char *key);
+extern char *json_text(Jsonb *object, const char *key);
+extern char *json_required_text(Jsonb *object, const char *key);
+extern int64 json_int(Jsonb *object, const char *key, int64 absent);
+extern double json_float(Jsonb *object, const char *key, double absent);
+extern bool json_bool(Jsonb *object, const char *key, bool absent);
+extern int64 json_milliseconds(Jsonb *object, const char *key, int64 absent);
+extern Jsonb *json_child(Jsonb *object, const char *key);
+extern List *json_children(Jsonb *object, const char *key);
+extern List *json_texts(Jsonb *object, const char *key);
+extern List *json_keys(Jsonb *object);
+extern bool json_has_key(Jsonb *object, const char *key);
+
+extern char *json_to_string(Jsonb *value);
+extern Jsonb *json_copy(Jsonb *value, MemoryContext context);
+extern Jsonb *json_merge(Jsonb *base, Jsonb *overrides);
+
+/* Builds one object.  A NULL text or child adds nothing. */
+typedef struct JsonBuilder
+{
+	JsonbParseState *state;
+} JsonBuilder;
+
+extern void json_begin(JsonBuilder *builder);
+extern void json_put_text(JsonBuilder *builder, const char *key, const char *value);
+extern void json_put_int(JsonBuilder *builder, const char *key, int64 value);
+extern void json_put_bool(JsonBuilder *builder, const char *key, bool value);
+extern void json_put_child(JsonBuilder *builder, const char *key, Jsonb *value);
+extern void json_put_member(JsonBuilder *builder, Jsonb *from, const char *key);
+extern void json_put_texts(JsonBuilder *builder, const char *key, List *values);
+extern void json_put_children(JsonBuilder *builder, const char *key, List *values);
+extern Jsonb *json_finish(JsonBuilder *builder);
+
+#endif							/* STRIDE_JSON_H */

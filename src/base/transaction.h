@@ -1,0 +1,27 @@
+/*
+ * transaction.h
+ *		A background worker's transactions.
+ */
+#ifndef STRIDE_TRANSACTION_H
+#define STRIDE_TRANSACTION_H
+
+/* An asynchronous commit may be lost in a crash, with all that follow it. */
+typedef enum Durability
+{
+	COMMIT_AS_SET,				/* as synchronous_commit says in this session */
+	COMMIT_ASYNC,
+	COMMIT_DURABLE
+} Durability;
+
+/* All of these keep the caller's memory context current. */
+
+/* For a job's own SQL.  A timeout of 0 is none. */
+extern void transaction_begin(int isolation, int64 timeout_ms);
+extern void transaction_commit(Durability durability);
+extern bool transaction_timed_out(void);
+
+/* For the extension's records: never cancelled, never read-only. */
+extern void bookkeeping_begin(void);
+extern void bookkeeping_commit(Durability durability);
+
+#endif							/* STRIDE_TRANSACTION_H */

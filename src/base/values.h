@@ -1,0 +1,23 @@
+/*
+ * values.h
+ *		Typed values as text or jsonb that any later session reads back alike.
+ */
+#ifndef STRIDE_VALUES_H
+#define STRIDE_VALUES_H
+
+#include "access/tupdesc.h"
+#include "utils/jsonb.h"
+
+extern char *value_to_text(Datum value, Oid type);
+extern Datum value_from_text(const char *text, Oid type, int32 typmod);
+extern Jsonb *value_to_json(Datum value, Oid type);
+
+/* "desc" must have been blessed. */
+extern Jsonb *row_to_object(TupleDesc desc, Datum *values, bool *isnull);
+extern void row_from_object(TupleDesc desc, Jsonb *object, Datum *values, bool *isnull);
+
+extern int	column_index(TupleDesc desc, const char *name);
+extern char *column_names(TupleDesc desc);
+extern TupleDesc leading_columns(TupleDesc desc, int count);
+
+#endif							/* STRIDE_VALUES_H */

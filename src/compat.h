@@ -1,0 +1,77 @@
+/*
+ * compat.h
+ *		The newest PostgreSQL's API, on every supported major version.
+ */
+#ifndef STRIDE_COMPAT_H
+#define STRIDE_COMPAT_H
+
+#include "access/tableam.h"
+#include "executor/executor.h"
+#include "storage/lock.h"
+#include "tcop/pquery.h"
+#include "utils/acl.h"
+
+#if PG_VERSION_NUM < 150000
+#error "pg_stride needs PostgreSQL 15 or later"
+#endif
+
+#if PG_VERSION_NUM < 160000
+typedef bool TU_UpdateIndexes;
+
+#define TU_None false
+#define ExecInsertIndexTuples(rel, slot, estate, update, nodup, conflict, arbiters, summarizing) \
+	ExecInsertIndexTuples(rel, slot, estate, update, nodup, conflict, arbiters)
+#define ExecGetRootToChildMap(rel, estate) ((rel)->ri_RootToPartitionMap)
+#define database_aclcheck(database, role, mode) pg_database_aclcheck(database, role, mode)
+#define RelationGetRelFileNumber(rel) ((rel)->rd_node.relNode)
+#define query_updated_columns(query, rte) ((rte)->updatedCols)
+#else
+#include "catalog/pg_database.h"
+#include "parser/parse_relation.h"
+#include "varatt.h"
+
+#define database_aclcheck(database, role, mode) \
+	object_aclcheck(DatabaseRelationId, database, role, mode)
+#define RelationGetRelFileNumber(rel) ((rel)->rd_locator.relNumber)
+#define query_updated_columns(query, rte) \
+	(getRTEPermissionInfo((query)->rteperminfos, rte)->updatedCols)
+#endif
+
+#if PG_VERSION_NUM < 170000
+#define LockHeldByMe(tag, mode, orstronger) LockHeldByMe(tag, mode)
+#define foreach_ptr(type, var, list) \
+	for (type *var = NULL, *var##__once = (type *) 1; var##__once; var##__once = NULL) \
+		for (ForEachState var##__state = {(list), 0}; \
+			 var##__state.l != NIL && var##__state.i < var##__state.l->length && \
+			 (var = (type *) lfirst(&var##__state.l->elements[var##__state.i]), true); \
+			 var##__state.i++)
+#endif
+
+#if PG_VERSION_NUM < 180000
+#define pg_noreturn __attribute__((noreturn))
+#define TupleDescCompactAttr(desc, i) TupleDescAttr(desc, i)
+#define ExecutorRun(query, direction, count) ExecutorRun(query, direction, count, true)
+#define PortalRun(portal, count, toplevel, dest, altdest, completion) \
+	PortalRun(portal, count, toplevel, true, dest, altdest, completion)
+#define ExecCheckIndexConstraints(rel, slot, estate, conflict, self, arbiters) \
+	ExecCheckIndexConstraints(rel, slot, estate, conflict, arbiters)
+#define index_beginscan(heap, index, snapshot, instrument, nkeys, norderbys) \
+	index_beginscan(heap, index, snapshot, nkeys, norderbys)
+#define rte_group_expressions(rte) NIL
+#define returning_list(statement) ((statement)->returningList)
+#define set_returning_list(statement, list) ((statement)->returningList = (list))
+#else
+#define rte_group_expressions(rte) ((rte)->groupexprs)
+#define returning_list(statement) \
+	((statement)->returningClause ? (statement)->returningClause->exprs : NIL)
+
+static inline void
+set_returning_list(UpdateStmt *statement, List *list)
+{
+	if (statement->returningClause == NULL)
+		statement->returningClause = makeNode(ReturningClause);
+	statement->returningClause->exprs = list;
+}
+#endif
+
+#endif							/* STRIDE_COMPAT_H */

@@ -1,0 +1,313 @@
+/*
+ * definition.c
+ *		Parsing a job's definition into plain structs.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/xact.h"
+
+#include "base/errors.h"
+#include "base/json.h"
+#include "definition/error_set.h"
+#include "definition/parameters.h"
+#include "definition/transitions.h"
+#include "pg_stride.h"
+
+#define DEFAULT_BACKOFF_MS 10
+
+const char *const event_names[EVENT_COUNT] = {
+	"before_job", "after_job", "before_step", "after_step", "before_chunk", "after_chunk",
+	"on_skip", "on_retry", "on_error"
+};
+
+static List *parse_flow(JobDefinition *job, List *steps, int depth);
+
+static int64
+require_range(const char *option, int64 value, int64 minimum, int64 maximum, const char *unit)
+{
+	if (value < minimum || value > maximum)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("%s must be between %lld and %lld%s", option,
+						(long long) minimum, (long long) maximum, unit)));
+	return value;
+}
+
+static int64
+integer_option(Jsonb *options, const char *name, int64 minimum, int64 maximum, int64 absent)
+{
+	if (json_member(options, name) == NULL)
+		return absent;
+	return require_range(name, json_int(options, name, 0), minimum, maximum, "");
+}
+
+static int64
+duration_option(Jsonb *options, const char *name, int64 absent)
+{
+	if (json_member(options, name) == NULL)
+		return absent;
+	return require_range(name, json_milliseconds(options, name, 0), 0, PG_INT32_MAX, " milliseconds");
+}
+
+static const char *
+parse_name(Jsonb *source, const char *what)
+{
+	const char *name = json_text(source, "name");
+
+	if (name == NULL || name[0] == '\0' || strlen(name) > MAX_NAME_BYTES)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_NAME),
+				 errmsg("name of a %s must have 1 to %d bytes", what, MAX_NAME_BYTES)));
+	return name;
+}
+
+static Jsonb *
+object_option(Jsonb *options, const char *name, const char *example)
+{
+	Jsonb	   *object = json_child(options, name);
+
+	if (object != NULL && !JB_ROOT_IS_OBJECT(object))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("%s must be a JSON object", name),
+				 errhint("Write it like %s.", example)));
+	return object;
+}
+
+static void
+parse_listeners(List **listeners, Jsonb *options, Event first_allowed)
+{
+	Jsonb	   *object = object_option(options, "listeners", "{\"after_step\": \"SELECT f()\"}");
+
+	foreach_ptr(char, name, json_keys(object))
+	{
+		int			event = first_allowed;
+
+		while (event < EVENT_COUNT && strcmp(event_names[event], name) != 0)
+			event++;
+		if (event == EVENT_COUNT)
+			ereport(ERROR,
+					(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					 errmsg("unrecognized event \"%s\" for a listener here", name),
+					 errhint("The events are before_step, after_step, before_chunk, after_chunk, on_skip, "
+							 "on_retry and on_error, and for a job also before_job and after_job.")));
+		listeners[event] = list_concat_copy(listeners[event],
+											list_delete_ptr(json_texts(object, name), NULL));
+	}
+}
+
+static int
+parse_isolation(const char *name)
+{
+	char	   *words = name ? pstrdup(name) : NULL;
+
+	if (name == NULL)
+		return ISOLATION_UNSET;
+	if (strchr(words, '_') != NULL)
+		*strchr(words, '_') = ' ';
+	if (pg_strcasecmp(words, "read committed") == 0)
+		return XACT_READ_COMMITTED;
+	if (pg_strcasecmp(words, "repeatable read") == 0)
+		return XACT_REPEATABLE_READ;
+	if (pg_strcasecmp(words, "serializable") == 0)
+		return XACT_SERIALIZABLE;
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("unrecognized isolation level \"%s\"", name),
+			 errhint("The levels are \"read committed\", \"repeatable read\" and \"serializable\".")));
+}
+
+static void
+parse_faults(FaultPolicy *faults, Jsonb *options)
+{
+	faults->skip_limit = integer_option(options, "skip_limit", 0, PG_INT64_MAX, 0);
+	faults->skip = error_set_parse(json_texts(options, "skip"));
+	if ((faults->skip_limit > 0 || faults->skip != NIL) && !error_set_includes_any(faults->skip))
+	{
+		faults->skip = error_set_add(faults->skip, ERRCODE_DATA_EXCEPTION);
+		faults->skip = error_set_add(faults->skip, ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION);
+		faults->skip = error_set_add(faults->skip, ERRCODE_RAISE_EXCEPTION);
+	}
+	faults->no_rollback = error_set_parse(json_texts(options, "no_rollback"));
+	faults->retry_limit = (int) integer_option(options, "retry_limit", 0, PG_INT32_MAX, LIMIT_UNSET);
+	faults->retry = error_set_parse(json_texts(options, "retry"));
+	faults->retry = error_set_add(faults->retry, ERRCODE_T_R_SERIALIZATION_FAILURE);
+	faults->retry = error_set_add(faults->retry, ERRCODE_T_R_DEADLOCK_DETECTED);
+	faults->retry = error_set_add(faults->retry, ERRCODE_LOCK_NOT_AVAILABLE);
+	faults->backoff_ms = duration_option(options, "backoff", DEFAULT_BACKOFF_MS);
+}
+
+/* Changes only what the options give. */
+void
+pacing_parse(Pacing *pacing, Jsonb *options)
+{
+	pacing->chunk_size = (int) integer_option(options, "chunk_size", 0, MAX_CHUNK_ITEMS,
+											  pacing->chunk_size);
+	pacing->max_replica_lag_ms = duration_option(options, "max_replica_lag", pacing->max_replica_lag_ms);
+	pacing->max_rows_per_second = json_float(options, "max_rows_per_second", pacing->max_rows_per_second);
+	if (isnan(pacing->max_rows_per_second) || pacing->max_rows_per_second < 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("max_rows_per_second must not be negative")));
+	if (json_member(options, "pause_while") != NULL)
+		pacing->pause_while = json_text(options, "pause_while");
+	if (pacing->pause_while != NULL && pacing->pause_while[0] == '\0')
+		pacing->pause_while = NULL;
+}
+
+static void
+check_nesting(int depth, const char *what)
+{
+	if (depth > MAX_NESTING)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("%s can be nested at most %d deep", what, MAX_NESTING)));
+}
+
+static void
+check_writer_nesting(Jsonb *writer, int depth)
+{
+	foreach_ptr(Jsonb, part, json_children(writer, "writers"))
+	{
+		check_nesting(depth, "writers");
+		check_writer_nesting(part, depth + 1);
+	}
+}
+
+static void
+parse_step_options(const JobDefinition *job, StepDefinition *step)
+{
+	Jsonb	   *options = step->options;
+
+	step->allow_start_if_complete = json_bool(options, "allow_start_if_complete", false);
+	step->start_limit = (int) integer_option(options, "start_limit", 0, PG_INT32_MAX, 0);
+	step->isolation = parse_isolation(json_text(options, "isolation"));
+	step->timeout_ms = duration_option(options, "timeout", LIMIT_UNSET);
+	step->lock_timeout_ms = duration_option(options, "lock_timeout", LIMIT_UNSET);
+	step->settings = object_option(options, "settings", "{\"work_mem\": \"64MB\"}");
+	memcpy(step->listeners, job->listeners, sizeof(step->listeners));
+	parse_listeners(step->listeners, options, EVENT_BEFORE_STEP);
+	parse_faults(&step->faults, options);
+
+	/* Only tune() takes 0, to mean adaptive again. */
+	integer_option(options, "chunk_size", 1, MAX_CHUNK_ITEMS, 0);
+	duration_option(options, "chunk_time", 0);
+	pacing_parse(&step->pacing, options);
+	step->workers = (int) integer_option(options, "workers", 1, MAX_STEP_WORKERS, 1);
+	step->partitioner = json_text(options, "partitioner");
+	check_writer_nesting(json_child(options, "writer"), 1);
+}
+
+static void
+parse_branches(JobDefinition *job, StepDefinition *split, int depth)
+{
+	check_nesting(depth, "splits");
+	foreach_ptr(Jsonb, flow, json_children(split->options, "flows"))
+	{
+		/* A lone step is a flow too. */
+		List	   *steps = json_has_key(flow, "steps") ? json_children(flow, "steps") : list_make1(flow);
+
+		split->flows = lappend(split->flows, parse_flow(job, steps, depth + 1));
+	}
+	if (split->flows == NIL)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("split \"%s\" must have at least one flow", split->name)));
+	split->workers = Min(list_length(split->flows), MAX_STEP_WORKERS);
+}
+
+static StepDefinition *
+parse_step(JobDefinition *job, Jsonb *source, int depth)
+{
+	StepDefinition *step = palloc0(sizeof(StepDefinition));
+	ErrorContextCallback scope;
+
+	step->options = source;
+	step->kind = json_text(source, "kind");
+	if (step->kind == NULL || json_has_key(source, "on_exit") || strstr(step->kind, "_reader") ||
+		strstr(step->kind, "_writer") || strcmp(step->kind, "flow") == 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("value given as step %d is not a step", list_length(job->steps) + 1),
+				 errhint("Make one with a function such as stride.chunk() or stride.tasklet().")));
+	step->name = parse_name(source, "step");
+	if (definition_find_step(job, step->name) != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_DUPLICATE_OBJECT),
+				 errmsg("job has more than one step named \"%s\"", step->name)));
+	job->steps = lappend(job->steps, step);
+	if (list_length(job->steps) > MAX_STEPS)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("job can have at most %d steps", MAX_STEPS),
+				 errhint("Use a partitioner, a loop, or job steps.")));
+
+	error_scope_begin(&scope, describe_step(job, step));
+	parse_step_options(job, step);
+	error_scope_end(&scope);
+	if (strcmp(step->kind, "split") == 0)
+		parse_branches(job, step, depth);
+	return step;
+}
+
+static List *
+parse_flow(JobDefinition *job, List *steps, int depth)
+{
+	List	   *flow = NIL;
+
+	if (steps == NIL)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("job or flow must have at least one step")));
+	foreach_ptr(Jsonb, source, steps)
+	{
+		StepDefinition *step = parse_step(job, source, depth);
+
+		if (flow != NIL)
+			((StepDefinition *) llast(flow))->following = step;
+		flow = lappend(flow, step);
+	}
+	return flow;
+}
+
+JobDefinition *
+definition_parse(Jsonb *body)
+{
+	JobDefinition *job = palloc0(sizeof(JobDefinition));
+
+	if (VARSIZE(body) > MAX_DEFINITION_BYTES)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("definition of a job can have at most %d MB", MAX_DEFINITION_BYTES / (1024 * 1024)),
+				 errhint("Keep data in tables, and long code in functions.")));
+	job->name = parse_name(body, "job");
+	job->search_path = json_text(body, "search_path");
+	parse_parameters(job, json_text(body, "params"), json_texts(body, "non_identifying"));
+	job->validator = json_text(body, "validator");
+	job->restartable = json_bool(body, "restartable", true);
+	job->max_concurrent = (int) integer_option(body, "max_concurrent", 1, PG_INT32_MAX, 0);
+	job->max_runtime_ms = duration_option(body, "max_runtime", 0);
+	parse_listeners(job->listeners, body, EVENT_BEFORE_JOB);
+	job->flow = parse_flow(job, json_children(body, "steps"), 1);
+	parse_transitions(job, json_children(body, "transitions"));
+	return job;
+}
+
+StepDefinition *
+definition_find_step(const JobDefinition *job, const char *name)
+{
+	foreach_ptr(StepDefinition, step, job->steps)
+	{
+		if (strcmp(step->name, name) == 0)
+			return step;
+	}
+	return NULL;
+}
+
+char *
+describe_step(const JobDefinition *job, const StepDefinition *step)
+{
+	return psprintf("step \"%s\" of job \"%s\"", step->name, job->name);
+}

@@ -1,0 +1,58 @@
+/*
+ * cursor_reader.c
+ *		Reads the result of any query, run once.
+ */
+#include "postgres.h"
+
+#include "base/json.h"
+#include "base/values.h"
+#include "item/counted_reader.h"
+#include "item/cursor_reader.h"
+#include "item/paging_reader.h"
+#include "query/plans.h"
+#include "query/tree.h"
+
+static void
+run_query(CountedReader *reader, Spool *spool)
+{
+	statement_run(linitial(reader->base.statements), spool_add_row, spool);
+}
+
+static Reader *
+open_without_key(SelectStmt *query, const char *text, const ItemEnvironment *environment)
+{
+	CountedReader *reader = palloc0(sizeof(CountedReader));
+	Statement  *statement = statement_create((Node *) query, text, environment->params, 0);
+	TupleDesc	columns = statement_columns(statement);
+
+	if (writing_queries(statement_queries(statement)) != NIL)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("reader cannot change data"),
+				 errdetail("Its changes would commit before the items were written."),
+				 errhint("Make the change in the writer.")));
+	counted_reader_init(reader, run_query);
+	reader->base.desc = leading_columns(columns, columns->natts);
+	reader->base.total = statement_plan(statement)->planTree->plan_rows;
+	reader->base.statements = list_make1(statement);
+	return &reader->base;
+}
+
+static Reader *
+cursor_open(Jsonb *definition, const ItemEnvironment *environment)
+{
+	const char *text = json_required_text(definition, "sql");
+	const char *key = json_text(definition, "key");
+	SelectStmt *query = parse_query(text, "reader");
+
+	if (key == NULL)
+		return open_without_key(query, text, environment);
+	return paging_reader_create(keyed_query_create(query, text, parse_sort_list(key, "key"),
+												   environment->params),
+								READ_ONE_SNAPSHOT);
+}
+
+const ReaderMethods cursor_reader_methods = {
+	.kind = "cursor_reader",
+	.open = cursor_open,
+};

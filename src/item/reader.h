@@ -1,0 +1,111 @@
+/*
+ * reader.h
+ *		What the chunk loop asks of a reader.
+ *
+ * A reader has a committed position, set by seek() and moved only by
+ * advance().  Every read() starts there, so a chunk that rolls back is simply
+ * read again.
+ *
+ * All methods but advance() run in a transaction with a snapshot.  open() runs
+ * in a memory context that lasts for the step; the others run in one that
+ * lasts for a chunk.  What must be released goes in a reset callback of the
+ * first.
+ */
+#ifndef STRIDE_READER_H
+#define STRIDE_READER_H
+
+#include "item/chunk.h"
+
+/* More parts than workers even out their shares. */
+#define PARTS_PER_WORKER 8
+
+/* What readers and writers are opened with. */
+typedef struct ItemEnvironment
+{
+	Bindings   *params;
+	int64		job_id;
+	int64		instance_id;
+	const char *step_name;
+	TimestampTz launched_at;	/* of the instance */
+
+	/* A definition is being checked: parameters have no values, files need not exist. */
+	bool		checking;
+} ItemEnvironment;
+
+/* Where an item came from, for the record of a skip. */
+typedef struct ItemOrigin
+{
+	const char *file;
+	int64		line_number;	/* 0 if it has none */
+	const char *raw_line;
+	Jsonb	   *locator;		/* the reader's means to find it again */
+} ItemOrigin;
+
+/* What is known of the SQL that a step runs on its items. */
+typedef struct WriteSet
+{
+	List	   *queries;		/* analyzed and rewritten */
+	bool		is_opaque;		/* it also runs code that we cannot see into */
+} WriteSet;
+
+typedef struct Reader Reader;
+
+typedef struct ReaderMethods
+{
+	const char *kind;
+
+	/* Checks the definition and learns the columns.  Reads no items. */
+	Reader	   *(*open) (Jsonb *definition, const ItemEnvironment *environment);
+
+	/*
+	 * Fixes what the step will read, as the bounds (Jsonb) of one or more parts
+	 * for so many workers to share.  They are stored once.  Sets "total".
+	 */
+	List	   *(*divide) (Reader *reader, int workers);
+
+	/* "position" is a checkpoint within these bounds, or NULL for their start. */
+	void		(*seek) (Reader *reader, Jsonb *bounds, Jsonb *position);
+
+	/* Fills the chunk.  It may leave it empty without its being the last. */
+	void		(*read) (Reader *reader, Chunk *chunk);
+
+	/*
+	 * The position after the first "count" items of the chunk just read.  It
+	 * is also asked for after seek(), with an empty chunk that was not read.
+	 */
+	Jsonb	   *(*checkpoint) (Reader *reader, Chunk *chunk, int count);
+
+	/* The latest checkpoint has committed. */
+	void		(*advance) (Reader *reader);
+
+	/* The rest are optional. */
+
+	/* For an error's context, as in "keys (1) to (1000)".  The chunk has items. */
+	char	   *(*describe) (Reader *reader, Chunk *chunk);
+	void		(*locate) (Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin);
+
+	/*
+	 * Called once the writers are open, and before each commit.  Returns true
+	 * if the step turns out to write what this reader reads, and it will read
+	 * otherwise from now on; the chunk is then undone and read again.
+	 */
+	bool		(*guard) (Reader *reader, const WriteSet *writes);
+} ReaderMethods;
+
+struct Reader
+{
+	const ReaderMethods *methods;
+	TupleDesc	desc;			/* blessed */
+	double		total;			/* estimated number of items; negative if unknown */
+	bool		needs_repeatable_read;
+	List	   *statements;		/* Statements that show how it reads */
+};
+
+extern Reader *reader_open(Jsonb *definition, const ItemEnvironment *environment);
+
+/* Items are reached by column name, so no two may share one. */
+extern void check_distinct_columns(TupleDesc desc, const char *what);
+
+pg_noreturn extern void report_unfit_checkpoint(const char *detail);
+
+#endif							/* STRIDE_READER_H */

@@ -1,0 +1,51 @@
+/*
+ * bindings.h
+ *		Typed values that a job's SQL reads as qualifier.name.
+ */
+#ifndef STRIDE_BINDINGS_H
+#define STRIDE_BINDINGS_H
+
+#include "nodes/params.h"
+#include "parser/parse_node.h"
+#include "utils/jsonb.h"
+
+#define PARAMS_QUALIFIER "params"
+
+typedef struct Binding
+{
+	const char *qualifier;
+	const char *name;
+	Oid			type;
+	int32		typmod;
+} Binding;
+
+/* Binding i is the parameter $(i + 1), with its value in values->params[i]. */
+typedef struct Bindings
+{
+	int			count;
+	int			first_own;		/* those before it were copied from the base */
+	Binding    *names;
+	ParamListInfo values;
+	TupleDesc	own_columns;
+} Bindings;
+
+/* A copy of "base", which may be NULL, plus a null binding for each column. */
+extern Bindings *bindings_extend(const Bindings *base, const char *qualifier, TupleDesc columns);
+
+/* Adds a binding for our own SQL; returns its number for bindings_set(). */
+extern int	bindings_add_hidden(Bindings *bindings, Oid type);
+extern Node *make_hidden_reference(int number);
+
+/* These set the bindings that were added to the base, counted from 0. */
+extern void bindings_set(Bindings *bindings, int column, Datum value, bool isnull);
+extern void bindings_set_from_object(Bindings *bindings, Jsonb *object);
+
+/* A parameter's value as text, or NULL; an unknown name is an error. */
+extern char *bindings_param_text(const Bindings *bindings, const char *name);
+
+extern void bindings_setup_parser(ParseState *pstate, void *bindings);
+
+/* Refuses unknown parameters in a statement that cannot be analyzed yet. */
+extern void bindings_check_references(const Bindings *bindings, Node *statement);
+
+#endif							/* STRIDE_BINDINGS_H */

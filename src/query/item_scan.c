@@ -1,0 +1,225 @@
+/*
+ * item_scan.c
+ *		Scanning the published items.
+ *
+ * A function scan copies all its rows through a tuplestore before it returns
+ * the first.  In the statements that we start ourselves, the scan of
+ * stride.chunk_rows() is given a routine that copies nothing and that notes
+ * which item is in hand.  The functions serve everyone else.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_func.h"
+#include "utils/builtins.h"
+#include "utils/tuplestore.h"
+
+#include "base/values.h"
+#include "pg_stride.h"
+#include "query/item_scan.h"
+#include "query/items.h"
+
+PG_FUNCTION_INFO_V1(stride_chunk_rows);
+PG_FUNCTION_INFO_V1(stride_items);
+
+static Oid	chunk_rows_function;
+
+Node *
+make_item_scan_call(void)
+{
+	List	   *name = list_make2(makeString(STRIDE_SCHEMA), makeString("chunk_rows"));
+
+	chunk_rows_function = LookupFuncName(name, 0, NULL, false);
+	return (Node *) makeFuncCall(name, NIL, COERCE_EXPLICIT_CALL, -1);
+}
+
+bool
+is_item_scan(const Plan *plan)
+{
+	const FunctionScan *scan = (const FunctionScan *) plan;
+	FuncExpr   *call;
+
+	if (!IsA(plan, FunctionScan) || scan->funcordinality || list_length(scan->functions) != 1)
+		return false;
+	call = (FuncExpr *) linitial_node(RangeTblFunction, scan->functions)->funcexpr;
+	return IsA(call, FuncExpr) && call->funcid == chunk_rows_function;
+}
+
+static ItemList *
+require_items(void)
+{
+	ItemList   *list = published_items();
+
+	if (list == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("there are no items outside a chunk"),
+				 errhint("Items can be read by SQL that a step's writer runs.")));
+	return list;
+}
+
+/* The caller's columns must be the items' columns, perhaps followed by the index. */
+static void
+check_layout(const ItemList *list, TupleDesc desc)
+{
+	int			width = list->desc->natts;
+	bool		fits = desc->natts == width ||
+		(desc->natts == width + 1 && TupleDescAttr(desc, width)->atttypid == INT4OID);
+
+	for (int i = 0; fits && i < width; i++)
+		fits = TupleDescAttr(desc, i)->atttypid == TupleDescAttr(list->desc, i)->atttypid;
+	if (!fits)
+		ereport(ERROR,
+				(errcode(ERRCODE_DATATYPE_MISMATCH),
+				 errmsg("column definition list does not match the chunk's items"),
+				 errhint("Use stride.items() to read items by column name.")));
+}
+
+static inline void
+copy_item(const ItemList *list, int index, int natts, Datum *values, bool *isnull)
+{
+	const ChunkItem *item = &list->items[index];
+	int			width = list->desc->natts;
+
+	for (int i = 0; i < width; i++)
+	{
+		values[i] = item->values[i];
+		isnull[i] = item->isnull[i];
+	}
+	if (natts > width)
+	{
+		values[width] = Int32GetDatum(index);
+		isnull[width] = false;
+	}
+}
+
+/* The node's "ordinal" is our position, since a rescan resets it. */
+static TupleTableSlot *
+next_item(ScanState *node)
+{
+	FunctionScanState *scan = (FunctionScanState *) node;
+	ItemList   *list = published_items();
+	TupleTableSlot *slot = ExecClearTuple(node->ss_ScanTupleSlot);
+
+	if (scan->ordinal >= list->count)
+	{
+		list->blame->suspect = -1;
+		return slot;
+	}
+	list->blame->suspect = list->items[scan->ordinal].ordinal;
+	copy_item(list, (int) scan->ordinal++, slot->tts_tupleDescriptor->natts,
+			  slot->tts_values, slot->tts_isnull);
+	return ExecStoreVirtualTuple(slot);
+}
+
+static bool
+recheck_item(ScanState *node, TupleTableSlot *slot)
+{
+	return true;
+}
+
+static TupleTableSlot *
+scan_items(PlanState *node)
+{
+	return ExecScan((ScanState *) node, next_item, recheck_item);
+}
+
+static bool
+take_over_scans(PlanState *node, void *context)
+{
+	if (is_item_scan(node->plan))
+	{
+		check_layout(published_items(), ((ScanState *) node)->ss_ScanTupleSlot->tts_tupleDescriptor);
+		ExecSetExecProcNode(node, scan_items);
+	}
+	return planstate_tree_walker(node, take_over_scans, context);
+}
+
+void
+item_scan_take_over(PlanState *plan)
+{
+	if (published_items() != NULL)
+		take_over_scans(plan, NULL);
+}
+
+static ReturnSetInfo *
+begin_result(FunctionCallInfo fcinfo)
+{
+	InitMaterializedSRF(fcinfo, 0);
+	return (ReturnSetInfo *) fcinfo->resultinfo;
+}
+
+Datum
+stride_chunk_rows(PG_FUNCTION_ARGS)
+{
+	ItemList   *list = require_items();
+	ReturnSetInfo *result = begin_result(fcinfo);
+	int			natts = result->setDesc->natts;
+	Datum	   *values = palloc(natts * sizeof(Datum));
+	bool	   *isnull = palloc(natts * sizeof(bool));
+
+	check_layout(list, result->setDesc);
+	for (int i = 0; i < list->count; i++)
+	{
+		copy_item(list, i, natts, values, isnull);
+		tuplestore_putvalues(result->setResult, result->setDesc, values, isnull);
+	}
+	return (Datum) 0;
+}
+
+/* A row type may have columns that the items lack; a column list may not. */
+static int
+find_item_column(const ItemList *list, Form_pg_attribute wanted, bool required)
+{
+	int			index = wanted->attisdropped ? -1 : column_index(list->desc, NameStr(wanted->attname));
+	Oid			type;
+
+	if (index < 0)
+	{
+		if (required)
+			ereport(ERROR,
+					(errcode(ERRCODE_UNDEFINED_COLUMN),
+					 errmsg("items have no column \"%s\"", NameStr(wanted->attname)),
+					 errhint("Their columns are %s.", column_names(list->desc))));
+		return -1;
+	}
+	type = TupleDescAttr(list->desc, index)->atttypid;
+	if (type != wanted->atttypid && !IsBinaryCoercible(type, wanted->atttypid))
+		ereport(ERROR,
+				(errcode(ERRCODE_DATATYPE_MISMATCH),
+				 errmsg("column \"%s\" of the items is of type %s, not %s",
+						NameStr(wanted->attname), format_type_be(type),
+						format_type_be(wanted->atttypid)),
+				 errhint("Cast it in the reader or the processor.")));
+	return index;
+}
+
+Datum
+stride_items(PG_FUNCTION_ARGS)
+{
+	ItemList   *list = require_items();
+	ReturnSetInfo *result = begin_result(fcinfo);
+	int			natts = result->setDesc->natts;
+	int		   *sources = palloc(natts * sizeof(int));
+	Datum	   *values = palloc(natts * sizeof(Datum));
+	bool	   *isnull = palloc(natts * sizeof(bool));
+
+	for (int column = 0; column < natts; column++)
+		sources[column] = find_item_column(list, TupleDescAttr(result->setDesc, column),
+										   PG_NARGS() == 0);
+	for (int i = 0; i < list->count; i++)
+	{
+		for (int column = 0; column < natts; column++)
+		{
+			isnull[column] = sources[column] < 0 || list->items[i].isnull[sources[column]];
+			values[column] = isnull[column] ? (Datum) 0 : list->items[i].values[sources[column]];
+		}
+		tuplestore_putvalues(result->setResult, result->setDesc, values, isnull);
+	}
+	return (Datum) 0;
+}

@@ -1,0 +1,274 @@
+/*
+ * items.c
+ *		The items of a chunk, and how SQL sees them.
+ *
+ * "items" is a common table expression over the function stride.chunk_rows().
+ * An ephemeral named relation would not survive Citus's planner, and called
+ * functions could not see it.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
+
+#include "base/json.h"
+#include "base/values.h"
+#include "query/item_scan.h"
+#include "query/items.h"
+#include "query/tree.h"
+
+/* Names that the user's SQL will not use by chance. */
+#define ROWS_ALIAS		"stride rows"
+#define INDEX_COLUMN	"stride index"
+#define VALUE_COLUMN	"stride column %d"
+
+#define MAX_ITEM_MESSAGE_BYTES 1024
+
+static ItemList *published;
+
+void
+blame_reject(Blame *blame, int ordinal, Phase phase, ErrorData *error)
+{
+	MemoryContext caller;
+	Rejection  *rejection;
+
+	blame->suspect = ordinal;
+	if (ordinal < 0 || blame->may_reject == NULL ||
+		!blame->may_reject(error->sqlerrcode, blame->policy))
+		ReThrowError(error);
+
+	caller = MemoryContextSwitchTo(blame->context);
+	rejection = palloc(sizeof(Rejection));
+	*rejection = (Rejection) {ordinal, phase, error};
+	blame->rejections = lappend(blame->rejections, rejection);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+blame_screen(Blame *blame, Phase phase, Action action, void *arg)
+{
+	MemoryContext caller = MemoryContextSwitchTo(blame->context);
+	ErrorData  *error;
+
+	blame->suspect = -1;
+	while ((error = try_in_subtransaction(action, arg)) != NULL)
+	{
+		blame_reject(blame, blame->suspect, phase, error);
+		blame->suspect = -1;
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* For messages. */
+char *
+item_to_string(TupleDesc desc, const ChunkItem *item)
+{
+	char	   *text = json_to_string(row_to_object(desc, item->values, item->isnull));
+	int			length = (int) strlen(text);
+
+	if (length <= MAX_ITEM_MESSAGE_BYTES)
+		return text;
+	return psprintf("%.*s...", pg_mbcliplen(text, length, MAX_ITEM_MESSAGE_BYTES), text);
+}
+
+/* Returns the list that was published before. */
+ItemList *
+items_publish(ItemList *items)
+{
+	ItemList   *previous = published;
+
+	published = items;
+	return previous;
+}
+
+ItemList *
+published_items(void)
+{
+	return published;
+}
+
+uint64
+statement_run_on(Statement *statement, ItemList *items, RowCallback callback, void *arg)
+{
+	ItemList   *previous = items_publish(items);
+	volatile uint64 processed = 0;
+
+	PG_TRY();
+	{
+		processed = statement_run(statement, callback, arg);
+	}
+	PG_FINALLY();
+	{
+		items_publish(previous);
+	}
+	PG_END_TRY();
+	return processed;
+}
+
+static Node *
+make_rows_function(TupleDesc desc, bool with_index)
+{
+	RangeFunction *function = makeNode(RangeFunction);
+
+	function->functions = list_make1(list_make2(make_item_scan_call(), NIL));
+	function->alias = makeAlias(ROWS_ALIAS, NIL);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		function->coldeflist = lappend(function->coldeflist,
+									   makeColumnDef(psprintf(VALUE_COLUMN, i), column->atttypid,
+													 column->atttypmod, column->attcollation));
+	}
+	if (with_index)
+		function->coldeflist = lappend(function->coldeflist,
+									   makeColumnDef(INDEX_COLUMN, INT4OID, -1, InvalidOid));
+	return (Node *) function;
+}
+
+static List *
+make_item_targets(TupleDesc desc)
+{
+	List	   *targets = NIL;
+
+	for (int i = 0; i < desc->natts; i++)
+		targets = lappend(targets, make_target(make_column(ROWS_ALIAS, psprintf(VALUE_COLUMN, i)),
+											   NameStr(TupleDescAttr(desc, i)->attname)));
+	return targets;
+}
+
+/* Two entries, so that "alias.*" does not include the index. */
+List *
+make_items_from(TupleDesc desc, const char *alias)
+{
+	return list_make2(make_rows_function(desc, true),
+					  make_subquery(make_select(make_item_targets(desc), NIL), alias, true));
+}
+
+Node *
+make_item_index(void)
+{
+	return make_column(ROWS_ALIAS, INDEX_COLUMN);
+}
+
+SelectStmt *
+make_items_query(TupleDesc desc)
+{
+	return make_select(make_item_targets(desc), list_make1(make_rows_function(desc, false)));
+}
+
+bool
+is_items_relation(const Node *from_entry)
+{
+	const RangeVar *relation = (const RangeVar *) from_entry;
+
+	return IsA(from_entry, RangeVar) && relation->schemaname == NULL &&
+		strcmp(relation->relname, ITEMS_RELATION) == 0;
+}
+
+/* The parts of a statement that matter here, wherever its kind keeps them. */
+typedef struct StatementParts
+{
+	RangeVar   *target;
+	WithClause **with;
+	List	   *from;
+} StatementParts;
+
+static StatementParts
+statement_parts(Node *statement)
+{
+	SelectStmt *select = (SelectStmt *) statement;
+	InsertStmt *insert = (InsertStmt *) statement;
+	UpdateStmt *update = (UpdateStmt *) statement;
+	DeleteStmt *delete = (DeleteStmt *) statement;
+	MergeStmt  *merge = (MergeStmt *) statement;
+
+	switch (nodeTag(statement))
+	{
+		case T_InsertStmt:
+			select = (SelectStmt *) insert->selectStmt;
+			return (StatementParts) {insert->relation, &insert->withClause,
+				select ? select->fromClause : NIL};
+		case T_UpdateStmt:
+			return (StatementParts) {update->relation, &update->withClause, update->fromClause};
+		case T_DeleteStmt:
+			return (StatementParts) {delete->relation, &delete->withClause, delete->usingClause};
+		case T_MergeStmt:
+			return (StatementParts) {merge->relation, &merge->withClause, NIL};
+		default:
+			return (StatementParts) {NULL, &select->withClause, select->fromClause};
+	}
+}
+
+static void
+refuse_items_as_target(Node *statement)
+{
+	StatementParts parts = statement_parts(statement);
+
+	if (parts.target != NULL && is_items_relation((Node *) parts.target))
+		ereport(ERROR,
+				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				 errmsg("cannot write to \"%s\", which is the chunk", ITEMS_RELATION),
+				 errhint("To write to a table of that name, qualify it with its schema.")));
+	if (*parts.with != NULL)
+	{
+		foreach_ptr(CommonTableExpr, cte, (*parts.with)->ctes)
+			refuse_items_as_target(cte->ctequery);
+	}
+}
+
+static bool
+reads_items(Node *statement)
+{
+	foreach_ptr(Node, relation, tree_find(statement, T_RangeVar))
+	{
+		if (is_items_relation(relation))
+			return true;
+	}
+	return false;
+}
+
+/* A statement that rules turn into several cannot have a WITH clause. */
+static void
+inline_items(List *from_clause, TupleDesc desc)
+{
+	foreach_ptr(NodePtr, place, tree_from_entries(from_clause))
+	{
+		if (is_items_relation(*place))
+		{
+			Alias	   *alias = ((RangeVar *) *place)->alias;
+
+			*place = make_subquery(make_items_query(desc), ITEMS_RELATION, false);
+			if (alias != NULL)
+				((RangeSubselect *) *place)->alias = alias;
+		}
+	}
+}
+
+void
+provide_items_relation(Node *statement, TupleDesc desc)
+{
+	StatementParts parts;
+	CommonTableExpr *cte;
+
+	if (!is_dml_or_query(statement))
+		return;
+	refuse_items_as_target(statement);
+	parts = statement_parts(statement);
+	if (parts.target != NULL && relation_has_rules(parts.target))
+		inline_items(parts.from, desc);
+	if (!reads_items(statement))
+		return;
+
+	cte = makeNode(CommonTableExpr);
+	cte->ctename = ITEMS_RELATION;
+	cte->ctematerialized = CTEMaterializeNever;
+	cte->ctequery = (Node *) make_items_query(desc);
+	cte->location = -1;
+	if (*parts.with == NULL)
+	{
+		*parts.with = makeNode(WithClause);
+		(*parts.with)->location = -1;
+	}
+	(*parts.with)->ctes = lcons(cte, (*parts.with)->ctes);
+}

@@ -1,0 +1,243 @@
+/*
+ * plans.c
+ *		Questions about queries and plans.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "query/item_scan.h"
+#include "query/plans.h"
+
+static List *
+child_plans(const Plan *plan)
+{
+	List	   *children = NIL;
+
+	if (IsA(plan, Append))
+		return ((const Append *) plan)->appendplans;
+	if (IsA(plan, MergeAppend))
+		return ((const MergeAppend *) plan)->mergeplans;
+	if (IsA(plan, SubqueryScan))
+		return list_make1(((const SubqueryScan *) plan)->subplan);
+	if (plan->lefttree != NULL)
+		children = lappend(children, plan->lefttree);
+	if (plan->righttree != NULL)
+		children = lappend(children, plan->righttree);
+	return children;
+}
+
+bool
+plan_contains(const Plan *plan, NodeTag tag)
+{
+	if (nodeTag(plan) == tag)
+		return true;
+	foreach_ptr(Plan, child, child_plans(plan))
+	{
+		if (plan_contains(child, tag))
+			return true;
+	}
+	return false;
+}
+
+bool
+plan_is_local(const PlannedStmt *plan)
+{
+	return !plan_contains(plan->planTree, T_ForeignScan) &&
+		!plan_contains(plan->planTree, T_CustomScan);
+}
+
+/* Would each page of this ordered plan cost as much as the whole? */
+bool
+plan_blocks_on_input(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_Sort:
+		case T_Hash:
+		case T_CteScan:
+		case T_FunctionScan:
+		case T_SetOp:
+		case T_WindowAgg:		/* a key range cannot be pushed below it */
+			return true;
+		case T_Agg:
+			if (((const Agg *) plan)->aggstrategy != AGG_SORTED)
+				return true;
+			break;
+		case T_NestLoop:
+			/* The inner side runs once for a row, not once for a page. */
+			return plan_blocks_on_input(plan->lefttree);
+		case T_Limit:
+			/* The query's own LIMIT also keeps a key range from the scan. */
+			return true;
+		default:
+			break;
+	}
+	foreach_ptr(Plan, child, child_plans(plan))
+	{
+		if (plan_blocks_on_input(child))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Does the plan finish with one item before it takes the next?  Then the item
+ * taken last is the one that any result row or error belongs to.
+ */
+bool
+plan_streams_items(const Plan *plan)
+{
+	if (IsA(plan, SubqueryScan))
+		return plan_streams_items(((const SubqueryScan *) plan)->subplan);
+	if (IsA(plan, Result) || IsA(plan, ProjectSet) || IsA(plan, NestLoop))
+		return plan->lefttree != NULL && plan_streams_items(plan->lefttree);
+	return is_item_scan(plan);
+}
+
+/* Compiled functions that are allowed in parallel mode neither write nor run SQL. */
+static bool
+is_unknown_code(Oid function, void *context)
+{
+	HeapTuple	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	Form_pg_proc proc;
+	bool		unknown;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	proc = (Form_pg_proc) GETSTRUCT(tuple);
+	unknown = proc->provolatile == PROVOLATILE_VOLATILE && function != F_NEXTVAL &&
+		(proc->proparallel == PROPARALLEL_UNSAFE ||
+		 (proc->prolang != INTERNALlanguageId && proc->prolang != ClanguageId));
+	ReleaseSysCache(tuple);
+	return unknown;
+}
+
+static bool
+find_unknown_code(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return ((Query *) node)->commandType == CMD_UTILITY ||
+			query_tree_walker((Query *) node, find_unknown_code, context, 0);
+	return check_functions_in_node(node, is_unknown_code, context) ||
+		expression_tree_walker(node, find_unknown_code, context);
+}
+
+bool
+calls_unknown_code(Node *expression_or_query)
+{
+	return find_unknown_code(expression_or_query, NULL);
+}
+
+List *
+writing_queries(List *queries)
+{
+	List	   *writing = NIL;
+
+	foreach_ptr(Query, query, queries)
+	{
+		foreach_ptr(CommonTableExpr, cte, query->cteList)
+			writing = list_concat(writing, writing_queries(list_make1(cte->ctequery)));
+		if (query->resultRelation > 0)
+			writing = lappend(writing, query);
+	}
+	return writing;
+}
+
+/* Looks one level behind a column of a join or a subquery; NULL if it cannot. */
+static Node *
+column_definition(Query **query, const Var *column)
+{
+	RangeTblEntry *entry = rt_fetch(column->varno, (*query)->rtable);
+
+	if (entry->rtekind == RTE_JOIN)
+		return list_nth(entry->joinaliasvars, column->varattno - 1);
+	if (rte_group_expressions(entry) != NIL)
+		return list_nth(rte_group_expressions(entry), column->varattno - 1);
+	if (entry->rtekind != RTE_SUBQUERY || entry->subquery->setOperations != NULL)
+		return NULL;
+	*query = entry->subquery;
+	return (Node *) get_tle_by_resno(entry->subquery->targetList, column->varattno)->expr;
+}
+
+bool
+trace_to_table_column(Query *query, Node *expression, TableColumn *origin)
+{
+	for (;;)
+	{
+		Var		   *column = (Var *) strip_implicit_coercions(expression);
+		RangeTblEntry *entry;
+
+		if (column == NULL || !IsA(column, Var) || column->varlevelsup > 0 || column->varattno <= 0)
+			return false;
+		entry = rt_fetch(column->varno, query->rtable);
+		if (entry->rtekind == RTE_RELATION)
+		{
+			*origin = (TableColumn) {entry->relid, column->varattno};
+			return true;
+		}
+		expression = column_definition(&query, column);
+	}
+}
+
+List *
+table_columns_behind(Query *query, Node *expression)
+{
+	List	   *origins = NIL;
+
+	foreach_ptr(Var, column, pull_vars_of_level(expression, 0))
+	{
+		Query	   *inner = query;
+		TableColumn *origin = palloc(sizeof(TableColumn));
+
+		if (trace_to_table_column(query, (Node *) column, origin))
+			origins = lappend(origins, origin);
+		else if (column->varattno > 0)
+		{
+			Node	   *definition = column_definition(&inner, column);
+
+			origins = list_concat(origins, table_columns_behind(inner, definition));
+		}
+	}
+	return origins;
+}
+
+static bool
+collect_tables(Node *node, List **tables)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+	{
+		RangeTblEntry *entry = (RangeTblEntry *) node;
+
+		if (entry->rtekind == RTE_RELATION && entry->relkind != RELKIND_VIEW &&
+			entry->relkind != RELKIND_COMPOSITE_TYPE)
+			*tables = lappend_oid(*tables, entry->relid);
+		return false;
+	}
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, collect_tables, tables, QTW_EXAMINE_RTES_BEFORE);
+	return expression_tree_walker(node, collect_tables, tables);
+}
+
+/* The target of a write counts as a mention. */
+List *
+tables_read(Query *query)
+{
+	List	   *tables = NIL;
+
+	collect_tables((Node *) query, &tables);
+	return tables;
+}

@@ -1,0 +1,37 @@
+/*
+ * plans.h
+ *		Questions about queries and plans.
+ */
+#ifndef STRIDE_PLANS_H
+#define STRIDE_PLANS_H
+
+#include "nodes/parsenodes.h"
+#include "nodes/plannodes.h"
+
+extern bool plan_contains(const Plan *plan, NodeTag tag);
+extern bool plan_is_local(const PlannedStmt *plan);
+extern bool plan_blocks_on_input(const Plan *plan);
+extern bool plan_streams_items(const Plan *plan);
+
+/* Could a function called here write, or see the running statement's writes? */
+extern bool calls_unknown_code(Node *expression_or_query);
+
+/* The queries of a statement that write, those in WITH included. */
+extern List *writing_queries(List *queries);
+
+typedef struct TableColumn
+{
+	Oid			table;
+	AttrNumber	column;
+} TableColumn;
+
+/* Follows a bare column through subqueries and views to the table it is from. */
+extern bool trace_to_table_column(Query *query, Node *expression, TableColumn *origin);
+
+/* The TableColumns that an expression is computed from. */
+extern List *table_columns_behind(Query *query, Node *expression);
+
+/* The OIDs of the tables that a query reads, once for each mention. */
+extern List *tables_read(Query *query);
+
+#endif							/* STRIDE_PLANS_H */

@@ -1,0 +1,101 @@
+/*
+ * script.c
+ *		A job's SQL that may hold several statements.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+
+#include "query/script.h"
+#include "query/tree.h"
+
+static void
+check_statement_kind(const Node *statement)
+{
+	if (IsA(statement, TransactionStmt))
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot use transaction control statements in a step"),
+				 errhint("A step commits its own work.  To commit more often, use a tasklet with "
+						 "repeat => true, or CALL a procedure with transactional => false.")));
+	if (IsA(statement, CopyStmt) && ((const CopyStmt *) statement)->filename == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot copy to or from a client in a step"),
+				 errhint("Use a file on the server, or csv_reader or csv_writer.")));
+}
+
+Script *
+script_create(const char *text, Bindings *bindings, TupleDesc items, int flags)
+{
+	Script	   *script = palloc(sizeof(Script));
+
+	*script = (Script) {
+		.text = text, .trees = parse_statements(text), .bindings = bindings,
+		.items = items, .flags = flags, .context = CurrentMemoryContext
+	};
+	if (script->trees == NIL)
+		ereport(ERROR,
+				(errcode(ERRCODE_SYNTAX_ERROR),
+				 errmsg("SQL text holds no statement")));
+	foreach_ptr(RawStmt, tree, script->trees)
+	{
+		check_statement_kind(tree->stmt);
+		bindings_check_references(bindings, tree->stmt);
+	}
+	script->statements = palloc0(list_length(script->trees) * sizeof(Statement *));
+	return script;
+}
+
+Statement *
+script_statement(Script *script, int index)
+{
+	if (script->statements[index] == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(script->context);
+		RawStmt    *tree = copyObject(list_nth_node(RawStmt, script->trees, index));
+
+		if (script->items != NULL)
+			provide_items_relation(tree->stmt, script->items);
+		script->statements[index] = statement_create((Node *) tree, script->text,
+													 script->bindings, script->flags);
+		MemoryContextSwitchTo(caller);
+	}
+	return script->statements[index];
+}
+
+static bool
+note_true(TupleTableSlot *row, void *returned_true)
+{
+	TupleDesc	desc = row->tts_tupleDescriptor;
+	bool		isnull;
+
+	if (desc->natts > 0 && TupleDescAttr(desc, 0)->atttypid == BOOLOID &&
+		DatumGetBool(slot_getattr(row, 1, &isnull)) && !isnull)
+		*(bool *) returned_true = true;
+	return true;
+}
+
+void
+script_run_statement(Script *script, int index, ItemList *items, ScriptResult *result)
+{
+	Statement  *statement = script_statement(script, index);
+	Node	   *tree = statement->raw->stmt;
+	bool		returned_true = false;
+	uint64		rows = statement_run_on(statement, items, note_true, &returned_true);
+	bool		writes = is_dml_or_query(tree) && !IsA(tree, SelectStmt);
+
+	if (writes || IsA(tree, CopyStmt) || IsA(tree, CreateTableAsStmt))
+		result->rows_changed += rows;
+	result->has_more = returned_true || (writes && rows > 0);
+}
+
+ScriptResult
+script_run(Script *script, ItemList *items)
+{
+	ScriptResult result = {0};
+
+	for (int i = 0; i < list_length(script->trees); i++)
+		script_run_statement(script, i, items, &result);
+	return result;
+}

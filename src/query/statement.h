@@ -1,0 +1,59 @@
+/*
+ * statement.h
+ *		One statement of a job's SQL, with its plan kept.
+ */
+#ifndef STRIDE_STATEMENT_H
+#define STRIDE_STATEMENT_H
+
+#include "executor/tuptable.h"
+#include "nodes/plannodes.h"
+#include "utils/plancache.h"
+
+#include "query/bindings.h"
+
+typedef enum StatementFlag
+{
+	/* Plan to return rows in order without sorting, if that is possible. */
+	STATEMENT_AVOID_SORT = 1 << 0,
+
+	/* Runs once and to its end, so a parallel plan may pay. */
+	STATEMENT_PARALLEL_OK = 1 << 1,
+
+	/* May commit, or refuse to run in a transaction block. */
+	STATEMENT_TOP_LEVEL = 1 << 2
+} StatementFlag;
+
+/* Lives, with its plan, as long as the memory context it was created in. */
+typedef struct Statement
+{
+	RawStmt    *raw;
+	const char *text;			/* what the locations in "raw" refer to */
+	Bindings   *bindings;
+	int			flags;
+	CachedPlanSource *source;	/* NULL until first used */
+	uint64		runs;
+	struct BulkInsert *bulk;
+	MemoryContextCallback cleanup;
+} Statement;
+
+/* Takes a result row; returns false if it wants no more. */
+typedef bool (*RowCallback) (TupleTableSlot *row, void *arg);
+
+/* "tree" is a raw statement, with or without its RawStmt.  It is analyzed on first use. */
+extern Statement *statement_create(Node *tree, const char *text, Bindings *bindings, int flags);
+
+/* These analyze it if need be, and return copies. */
+extern TupleDesc statement_columns(Statement *statement);
+extern List *statement_queries(Statement *statement);
+extern PlannedStmt *statement_plan(Statement *statement);
+
+/*
+ * Returns the number of rows processed.  Each run sees the effects of those
+ * before it.  The callback may be NULL.
+ */
+extern uint64 statement_run(Statement *statement, RowCallback callback, void *arg);
+
+/* Runs a query and returns a copy of the first value of its first row. */
+extern Datum statement_value(Statement *statement, Oid *type, bool *isnull);
+
+#endif							/* STRIDE_STATEMENT_H */

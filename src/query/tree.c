@@ -1,0 +1,331 @@
+/*
+ * tree.c
+ *		Parsing a job's SQL, and building raw parse trees around it.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/namespace.h"
+#include "funcapi.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_type.h"
+#include "parser/parser.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+#include "utils/varlena.h"
+
+#include "base/errors.h"
+#include "base/values.h"
+#include "query/tree.h"
+
+static List *
+parse_as(const char *text, RawParseMode mode)
+{
+	ErrorContextCallback scope;
+	List	   *statements;
+
+	sql_scope_begin(&scope, text);
+	statements = raw_parser(text, mode);
+	error_scope_end(&scope);
+	return statements;
+}
+
+List *
+parse_statements(const char *text)
+{
+	return parse_as(text, RAW_PARSE_DEFAULT);
+}
+
+RawStmt *
+parse_statement(const char *text, const char *what)
+{
+	List	   *statements = parse_statements(text);
+
+	if (list_length(statements) != 1)
+		ereport(ERROR,
+				(errcode(ERRCODE_SYNTAX_ERROR),
+				 errmsg("%s must be one statement, not %d", what, list_length(statements))));
+	return linitial(statements);
+}
+
+SelectStmt *
+parse_query(const char *text, const char *what)
+{
+	Node	   *statement = parse_statement(text, what)->stmt;
+
+	if (!IsA(statement, SelectStmt) || ((SelectStmt *) statement)->intoClause != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_SYNTAX_ERROR),
+				 errmsg("%s must be a query", what),
+				 errhint("Use SELECT, VALUES or TABLE, without INTO.")));
+	return (SelectStmt *) statement;
+}
+
+typedef struct ExpressionParse
+{
+	const char *text;
+	List	   *statements;
+} ExpressionParse;
+
+static void
+parse_as_statements(void *arg)
+{
+	ExpressionParse *parse = arg;
+
+	parse->statements = parse_statements(parse->text);
+}
+
+/* Accepts "SELECT count(*) > 0 FROM t", and also "a > b" for "SELECT a > b". */
+SelectStmt *
+parse_query_or_expression(const char *text, const char *what)
+{
+	ExpressionParse parse = {text, NIL};
+	ErrorData  *error = try_in_subtransaction(parse_as_statements, &parse);
+
+	if (error == NULL)
+		return parse_query(text, what);
+
+	/* Text that begins as a query is one, and its own error says more. */
+	if (error->internalpos > (int) strspn(text, " \t\r\n") + 1 &&
+		text[strspn(text, " \t\r\n")] != '(')
+		ReThrowError(error);
+	return castNode(SelectStmt, linitial_node(RawStmt, parse_as(text, RAW_PARSE_PLPGSQL_EXPR))->stmt);
+}
+
+/* Returns the SortBy nodes of an ORDER BY list. */
+List *
+parse_sort_list(const char *text, const char *what)
+{
+	SelectStmt *query = parse_query(psprintf("SELECT ORDER BY %s", text), what);
+
+	if (query->limitCount || query->limitOffset || query->lockingClause)
+		ereport(ERROR,
+				(errcode(ERRCODE_SYNTAX_ERROR),
+				 errmsg("%s must be an ORDER BY list and nothing more", what)));
+	tree_forget_locations((Node *) query->sortClause);
+	return query->sortClause;
+}
+
+RangeVar *
+parse_table_name(const char *text)
+{
+	return makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(text)));
+}
+
+/* Reads "name type, ..." into a blessed descriptor. */
+TupleDesc
+parse_column_definitions(const char *text)
+{
+	const char *source = psprintf("SELECT FROM f() AS t(%s\n)", text);
+	SelectStmt *query = parse_query(source, "column list");
+	RangeFunction *function = linitial(query->fromClause);
+	ErrorContextCallback scope;
+	TupleDesc	desc;
+	AttrNumber	number = 0;
+
+	if (list_length(query->fromClause) != 1 || !IsA(function, RangeFunction) ||
+		function->coldeflist == NIL)
+		ereport(ERROR,
+				(errcode(ERRCODE_SYNTAX_ERROR),
+				 errmsg("column list must give a name and a type for each column"),
+				 errhint("Write it like \"id bigint, name text\".")));
+	if (list_length(function->coldeflist) > MaxHeapAttributeNumber)
+		ereport(ERROR,
+				(errcode(ERRCODE_TOO_MANY_COLUMNS),
+				 errmsg("column list can have at most %d entries", MaxHeapAttributeNumber)));
+
+	sql_scope_begin(&scope, source);
+	desc = CreateTemplateTupleDesc(list_length(function->coldeflist));
+	foreach_ptr(ColumnDef, column, function->coldeflist)
+	{
+		Oid			type;
+		int32		typmod;
+
+		typenameTypeIdAndMod(NULL, column->typeName, &type, &typmod);
+		TupleDescInitEntry(desc, ++number, column->colname, type, typmod, 0);
+		TupleDescInitEntryCollation(desc, number, GetColumnDefCollation(NULL, column, type));
+	}
+	error_scope_end(&scope);
+	return BlessTupleDesc(desc);
+}
+
+bool
+is_dml_or_query(const Node *statement)
+{
+	return IsA(statement, SelectStmt) || IsA(statement, InsertStmt) ||
+		IsA(statement, UpdateStmt) || IsA(statement, DeleteStmt) || IsA(statement, MergeStmt);
+}
+
+typedef struct NodeSearch
+{
+	NodeTag		tag;
+	List	   *found;
+} NodeSearch;
+
+static bool
+collect_nodes(Node *node, NodeSearch *search)
+{
+	if (node == NULL)
+		return false;
+	if (nodeTag(node) == search->tag)
+		search->found = lappend(search->found, node);
+	return raw_expression_tree_walker(node, collect_nodes, search);
+}
+
+/* All nodes of one kind in a statement; none in DDL, which cannot be walked. */
+List *
+tree_find(Node *statement, NodeTag tag)
+{
+	NodeSearch	search = {tag, NIL};
+
+	if (IsA(statement, CallStmt))
+		statement = (Node *) ((CallStmt *) statement)->funccall;
+	else if (!is_dml_or_query(statement))
+		return NIL;
+	collect_nodes(statement, &search);
+	return search.found;
+}
+
+/* Is there a table or an alias of this name anywhere in the statement? */
+bool
+tree_names_relation(Node *statement, const char *name)
+{
+	foreach_ptr(RangeVar, relation, tree_find(statement, T_RangeVar))
+	{
+		if (strcmp(relation->relname, name) == 0)
+			return true;
+	}
+	foreach_ptr(Alias, alias, tree_find(statement, T_Alias))
+	{
+		if (strcmp(alias->aliasname, name) == 0)
+			return true;
+	}
+	return false;
+}
+
+static bool
+forget_locations(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, A_Const))
+		((A_Const *) node)->location = -1;
+	else if (IsA(node, ColumnRef))
+		((ColumnRef *) node)->location = -1;
+	else if (IsA(node, A_Expr))
+		((A_Expr *) node)->location = -1;
+	else if (IsA(node, FuncCall))
+		((FuncCall *) node)->location = -1;
+	else if (IsA(node, TypeCast))
+		((TypeCast *) node)->location = -1;
+	else if (IsA(node, TypeName))
+		((TypeName *) node)->location = -1;
+	return raw_expression_tree_walker(node, forget_locations, context);
+}
+
+/* For an expression that moves into a statement parsed from other text. */
+void
+tree_forget_locations(Node *expression)
+{
+	forget_locations(expression, NULL);
+}
+
+static List *
+append_from_entry(List *places, Node **place)
+{
+	if (!IsA(*place, JoinExpr))
+		return lappend(places, place);
+	places = append_from_entry(places, &((JoinExpr *) *place)->larg);
+	return append_from_entry(places, &((JoinExpr *) *place)->rarg);
+}
+
+/* The addresses (Node **) of the entries of a FROM list, through its joins. */
+List *
+tree_from_entries(List *from_clause)
+{
+	List	   *places = NIL;
+	ListCell   *cell;
+
+	foreach(cell, from_clause)
+		places = append_from_entry(places, (Node **) &lfirst(cell));
+	return places;
+}
+
+/* Other than the rule that makes it a view. */
+bool
+relation_has_rules(const RangeVar *name)
+{
+	Relation	relation = relation_openrv_extended(name, AccessShareLock, true);
+	bool		found = false;
+
+	if (relation == NULL)
+		return false;
+	for (int i = 0; relation->rd_rules != NULL && i < relation->rd_rules->numLocks; i++)
+		found |= relation->rd_rules->rules[i]->event != CMD_SELECT;
+	relation_close(relation, NoLock);
+	return found;
+}
+
+Node *
+make_column(const char *qualifier, const char *name)
+{
+	ColumnRef  *ref = makeNode(ColumnRef);
+
+	if (qualifier != NULL)
+		ref->fields = list_make1(makeString(pstrdup(qualifier)));
+	ref->fields = lappend(ref->fields,
+						  name ? (Node *) makeString(pstrdup(name)) : (Node *) makeNode(A_Star));
+	ref->location = -1;
+	return (Node *) ref;
+}
+
+ResTarget *
+make_target(Node *value, const char *name)
+{
+	ResTarget  *target = makeNode(ResTarget);
+
+	target->name = name ? pstrdup(name) : NULL;
+	target->val = value;
+	target->location = -1;
+	return target;
+}
+
+Node *
+make_subquery(SelectStmt *query, const char *alias, bool lateral)
+{
+	RangeSubselect *subquery = makeNode(RangeSubselect);
+
+	subquery->subquery = (Node *) query;
+	subquery->alias = makeAlias(alias, NIL);
+	subquery->lateral = lateral;
+	return (Node *) subquery;
+}
+
+SelectStmt *
+make_select(List *targets, List *from_clause)
+{
+	SelectStmt *query = makeNode(SelectStmt);
+
+	query->targetList = targets;
+	query->fromClause = from_clause;
+	return query;
+}
+
+Node *
+make_integer(int value)
+{
+	A_Const    *constant = makeNode(A_Const);
+
+	constant->val.ival = *makeInteger(value);
+	constant->location = -1;
+	return (Node *) constant;
+}
+
+/* Either side may be NULL. */
+Node *
+make_and(Node *left, Node *right)
+{
+	if (left == NULL || right == NULL)
+		return left ? left : right;
+	return (Node *) makeBoolExpr(AND_EXPR, list_make2(left, right), -1);
+}

@@ -1,0 +1,42 @@
+/*
+ * tree.h
+ *		Parsing a job's SQL, and building raw parse trees around it.
+ *
+ * Statements are combined as trees, never as text, so that a comment, a
+ * semicolon or an OR in the user's SQL cannot change what surrounds it.
+ */
+#ifndef STRIDE_TREE_H
+#define STRIDE_TREE_H
+
+#include "nodes/makefuncs.h"
+#include "nodes/parsenodes.h"
+
+#include "compat.h"
+
+typedef Node *NodePtr;
+
+/* "what" names the text in messages, as in "reader". */
+extern List *parse_statements(const char *text);
+extern RawStmt *parse_statement(const char *text, const char *what);
+extern SelectStmt *parse_query(const char *text, const char *what);
+extern SelectStmt *parse_query_or_expression(const char *text, const char *what);
+extern List *parse_sort_list(const char *text, const char *what);
+extern RangeVar *parse_table_name(const char *text);
+extern TupleDesc parse_column_definitions(const char *text);
+
+extern bool is_dml_or_query(const Node *statement);
+extern List *tree_find(Node *statement, NodeTag tag);
+extern bool tree_names_relation(Node *statement, const char *name);
+extern void tree_forget_locations(Node *expression);
+extern List *tree_from_entries(List *from_clause);
+extern bool relation_has_rules(const RangeVar *name);
+
+/* A NULL qualifier leaves the name bare; a NULL name is "*". */
+extern Node *make_column(const char *qualifier, const char *name);
+extern ResTarget *make_target(Node *value, const char *name);
+extern Node *make_subquery(SelectStmt *query, const char *alias, bool lateral);
+extern SelectStmt *make_select(List *targets, List *from_clause);
+extern Node *make_integer(int value);
+extern Node *make_and(Node *left, Node *right);
+
+#endif							/* STRIDE_TREE_H */

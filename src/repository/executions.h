@@ -1,0 +1,62 @@
+/*
+ * executions.h
+ *		The stored executions of jobs.
+ */
+#ifndef STRIDE_EXECUTIONS_H
+#define STRIDE_EXECUTIONS_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+#include "utils/jsonb.h"
+
+#include "base/status.h"
+
+/* Absent ids are 0. */
+typedef struct Execution
+{
+	int64		id;
+	int64		job_id;
+	int64		instance_id;
+	int64		definition_id;
+	Status		status;
+	const char *exit_code;
+	Jsonb	   *params;
+	Jsonb	   *tuning;
+	const char *held;
+	ErrorData  *error;
+	const char *origin;
+	int64		parent_id;
+	int64		replay_of;
+	int64		resumed_by;
+	int			stalls;
+	TimestampTz created_at;
+	TimestampTz started_at;		/* 0 if it has not */
+	TimestampTz deadline;		/* 0 for none */
+} Execution;
+
+extern int64 execution_next_id(void);
+
+/* Stores it as STARTING, from this origin. */
+extern void execution_insert(const Execution *execution);
+
+/* These return NULL if there is no such execution. */
+extern Execution *execution_find(int64 id);
+extern Execution *execution_lock(int64 id);
+extern Execution *execution_find_latest(int64 job_id);
+
+/* Also NULL unless it was STARTING, from this origin, and of a job that the role owns. */
+extern Execution *execution_claim(int64 id, Oid role);
+
+/* The ids of those that have not ended, in order; job_id may be 0 for all. */
+extern List *executions_running(int64 job_id);
+
+extern void execution_request_stop(int64 id, const char *held);
+extern void execution_set_exit_code(int64 id, const char *exit_code);
+extern void execution_tune(int64 id, Jsonb *tuning);
+extern void execution_abandon(int64 id);
+extern void execution_set_resumed_by(int64 id, int64 resumed_by);
+
+/* Records the end, and sends the notification. */
+extern void execution_end(int64 id, const Outcome *outcome, const char *held);
+
+#endif							/* STRIDE_EXECUTIONS_H */

@@ -1,0 +1,75 @@
+/*
+ * partitions.h
+ *		The stored parts of a step, with their checkpoints and counters.
+ */
+#ifndef STRIDE_PARTITIONS_H
+#define STRIDE_PARTITIONS_H
+
+#include "nodes/pg_list.h"
+#include "storage/itemptr.h"
+#include "utils/jsonb.h"
+
+#include "base/status.h"
+
+typedef enum Counter
+{
+	COUNT_READ,
+	COUNT_WRITE,
+	COUNT_FILTER,
+	COUNT_READ_SKIP,			/* these three are in the order of Phase */
+	COUNT_PROCESS_SKIP,
+	COUNT_WRITE_SKIP,
+	COUNT_EXEMPT_SKIP,
+	COUNT_AFFECTED,
+	COUNT_COMMIT,
+	COUNT_ROLLBACK,
+	COUNT_RETRY
+} Counter;
+
+#define COUNTER_COUNT (COUNT_RETRY + 1)
+
+typedef struct Counters
+{
+	int64		n[COUNTER_COUNT];
+} Counters;
+
+extern const char *const counter_columns[COUNTER_COUNT];
+
+extern void counters_add(Counters *sum, const Counters *more);
+
+typedef struct Partition
+{
+	int64		step_id;
+	int			number;			/* from 1 */
+	Jsonb	   *params;			/* its row of the partitioner, or NULL */
+	Jsonb	   *bounds;
+	Jsonb	   *checkpoint;		/* as it was when claimed */
+	Counters	counters;		/* committed, but for rollbacks and retries */
+
+	/* Where its row was last seen. */
+	Oid			row_file;
+	ItemPointerData row;
+} Partition;
+
+extern Partition *partition_create(Jsonb *params, Jsonb *bounds);
+
+extern void partitions_store(int64 step_id, int64 job_id, List *partitions);
+
+/* Gives a new attempt the unfinished partitions of an earlier one; returns how many. */
+extern int	partitions_inherit(int64 step_id, int64 earlier_step_id);
+
+/* Marks the next partition after a number as started; NULL if there is none. */
+extern Partition *partition_claim(int64 step_id, int after);
+
+extern void partition_set_bounds(Partition *partition, Jsonb *bounds);
+
+/* Ends a partition that did not complete. */
+extern void partition_end(Partition *partition, const Outcome *outcome);
+
+/* Stops those that no worker has claimed. */
+extern void partitions_stop_unclaimed(int64 step_id);
+
+/* The worst status of a step's partitions, and the first error. */
+extern Outcome partitions_outcome(int64 step_id);
+
+#endif							/* STRIDE_PARTITIONS_H */

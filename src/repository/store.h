@@ -1,0 +1,68 @@
+/*
+ * store.h
+ *		Running the extension's own SQL on its own tables.
+ */
+#ifndef STRIDE_STORE_H
+#define STRIDE_STORE_H
+
+#include "access/htup.h"
+#include "access/tupdesc.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/jsonb.h"
+#include "utils/timestamp.h"
+
+/* Only built-in types: no user's code may run while we are the extension's owner. */
+typedef struct StoreArg
+{
+	Oid			type;
+	Datum		value;
+	bool		isnull;
+} StoreArg;
+
+#define ARG_BOOL(v)		((StoreArg) {BOOLOID, BoolGetDatum(v), false})
+#define ARG_INT(v)		((StoreArg) {INT8OID, Int64GetDatum(v), false})
+#define ARG_OID(v)		((StoreArg) {OIDOID, ObjectIdGetDatum(v), false})
+#define ARG_TIME(v)		((StoreArg) {TIMESTAMPTZOID, TimestampTzGetDatum(v), false})
+
+/* These take 0 or NULL for SQL's null. */
+extern StoreArg arg_id(int64 id);
+extern StoreArg arg_text(const char *text);
+extern StoreArg arg_json(Jsonb *json);
+
+/* A copy of a result, in the caller's memory context. */
+typedef struct Rows
+{
+	uint64		count;			/* returned, or else changed */
+	TupleDesc	desc;
+	HeapTuple  *tuples;
+} Rows;
+
+/*
+ * Runs one statement as the extension's owner, on the latest committed state
+ * whatever the isolation level.  "sql" must be a constant: its plan is kept.
+ */
+#define STORE(sql, ...) \
+	store_run(sql, (const StoreArg[]) {__VA_ARGS__}, lengthof(((StoreArg[]) {__VA_ARGS__})))
+extern Rows *store_run(const char *sql, const StoreArg *args, int count);
+
+/* A null reads as 0, false or NULL. */
+extern Datum row_datum(const Rows *rows, uint64 row, const char *column);
+extern int64 row_int(const Rows *rows, uint64 row, const char *column);
+extern bool row_bool(const Rows *rows, uint64 row, const char *column);
+extern char *row_text(const Rows *rows, uint64 row, const char *column);
+extern Jsonb *row_json(const Rows *rows, uint64 row, const char *column);
+
+extern bool store_is_installed(void);
+extern bool store_is_running(void);
+
+/* One of the extension's tables or indexes. */
+extern Oid	store_relation(const char *name);
+
+/*
+ * Names this cluster, database and installation, and after a slash the
+ * timeline.  An execution from elsewhere has no worker here.
+ */
+extern char *store_origin(void);
+
+#endif							/* STRIDE_STORE_H */

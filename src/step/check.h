@@ -1,0 +1,36 @@
+/*
+ * check.h
+ *		Checking a step's SQL when its job is defined.
+ */
+#ifndef STRIDE_CHECK_H
+#define STRIDE_CHECK_H
+
+#include "step/run.h"
+
+/* Serves a whole job, so that it knows what earlier steps may create. */
+struct StepCheck
+{
+	const JobDefinition *job;
+	const StepDefinition *step;
+	Bindings   *params;			/* all null; a partitioner's columns included */
+	StringInfoData earlier_ddl;
+	bool		earlier_code;	/* which could create anything */
+};
+
+/*
+ * Runs an action that analyzes SQL.  Returns false if it failed for want of
+ * an object that an earlier step may create; raises any other error.
+ */
+extern bool check_attempt(StepCheck *check, Action action, void *arg);
+
+extern void check_script(StepCheck *check, const char *sql, Bindings *bindings);
+
+/* A query or an expression that gives one value; "type" may be InvalidOid for any. */
+extern void check_value_query(StepCheck *check, const char *sql, const char *what, Oid type);
+
+extern ItemEnvironment check_environment(const StepCheck *check);
+
+/* Checks the options that all steps have, and then those of its type. */
+extern void check_step(StepCheck *check, const StepType *type, Bindings *job_params);
+
+#endif							/* STRIDE_CHECK_H */

@@ -1,0 +1,37 @@
+/*
+ * pipeline.h
+ *		A step's reader, processor and writer, opened together.
+ */
+#ifndef STRIDE_PIPELINE_H
+#define STRIDE_PIPELINE_H
+
+#include "definition/definition.h"
+#include "item/processor.h"
+#include "item/writer.h"
+#include "repository/partitions.h"
+
+typedef struct Pipeline
+{
+	Reader	   *reader;
+	Processor  *processor;		/* may be NULL */
+	Writer	   *writer;
+	struct Completion *completion;	/* NULL if only size ends a chunk */
+	WriteSet	writes;
+
+	/*
+	 * Items are only keys, and the writer runs a statement on their rows: the
+	 * rows it changes count as written, and equal keys cannot be parted.
+	 */
+	bool		items_are_keys;
+} Pipeline;
+
+/* For any step that runs in chunks.  Needs a transaction and a snapshot. */
+extern Pipeline *pipeline_open(const StepDefinition *step, const ItemEnvironment *environment);
+
+/*
+ * Processes and writes items, and adds to the counts what became of those not
+ * rejected.  "phase" is kept current, for whoever catches an error.
+ */
+extern void pipeline_run(Pipeline *pipeline, ItemList *items, Phase *phase, Counters *counts);
+
+#endif							/* STRIDE_PIPELINE_H */
