@@ -1,0 +1,132 @@
+/*
+ * template.c
+ *		Paths and program arguments that name parameters, as in "in/{day}.csv".
+ */
+#include "postgres.h"
+
+#include "lib/stringinfo.h"
+
+#include "compat.h"
+#include "query/template.h"
+
+/* A stretch of a template: literal text, or the name of a parameter. */
+typedef struct Piece
+{
+	bool		is_name;
+	char	   *text;
+} Piece;
+
+/* The length of the "{name}" that begins here, or 0. */
+static int
+reference_length(const char *text)
+{
+	const char *end = text + 1;
+
+	if (*text != '{' || isdigit((unsigned char) *end))
+		return 0;
+	while (isalnum((unsigned char) *end) || *end == '_' || IS_HIGHBIT_SET(*end))
+		end++;
+	return end > text + 1 && *end == '}' ? (int) (end + 1 - text) : 0;
+}
+
+static List *
+split_template(const char *template)
+{
+	List	   *pieces = NIL;
+
+	while (*template != '\0')
+	{
+		Piece	   *piece = palloc(sizeof(Piece));
+		int			length = reference_length(template);
+		int			inner = *template == '{' ? reference_length(template + 1) : 0;
+
+		piece->is_name = length > 0;
+		if (inner > 0 && template[inner + 1] == '}')
+			length = inner + 2;
+		if (length > 0)
+			piece->text = pnstrdup(template + 1, length - 2);
+		else
+		{
+			length = 1 + (int) strcspn(template + 1, "{");
+			piece->text = pnstrdup(template, length);
+		}
+		pieces = lappend(pieces, piece);
+		template += length;
+	}
+	return pieces;
+}
+
+void
+template_check(const char *template, const Bindings *params)
+{
+	foreach_ptr(Piece, piece, split_template(template))
+	{
+		if (piece->is_name)
+			(void) bindings_param_text(params, piece->text);
+	}
+}
+
+static const char *
+piece_text(const Piece *piece, const char *template, const Bindings *params)
+{
+	const char *text = piece->is_name ? bindings_param_text(params, piece->text) : piece->text;
+
+	if (text == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				 errmsg("parameter \"%s\" must not be null, since \"%s\" uses it",
+						piece->text, template)));
+	return text;
+}
+
+char *
+template_expand(const char *template, const Bindings *params)
+{
+	StringInfoData result;
+
+	initStringInfo(&result);
+	foreach_ptr(Piece, piece, split_template(template))
+		appendStringInfoString(&result, piece_text(piece, template, params));
+	return result.data;
+}
+
+/* Is there a ".." at or after the path's component that holds this offset? */
+static bool
+climbs_from(const char *path, int offset)
+{
+	const char *component = path + offset;
+
+	while (component > path && component[-1] != '/')
+		component--;
+	return strstr(psprintf("/%s/", component), "/../") != NULL;
+}
+
+char *
+template_expand_path(const char *template, const Bindings *params, bool is_glob)
+{
+	List	   *pieces = split_template(template);
+	int			first_value = -1;
+	StringInfoData path;
+
+	if (list_length(pieces) == 1)
+		return template_expand(template, params);
+
+	initStringInfo(&path);
+	foreach_ptr(Piece, piece, pieces)
+	{
+		if (piece->is_name && first_value < 0)
+			first_value = path.len;
+		for (const char *c = piece_text(piece, template, params); *c != '\0'; c++)
+		{
+			if (is_glob && piece->is_name && strchr("*?[\\", *c) != NULL)
+				appendStringInfoChar(&path, '\\');
+			appendStringInfoChar(&path, *c);
+		}
+	}
+	if (first_value >= 0 && climbs_from(path.data, first_value))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("path \"%s\" climbs out of its directory", path.data),
+				 errdetail("In \"%s\", \"..\" may come only before the first parameter.", template)));
+	return path.data;
+}
