@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/values.h"
 #include "item/cursor_reader.h"
+#include "item/file/file_reader.h"
 #include "item/paging_reader.h"
 #include "item/reader.h"
 #include "pg_stride.h"
@@ -14,6 +15,9 @@
 static const ReaderMethods *const reader_kinds[] = {
 	&paging_reader_methods,
 	&cursor_reader_methods,
+	&csv_reader_methods,
+	&fixed_width_reader_methods,
+	&jsonl_reader_methods,
 };
 
 Reader *

@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "item/composite_writer.h"
+#include "item/file/file_writer.h"
 #include "item/sql_writer.h"
 #include "item/table_writer.h"
 #include "item/writer.h"
@@ -14,6 +15,8 @@
 static const WriterMethods *const writer_kinds[] = {
 	&table_writer_methods,
 	&sql_writer_methods,
+	&csv_writer_methods,
+	&jsonl_writer_methods,
 	&composite_writer_methods,
 };
 

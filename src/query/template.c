@@ -80,14 +80,25 @@ piece_text(const Piece *piece, const char *template, const Bindings *params)
 }
 
 char *
-template_expand(const char *template, const Bindings *params)
+template_expand_escaped(const char *template, const Bindings *params,
+						char *(*escape) (const char *value))
 {
 	StringInfoData result;
 
 	initStringInfo(&result);
 	foreach_ptr(Piece, piece, split_template(template))
-		appendStringInfoString(&result, piece_text(piece, template, params));
+	{
+		const char *text = piece_text(piece, template, params);
+
+		appendStringInfoString(&result, piece->is_name ? escape(text) : text);
+	}
 	return result.data;
+}
+
+char *
+template_expand(const char *template, const Bindings *params)
+{
+	return template_expand_escaped(template, params, pstrdup);
 }
 
 /* Is there a ".." at or after the path's component that holds this offset? */

@@ -15,6 +15,8 @@ extern void template_check(const char *template, const Bindings *params);
 
 /* A null parameter is an error. */
 extern char *template_expand(const char *template, const Bindings *params);
+extern char *template_expand_escaped(const char *template, const Bindings *params,
+									 char *(*escape) (const char *value));
 
 /*
  * Also keeps a value from climbing out of the directory that the template puts

@@ -1,0 +1,310 @@
+/*
+ * file_reader.c
+ *		The common part of readers of files.
+ *
+ * A position is a byte offset with its line number, so a restart seeks.  An
+ * item remembers only where its record lies; the text of one that is skipped
+ * is read again.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "base/json.h"
+#include "item/file/file_plan.h"
+#include "item/file/input_files.h"
+#include "query/template.h"
+#include "query/tree.h"
+
+#define DEFAULT_RECORD_BYTES	(64 * 1024 * 1024)
+#define MAX_RECORD_BYTES		(200 * 1024 * 1024)
+
+/* Counted toward a chunk's size: what a value costs besides its text, and an error. */
+#define VALUE_OVERHEAD_BYTES	16
+#define ERROR_BYTES				1024
+
+typedef struct RecordOrigin
+{
+	Place		place;
+	int			segment;
+	int			length;
+} RecordOrigin;
+
+/* The making of one chunk, which keeps it as its reader_data. */
+typedef struct ChunkScan
+{
+	FileReader *reader;
+	Chunk	   *chunk;
+	RecordOrigin *origins;		/* of its items, and then of the record in hand */
+	int			capacity;
+	FilePosition end;			/* after the last record taken */
+	bool		in_record;		/* an error now is the record's fault */
+	Datum	   *values;
+	bool	   *isnull;
+} ChunkScan;
+
+void
+file_reader_begin_file(FileReader *reader)
+{
+	RecordStream *stream = &reader->stream;
+
+	stream_begin(stream, reader->decoder.encoding);
+	stream_skip_lines(stream, reader->skip_lines, reader->skip_last_lines);
+	if (reader->format->examine != NULL)
+	{
+		MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "stride file layout",
+													  ALLOCSET_DEFAULT_SIZES);
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+		reader->format->examine(reader);
+		MemoryContextSwitchTo(caller);
+		MemoryContextDelete(scratch);
+	}
+	reader->data_start = stream->next;
+}
+
+static Segment *
+move_stream(FileReader *reader, FilePosition position)
+{
+	Segment    *segment = list_nth(reader->segments, position.segment);
+	Place		place = position.place.offset > 0 ? position.place : segment->from;
+
+	if (reader->open_segment != position.segment)
+	{
+		reader->open_segment = -1;
+		open_fingerprinted(reader->stream.file, segment->fingerprint);
+		file_reader_begin_file(reader);
+		reader->open_segment = position.segment;
+	}
+	reader->stream.next = place.offset > reader->data_start.offset ? place : reader->data_start;
+	return segment;
+}
+
+static void
+file_seek(Reader *base, Jsonb *bounds, Jsonb *position)
+{
+	FileReader *reader = (FileReader *) base;
+	MemoryContext caller;
+
+	MemoryContextReset(reader->part_context);
+	caller = MemoryContextSwitchTo(reader->part_context);
+	reader->segments = file_plan_segments(reader, bounds);
+	MemoryContextSwitchTo(caller);
+
+	reader->open_segment = -1;
+	reader->committed.segment = (int) json_int(position, "segment", 0);
+	reader->committed.place = (Place) {json_int(position, "offset", 0), json_int(position, "line", 0)};
+}
+
+static inline void
+take_record(ChunkScan *scan, const Record *record, Place place)
+{
+	FileReader *reader = scan->reader;
+	Chunk	   *chunk = scan->chunk;
+	int			width = reader->base.desc->natts;
+	int			length = record->length;
+	const char *text;
+	bool		has_values;
+
+	if (unlikely(chunk->count == scan->capacity))
+	{
+		scan->capacity *= 2;
+		scan->origins = repalloc_huge(scan->origins, scan->capacity * sizeof(RecordOrigin));
+	}
+	scan->origins[chunk->count] = (RecordOrigin) {place, scan->end.segment, length};
+	scan->end.place = reader->stream.next;
+
+	scan->in_record = true;
+	reader->input.column = -1;
+	text = decode(&reader->decoder, record->data, &length);
+	has_values = reader->format->parse(reader, text, length, scan->values, scan->isnull);
+	scan->in_record = false;
+	if (has_values)
+	{
+		ChunkItem  *item = chunk_add_item(chunk, width);
+
+		memcpy(item->values, scan->values, width * sizeof(Datum));
+		memcpy(item->isnull, scan->isnull, width * sizeof(bool));
+		chunk->bytes += length + width * VALUE_OVERHEAD_BYTES + sizeof(RecordOrigin);
+	}
+}
+
+/* Returns true at the end of the segment, and false when the chunk must end. */
+static bool
+scan_segment(ChunkScan *scan, const Segment *segment)
+{
+	RecordStream *stream = &scan->reader->stream;
+	int64		end = segment->to > 0 ? Min(segment->to, stream->end) : stream->end;
+
+	while (stream->next.offset < end)
+	{
+		Place		place = stream->next;
+		Record		record;
+		StreamResult result;
+
+		if (chunk_is_full(scan->chunk))
+			return false;
+		CHECK_FOR_INTERRUPTS();
+		result = stream_next(stream, &record);
+
+		/* The records before a fault commit first, unless they may belong with it. */
+		if (result != STREAM_RECORD && scan->chunk->count > 0 && !scan->chunk->mark_ties)
+			return false;
+		if (result != STREAM_RECORD)
+			stream_report(stream, result);
+		if (stream->next.offset > end)
+			report_unfit_checkpoint("The file was divided among workers under other options for quoting.");
+		take_record(scan, &record, place);
+	}
+	return true;
+}
+
+/* Goes on from scan->end, so that it can be called again after a bad record. */
+static void
+scan_records(void *arg)
+{
+	ChunkScan  *scan = arg;
+	FileReader *reader = scan->reader;
+
+	while (scan->end.segment < list_length(reader->segments))
+	{
+		Segment    *segment = move_stream(reader, scan->end);
+		bool		is_done = scan_segment(scan, segment);
+
+		check_unmodified(reader->stream.file, segment->fingerprint);
+		if (!is_done)
+			return;
+		scan->end = (FilePosition) {scan->end.segment + 1};
+	}
+	scan->chunk->is_last = true;
+}
+
+static void
+file_read_chunk(Reader *base, Chunk *chunk)
+{
+	FileReader *reader = (FileReader *) base;
+	MemoryContext caller = MemoryContextSwitchTo(chunk->context);
+	ChunkScan  *scan = palloc(sizeof(ChunkScan));
+	int			level = field_input_begin(&reader->input);
+	ErrorData  *error;
+
+	*scan = (ChunkScan) {.reader = reader, .chunk = chunk, .end = reader->committed};
+	scan->capacity = Min(chunk->max_items, 32 * 1024) + 1;
+	scan->origins = palloc(scan->capacity * sizeof(RecordOrigin));
+	scan->values = palloc(base->desc->natts * sizeof(Datum));
+	scan->isnull = palloc(base->desc->natts * sizeof(bool));
+	chunk->reader_data = scan;
+	chunk->is_last = false;
+
+	/* One subtransaction for the chunk, and one more for each bad record. */
+	while ((error = try_in_subtransaction(scan_records, scan)) != NULL)
+	{
+		if (!scan->in_record || error_is_interruption(error->sqlerrcode))
+			ReThrowError(error);
+		scan->in_record = false;
+		field_input_explain(&reader->input, error);
+		chunk->bytes += ERROR_BYTES + scan->origins[chunk->count].length;
+		chunk_add_unreadable(chunk, error);
+	}
+	field_input_end(level);
+	MemoryContextSwitchTo(caller);
+}
+
+static Jsonb *
+file_checkpoint(Reader *base, Chunk *chunk, int count)
+{
+	FileReader *reader = (FileReader *) base;
+	ChunkScan  *scan = chunk->reader_data;
+	JsonBuilder position;
+
+	if (scan == NULL)
+		reader->pending = reader->committed;
+	else if (count == chunk->count)
+		reader->pending = scan->end;
+	else
+		reader->pending = (FilePosition) {scan->origins[count].segment, scan->origins[count].place};
+
+	json_begin(&position);
+	json_put_int(&position, "segment", reader->pending.segment);
+	json_put_int(&position, "offset", reader->pending.place.offset);
+	json_put_int(&position, "line", reader->pending.place.line);
+	return json_finish(&position);
+}
+
+static void
+file_advance(Reader *base)
+{
+	FileReader *reader = (FileReader *) base;
+
+	reader->committed = reader->pending;
+}
+
+static char *
+segment_path(const FileReader *reader, int index)
+{
+	return json_required_text(((Segment *) list_nth(reader->segments, index))->fingerprint, "path");
+}
+
+static char *
+file_describe(Reader *base, Chunk *chunk)
+{
+	const ChunkScan *scan = chunk->reader_data;
+	const RecordOrigin *first = &scan->origins[0];
+	const RecordOrigin *last = &scan->origins[chunk->count - 1];
+
+	if (first->segment == last->segment)
+		return psprintf("lines %lld to %lld of file \"%s\"", (long long) first->place.line,
+						(long long) last->place.line, segment_path(scan->reader, first->segment));
+	return psprintf("line %lld of file \"%s\" to line %lld of file \"%s\"",
+					(long long) first->place.line, segment_path(scan->reader, first->segment),
+					(long long) last->place.line, segment_path(scan->reader, last->segment));
+}
+
+static void
+file_locate(Reader *base, Chunk *chunk, int ordinal, ItemOrigin *origin)
+{
+	FileReader *reader = (FileReader *) base;
+	const RecordOrigin *record = &((ChunkScan *) chunk->reader_data)->origins[ordinal];
+	char	   *bytes = palloc(record->length + 1);
+	int			length;
+
+	(void) move_stream(reader, (FilePosition) {record->segment, record->place});
+	length = file_read(reader->stream.file, bytes, record->length, record->place.offset);
+	origin->file = pstrdup(reader->stream.file->path);
+	origin->line_number = record->place.line;
+	origin->raw_line = decode_for_display(&reader->decoder, bytes, length);
+	pfree(bytes);
+}
+
+static const ReaderMethods file_reader_methods = {
+	.divide = file_plan_divide,
+	.seek = file_seek,
+	.read = file_read_chunk,
+	.checkpoint = file_checkpoint,
+	.advance = file_advance,
+	.describe = file_describe,
+	.locate = file_locate,
+};
+
+void
+file_reader_init(FileReader *reader, const FileFormat *format, Jsonb *definition,
+				 const ItemEnvironment *environment)
+{
+	reader->base.methods = &file_reader_methods;
+	reader->base.desc = parse_column_definitions(json_required_text(definition, "columns"));
+	reader->base.total = -1;
+	reader->format = format;
+	reader->path = permitted_path(definition, environment, FILE_READ);
+	if (!environment->checking)
+		reader->pattern = template_expand_path(json_text(definition, "path"), environment->params, true);
+	reader->missing_ok = json_bool(definition, "missing_ok", false);
+	reader->skip_lines = (int) integer_option(definition, "skip_lines", 0, 0, PG_INT32_MAX - 1);
+	reader->skip_last_lines = (int) integer_option(definition, "skip_last_lines", 0, 0, PG_INT32_MAX);
+	reader->part_context = AllocSetContextCreate(CurrentMemoryContext, "stride file part",
+												 ALLOCSET_DEFAULT_SIZES);
+	stream_init(&reader->stream,
+				(int) integer_option(definition, "max_record_bytes", DEFAULT_RECORD_BYTES, 1, MAX_RECORD_BYTES));
+	decoder_init(&reader->decoder, encoding_option(definition));
+	field_input_init(&reader->input, reader->base.desc, definition);
+}
