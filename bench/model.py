@@ -78,7 +78,7 @@ class Workload:
     comparisons: Sequence[Comparison]
     expected: str
     result: str = "TABLE dst"
-    setup: str = ""
+    setup: Action = ""
     reset: Action = "TRUNCATE dst"
     sizes: Sequence[float] = (1,)  # multiples of --rows; 0 for work that has no input
     changes_source: bool = False
