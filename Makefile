@@ -8,7 +8,10 @@ MODULE_big = pg_stride
 OBJS := $(patsubst %.c,%.o,$(call in_srcdir,src/*.c src/*/*.c src/*/*/*.c))
 PGFILEDESC = "pg_stride - batch jobs inside the database"
 PG_CPPFLAGS = -I$(srcdir)/src -DSTRIDE_VERSION='"$(EXTVERSION)"'
-PG_CFLAGS = -MMD -MP
+
+# Export only the entry points, as PGXS does by itself from PostgreSQL 16 on.
+PG_CPPFLAGS += -D'PGDLLEXPORT=__attribute__((visibility("default")))'
+PG_CFLAGS = -fvisibility=hidden -MMD -MP
 
 SCRIPT_PARTS := $(call in_srcdir,src/sql/[0-9]*.sql)
 DATA_built = pg_stride--$(EXTVERSION).sql

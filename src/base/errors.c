@@ -15,11 +15,13 @@
 
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/transaction.h"
 
 /* A message that quotes a huge value is cut here when it is stored. */
 #define MAX_STORED_FIELD_BYTES	8192
+#define MAX_QUOTED_BYTES		1024
 
-static ErrorData *
+ErrorData *
 take_error(MemoryContext context)
 {
 	ErrorData  *error;
@@ -33,6 +35,15 @@ take_error(MemoryContext context)
 ErrorData *
 try_in_subtransaction(Action action, void *arg)
 {
+	const bool	undo = false;
+
+	return try_and_undo_if(action, arg, &undo);
+}
+
+/* "undo" is read once the action has succeeded. */
+ErrorData *
+try_and_undo_if(Action action, void *arg, const bool *undo)
+{
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
 	ErrorData  *volatile error = NULL;
@@ -42,7 +53,10 @@ try_in_subtransaction(Action action, void *arg)
 	PG_TRY();
 	{
 		action(arg);
-		ReleaseCurrentSubTransaction();
+		if (*undo)
+			RollbackAndReleaseCurrentSubTransaction();
+		else
+			ReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
 	{
@@ -73,6 +87,8 @@ try_at_top_level(Action action, void *arg)
 	{
 		HOLD_INTERRUPTS();
 		error = take_error(context);
+		if (IsTransactionState() && transaction_timed_out())
+			error->saved_errno = ETIMEDOUT;
 		disable_all_timeouts(false);
 		QueryCancelPending = false;
 		AbortOutOfAnyTransaction();
@@ -102,6 +118,33 @@ error_is_interruption(int sqlerrcode)
 		default:
 			return false;
 	}
+}
+
+/* A timeout and a cancel share their SQLSTATE; try_at_top_level() tells them apart. */
+bool
+error_is_timeout(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_QUERY_CANCELED && error->saved_errno == ETIMEDOUT;
+}
+
+void
+log_secondary_error(const ErrorData *error)
+{
+	if (error != NULL)
+		ereport(WARNING,
+				(errcode(error->sqlerrcode),
+				 errmsg_internal("%s", error->message),
+				 error->context ? errcontext("%s", error->context) : 0));
+}
+
+char *
+clip_for_message(const char *text)
+{
+	int			length = text ? (int) strlen(text) : 0;
+
+	if (length <= MAX_QUOTED_BYTES)
+		return pstrdup(text ? text : "");
+	return psprintf("%.*s...", pg_mbcliplen(text, length, MAX_QUOTED_BYTES), text);
 }
 
 /* An error that has not been raised; ReThrowError() accepts it. */

@@ -16,11 +16,20 @@ typedef void (*Action) (void *arg);
  * or NULL if it had none.
  */
 extern ErrorData *try_in_subtransaction(Action action, void *arg);
+extern ErrorData *try_and_undo_if(Action action, void *arg, const bool *undo);
 extern ErrorData *try_at_top_level(Action action, void *arg);
 
+/* In PG_CATCH: the error, copied into a context, which becomes current. */
+extern ErrorData *take_error(MemoryContext context);
+
 extern bool error_is_interruption(int sqlerrcode);
+extern bool error_is_timeout(const ErrorData *error);
 extern ErrorData *error_create(int sqlerrcode, char *message, char *detail, char *hint);
 extern void error_add_context(ErrorData *error, const char *line);
+
+/* For an error that came while another was being dealt with; NULL is ignored. */
+extern void log_secondary_error(const ErrorData *error);
+extern char *clip_for_message(const char *text);
 
 extern Jsonb *error_to_json(const ErrorData *error);
 extern ErrorData *error_from_json(Jsonb *json);

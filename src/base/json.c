@@ -296,3 +296,12 @@ json_finish(JsonBuilder *builder)
 {
 	return JsonbValueToJsonb(pushJsonbValue(&builder->state, WJB_END_OBJECT, NULL));
 }
+
+Jsonb *
+json_empty_object(void)
+{
+	JsonBuilder builder;
+
+	json_begin(&builder);
+	return json_finish(&builder);
+}

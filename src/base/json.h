@@ -23,6 +23,7 @@ extern List *json_keys(Jsonb *object);
 extern bool json_has_key(Jsonb *object, const char *key);
 
 extern char *json_to_string(Jsonb *value);
+extern Jsonb *json_empty_object(void);
 extern Jsonb *json_copy(Jsonb *value, MemoryContext context);
 extern Jsonb *json_merge(Jsonb *base, Jsonb *overrides);
 

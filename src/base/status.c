@@ -4,7 +4,9 @@
  */
 #include "postgres.h"
 
+#include "base/errors.h"
 #include "base/status.h"
+#include "pg_stride.h"
 
 static const char *const status_names[] = {
 	[STRIDE_STARTING] = "STARTING",
@@ -31,6 +33,15 @@ status_from_name(const char *name)
 	elog(ERROR, "unrecognized status \"%s\"", name);
 }
 
+void
+check_exit_code(const char *code)
+{
+	if (code[0] == '\0' || strlen(code) > MAX_NAME_BYTES)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("exit code must have 1 to %d bytes", MAX_NAME_BYTES)));
+}
+
 /* A custom exit code never hides a failure or a stop. */
 const char *
 outcome_exit_code(const Outcome *outcome)
@@ -38,4 +49,13 @@ outcome_exit_code(const Outcome *outcome)
 	if (outcome->status == STRIDE_COMPLETED && outcome->exit_code != NULL)
 		return outcome->exit_code;
 	return status_name(outcome->status);
+}
+
+Outcome
+outcome_copy(const Outcome *outcome)
+{
+	return (Outcome) {
+		outcome->status, outcome->exit_code ? pstrdup(outcome->exit_code) : NULL,
+		error_from_json(error_to_json(outcome->error))
+	};
 }

@@ -33,6 +33,8 @@ typedef struct Outcome
 
 extern const char *status_name(Status status);
 extern Status status_from_name(const char *name);
+extern void check_exit_code(const char *code);
 extern const char *outcome_exit_code(const Outcome *outcome);
+extern Outcome outcome_copy(const Outcome *outcome);
 
 #endif							/* STRIDE_STATUS_H */

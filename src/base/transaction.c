@@ -52,6 +52,22 @@ transaction_timed_out(void)
 	return GetCurrentTimestamp() >= deadline;
 }
 
+static void
+after_transaction(MemoryContext context)
+{
+	/* A timeout that came too late for this transaction must not hit the next. */
+	if (deadline != DT_NOEND)
+	{
+		disable_timeout(STATEMENT_TIMEOUT, true);
+		if (get_timeout_indicator(STATEMENT_TIMEOUT, true))
+			QueryCancelPending = false;
+	}
+
+	/* Without this, autovacuum learns of the changes only when we exit. */
+	pgstat_report_stat(false);
+	MemoryContextSwitchTo(context);
+}
+
 void
 transaction_commit(Durability durability)
 {
@@ -67,18 +83,16 @@ transaction_commit(Durability durability)
 			set_local("synchronous_commit", "local");
 	}
 	CommitTransactionCommand();
+	after_transaction(context);
+}
 
-	/* A timeout that came too late for this transaction must not hit the next. */
-	if (deadline != DT_NOEND)
-	{
-		disable_timeout(STATEMENT_TIMEOUT, true);
-		if (get_timeout_indicator(STATEMENT_TIMEOUT, true))
-			QueryCancelPending = false;
-	}
+void
+transaction_abort(void)
+{
+	MemoryContext context = CurrentMemoryContext;
 
-	/* Without this, autovacuum learns of the changes only when we exit. */
-	pgstat_report_stat(false);
-	MemoryContextSwitchTo(context);
+	AbortCurrentTransaction();
+	after_transaction(context);
 }
 
 void

@@ -18,6 +18,7 @@ typedef enum Durability
 /* For a job's own SQL.  A timeout of 0 is none. */
 extern void transaction_begin(int isolation, int64 timeout_ms);
 extern void transaction_commit(Durability durability);
+extern void transaction_abort(void);
 extern bool transaction_timed_out(void);
 
 /* For the extension's records: never cancelled, never read-only. */

@@ -222,7 +222,7 @@ static StepDefinition *
 parse_step(JobDefinition *job, Jsonb *source, int depth)
 {
 	StepDefinition *step = palloc0(sizeof(StepDefinition));
-	ErrorContextCallback scope;
+	MemoryContext context = CurrentMemoryContext;
 
 	step->options = source;
 	step->kind = json_text(source, "kind");
@@ -244,9 +244,15 @@ parse_step(JobDefinition *job, Jsonb *source, int depth)
 				 errmsg("job can have at most %d steps", MAX_STEPS),
 				 errhint("Use a partitioner, a loop, or job steps.")));
 
-	error_scope_begin(&scope, describe_step(job, step));
-	parse_step_options(job, step);
-	error_scope_end(&scope);
+	PG_TRY();
+	{
+		parse_step_options(job, step);
+	}
+	PG_CATCH();
+	{
+		rethrow_naming_step(take_error(context), step);
+	}
+	PG_END_TRY();
 	if (strcmp(step->kind, "split") == 0)
 		parse_branches(job, step, depth);
 	return step;
@@ -304,6 +310,14 @@ definition_find_step(const JobDefinition *job, const char *name)
 			return step;
 	}
 	return NULL;
+}
+
+void
+rethrow_naming_step(ErrorData *error, const StepDefinition *step)
+{
+	if (!error_is_interruption(error->sqlerrcode))
+		error->message = psprintf("step \"%s\": %s", step->name, error->message);
+	ReThrowError(error);
 }
 
 char *

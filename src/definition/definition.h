@@ -11,6 +11,8 @@
 #include "nodes/parsenodes.h"
 #include "utils/jsonb.h"
 
+#include "compat.h"
+
 #define ISOLATION_UNSET (-1)
 #define LIMIT_UNSET		(-1)
 
@@ -118,6 +120,9 @@ typedef struct JobDefinition
 extern JobDefinition *definition_parse(Jsonb *body);
 extern void pacing_parse(Pacing *pacing, Jsonb *options);
 extern StepDefinition *definition_find_step(const JobDefinition *job, const char *name);
+
+/* For an error found when the job is defined. */
+pg_noreturn extern void rethrow_naming_step(ErrorData *error, const StepDefinition *step);
 
 /* A line of context for errors. */
 extern char *describe_step(const JobDefinition *job, const StepDefinition *step);

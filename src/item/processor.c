@@ -45,23 +45,38 @@ resolve_item_in_from(SelectStmt *query)
 	}
 }
 
-Processor *
-processor_create(SelectStmt *query, const char *text, Bindings *params, TupleDesc items)
+/* "select" has the items in its FROM list; their index is added to its columns. */
+static Processor *
+create_from_select(SelectStmt *select, const char *text, Bindings *params)
 {
 	Processor  *processor = palloc(sizeof(Processor));
-	SelectStmt *join;
 	TupleDesc	columns;
 
-	resolve_item_in_from(query);
-	join = make_select(list_make2(make_target(make_column(RESULT_ALIAS, NULL), NULL),
-								  make_target(make_item_index(), NULL)),
-					   lappend(make_items_from(items, ITEM_ALIAS),
-							   make_subquery(query, RESULT_ALIAS, true)));
-	processor->statement = statement_create((Node *) join, text, params, 0);
+	select->targetList = lappend(select->targetList, make_target(make_item_index(), NULL));
+	processor->statement = statement_create((Node *) select, text, params, 0);
 	columns = statement_columns(processor->statement);
 	processor->desc = leading_columns(columns, columns->natts - 1);
 	processor->has_effects = calls_unknown_code((Node *) statement_queries(processor->statement));
 	return processor;
+}
+
+Processor *
+processor_create(SelectStmt *query, const char *text, Bindings *params, TupleDesc items)
+{
+	resolve_item_in_from(query);
+	return create_from_select(make_select(list_make1(make_target(make_column(RESULT_ALIAS, NULL), NULL)),
+										  lappend(make_items_from(items, ITEM_ALIAS),
+												  make_subquery(query, RESULT_ALIAS, true))),
+							  text, params);
+}
+
+Processor *
+processor_create_for_values(SelectStmt *query, const char *text, Bindings *params, TupleDesc items)
+{
+	if (query->fromClause != NIL || query->targetList == NIL)
+		return processor_create(query, text, params, items);
+	query->fromClause = make_items_from(items, ITEM_ALIAS);
+	return create_from_select(query, text, params);
 }
 
 static bool

@@ -17,6 +17,10 @@ typedef struct Processor
 extern Processor *processor_create(SelectStmt *query, const char *text, Bindings *params,
 								   TupleDesc items);
 
+/* The same, but a bare list of expressions may use windows over the items. */
+extern Processor *processor_create_for_values(SelectStmt *query, const char *text, Bindings *params,
+											  TupleDesc items);
+
 /* What it makes of an item has that item's ordinal, and keeps its place in the order. */
 extern ItemList processor_run(Processor *processor, ItemList *items);
 

@@ -46,6 +46,7 @@ typedef struct WriteSet
 {
 	List	   *queries;		/* analyzed and rewritten */
 	bool		is_opaque;		/* it also runs code that we cannot see into */
+	bool		cannot_redo;	/* so what that code may write counts as written */
 } WriteSet;
 
 typedef struct Reader Reader;

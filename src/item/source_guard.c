@@ -120,7 +120,8 @@ source_guard_update(SourceGuard *guard, const WriteSet *writes)
 	ErrorData  *error;
 
 	for (int i = 0; i < list_length(guard->tables); i++)
-		if (list_member_oid(guard->written, list_nth_oid(guard->tables, i)) ||
+		if ((writes->is_opaque && writes->cannot_redo) ||
+			list_member_oid(guard->written, list_nth_oid(guard->tables, i)) ||
 			any_is_written(list_nth(guard->families, i)))
 			written = lappend_oid(written, list_nth_oid(guard->tables, i));
 	if (list_length(written) == list_length(guard->written))

@@ -49,6 +49,12 @@ bindings_extend(const Bindings *base, const char *qualifier, TupleDesc columns)
 	return bindings;
 }
 
+Bindings *
+bindings_copy(const Bindings *base)
+{
+	return bindings_extend(base, PARAMS_QUALIFIER, CreateTemplateTupleDesc(0));
+}
+
 int
 bindings_add_hidden(Bindings *bindings, Oid type)
 {

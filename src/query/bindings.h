@@ -31,6 +31,7 @@ typedef struct Bindings
 
 /* A copy of "base", which may be NULL, plus a null binding for each column. */
 extern Bindings *bindings_extend(const Bindings *base, const char *qualifier, TupleDesc columns);
+extern Bindings *bindings_copy(const Bindings *base);
 
 /* Adds a binding for our own SQL; returns its number for bindings_set(). */
 extern int	bindings_add_hidden(Bindings *bindings, Oid type);

@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "mb/pg_wchar.h"
 
 #include "base/json.h"
 #include "base/values.h"
@@ -21,8 +20,6 @@
 #define ROWS_ALIAS		"stride rows"
 #define INDEX_COLUMN	"stride index"
 #define VALUE_COLUMN	"stride column %d"
-
-#define MAX_ITEM_MESSAGE_BYTES 1024
 
 static ItemList *published;
 
@@ -63,12 +60,7 @@ blame_screen(Blame *blame, Phase phase, Action action, void *arg)
 char *
 item_to_string(TupleDesc desc, const ChunkItem *item)
 {
-	char	   *text = json_to_string(row_to_object(desc, item->values, item->isnull));
-	int			length = (int) strlen(text);
-
-	if (length <= MAX_ITEM_MESSAGE_BYTES)
-		return text;
-	return psprintf("%.*s...", pg_mbcliplen(text, length, MAX_ITEM_MESSAGE_BYTES), text);
+	return clip_for_message(json_to_string(row_to_object(desc, item->values, item->isnull)));
 }
 
 /* Returns the list that was published before. */

@@ -98,7 +98,7 @@ keyset_create(List *sort_list, TupleDesc desc, const Bindings *params)
 {
 	Keyset	   *keyset = palloc(sizeof(Keyset));
 
-	keyset->bindings = bindings_extend(params, PARAMS_QUALIFIER, CreateTemplateTupleDesc(0));
+	keyset->bindings = bindings_copy(params);
 	keyset->count = list_length(sort_list);
 	keyset->columns = palloc0(keyset->count * sizeof(KeyColumn));
 	for (int i = 0; i < keyset->count; i++)

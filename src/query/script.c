@@ -99,3 +99,12 @@ script_run(Script *script, ItemList *items)
 		script_run_statement(script, i, items, &result);
 	return result;
 }
+
+Statement *
+value_query_create(const char *text, const char *what, Bindings *bindings, Oid type)
+{
+	Statement  *query = statement_create((Node *) parse_query_or_expression(text, what), text, bindings, 0);
+
+	check_single_column(statement_columns(query), what, type);
+	return query;
+}

@@ -31,4 +31,7 @@ extern Statement *script_statement(Script *script, int index);
 extern void script_run_statement(Script *script, int index, ItemList *items, ScriptResult *result);
 extern ScriptResult script_run(Script *script, ItemList *items);
 
+/* A query or an expression that gives one value; "type" may be InvalidOid for any. */
+extern Statement *value_query_create(const char *text, const char *what, Bindings *bindings, Oid type);
+
 #endif							/* STRIDE_SCRIPT_H */

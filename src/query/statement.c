@@ -13,6 +13,7 @@
 #include "port/pg_bitutils.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
+#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -267,7 +268,6 @@ statement_run(Statement *statement, RowCallback callback, void *arg)
 typedef struct FirstValue
 {
 	MemoryContext context;
-	Oid			type;
 	Datum		value;
 	bool		isnull;
 } FirstValue;
@@ -281,7 +281,6 @@ keep_first_value(TupleTableSlot *row, void *arg)
 	if (row->tts_tupleDescriptor->natts == 0)
 		return false;
 	column = TupleDescAttr(row->tts_tupleDescriptor, 0);
-	first->type = column->atttypid;
 	first->value = slot_getattr(row, 1, &first->isnull);
 	if (!first->isnull)
 	{
@@ -295,14 +294,27 @@ keep_first_value(TupleTableSlot *row, void *arg)
 	return false;
 }
 
-/* With no row, the value is null and its type invalid. */
+/* With no row, the value is null. */
 Datum
-statement_value(Statement *statement, Oid *type, bool *isnull)
+statement_value(Statement *statement, bool *isnull)
 {
 	FirstValue	first = {.context = CurrentMemoryContext, .isnull = true};
 
 	statement_run(statement, keep_first_value, &first);
-	*type = first.type;
 	*isnull = first.isnull;
 	return first.value;
+}
+
+void
+check_single_column(TupleDesc columns, const char *what, Oid type)
+{
+	if (columns->natts != 1)
+		ereport(ERROR,
+				(errcode(ERRCODE_DATATYPE_MISMATCH),
+				 errmsg("%s must give one value, not %d", what, columns->natts)));
+	if (OidIsValid(type) && getBaseType(TupleDescAttr(columns, 0)->atttypid) != type)
+		ereport(ERROR,
+				(errcode(ERRCODE_DATATYPE_MISMATCH),
+				 errmsg("%s must be of type %s, not %s", what, format_type_be(type),
+						format_type_be(TupleDescAttr(columns, 0)->atttypid))));
 }

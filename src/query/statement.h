@@ -54,6 +54,9 @@ extern PlannedStmt *statement_plan(Statement *statement);
 extern uint64 statement_run(Statement *statement, RowCallback callback, void *arg);
 
 /* Runs a query and returns a copy of the first value of its first row. */
-extern Datum statement_value(Statement *statement, Oid *type, bool *isnull);
+extern Datum statement_value(Statement *statement, bool *isnull);
+
+/* "type" may be InvalidOid for any. */
+extern void check_single_column(TupleDesc columns, const char *what, Oid type);
 
 #endif							/* STRIDE_STATEMENT_H */

@@ -10,6 +10,7 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_type.h"
 #include "parser/parser.h"
+#include "parser/scanner.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
 #include "utils/varlena.h"
@@ -59,37 +60,6 @@ parse_query(const char *text, const char *what)
 				 errmsg("%s must be a query", what),
 				 errhint("Use SELECT, VALUES or TABLE, without INTO.")));
 	return (SelectStmt *) statement;
-}
-
-typedef struct ExpressionParse
-{
-	const char *text;
-	List	   *statements;
-} ExpressionParse;
-
-static void
-parse_as_statements(void *arg)
-{
-	ExpressionParse *parse = arg;
-
-	parse->statements = parse_statements(parse->text);
-}
-
-/* Accepts "SELECT count(*) > 0 FROM t", and also "a > b" for "SELECT a > b". */
-SelectStmt *
-parse_query_or_expression(const char *text, const char *what)
-{
-	ExpressionParse parse = {text, NIL};
-	ErrorData  *error = try_in_subtransaction(parse_as_statements, &parse);
-
-	if (error == NULL)
-		return parse_query(text, what);
-
-	/* Text that begins as a query is one, and its own error says more. */
-	if (error->internalpos > (int) strspn(text, " \t\r\n") + 1 &&
-		text[strspn(text, " \t\r\n")] != '(')
-		ReThrowError(error);
-	return castNode(SelectStmt, linitial_node(RawStmt, parse_as(text, RAW_PARSE_PLPGSQL_EXPR))->stmt);
 }
 
 /* Returns the SortBy nodes of an ORDER BY list. */
@@ -147,6 +117,49 @@ parse_column_definitions(const char *text)
 	}
 	error_scope_end(&scope);
 	return BlessTupleDesc(desc);
+}
+
+static int
+first_token(const char *text)
+{
+	core_yy_extra_type extra;
+	core_yyscan_t scanner = scanner_init(text, &extra, &ScanKeywords, ScanKeywordTokens);
+	core_YYSTYPE value;
+	YYLTYPE		location;
+	int			token = core_yylex(&value, &location, scanner);
+
+	scanner_finish(scanner);
+	return token;
+}
+
+static bool
+starts_with_any(const char *text, const char *const *keywords, int count)
+{
+	int			token = first_token(text);
+
+	for (int i = 0; i < count; i++)
+		if (token == ScanKeywordTokens[ScanKeywordLookup(keywords[i], &ScanKeywords)])
+			return true;
+	return false;
+}
+
+bool
+is_utility_text(const char *text)
+{
+	static const char *const keywords[] = {"do", "call"};
+
+	return starts_with_any(text, keywords, lengthof(keywords));
+}
+
+/* Accepts "SELECT count(*) > 0 FROM t", and also "a > b" for "SELECT a > b". */
+SelectStmt *
+parse_query_or_expression(const char *text, const char *what)
+{
+	static const char *const keywords[] = {"select", "with", "values", "table"};
+
+	if (starts_with_any(text, keywords, lengthof(keywords)))
+		return parse_query(text, what);
+	return castNode(SelectStmt, linitial_node(RawStmt, parse_as(text, RAW_PARSE_PLPGSQL_EXPR))->stmt);
 }
 
 bool

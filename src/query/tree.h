@@ -24,6 +24,8 @@ extern List *parse_sort_list(const char *text, const char *what);
 extern RangeVar *parse_table_name(const char *text);
 extern TupleDesc parse_column_definitions(const char *text);
 
+/* Does the text begin with DO or CALL? */
+extern bool is_utility_text(const char *text);
 extern bool is_dml_or_query(const Node *statement);
 extern List *tree_find(Node *statement, NodeTag tag);
 extern bool tree_names_relation(Node *statement, const char *name);

@@ -11,6 +11,8 @@
 
 #include "base/status.h"
 
+#define HELD_BY_OPERATOR "stopped by an operator"
+
 /* Absent ids are 0. */
 typedef struct Execution
 {
@@ -42,15 +44,20 @@ extern void execution_insert(const Execution *execution);
 /* These return NULL if there is no such execution. */
 extern Execution *execution_find(int64 id);
 extern Execution *execution_lock(int64 id);
+extern Execution *execution_lock_unless_busy(int64 id);
 extern Execution *execution_find_latest(int64 job_id);
 
 /* Also NULL unless it was STARTING, from this origin, and of a job that the role owns. */
 extern Execution *execution_claim(int64 id, Oid role);
 
-/* The ids of those that have not ended, in order; job_id may be 0 for all. */
+/* Those that have not ended, in order; job_id may be 0 for all. */
 extern List *executions_running(int64 job_id);
 
-extern void execution_request_stop(int64 id, const char *held);
+extern void execution_set_deadline(Execution *execution, TimestampTz deadline);
+extern void execution_request_stop(int64 id);
+
+/* The reason counts unless the execution goes on to complete. */
+extern void execution_hold(int64 id, const char *reason);
 extern void execution_set_exit_code(int64 id, const char *exit_code);
 extern void execution_tune(int64 id, Jsonb *tuning);
 extern void execution_abandon(int64 id);

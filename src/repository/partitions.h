@@ -37,6 +37,19 @@ extern const char *const counter_columns[COUNTER_COUNT];
 
 extern void counters_add(Counters *sum, const Counters *more);
 
+static inline int64
+counters_skips(const Counters *counts)
+{
+	return counts->n[COUNT_READ_SKIP] + counts->n[COUNT_PROCESS_SKIP] + counts->n[COUNT_WRITE_SKIP];
+}
+
+/* Those that count against the skip limit. */
+static inline int64
+counters_counted_skips(const Counters *counts)
+{
+	return counters_skips(counts) - counts->n[COUNT_EXEMPT_SKIP];
+}
+
 typedef struct Partition
 {
 	int64		step_id;
@@ -45,8 +58,10 @@ typedef struct Partition
 	Jsonb	   *bounds;
 	Jsonb	   *checkpoint;		/* as it was when claimed */
 	Counters	counters;		/* committed, but for rollbacks and retries */
+	bool		has_context;	/* of its own, rather than the step's */
 
 	/* Where its row was last seen. */
+	bool		row_is_committed;
 	Oid			row_file;
 	ItemPointerData row;
 } Partition;
@@ -61,10 +76,10 @@ extern int	partitions_inherit(int64 step_id, int64 earlier_step_id);
 /* Marks the next partition after a number as started; NULL if there is none. */
 extern Partition *partition_claim(int64 step_id, int after);
 
-extern void partition_set_bounds(Partition *partition, Jsonb *bounds);
+extern void partition_set_bounds(const Partition *partition, Jsonb *bounds);
 
 /* Ends a partition that did not complete. */
-extern void partition_end(Partition *partition, const Outcome *outcome);
+extern void partition_end(const Partition *partition, const Outcome *outcome);
 
 /* Stops those that no worker has claimed. */
 extern void partitions_stop_unclaimed(int64 step_id);

@@ -12,6 +12,8 @@
 #include "utils/jsonb.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
+
 /* Only built-in types: no user's code may run while we are the extension's owner. */
 typedef struct StoreArg
 {
@@ -55,6 +57,10 @@ extern Jsonb *row_json(const Rows *rows, uint64 row, const char *column);
 
 extern bool store_is_installed(void);
 extern bool store_is_running(void);
+
+/* From now on, an extension dropped and created again counts as dropped. */
+extern void store_pin_installation(void);
+pg_noreturn extern void report_extension_dropped(void);
 
 /* One of the extension's tables or indexes. */
 extern Oid	store_relation(const char *name);

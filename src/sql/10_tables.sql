@@ -75,6 +75,7 @@ CREATE TABLE stride.step_execution (
 	is_replay boolean NOT NULL DEFAULT false,
 	status text NOT NULL DEFAULT 'STARTED',
 	exit_code text,
+	chosen_exit_code text,			-- the one it will have if it completes
 	stopped_flow boolean NOT NULL DEFAULT false,	-- it took a "stop" transition
 	is_planned boolean NOT NULL DEFAULT false,		-- its partitions have been stored
 	external_effects boolean NOT NULL DEFAULT false,
@@ -82,6 +83,7 @@ CREATE TABLE stride.step_execution (
 	total bigint,					-- estimated items, over all attempts
 	read_before bigint NOT NULL DEFAULT 0,			-- by the attempts it resumes
 	skipped_before bigint NOT NULL DEFAULT 0,
+	commits_before bigint NOT NULL DEFAULT 0,
 	context jsonb NOT NULL DEFAULT '{}',
 	error jsonb,
 	started_at timestamptz NOT NULL DEFAULT clock_timestamp(),

@@ -97,8 +97,7 @@ JOIN stride.jobs j ON j.id = s.job_id;
 COMMENT ON VIEW stride.skipped_items IS 'items that steps left out, each with its error';
 
 CREATE FUNCTION stride.worker_activity(
-	OUT pid integer, OUT job_execution_id bigint, OUT step_execution_id bigint,
-	OUT chunk_size integer, OUT waiting_for text)
+	OUT pid integer, OUT step_execution_id bigint, OUT chunk_size integer, OUT waiting_for text)
 RETURNS SETOF record LANGUAGE c PARALLEL RESTRICTED ROWS 10
 AS 'MODULE_PATHNAME', 'stride_worker_activity';
 COMMENT ON FUNCTION stride.worker_activity() IS 'internal: what the workers of the caller''s jobs are doing';
@@ -123,7 +122,7 @@ LEFT JOIN LATERAL (
 	SELECT min(pid) AS pid, count(*)::integer AS workers, max(chunk_size) AS chunk_size,
 		   min(waiting_for) AS waiting_for
 	FROM stride.worker_activity() a
-	WHERE a.job_execution_id = e.id AND (a.step_execution_id = s.id OR s.id IS NULL)) w ON true
+	WHERE a.step_execution_id = s.id) w ON true
 LEFT JOIN LATERAL (
 	SELECT sum(read_count + read_skip_count)::bigint AS items
 	FROM stride.partition_execution p WHERE p.step_execution_id = s.id) p ON true

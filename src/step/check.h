@@ -14,6 +14,7 @@ struct StepCheck
 	const StepDefinition *step;
 	Bindings   *params;			/* all null; a partitioner's columns included */
 	StringInfoData earlier_ddl;
+	bool		earlier_alters; /* which could change a column's type */
 	bool		earlier_code;	/* which could create anything */
 };
 
@@ -24,6 +25,8 @@ struct StepCheck
 extern bool check_attempt(StepCheck *check, Action action, void *arg);
 
 extern void check_script(StepCheck *check, const char *sql, Bindings *bindings);
+extern void check_syntax_within(StepCheck *check, Jsonb *options);
+extern void check_listeners(StepCheck *check, List *const *listeners, Event first, Event last);
 
 /* A query or an expression that gives one value; "type" may be InvalidOid for any. */
 extern void check_value_query(StepCheck *check, const char *sql, const char *what, Oid type);

@@ -28,6 +28,12 @@ typedef struct Pipeline
 /* For any step that runs in chunks.  Needs a transaction and a snapshot. */
 extern Pipeline *pipeline_open(const StepDefinition *step, const ItemEnvironment *environment);
 
+/* As ReaderMethods.guard. */
+extern bool pipeline_guard_reader(Pipeline *pipeline);
+
+/* Can an item be rejected on its way, with no trace of it to undo? */
+extern bool pipeline_rejects_cleanly(const Pipeline *pipeline);
+
 /*
  * Processes and writes items, and adds to the counts what became of those not
  * rejected.  "phase" is kept current, for whoever catches an error.

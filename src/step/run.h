@@ -45,6 +45,9 @@ typedef struct StepType
 
 	/* May it do what a rollback or a crash does not undo?  NULL means no. */
 	bool		(*has_external_effects) (const StepDefinition *definition);
+
+	/* Its partitions keep their own progress, so each attempt plans anew. */
+	bool		always_plans;
 } StepType;
 
 struct StepRun
@@ -60,12 +63,14 @@ struct StepRun
 
 	Partition  *partition;		/* NULL before and after the partitions */
 	Bindings   *params;			/* the job's, and the partition's values */
+	Bindings   *own_params;		/* only the job's */
 	Counters	added;			/* by the current transaction */
 
 	struct Listeners *listeners;
 	struct Pacer *pacer;
 	bool		has_external_effects;
-	Jsonb	   *unlogged;
+	bool		has_seen_stop;	/* stride.stop_requested() has returned true */
+	bool		is_shared;		/* other workers may be on it too */
 };
 
 /* The innermost of each in this process, or NULL. */
@@ -74,6 +79,9 @@ extern StepRun *running_step;
 
 /* Have we been told to stop, or run out of time? */
 extern bool stop_is_due(const JobRun *job);
+
+/* The same, for the job's own SQL, which may then leave its work unfinished. */
+extern bool note_stop_seen(void);
 
 /* Sleeps, outside a transaction.  Returns false if a stop cut that short. */
 extern bool step_sleep(StepRun *step, int64 milliseconds, const char *waiting_for);
@@ -84,6 +92,12 @@ extern void step_transaction_begin(StepRun *step, bool needs_repeatable_read);
 /* Saves "added" and a checkpoint, which may be NULL to keep the last. */
 extern void step_save_progress(StepRun *step, Jsonb *checkpoint, bool completes);
 extern void step_transaction_commit(StepRun *step);
+
+/* Makes durable all that has been committed, whatever the step's setting. */
+extern void step_transaction_commit_durably(StepRun *step);
+
+/* For work that has committed by itself.  The exit code may be NULL. */
+extern void step_complete_partition(StepRun *step, const char *exit_code);
 
 extern ItemEnvironment step_environment(const StepRun *step);
 

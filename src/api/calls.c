@@ -1,0 +1,94 @@
+/*
+ * calls.c
+ *		What the SQL-callable functions share.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_proc.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/syscache.h"
+
+#include "api/calls.h"
+#include "base/json.h"
+#include "base/values.h"
+#include "job/define.h"
+#include "shmem/shared.h"
+
+Jsonb *
+call_arguments(FunctionCallInfo fcinfo)
+{
+	HeapTuple	function = SearchSysCache1(PROCOID, ObjectIdGetDatum(fcinfo->flinfo->fn_oid));
+	JsonBuilder arguments;
+	Oid		   *types;
+	char	  **names;
+	char	   *modes;
+
+	if (!HeapTupleIsValid(function))
+		elog(ERROR, "cache lookup failed for function %u", fcinfo->flinfo->fn_oid);
+	get_func_arg_info(function, &types, &names, &modes);
+	json_begin(&arguments);
+	json_put_text(&arguments, "kind", pstrdup(NameStr(((Form_pg_proc) GETSTRUCT(function))->proname)));
+	ReleaseSysCache(function);
+
+	for (int i = 0; i < PG_NARGS(); i++)
+		if (!PG_ARGISNULL(i))
+			json_put_child(&arguments, names[i], value_to_json(PG_GETARG_DATUM(i), types[i]));
+	return json_finish(&arguments);
+}
+
+void
+begin_call(const char *function)
+{
+	require_preloaded();
+	PreventCommandIfReadOnly(function);
+}
+
+Datum
+required_argument(FunctionCallInfo fcinfo, int index, const char *name)
+{
+	if (PG_ARGISNULL(index))
+		ereport(ERROR,
+				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				 errmsg("argument \"%s\" must not be null", name)));
+	return PG_GETARG_DATUM(index);
+}
+
+char *
+name_argument(FunctionCallInfo fcinfo, int index)
+{
+	return TextDatumGetCString(required_argument(fcinfo, index, "name"));
+}
+
+int64
+id_argument(FunctionCallInfo fcinfo, int index)
+{
+	return DatumGetInt64(required_argument(fcinfo, index, "id"));
+}
+
+Jsonb *
+params_argument(FunctionCallInfo fcinfo, int index)
+{
+	return PG_ARGISNULL(index) ? json_empty_object() : PG_GETARG_JSONB_P(index);
+}
+
+bool
+flag_argument(FunctionCallInfo fcinfo, int index)
+{
+	return !PG_ARGISNULL(index) && PG_GETARG_BOOL(index);
+}
+
+Execution *
+require_execution(int64 id, Job **job)
+{
+	Execution  *execution = execution_find(id);
+
+	if (execution == NULL || (*job = job_find_by_id(execution->job_id)) == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_OBJECT),
+				 errmsg("job execution %lld does not exist", (long long) id),
+				 errhint("The view stride.job_executions lists your executions.")));
+	require_job_owner(*job);
+	return execution;
+}

@@ -1,0 +1,38 @@
+/*
+ * define.c
+ *		SQL functions that define jobs.
+ */
+#include "postgres.h"
+
+#include "api/calls.h"
+#include "job/define.h"
+
+PG_FUNCTION_INFO_V1(stride_construct);
+PG_FUNCTION_INFO_V1(stride_define_job);
+PG_FUNCTION_INFO_V1(stride_drop_job);
+
+/* Every constructor of a step, reader, writer or transition. */
+Datum
+stride_construct(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_JSONB_P(call_arguments(fcinfo));
+}
+
+Datum
+stride_define_job(PG_FUNCTION_ARGS)
+{
+	begin_call("stride.define_job()");
+	job_define(call_arguments(fcinfo));
+	PG_RETURN_VOID();
+}
+
+Datum
+stride_drop_job(PG_FUNCTION_ARGS)
+{
+	const char *name = name_argument(fcinfo, 0);
+
+	begin_call("stride.drop_job()");
+	if (!flag_argument(fcinfo, 1) || job_find(name, JOB_UNLOCKED) != NULL)
+		job_drop(require_job(name, JOB_EXCLUSIVE));
+	PG_RETURN_VOID();
+}

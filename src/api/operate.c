@@ -1,0 +1,161 @@
+/*
+ * operate.c
+ *		SQL functions that launch and control executions.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "api/calls.h"
+#include "base/json.h"
+#include "base/role.h"
+#include "job/arguments.h"
+#include "job/define.h"
+#include "job/launch.h"
+#include "query/script.h"
+#include "repository/history.h"
+#include "shmem/on_commit.h"
+
+PG_FUNCTION_INFO_V1(stride_start_job);
+PG_FUNCTION_INFO_V1(stride_start_next);
+PG_FUNCTION_INFO_V1(stride_restart_job);
+PG_FUNCTION_INFO_V1(stride_stop_job);
+PG_FUNCTION_INFO_V1(stride_abandon_job);
+PG_FUNCTION_INFO_V1(stride_tune);
+PG_FUNCTION_INFO_V1(stride_purge);
+
+Datum
+stride_start_job(PG_FUNCTION_ARGS)
+{
+	begin_call("stride.start_job()");
+	PG_RETURN_INT64(job_launch(require_job(name_argument(fcinfo, 0), JOB_KEPT), params_argument(fcinfo, 1),
+							   LAUNCH_START, 0));
+}
+
+Datum
+stride_start_next(PG_FUNCTION_ARGS)
+{
+	begin_call("stride.start_next()");
+	PG_RETURN_INT64(job_launch(require_job(name_argument(fcinfo, 0), JOB_KEPT), params_argument(fcinfo, 1),
+							   flag_argument(fcinfo, 2) ? LAUNCH_AGAIN : LAUNCH_NEXT, 0));
+}
+
+/* Locks the failed or stopped instance that an execution belongs to. */
+static Instance *
+lock_unfinished_instance(FunctionCallInfo fcinfo, Job **job)
+{
+	Execution  *execution = require_execution(id_argument(fcinfo, 0), job);
+	Instance   *instance;
+
+	*job = require_job((*job)->name, JOB_KEPT);
+
+	/* Look before locking, since a running job may hold the row for long. */
+	if ((instance = instance_find(execution->instance_id)) != NULL)
+		refuse_unless_unfinished(*job, instance);
+	if ((instance = instance_lock(execution->instance_id)) == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_OBJECT),
+				 errmsg("job execution %lld has just been deleted", (long long) execution->id)));
+	refuse_unless_unfinished(*job, instance);
+	return instance;
+}
+
+Datum
+stride_restart_job(PG_FUNCTION_ARGS)
+{
+	Job		   *job;
+	Instance   *instance;
+
+	begin_call("stride.restart_job()");
+	instance = lock_unfinished_instance(fcinfo, &job);
+	PG_RETURN_INT64(instance_restart(job, instance, 0));
+}
+
+Datum
+stride_abandon_job(PG_FUNCTION_ARGS)
+{
+	Job		   *job;
+
+	begin_call("stride.abandon_job()");
+	execution_abandon(lock_unfinished_instance(fcinfo, &job)->last_execution_id);
+	PG_RETURN_VOID();
+}
+
+/* An id that was running when the server crashed stands for what resumed it. */
+static Execution *
+lock_running_execution(FunctionCallInfo fcinfo, Job **job)
+{
+	int64		id = require_execution(id_argument(fcinfo, 0), job)->id;
+	Execution  *execution;
+
+	while ((execution = execution_lock(id)) != NULL && execution->resumed_by != 0)
+		id = execution->resumed_by;
+	if (execution == NULL || !status_is_running(execution->status))
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_NOT_RUNNING),
+				 errmsg("execution %lld of job \"%s\" is not running", (long long) id, (*job)->name),
+				 execution ? errdetail("It is %s.", status_name(execution->status)) : 0));
+	return execution;
+}
+
+/* Only the worker says STOPPED of what has started, once it can commit no more. */
+Datum
+stride_stop_job(PG_FUNCTION_ARGS)
+{
+	Job		   *job;
+	Execution  *execution;
+
+	begin_call("stride.stop_job()");
+	execution = lock_running_execution(fcinfo, &job);
+	if (execution->status == STRIDE_STARTING)
+		execution_end(execution->id, &(Outcome) {STRIDE_STOPPED}, HELD_BY_OPERATOR);
+	else
+		execution_request_stop(execution->id);
+	signal_on_commit(&(WorkerSignal) {flag_argument(fcinfo, 1) ? SIGNAL_CANCEL : SIGNAL_STOP,
+					 MyDatabaseId, InvalidOid, execution->id});
+	PG_RETURN_VOID();
+}
+
+static void
+check_tuning(const Job *job, const Execution *execution, Jsonb *tuning)
+{
+	Pacing		pacing = {0};
+	JobDefinition *definition;
+	RoleScope	scope;
+
+	pacing_parse(&pacing, tuning);
+	if (pacing.pause_while == NULL)
+		return;
+	definition = job_load_definition(execution->definition_id);
+	role_scope_begin(&scope, job->owner, definition->search_path);
+	value_query_create(pacing.pause_while, "pause_while", parameter_bindings(definition), BOOLOID);
+	role_scope_end(&scope);
+}
+
+Datum
+stride_tune(PG_FUNCTION_ARGS)
+{
+	Jsonb	   *tuning = call_arguments(fcinfo);
+	Job		   *job;
+	Execution  *execution;
+
+	begin_call("stride.tune()");
+	execution = lock_running_execution(fcinfo, &job);
+	check_tuning(job, execution, tuning);
+	execution_tune(execution->id, tuning);
+	signal_on_commit(&(WorkerSignal) {SIGNAL_TUNE, MyDatabaseId, InvalidOid, execution->id});
+	PG_RETURN_VOID();
+}
+
+Datum
+stride_purge(PG_FUNCTION_ARGS)
+{
+	Datum		before = DirectFunctionCall2(timestamptz_mi_interval, TimestampTzGetDatum(GetCurrentTimestamp()),
+											 required_argument(fcinfo, 0, "older_than"));
+
+	begin_call("stride.purge()");
+	PG_RETURN_INT64(history_purge(DatumGetTimestampTz(before), GetUserId(), 0));
+}

@@ -1,0 +1,210 @@
+/*
+ * wait.c
+ *		Procedures that wait for an execution.
+ *
+ * They commit before each sleep, so they hold no snapshot and no lock while
+ * they wait: a job that builds an index concurrently would wait for either.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "api/calls.h"
+#include "api/wait.h"
+#include "base/json.h"
+#include "job/define.h"
+#include "job/launch.h"
+#include "repository/progress.h"
+#include "repository/skips.h"
+#include "shmem/slots.h"
+
+#define NOTICE_INTERVAL_MS	2000
+
+PG_FUNCTION_INFO_V1(stride_wait);
+PG_FUNCTION_INFO_V1(stride_wait_by_name);
+PG_FUNCTION_INFO_V1(stride_run_job);
+
+typedef struct Wait
+{
+	int64		id;
+	TimestampTz deadline;
+	TimestampTz next_notice;
+} Wait;
+
+void
+require_own_transaction(FunctionCallInfo fcinfo, const char *procedure)
+{
+	CallContext *call = (CallContext *) fcinfo->context;
+
+	require_preloaded();
+	if (call == NULL || !IsA(call, CallContext) || call->atomic || IsSubTransaction())
+		ereport(ERROR,
+				(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				 errmsg("%s cannot run inside a transaction block or a function", procedure),
+				 errdetail("A job starts only when the transaction that launched it commits."),
+				 errhint("Send the CALL as a statement of its own, with autocommit on.  Inside a "
+						 "transaction, use stride.start_job() or stride.start_dml().")));
+	if (my_slot != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("%s cannot run inside a job", procedure),
+				 errdetail("The job waited for might need this worker's slot."),
+				 errhint("Use stride.job_step().")));
+}
+
+static void
+explain_cancel(void *arg)
+{
+	long long	id = ((const Wait *) arg)->id;
+
+	if (geterrcode() == ERRCODE_QUERY_CANCELED)
+	{
+		errdetail("Only the wait was cancelled; execution %lld is still running.", id);
+		errhint("Stop it with stride.stop_job(%lld), or wait again with CALL stride.wait(%lld).", id, id);
+	}
+}
+
+static void
+report_end(const Job *job, const Execution *execution)
+{
+	long long	id = execution->id;
+	ErrorData  *error = execution->error;
+	int64		skips;
+
+	if (execution->status == STRIDE_ABANDONED || execution->status == STRIDE_STOPPED)
+		ereport(ERROR,
+				(errcode(execution->status == STRIDE_STOPPED ? ERRCODE_STRIDE_STOPPED : ERRCODE_STRIDE_ABANDONED),
+				 errmsg("execution %lld of job \"%s\" was %s", id, job->name,
+						execution->status == STRIDE_STOPPED ? "stopped" : "abandoned"),
+				 execution->status != STRIDE_STOPPED ? 0 :
+				 errdetail("The reason is: %s.", execution->held ? execution->held : "its max_runtime was up"),
+				 execution->status != STRIDE_STOPPED ? 0 : errhint("Go on with stride.restart_job(%lld).", id)));
+	if (execution->status == STRIDE_FAILED)
+		ereport(ERROR,
+				(errcode(error->sqlerrcode),
+				 errmsg_internal("%s", error->message),
+				 error->detail ? errdetail_internal("%s", error->detail) : 0,
+				 error->hint ? errhint("%s", error->hint) :
+				 errhint("Fix the cause, and go on with stride.restart_job(%lld).", id),
+				 error->context ? errcontext("%s", error->context) : 0,
+				 errcontext("execution %lld of job \"%s\"", id, job->name)));
+	if ((skips = skips_outstanding(execution->instance_id)) > 0)
+		ereport(WARNING,
+				(errmsg_plural("job \"%s\" completed, but skipped %lld item",
+							   "job \"%s\" completed, but skipped %lld items",
+							   skips, job->name, (long long) skips),
+				 errhint("See stride.skipped_items.  Process them again with stride.replay_skipped(%lld).", id)));
+}
+
+/* Returns true if the execution has completed. */
+static bool
+look_at_execution(Wait *wait)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Job		   *job;
+	Execution  *execution;
+
+	while ((execution = require_execution(wait->id, &job))->resumed_by != 0)
+		wait->id = execution->resumed_by;
+	if (!status_is_running(execution->status))
+	{
+		report_end(job, execution);
+		return true;
+	}
+	if (now >= wait->deadline)
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_WAIT_TIMEOUT),
+				 errmsg("timed out waiting for execution %lld of job \"%s\"", (long long) wait->id, job->name),
+				 errdetail("It is still running."),
+				 errhint("Wait again, or stop it with stride.stop_job(%lld).", (long long) wait->id)));
+	if (now >= wait->next_notice)
+	{
+		foreach_ptr(char, line, progress_lines(wait->id))
+			ereport(NOTICE, (errmsg_internal("%s", line)));
+		wait->next_notice = TimestampTzPlusMilliseconds(now, NOTICE_INTERVAL_MS);
+	}
+	return false;
+}
+
+void
+wait_for_execution(int64 id, int64 timeout_ms)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Wait		wait = {id, timeout_ms < 0 ? DT_NOEND : TimestampTzPlusMilliseconds(now, timeout_ms),
+	TimestampTzPlusMilliseconds(now, NOTICE_INTERVAL_MS / 2)};
+	ErrorContextCallback scope = {error_context_stack, explain_cancel, &wait};
+	MemoryContext context;
+
+	SPI_connect_ext(SPI_OPT_NONATOMIC);
+	context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride wait", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(context);
+	SPI_commit();
+	for (;;)
+	{
+		/* Counted before looking, so that an end just after the look is not slept through. */
+		uint32		changes = changes_announced();
+
+		if (look_at_execution(&wait))
+			break;
+		error_context_stack = &scope;
+		SPI_commit();
+		await_change(changes, TimestampDifferenceMilliseconds(GetCurrentTimestamp(),
+															  Min(wait.deadline, wait.next_notice)));
+		error_context_stack = scope.previous;
+		MemoryContextReset(context);
+	}
+	SPI_finish();
+}
+
+static int64
+timeout_argument(FunctionCallInfo fcinfo)
+{
+	Jsonb	   *arguments = call_arguments(fcinfo);
+
+	return PG_ARGISNULL(1) ? -1 : Max(json_milliseconds(arguments, "timeout", 0), 0);
+}
+
+Datum
+stride_wait(PG_FUNCTION_ARGS)
+{
+	require_own_transaction(fcinfo, "stride.wait()");
+	wait_for_execution(id_argument(fcinfo, 0), timeout_argument(fcinfo));
+	PG_RETURN_VOID();
+}
+
+Datum
+stride_wait_by_name(PG_FUNCTION_ARGS)
+{
+	Job		   *job;
+	Execution  *latest;
+
+	require_own_transaction(fcinfo, "stride.wait()");
+	job = require_job(name_argument(fcinfo, 0), JOB_UNLOCKED);
+	if ((latest = execution_find_latest(job->id)) == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_NOT_RUNNING),
+				 errmsg("job \"%s\" has no executions", job->name),
+				 errhint("Start it with stride.start_job().")));
+	wait_for_execution(latest->id, timeout_argument(fcinfo));
+	PG_RETURN_VOID();
+}
+
+Datum
+stride_run_job(PG_FUNCTION_ARGS)
+{
+	int64		id;
+
+	require_own_transaction(fcinfo, "stride.run_job()");
+	begin_call("stride.run_job()");
+	id = job_launch(require_job(name_argument(fcinfo, 0), JOB_KEPT), params_argument(fcinfo, 1),
+					flag_argument(fcinfo, 2) ? LAUNCH_NEXT : LAUNCH_START, 0);
+
+	/* It may be a completed one whose history has been purged. */
+	if (execution_find(id) != NULL)
+		wait_for_execution(id, -1);
+	PG_RETURN_VOID();
+}

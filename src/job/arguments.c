@@ -1,0 +1,284 @@
+/*
+ * arguments.c
+ *		The values of a job's parameters.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "base/json.h"
+#include "base/values.h"
+#include "definition/parameters.h"
+#include "job/arguments.h"
+#include "job/identity.h"
+#include "pg_stride.h"
+#include "query/script.h"
+#include "query/tree.h"
+
+Bindings *
+parameter_bindings(const JobDefinition *job)
+{
+	TupleDesc	desc = CreateTemplateTupleDesc(list_length(job->parameters));
+	AttrNumber	number = 0;
+	ErrorContextCallback scope;
+
+	sql_scope_begin(&scope, job->parameter_source);
+	foreach_ptr(Parameter, parameter, job->parameters)
+	{
+		Oid			type;
+		int32		typmod;
+
+		typenameTypeIdAndMod(NULL, parameter->type, &type, &typmod);
+		if (get_typtype(type) == TYPTYPE_PSEUDO)
+			ereport(ERROR,
+					(errcode(ERRCODE_INVALID_FUNCTION_DEFINITION),
+					 errmsg("parameter \"%s\" cannot be of pseudo-type %s", parameter->name,
+							format_type_be(type))));
+		TupleDescInitEntry(desc, ++number, parameter->name, type, typmod, 0);
+	}
+	error_scope_end(&scope);
+	return bindings_extend(NULL, PARAMS_QUALIFIER, desc);
+}
+
+static Statement *
+default_query(const JobDefinition *job, const Parameter *parameter, Bindings *bindings)
+{
+	TypeCast   *cast = makeNode(TypeCast);
+
+	/* A cast to a length would cut the value; conversion refuses it. */
+	cast->arg = parameter->default_value;
+	cast->typeName = makeTypeNameFromOid(typenameTypeId(NULL, parameter->type), -1);
+	cast->location = -1;
+	return statement_create((Node *) make_select(list_make1(make_target((Node *) cast, NULL)), NIL),
+							job->parameter_source, bindings, 0);
+}
+
+void
+check_defaults(const JobDefinition *job)
+{
+	Bindings   *bindings = parameter_bindings(job);
+
+	foreach_ptr(Parameter, parameter, job->parameters)
+	{
+		if (parameter->default_value != NULL)
+			statement_columns(default_query(job, parameter, bindings));
+	}
+}
+
+static bool
+reads_anything(Node *node, void *context)
+{
+	return node != NULL && (IsA(node, Param) || IsA(node, SubLink) ||
+							expression_tree_walker(node, reads_anything, context));
+}
+
+static bool
+is_constant(Statement *query)
+{
+	Node	   *value = (Node *) linitial_node(Query, statement_queries(query))->targetList;
+
+	return !contain_mutable_functions(value) && !reads_anything(value, NULL);
+}
+
+/* An object whose one member is the default's value. */
+static Jsonb *
+evaluate_default(Statement *query, const char *name)
+{
+	Oid			type = TupleDescAttr(statement_columns(query), 0)->atttypid;
+	bool		isnull;
+	Datum		value = statement_value(query, &isnull);
+	JsonBuilder object;
+
+	json_begin(&object);
+	json_put_child(&object, name, isnull ? NULL : value_to_json(value, type));
+	return json_finish(&object);
+}
+
+/* JSON's arrays and objects would pass for text. */
+static void
+refuse_container_as_scalar(const Binding *binding, Jsonb *source)
+{
+	JsonbValue *value = json_member(source, binding->name);
+	Oid			type = getBaseType(binding->type);
+
+	if (value != NULL && value->type == jbvBinary && TypeCategory(type) == TYPCATEGORY_STRING)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+				 errmsg("value must be a single %s, not an array or an object", format_type_be(type))));
+}
+
+typedef struct Conversion
+{
+	Bindings   *bindings;
+	int			index;
+	Jsonb	   *source;
+	Jsonb	   *result;			/* an object of the one member */
+} Conversion;
+
+static void
+convert_value(void *arg)
+{
+	Conversion *conversion = arg;
+	const Binding *binding = &conversion->bindings->names[conversion->index];
+	TupleDesc	desc = CreateTemplateTupleDesc(1);
+	Datum		value = 0;
+	bool		isnull;
+
+	refuse_container_as_scalar(binding, conversion->source);
+	TupleDescInitEntry(desc, 1, binding->name, binding->type, binding->typmod, 0);
+	desc = leading_columns(desc, 1);
+	row_from_object(desc, conversion->source, &value, &isnull);
+	bindings_set(conversion->bindings, conversion->index, value, isnull);
+	conversion->result = row_to_object(desc, &value, &isnull);
+}
+
+/* Binds a parameter's value from an object, and returns it in normal form. */
+static Jsonb *
+bind_value(const JobDefinition *job, Bindings *bindings, int index, Jsonb *source)
+{
+	Conversion	conversion = {bindings, index, source};
+	ErrorData  *error = try_in_subtransaction(convert_value, &conversion);
+
+	if (error != NULL)
+	{
+		error->message = psprintf("invalid value for parameter \"%s\" of job \"%s\": %s",
+								  bindings->names[index].name, job->name, error->message);
+		ReThrowError(error);
+	}
+	return conversion.result;
+}
+
+void
+check_argument_names(const JobDefinition *job, Jsonb *given)
+{
+	if (!JB_ROOT_IS_OBJECT(given))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("parameters must be a JSON object"),
+				 errhint("Write them like {\"run_date\": \"2027-01-02\"}.")));
+	if (VARSIZE(given) > MAX_PARAMETER_BYTES)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("parameters can have at most %d MB", MAX_PARAMETER_BYTES / (1024 * 1024)),
+				 errhint("Put the data in a table, and pass a key to it.")));
+	foreach_ptr(char, name, json_keys(given))
+	{
+		if (definition_find_parameter(job, name) == NULL)
+			ereport(ERROR,
+					(errcode(ERRCODE_UNDEFINED_PARAMETER),
+					 errmsg("job \"%s\" has no parameter \"%s\"", job->name, name),
+					 job->parameters == NIL ? errhint("It has no parameters.") :
+					 errhint("Its parameters are %s.", column_names(parameter_bindings(job)->own_columns))));
+	}
+}
+
+Arguments *
+arguments_resolve(const JobDefinition *job, Jsonb *given)
+{
+	Arguments  *arguments = palloc0(sizeof(Arguments));
+	Bindings   *bindings = parameter_bindings(job);
+
+	arguments->given = arguments->defaults = arguments->identity = json_empty_object();
+	check_argument_names(job, given);
+	for (int i = 0; i < bindings->count; i++)
+	{
+		const Parameter *parameter = list_nth(job->parameters, i);
+		bool		identifies = parameter->is_identifying;
+		Jsonb	   *value;
+
+		if (json_has_key(given, parameter->name))
+		{
+			value = bind_value(job, bindings, i, given);
+			arguments->given = json_merge(arguments->given, value);
+			arguments->gives_identity |= identifies;
+		}
+		else if (parameter->default_value != NULL)
+		{
+			Statement  *query = default_query(job, parameter, bindings);
+
+			value = bind_value(job, bindings, i, evaluate_default(query, parameter->name));
+			arguments->defaults = json_merge(arguments->defaults, value);
+			identifies &= is_constant(query);
+		}
+		else
+			ereport(ERROR,
+					(errcode(ERRCODE_UNDEFINED_PARAMETER),
+					 errmsg("job \"%s\" needs a value for parameter \"%s\"", job->name, parameter->name),
+					 errhint("Pass it in the \"params\" argument, or declare a default.")));
+		if (identifies)
+			arguments->identity = json_merge(arguments->identity, value);
+	}
+	arguments->key = identity_key(bindings, arguments->identity);
+	return arguments;
+}
+
+Jsonb *
+declared_values(const JobDefinition *job, Jsonb *values)
+{
+	JsonBuilder declared;
+
+	json_begin(&declared);
+	foreach_ptr(Parameter, parameter, job->parameters)
+		json_put_member(&declared, values, parameter->name);
+	return json_finish(&declared);
+}
+
+Jsonb *
+arguments_values(const JobDefinition *job, const Arguments *arguments, Jsonb *instance_defaults)
+{
+	return declared_values(job, json_merge(json_merge(arguments->defaults, instance_defaults),
+										   arguments->given));
+}
+
+/* It objects by raising an error, or by returning false or a message. */
+static void
+ask_validator(const JobDefinition *job, Bindings *params)
+{
+	Statement  *query = value_query_create(job->validator, "validator", params, InvalidOid);
+	Oid			type = TupleDescAttr(statement_columns(query), 0)->atttypid;
+	bool		isnull;
+	Datum		answer = statement_value(query, &isnull);
+
+	if (type == BOOLOID ? isnull || !DatumGetBool(answer) : type != VOIDOID && !isnull)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 type == BOOLOID ? errmsg("parameters of job \"%s\" are not valid", job->name) :
+				 errmsg("parameters of job \"%s\" are not valid: %s", job->name, value_to_text(answer, type)),
+				 errdetail("Its validator is: %s", clip_for_message(job->validator))));
+}
+
+void
+run_validator(JobDefinition *job, Jsonb *values)
+{
+	JobRun		launching = {.definition = job};
+	JobRun	   *outer_job = running_job;
+	StepRun    *outer_step = running_step;
+
+	if (job->validator == NULL)
+		return;
+	launching.params = parameter_bindings(job);
+	bindings_set_from_object(launching.params, values);
+
+	/* So that stride.param() works in what it calls. */
+	running_job = &launching;
+	running_step = NULL;
+	PG_TRY();
+	{
+		if (is_utility_text(job->validator))
+			script_run(script_create(job->validator, launching.params, NULL, 0), NULL);
+		else
+			ask_validator(job, launching.params);
+	}
+	PG_FINALLY();
+	{
+		running_job = outer_job;
+		running_step = outer_step;
+	}
+	PG_END_TRY();
+}

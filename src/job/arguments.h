@@ -1,0 +1,41 @@
+/*
+ * arguments.h
+ *		The values of a job's parameters.
+ *
+ * Conversions and defaults can run the owner's code, so all of this must be
+ * called as the job's owner, under the job's search path.
+ */
+#ifndef STRIDE_ARGUMENTS_H
+#define STRIDE_ARGUMENTS_H
+
+#include "utils/uuid.h"
+
+#include "step/run.h"
+
+typedef struct Arguments
+{
+	Jsonb	   *given;			/* converted to their types */
+	Jsonb	   *defaults;		/* for all the others */
+	Jsonb	   *identity;
+	pg_uuid_t	key;			/* the same for identities whose typed values are equal */
+	bool		gives_identity; /* an identifying one was given */
+} Arguments;
+
+/* A null binding for each parameter. */
+extern Bindings *parameter_bindings(const JobDefinition *job);
+
+/* Refuses unknown, missing and ill-typed values. */
+extern Arguments *arguments_resolve(const JobDefinition *job, Jsonb *given);
+
+/* All the values.  An instance's defaults, once it has some, stand. */
+extern Jsonb *arguments_values(const JobDefinition *job, const Arguments *arguments,
+							   Jsonb *instance_defaults);
+
+/* Leaves out the members that are not parameters of the job. */
+extern Jsonb *declared_values(const JobDefinition *job, Jsonb *values);
+
+extern void check_argument_names(const JobDefinition *job, Jsonb *given);
+extern void check_defaults(const JobDefinition *job);
+extern void run_validator(JobDefinition *job, Jsonb *values);
+
+#endif							/* STRIDE_ARGUMENTS_H */

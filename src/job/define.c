@@ -1,0 +1,157 @@
+/*
+ * define.c
+ *		Creating, replacing, finding and dropping jobs.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+
+#include "base/json.h"
+#include "base/role.h"
+#include "job/arguments.h"
+#include "job/define.h"
+#include "job/step_types.h"
+#include "pg_stride.h"
+#include "query/script.h"
+#include "query/tree.h"
+#include "repository/history.h"
+#include "shmem/on_commit.h"
+#include "step/check.h"
+#include "step/listeners.h"
+
+void
+require_job_owner(const Job *job)
+{
+	if (!has_privs_of_role(GetUserId(), job->owner))
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("permission denied for this job"),
+				 errhint("Only a job's owner, and members of that role, can use or replace it.")));
+}
+
+Job *
+require_job(const char *name, JobLock lock)
+{
+	Job		   *job = job_find(name, JOB_UNLOCKED);
+
+	/* Check before locking, or anyone could block a job's owner. */
+	if (job != NULL)
+		require_job_owner(job);
+	if (job != NULL && lock != JOB_UNLOCKED && (job = job_find(name, lock)) != NULL)
+		require_job_owner(job);
+	if (job == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_OBJECT),
+				 errmsg("job \"%s\" does not exist", name),
+				 errhint("The view stride.jobs lists your jobs.")));
+	return job;
+}
+
+JobDefinition *
+job_load_definition(int64 definition_id)
+{
+	return definition_parse(job_definition_body(definition_id));
+}
+
+static void
+check_validator(StepCheck *check)
+{
+	const char *validator = check->job->validator;
+	ErrorContextCallback scope;
+
+	error_scope_begin(&scope, "validator");
+	if (is_utility_text(validator))
+		script_create(validator, check->params, NULL, 0);
+	else
+		check_value_query(check, validator, "validator", InvalidOid);
+	error_scope_end(&scope);
+}
+
+typedef struct NamedCheck
+{
+	StepCheck  *check;
+	Bindings   *params;
+} NamedCheck;
+
+static void
+check_one_step(void *arg)
+{
+	NamedCheck *call = arg;
+
+	check_step(call->check, step_type_of(call->check->step), call->params);
+}
+
+static void
+check_definition(const JobDefinition *job)
+{
+	Bindings   *params = parameter_bindings(job);
+	StepCheck	check = {.job = job, .params = params};
+
+	initStringInfo(&check.earlier_ddl);
+	check_defaults(job);
+	if (job->validator != NULL)
+		check_validator(&check);
+	check_listeners(&check, job->listeners, EVENT_BEFORE_JOB, EVENT_BEFORE_JOB);
+	foreach_ptr(StepDefinition, step, job->steps)
+	{
+		ErrorData  *error;
+
+		check.step = step;
+		if ((error = try_in_subtransaction(check_one_step, &(NamedCheck) {&check, params})) != NULL)
+			rethrow_naming_step(error, step);
+	}
+	check.params = params;
+	check_listeners(&check, job->listeners, EVENT_AFTER_JOB, EVENT_AFTER_JOB);
+}
+
+/* As with CREATE OR REPLACE, a member who replaces a job does not become its owner. */
+Job *
+job_define(Jsonb *arguments)
+{
+	JsonBuilder session;
+	Jsonb	   *body;
+	JobDefinition *definition;
+
+	json_begin(&session);
+	json_put_text(&session, "search_path", pstrdup(namespace_search_path));
+	body = json_merge(arguments, json_finish(&session));
+	definition = definition_parse(body);
+
+	for (;;)
+	{
+		Job		   *job = job_find(definition->name, JOB_UNLOCKED);
+		RoleScope	scope;
+
+		if (job != NULL)
+			job = require_job(definition->name, JOB_KEPT);
+
+		/* Analysis can run code, and must run it with no more than the job's rights. */
+		role_scope_begin(&scope, job && OidIsValid(job->owner) ? job->owner : GetUserId(),
+						 definition->search_path);
+		check_definition(definition);
+		role_scope_end(&scope);
+
+		if (job != NULL)
+			job_replace(job, body, definition->max_concurrent);
+		if (job != NULL || job_insert(definition->name, GetUserId(), body, definition->max_concurrent))
+			break;
+	}
+	post_on_commit(&(Request) {REQUEST_NOTE_JOB_DATABASE, MyDatabaseId});
+	return job_find(definition->name, JOB_UNLOCKED);
+}
+
+void
+job_drop(const Job *job)
+{
+	List	   *running = executions_running(job->id);
+
+	if (running != NIL)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_IN_USE),
+				 errmsg("cannot drop job \"%s\" while it is running", job->name),
+				 errhint("Stop execution %lld with stride.stop_job(), and wait for it.",
+						 (long long) ((Execution *) linitial(running))->id)));
+	history_drop_job(job->id);
+}

@@ -1,0 +1,209 @@
+/*
+ * execution.c
+ *		Running one execution of a job, from its claim to its end.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/proc.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "base/transaction.h"
+#include "job/arguments.h"
+#include "job/define.h"
+#include "job/execution.h"
+#include "job/flow.h"
+#include "job/step_types.h"
+#include "repository/instances.h"
+#include "shmem/slots.h"
+#include "step/listeners.h"
+#include "step/session.h"
+#include "step/step.h"
+
+typedef struct JobLife
+{
+	JobRun		run;
+	Outcome		outcome;
+} JobLife;
+
+static void
+begin_job_transaction(void)
+{
+	transaction_begin(DefaultXactIsoLevel, StatementTimeout);
+	PushActiveSnapshot(GetTransactionSnapshot());
+}
+
+static void
+commit_job_transaction(Durability durability)
+{
+	PopActiveSnapshot();
+	transaction_commit(durability);
+}
+
+/* In a bookkeeping transaction. */
+static void
+load_job(JobRun *job)
+{
+	Instance   *instance = instance_find(job->execution->instance_id);
+
+	job->definition = job_load_definition(job->execution->definition_id);
+	job->settings = instance->settings;
+	job->launched_at = instance->created_at;
+}
+
+static void
+bind_parameters(JobRun *job)
+{
+	Bindings   *params;
+
+	session_prepare(job, NULL);
+	begin_job_transaction();
+	params = parameter_bindings(job->definition);
+	bindings_set_from_object(params, job->execution->params);
+	commit_job_transaction(COMMIT_ASYNC);
+	job->params = params;
+}
+
+/* A job step's execution also ends when its parent's time is up. */
+static void
+set_deadline(JobRun *job, const JobRun *parent)
+{
+	Execution  *execution = job->execution;
+	TimestampTz deadline = execution->deadline;
+
+	if (deadline == 0 && job->definition->max_runtime_ms > 0)
+		deadline = TimestampTzPlusMilliseconds(execution->started_at, job->definition->max_runtime_ms);
+	if (parent != NULL && parent->execution->deadline != 0 &&
+		(deadline == 0 || parent->execution->deadline < deadline))
+		deadline = parent->execution->deadline;
+	if (deadline != execution->deadline)
+		execution_set_deadline(execution, deadline);
+}
+
+static void
+run_body(void *arg)
+{
+	JobLife    *life = arg;
+	JobRun	   *job = &life->run;
+
+	bind_parameters(job);
+	if (job->definition->listeners[EVENT_BEFORE_JOB] != NIL)
+	{
+		begin_job_transaction();
+		notify_job_listeners(job, EVENT_BEFORE_JOB, NULL);
+		commit_job_transaction(COMMIT_ASYNC);
+	}
+	life->outcome = flow_run(job, job->definition->flow, 0);
+}
+
+/* Only a stop for lack of time leaves the job for the scheduler to go on with. */
+static void
+record_end(JobLife *life)
+{
+	const char *held = NULL;
+
+	if (life->outcome.status == STRIDE_STOPPED && (my_slot->stop || !stop_is_due(&life->run)))
+		held = my_slot->stop ? HELD_BY_OPERATOR : "stopped by a transition";
+	execution_end(life->run.execution->id, &life->outcome, held);
+}
+
+/* In one transaction, so that the listener runs once for an end that is recorded. */
+static void
+notify_and_record_end(void *arg)
+{
+	JobLife    *life = arg;
+
+	session_prepare(&life->run, NULL);
+	begin_job_transaction();
+	notify_job_listeners(&life->run, EVENT_AFTER_JOB, outcome_fields(&life->outcome));
+	record_end(life);
+	commit_job_transaction(COMMIT_DURABLE);
+}
+
+static void
+finish(JobLife *life)
+{
+	JobRun	   *job = &life->run;
+
+	if (my_slot->stop)
+		QueryCancelPending = false;
+	if (job->definition->listeners[EVENT_AFTER_JOB] != NIL && job->params != NULL)
+	{
+		ErrorData  *error = try_at_top_level(notify_and_record_end, life);
+
+		if (error == NULL)
+			return;
+		if (life->outcome.status == STRIDE_COMPLETED)
+			life->outcome = outcome_of_error(job, error);
+		else
+			log_secondary_error(error);
+	}
+	bookkeeping_begin();
+	record_end(life);
+	bookkeeping_commit(COMMIT_DURABLE);
+}
+
+static void
+log_end(const JobRun *job, const Outcome *outcome)
+{
+	const ErrorData *error = outcome->error;
+
+	ereport(LOG,
+			(errmsg("pg_stride job \"%s\", execution %lld, ended %s", job->definition->name,
+					(long long) job->execution->id, status_name(outcome->status)),
+			 error ? errdetail_internal("%s: %s", unpack_sql_state(error->sqlerrcode), error->message) : 0));
+}
+
+Outcome
+execution_run(int64 id)
+{
+	JobLife		life = {0};
+	JobRun	   *parent = running_job;
+	StepRun    *parent_step = running_step;
+	ErrorData  *error;
+
+	/* Durably, or a job that crashes the server would be started again and again. */
+	bookkeeping_begin();
+	if ((life.run.execution = execution_claim(id, GetAuthenticatedUserId())) != NULL)
+	{
+		load_job(&life.run);
+		set_deadline(&life.run, parent);
+	}
+	bookkeeping_commit(COMMIT_DURABLE);
+	if (life.run.execution == NULL)
+		return (Outcome) {STRIDE_STOPPED};
+
+	running_job = &life.run;
+	running_step = NULL;
+	if ((error = try_at_top_level(run_body, &life)) != NULL)
+		life.outcome = outcome_of_error(&life.run, error);
+	finish(&life);
+	running_job = parent;
+	running_step = parent_step;
+
+	log_end(&life.run, &life.outcome);
+	announce_change();
+	return life.outcome;
+}
+
+void
+execution_help(int64 step_id)
+{
+	JobRun		job = {0};
+	StepAttempt *attempt;
+	const StepDefinition *step;
+
+	bookkeeping_begin();
+	attempt = step_find(step_id);
+	job.execution = execution_find(attempt->job_execution_id);
+	load_job(&job);
+	bookkeeping_commit(COMMIT_ASYNC);
+
+	running_job = &job;
+	bind_parameters(&job);
+	step = definition_find_step(job.definition, attempt->name);
+	step_help(&job, step, step_type_of(step), attempt);
+	running_job = NULL;
+}

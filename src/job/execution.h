@@ -1,0 +1,16 @@
+/*
+ * execution.h
+ *		Running one execution of a job, from its claim to its end.
+ */
+#ifndef STRIDE_EXECUTION_H
+#define STRIDE_EXECUTION_H
+
+#include "step/run.h"
+
+/* One that is no longer ours to claim counts as stopped. */
+extern Outcome execution_run(int64 id);
+
+/* Works on a step of an execution that another worker is running. */
+extern void execution_help(int64 step_id);
+
+#endif							/* STRIDE_EXECUTION_H */

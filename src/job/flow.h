@@ -1,0 +1,16 @@
+/*
+ * flow.h
+ *		Which step runs next.
+ */
+#ifndef STRIDE_FLOW_H
+#define STRIDE_FLOW_H
+
+#include "step/run.h"
+
+/*
+ * Walks a flow from its first step, passing over what is done.  Attempts with
+ * ids below "not_before" belong to an earlier round of an enclosing loop.
+ */
+extern Outcome flow_run(JobRun *job, List *flow, int64 not_before);
+
+#endif							/* STRIDE_FLOW_H */

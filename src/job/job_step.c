@@ -1,0 +1,258 @@
+/*
+ * job_step.c
+ *		Steps that run another job.
+ *
+ * The child is an execution of its own, run by the parent's worker, so it
+ * needs no slot and every stop reaches it.  Since a worker is connected as one
+ * role, both jobs must have the same owner.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/timestamp.h"
+
+#include "base/json.h"
+#include "base/transaction.h"
+#include "base/values.h"
+#include "job/arguments.h"
+#include "job/define.h"
+#include "job/execution.h"
+#include "job/job_step.h"
+#include "job/launch.h"
+#include "query/tree.h"
+#include "shmem/slots.h"
+#include "step/check.h"
+#include "step/retry.h"
+
+#define POLL_MS 100
+
+typedef struct Child
+{
+	StepRun    *step;
+	Job		   *job;
+	int64		execution_id;	/* 0 if its instance has completed; -1 if it must wait */
+	const char *exit_code;		/* of that completed instance */
+	bool		is_entered;
+} Child;
+
+static Job *
+require_child_job(const char *name, JobLock lock)
+{
+	Job		   *job = require_job(name, lock);
+
+	if (job->owner != GetUserId())
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("job \"%s\" has another owner than the job that would run it", name),
+				 errhint("Define both as one role, or launch it from a tasklet with stride.start_job().")));
+	return job;
+}
+
+static void
+refuse_cycle(const char *outermost, const char *name, int depth, List **cleared)
+{
+	Job		   *job;
+
+	if (strcmp(name, outermost) == 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				 errmsg("job \"%s\" would contain itself", outermost)));
+	if (depth > MAX_NESTING)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("job steps can be nested at most %d deep", MAX_NESTING)));
+	job = job_find(name, JOB_UNLOCKED);
+	if (job == NULL || list_member(*cleared, makeString(psprintf("%d %s", depth, name))))
+		return;
+	foreach_ptr(StepDefinition, step, job_load_definition(job->definition_id)->steps)
+	{
+		if (strcmp(step->kind, job_step_type.kind) == 0)
+			refuse_cycle(outermost, json_text(step->options, "job"), depth + 1, cleared);
+	}
+	*cleared = lappend(*cleared, makeString(psprintf("%d %s", depth, name)));
+}
+
+static Statement *
+prepare_params_query(const StepDefinition *step, Bindings *params)
+{
+	const char *text = json_text(step->options, "params_query");
+
+	return statement_create((Node *) parse_query(text, "params_query"), text, params, 0);
+}
+
+static void
+check_child(void *arg)
+{
+	StepCheck  *check = arg;
+	Jsonb	   *options = check->step->options;
+	Job		   *job = require_child_job(json_text(options, "job"), JOB_UNLOCKED);
+
+	if (json_member(options, "params") != NULL)
+		check_argument_names(job_load_definition(job->definition_id), json_child(options, "params"));
+	if (json_member(options, "params_query") != NULL)
+		statement_columns(prepare_params_query(check->step, check->params));
+}
+
+static void
+job_step_check(StepCheck *check)
+{
+	List	   *cleared = NIL;
+
+	refuse_cycle(check->job->name, json_required_text(check->step->options, "job"), 1, &cleared);
+	check_attempt(check, check_child, check);
+	check->earlier_code = true;
+}
+
+typedef struct ComputedParams
+{
+	MemoryContext context;
+	Jsonb	   *values;
+} ComputedParams;
+
+static bool
+keep_params(TupleTableSlot *row, void *arg)
+{
+	ComputedParams *computed = arg;
+	MemoryContext caller = MemoryContextSwitchTo(computed->context);
+
+	slot_getallattrs(row);
+	computed->values = row_to_object(leading_columns(row->tts_tupleDescriptor, row->tts_tupleDescriptor->natts),
+									 row->tts_values, row->tts_isnull);
+	MemoryContextSwitchTo(caller);
+	return false;
+}
+
+/* The parent's parameters that the child also has, overridden by the step's own. */
+static Jsonb *
+child_params(const Child *child)
+{
+	StepRun    *step = child->step;
+	Jsonb	   *options = step->definition->options;
+	ComputedParams computed = {CurrentMemoryContext};
+
+	if (json_member(options, "params_query") != NULL)
+		statement_run(prepare_params_query(step->definition, step->params), keep_params, &computed);
+	return json_merge(json_merge(declared_values(job_load_definition(child->job->definition_id),
+												 step->job->execution->params),
+								 json_child(options, "params")),
+					  computed.values);
+}
+
+static int64
+launch_or_restart(Child *child)
+{
+	int64		parent_id = child->step->job->execution->id;
+	int64		instance_id = json_int(child->step->partition->checkpoint, "instance", 0);
+	Instance   *instance = instance_id ? instance_lock(instance_id) : NULL;
+
+	if (instance == NULL || instance->status == STRIDE_ABANDONED || instance->job_id != child->job->id)
+		return job_launch(child->job, child_params(child), LAUNCH_NEXT, parent_id);
+	if (instance->status == STRIDE_COMPLETED)
+		return instance->last_execution_id;
+	return instance_restart(child->job, instance, parent_id);
+}
+
+static void
+leave_child(Child *child)
+{
+	if (child->is_entered)
+		slot_leave_execution();
+	child->is_entered = false;
+}
+
+/* The checkpoint names the child's instance, so that a restart goes on with the same one. */
+static void
+create_child(void *arg)
+{
+	Child	   *child = arg;
+	StepRun    *step = child->step;
+	Execution  *execution;
+	JsonBuilder checkpoint;
+
+	leave_child(child);
+	step_transaction_begin(step, false);
+	child->job = require_child_job(json_text(step->definition->options, "job"), JOB_KEPT);
+	execution = execution_find(launch_or_restart(child));
+	child->execution_id = 0;
+	if (execution == NULL || execution->status == STRIDE_COMPLETED)
+	{
+		child->exit_code = execution ? execution->exit_code : NULL;
+		step_transaction_commit(step);
+		return;
+	}
+	if (execution->parent_id != step->job->execution->id || execution->status != STRIDE_STARTING)
+		refuse_unless_unfinished(child->job, instance_find(execution->instance_id));
+
+	/* Entered before it is visible, so that no stop can miss it. */
+	child->is_entered = slot_enter_execution((ExecutionRef) {execution->id, child->job->id},
+											 child->job->max_concurrent);
+	if (!child->is_entered)
+	{
+		child->execution_id = -1;
+		transaction_abort();
+		return;
+	}
+	json_begin(&checkpoint);
+	json_put_int(&checkpoint, "instance", execution->instance_id);
+	step_save_progress(step, json_finish(&checkpoint), false);
+	step_transaction_commit(step);
+	child->execution_id = execution->id;
+}
+
+static Outcome
+run_child(Child *child)
+{
+	StepRun    *step = child->step;
+	Outcome		outcome;
+	Execution  *ended;
+
+	do
+	{
+		if (!run_with_retry(step, create_child, child) ||
+			(child->execution_id < 0 && !step_sleep(step, POLL_MS, "max_concurrent")))
+			return (Outcome) {STRIDE_STOPPED};
+	} while (child->execution_id < 0);
+	if (child->execution_id == 0)
+		return (Outcome) {STRIDE_COMPLETED, child->exit_code};
+
+	outcome = execution_run(child->execution_id);
+	bookkeeping_begin();
+	ended = execution_find(child->execution_id);
+	outcome.exit_code = ended->exit_code;
+	if (ended->held != NULL)
+		execution_hold(step->job->execution->id, ended->held);
+	else if (outcome.status == STRIDE_STOPPED && !stop_is_due(step->job))
+		execution_set_deadline(step->job->execution, GetCurrentTimestamp());
+	bookkeeping_commit(COMMIT_ASYNC);
+	return outcome;
+}
+
+static Status
+job_step_run(StepRun *step)
+{
+	Child	   *child = palloc0(sizeof(Child));
+	Outcome		outcome;
+
+	child->step = step;
+	PG_TRY();
+	{
+		outcome = run_child(child);
+	}
+	PG_FINALLY();
+	{
+		leave_child(child);
+	}
+	PG_END_TRY();
+
+	if (outcome.status == STRIDE_FAILED)
+		ReThrowError(outcome.error);
+	if (outcome.status == STRIDE_COMPLETED)
+		step_complete_partition(step, outcome.exit_code);
+	return outcome.status;
+}
+
+const StepType job_step_type = {
+	.kind = "job_step",
+	.check = job_step_check,
+	.run = job_step_run,
+};

@@ -1,0 +1,244 @@
+/*
+ * launch.c
+ *		Creating executions: which instance, and whether it may run.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_authid.h"
+#include "commands/dbcommands.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "base/json.h"
+#include "base/role.h"
+#include "job/arguments.h"
+#include "job/define.h"
+#include "job/launch.h"
+#include "shmem/on_commit.h"
+#include "step/session.h"
+
+typedef struct Launch
+{
+	const Job  *job;
+	JobDefinition *definition;
+	Arguments  *arguments;
+	int64		parent_id;
+} Launch;
+
+typedef enum Verdict
+{
+	USE_LAST_EXECUTION,
+	RESTART_INSTANCE,
+	BEGIN_INSTANCE
+} Verdict;
+
+void
+check_owner_can_connect(const Job *job)
+{
+	HeapTuple	role = SearchSysCache1(AUTHOID, ObjectIdGetDatum(job->owner));
+	const char *name;
+	bool		can_log_in;
+
+	if (!HeapTupleIsValid(role))
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_OBJECT),
+				 errmsg("owner of job \"%s\" has been dropped", job->name),
+				 errhint("Drop the job, and define it again as the role that is to run it.")));
+	name = pstrdup(NameStr(((Form_pg_authid) GETSTRUCT(role))->rolname));
+	can_log_in = ((Form_pg_authid) GETSTRUCT(role))->rolcanlogin;
+	ReleaseSysCache(role);
+
+	if (!can_log_in)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
+				 errmsg("role \"%s\", which job \"%s\" runs as, is not permitted to log in", name, job->name),
+				 errhint("Run ALTER ROLE %s LOGIN.  It needs no password and no entry in pg_hba.conf.",
+						 quote_identifier(name))));
+	if (database_aclcheck(MyDatabaseId, job->owner, ACL_CONNECT) != ACLCHECK_OK)
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("role \"%s\", which job \"%s\" runs as, cannot connect to this database", name, job->name),
+				 errhint("Run GRANT CONNECT ON DATABASE %s TO %s.",
+						 quote_identifier(get_database_name(MyDatabaseId)), quote_identifier(name))));
+}
+
+Request
+launch_request(const Job *job, int64 execution_id)
+{
+	return (Request) {REQUEST_LAUNCH, MyDatabaseId, job->owner, {execution_id, job->id}, job->max_concurrent};
+}
+
+int64
+execution_submit(const Job *job, Execution *execution)
+{
+	Request		request = launch_request(job, execution->id);
+
+	execution_insert(execution);
+	if (execution->parent_id == 0)
+		post_on_commit(&request);
+	return execution->id;
+}
+
+void
+refuse_unless_unfinished(const Job *job, const Instance *instance)
+{
+	long long	last = instance->last_execution_id;
+
+	if (status_is_running(instance->status))
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_RUNNING),
+				 errmsg("job \"%s\" is already running with these parameters", job->name),
+				 errdetail("Execution %lld is %s.", last, status_name(instance->status)),
+				 errhint("Wait for it with CALL stride.wait(%lld), or stop it.", last)));
+	if (instance->status == STRIDE_COMPLETED)
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_COMPLETED),
+				 errmsg("job \"%s\" has already completed with these parameters", job->name),
+				 errdetail("That was execution %lld.", last),
+				 errhint("To run it once more, use stride.start_next() with again => true.")));
+	if (instance->status == STRIDE_ABANDONED)
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_ABANDONED),
+				 errmsg("job \"%s\" has been abandoned with these parameters", job->name),
+				 errdetail("That was execution %lld.", last),
+				 errhint("To begin it anew, use stride.start_next() with again => true.")));
+}
+
+static void
+refuse_unless_restartable(const Launch *launch, const Instance *instance)
+{
+	refuse_unless_unfinished(launch->job, instance);
+	if (!launch->definition->restartable)
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_NOT_RESTARTABLE),
+				 errmsg("job \"%s\" is not restartable", launch->job->name),
+				 errdetail("Execution %lld is %s.", (long long) instance->last_execution_id,
+						   status_name(instance->status)),
+				 errhint("To begin it anew, use stride.start_next() with again => true.")));
+}
+
+static void
+refuse_if_held(const Job *job, const Instance *instance)
+{
+	long long	last = instance->last_execution_id;
+
+	if (instance->held != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_HELD),
+				 errmsg("execution %lld of job \"%s\" is held: %s", last, job->name, instance->held),
+				 errhint("Go on with stride.restart_job(%lld), or give it up with stride.abandon_job(%lld).",
+						 last, last)));
+}
+
+/* What a launch does, given the newest instance that has its parameters. */
+static Verdict
+judge_launch(const Launch *launch, const Instance *instance, LaunchMode mode)
+{
+	bool		may_begin = mode == LAUNCH_AGAIN || (mode == LAUNCH_NEXT && !launch->arguments->gives_identity);
+
+	if (instance == NULL)
+		return BEGIN_INSTANCE;
+	if (mode != LAUNCH_START && status_is_running(instance->status))
+		return USE_LAST_EXECUTION;
+	if (mode != LAUNCH_START && instance->status == STRIDE_COMPLETED)
+		return may_begin ? BEGIN_INSTANCE : USE_LAST_EXECUTION;
+	if (may_begin && instance->status == STRIDE_ABANDONED)
+		return BEGIN_INSTANCE;
+
+	/* Whoever names a stopped instance to start_job means to go on with it. */
+	if (mode != LAUNCH_START || instance->status == STRIDE_FAILED)
+		refuse_if_held(launch->job, instance);
+	if (may_begin && !launch->definition->restartable)
+		return BEGIN_INSTANCE;
+	refuse_unless_restartable(launch, instance);
+	return RESTART_INSTANCE;
+}
+
+static Launch
+begin_launch(const Job *job, int64 parent_id)
+{
+	check_owner_can_connect(job);
+	return (Launch) {job, job_load_definition(job->definition_id), NULL, parent_id};
+}
+
+static void
+resolve_arguments(Launch *launch, Jsonb *params)
+{
+	RoleScope	scope;
+
+	role_scope_begin(&scope, launch->job->owner, launch->definition->search_path);
+	launch->arguments = arguments_resolve(launch->definition, params);
+	role_scope_end(&scope);
+}
+
+/* Returns 0 if another session has just begun the same instance. */
+static int64
+create_execution(const Launch *launch, Instance *instance)
+{
+	Execution	execution = {
+		.job_id = launch->job->id, .definition_id = launch->job->definition_id, .parent_id = launch->parent_id,
+		.params = arguments_values(launch->definition, launch->arguments, instance->defaults)
+	};
+	RoleScope	scope;
+
+	role_scope_begin(&scope, launch->job->owner, launch->definition->search_path);
+	run_validator(launch->definition, execution.params);
+	role_scope_end(&scope);
+
+	instance->last_execution_id = execution.id = execution_next_id();
+	instance->defaults = json_merge(launch->arguments->defaults, instance->defaults);
+	if (instance->id != 0)
+		instance_update(instance);
+	else if (!instance_insert(instance))
+		return 0;
+	execution.instance_id = instance->id;
+	return execution_submit(launch->job, &execution);
+}
+
+static int64
+begin_instance(const Launch *launch, const Instance *newest)
+{
+	return create_execution(launch, &(Instance) {
+		.job_id = launch->job->id, .key = launch->arguments->key, .run = newest ? newest->run + 1 : 1,
+		.params = launch->arguments->identity, .settings = session_capture()
+	});
+}
+
+int64
+job_launch(const Job *job, Jsonb *params, LaunchMode mode, int64 parent_id)
+{
+	Launch		launch = begin_launch(job, parent_id);
+	int64		id = 0;
+
+	resolve_arguments(&launch, params);
+	while (id == 0)
+	{
+		Instance   *instance = instance_find_newest(job->id, &launch.arguments->key);
+		Verdict		verdict = judge_launch(&launch, instance, mode);
+
+		/* Only a restart locks: a running job may hold its instance's row for long. */
+		CHECK_FOR_INTERRUPTS();
+		if (verdict == USE_LAST_EXECUTION)
+			id = instance->last_execution_id;
+		else if (verdict == BEGIN_INSTANCE)
+			id = begin_instance(&launch, instance);
+		else if ((instance = instance_lock(instance->id)) != NULL &&
+				 judge_launch(&launch, instance, mode) == RESTART_INSTANCE)
+			id = create_execution(&launch, instance);
+	}
+	return id;
+}
+
+int64
+instance_restart(const Job *job, Instance *instance, int64 parent_id)
+{
+	Launch		launch = begin_launch(job, parent_id);
+
+	refuse_unless_restartable(&launch, instance);
+	resolve_arguments(&launch, declared_values(launch.definition,
+											   execution_find(instance->last_execution_id)->params));
+	return create_execution(&launch, instance);
+}

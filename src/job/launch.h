@@ -1,0 +1,38 @@
+/*
+ * launch.h
+ *		Creating executions: which instance, and whether it may run.
+ */
+#ifndef STRIDE_LAUNCH_H
+#define STRIDE_LAUNCH_H
+
+#include "repository/executions.h"
+#include "repository/instances.h"
+#include "repository/jobs.h"
+#include "shmem/shared.h"
+
+typedef enum LaunchMode
+{
+	LAUNCH_START,				/* start_job */
+	LAUNCH_NEXT,				/* start_next */
+	LAUNCH_AGAIN				/* start_next with again => true */
+} LaunchMode;
+
+/*
+ * These return an execution's id.  A new one gets a worker when the caller
+ * commits, unless it has a parent, whose own worker runs it.
+ */
+extern int64 job_launch(const Job *job, Jsonb *params, LaunchMode mode, int64 parent_id);
+
+/* Restarts a locked instance, even a held one, with its last parameters. */
+extern int64 instance_restart(const Job *job, Instance *instance, int64 parent_id);
+
+/* Stores an execution, and asks for its worker. */
+extern int64 execution_submit(const Job *job, Execution *execution);
+extern Request launch_request(const Job *job, int64 execution_id);
+
+extern void check_owner_can_connect(const Job *job);
+
+/* Raises the error that says why an instance that is not failed or stopped cannot start. */
+extern void refuse_unless_unfinished(const Job *job, const Instance *instance);
+
+#endif							/* STRIDE_LAUNCH_H */

@@ -1,0 +1,70 @@
+/*
+ * pg_stride.c
+ *		Loading the library, and its settings.
+ */
+#include "postgres.h"
+
+#include <limits.h>
+
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+
+#include "pg_stride.h"
+#include "runtime/ddl.h"
+#include "runtime/launcher.h"
+#include "shmem/on_commit.h"
+
+PG_MODULE_MAGIC;
+
+#define DEFAULT_MAX_WORKERS 4
+
+int			stride_max_workers = DEFAULT_MAX_WORKERS;
+int			stride_auto_resume = AUTO_RESUME_CRASH;
+int			stride_history_retention = 0;
+
+static const struct config_enum_entry auto_resume_options[] = {
+	{"crash", AUTO_RESUME_CRASH, false},
+	{"always", AUTO_RESUME_ALWAYS, false},
+	{"off", AUTO_RESUME_OFF, false},
+	{"false", AUTO_RESUME_OFF, true},
+	{NULL, 0, false}
+};
+
+PGDLLEXPORT void _PG_init(void);
+
+static void
+define_settings(void)
+{
+	DefineCustomIntVariable("stride.max_workers",
+							"Sets the maximum number of workers that run jobs, in all databases.",
+							"They count against max_worker_processes.  With 0, launches only queue.",
+							&stride_max_workers, DEFAULT_MAX_WORKERS, 0, 1024,
+							PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomEnumVariable("stride.auto_resume",
+							 "Sets when an interrupted job is resumed unaided.",
+							 "\"crash\" is after a crash or restart; \"always\" also after a promotion.",
+							 &stride_auto_resume, AUTO_RESUME_CRASH, auto_resume_options,
+							 PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable("stride.history_retention",
+							"Sets how long the executions of closed instances are kept.",
+							"0 keeps them until stride.purge() is called.",
+							&stride_history_retention, 0, 0, INT_MAX,
+							PGC_SIGHUP, GUC_UNIT_MIN, NULL, NULL, NULL);
+	MarkGUCPrefixReserved(STRIDE_SCHEMA);
+}
+
+/* Without preloading the extension can still be created and restored, but not used. */
+void
+_PG_init(void)
+{
+	if (!process_shared_preload_libraries_in_progress)
+		return;
+	define_settings();
+	if (IsBinaryUpgrade)
+		return;
+	shared_install();
+	on_commit_install();
+	ddl_hooks_install();
+	launcher_register();
+}

@@ -1,0 +1,81 @@
+/*
+ * history.c
+ *		Deleting jobs and their past.
+ */
+#include "postgres.h"
+
+#include "utils/array.h"
+
+#include "repository/history.h"
+#include "repository/store.h"
+
+/* "instances" is a bigint[].  Returns the number of executions. */
+static int64
+delete_executions_of(StoreArg instances)
+{
+	return (int64) STORE("WITH steps AS ("
+						 "  DELETE FROM stride.step_execution WHERE instance_id = ANY ($1) RETURNING id"
+						 "), partitions AS ("
+						 "  DELETE FROM stride.partition_execution"
+						 "  WHERE step_execution_id = ANY (ARRAY(TABLE steps))"
+						 "), skips AS ("
+						 "  DELETE FROM stride.skipped_item WHERE step_execution_id = ANY (ARRAY(TABLE steps))"
+						 "), canaries AS ("
+						 "  DELETE FROM stride.crash_canary WHERE step_execution_id = ANY (ARRAY(TABLE steps))) "
+						 "DELETE FROM stride.job_execution WHERE instance_id = ANY ($1)",
+						 instances)->count;
+}
+
+static StoreArg
+id_array(const Rows *rows)
+{
+	return (StoreArg) {INT8ARRAYOID, row_datum(rows, 0, "ids"), false};
+}
+
+/*
+ * An instance stays, with its last status, so that it never runs twice.  Only
+ * one that a later run with the same parameters has superseded can go too.
+ */
+int64
+history_purge(TimestampTz before, Oid role, int64 limit)
+{
+	StoreArg	instances =
+		id_array(STORE("WITH closed AS ("
+					   "  SELECT i.id, last.status FROM stride.job_execution last"
+					   "  JOIN stride.job_instance i ON i.id = last.instance_id AND i.last_execution_id = last.id"
+					   "  WHERE last.ended_at < $1 AND last.status IN ('COMPLETED', 'ABANDONED')"
+					   "    AND ($2 = 0 OR i.job_id IN (SELECT id FROM stride.job WHERE pg_has_role($2, owner, 'USAGE')))"
+					   "    AND NOT EXISTS (SELECT FROM stride.job_execution e WHERE e.instance_id = i.id"
+					   "                    AND (e.ended_at IS NULL OR e.ended_at >= $1) OFFSET 0)"
+					   "  LIMIT $3 FOR NO KEY UPDATE OF i SKIP LOCKED"
+					   "), marked AS ("
+					   "  UPDATE stride.job_instance i SET purged_status = closed.status, context = '{}'"
+					   "  FROM closed WHERE i.id = closed.id RETURNING i.id) "
+					   "SELECT ARRAY(TABLE marked) AS ids",
+					   ARG_TIME(before), ARG_OID(role), arg_id(limit)));
+	int64		deleted;
+
+	if (ARR_NDIM(DatumGetArrayTypeP(instances.value)) == 0)
+		return 0;
+	deleted = delete_executions_of(instances);
+	STORE("WITH definitions AS ("
+		  "  DELETE FROM stride.job_definition d USING stride.job j"
+		  "  WHERE j.id = d.job_id AND d.id <> j.definition_id AND d.created_at < $2"
+		  "    AND j.id IN (SELECT job_id FROM stride.job_instance WHERE id = ANY ($1))"
+		  "    AND NOT EXISTS (SELECT FROM stride.job_execution e"
+		  "                    WHERE e.job_id = d.job_id AND e.definition_id = d.id OFFSET 0)) "
+		  "DELETE FROM stride.job_instance old USING stride.job_instance purged "
+		  "WHERE purged.id = ANY ($1) AND old.job_id = purged.job_id AND old.key = purged.key"
+		  "  AND old.run = purged.run - 1 AND old.purged_status IS NOT NULL",
+		  instances, ARG_TIME(before));
+	return deleted;
+}
+
+void
+history_drop_job(int64 job_id)
+{
+	delete_executions_of(id_array(STORE("WITH job AS (DELETE FROM stride.job WHERE id = $1),"
+										"definitions AS (DELETE FROM stride.job_definition WHERE job_id = $1),"
+										"instances AS (DELETE FROM stride.job_instance WHERE job_id = $1 RETURNING id) "
+										"SELECT ARRAY(TABLE instances) AS ids", ARG_INT(job_id))));
+}

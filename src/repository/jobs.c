@@ -1,0 +1,83 @@
+/*
+ * jobs.c
+ *		The stored jobs and their definitions.
+ */
+#include "postgres.h"
+
+#include "repository/jobs.h"
+#include "repository/store.h"
+
+static Job *
+job_from_rows(const Rows *rows)
+{
+	Job		   *job;
+
+	if (rows->count == 0)
+		return NULL;
+	job = palloc(sizeof(Job));
+	job->id = row_int(rows, 0, "id");
+	job->name = row_text(rows, 0, "name");
+	job->owner = DatumGetObjectId(row_datum(rows, 0, "owner"));
+	job->definition_id = row_int(rows, 0, "definition_id");
+	job->max_concurrent = (int) row_int(rows, 0, "max_concurrent");
+	return job;
+}
+
+Job *
+job_find(const char *name, JobLock lock)
+{
+	static const char *const queries[] = {
+		[JOB_UNLOCKED] = "SELECT * FROM stride.job WHERE name = $1",
+		[JOB_KEPT] = "SELECT * FROM stride.job WHERE name = $1 FOR KEY SHARE",
+		[JOB_EXCLUSIVE] = "SELECT * FROM stride.job WHERE name = $1 FOR UPDATE",
+	};
+
+	return job_from_rows(STORE(queries[lock], arg_text(name)));
+}
+
+Job *
+job_find_by_id(int64 id)
+{
+	return job_from_rows(STORE("SELECT * FROM stride.job WHERE id = $1", ARG_INT(id)));
+}
+
+bool
+job_insert(const char *name, Oid owner, Jsonb *body, int max_concurrent)
+{
+	return STORE("WITH job AS ("
+				 "  INSERT INTO stride.job (name, owner, definition_id, max_concurrent)"
+				 "  VALUES ($1, $2, nextval('stride.job_definition_id_seq'), $4)"
+				 "  ON CONFLICT DO NOTHING RETURNING id, definition_id) "
+				 "INSERT INTO stride.job_definition (id, job_id, body) "
+				 "SELECT definition_id, id, $3 FROM job",
+				 arg_text(name), ARG_OID(owner), arg_json(body), arg_id(max_concurrent))->count > 0;
+}
+
+/* Defining a job again as it is, as deployments do, stores nothing. */
+void
+job_replace(const Job *job, Jsonb *body, int max_concurrent)
+{
+	STORE("WITH definition AS ("
+		  "  INSERT INTO stride.job_definition (job_id, body)"
+		  "  SELECT job_id, $3 FROM stride.job_definition WHERE id = $2 AND body::text <> $3::text"
+		  "  RETURNING id) "
+		  "UPDATE stride.job SET definition_id = definition.id, max_concurrent = $4 "
+		  "FROM definition WHERE job.id = $1",
+		  ARG_INT(job->id), ARG_INT(job->definition_id), arg_json(body), arg_id(max_concurrent));
+}
+
+Jsonb *
+job_definition_body(int64 definition_id)
+{
+	return row_json(STORE("SELECT body FROM stride.job_definition WHERE id = $1",
+						  ARG_INT(definition_id)),
+					0, "body");
+}
+
+void
+jobs_forget_dropped_owners(void)
+{
+	STORE("UPDATE stride.job SET owner = $1 "
+		  "WHERE owner <> $1 AND NOT EXISTS (SELECT FROM pg_roles WHERE oid = owner)",
+		  ARG_OID(InvalidOid));
+}

@@ -1,0 +1,39 @@
+/*
+ * jobs.h
+ *		The stored jobs and their definitions.
+ */
+#ifndef STRIDE_JOBS_H
+#define STRIDE_JOBS_H
+
+#include "utils/jsonb.h"
+
+typedef struct Job
+{
+	int64		id;
+	const char *name;
+	Oid			owner;
+	int64		definition_id;
+	int			max_concurrent; /* 0 for no limit */
+} Job;
+
+typedef enum JobLock
+{
+	JOB_UNLOCKED,
+	JOB_KEPT,					/* it cannot be dropped */
+	JOB_EXCLUSIVE
+} JobLock;
+
+/* These return NULL if there is no such job. */
+extern Job *job_find(const char *name, JobLock lock);
+extern Job *job_find_by_id(int64 id);
+
+/* Returns false if another session has just created a job of that name. */
+extern bool job_insert(const char *name, Oid owner, Jsonb *body, int max_concurrent);
+extern void job_replace(const Job *job, Jsonb *body, int max_concurrent);
+
+extern Jsonb *job_definition_body(int64 definition_id);
+
+/* A dropped role's OID could be another role's after a dump and restore. */
+extern void jobs_forget_dropped_owners(void);
+
+#endif							/* STRIDE_JOBS_H */

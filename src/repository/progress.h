@@ -1,0 +1,13 @@
+/*
+ * progress.h
+ *		An execution's progress, in words.
+ */
+#ifndef STRIDE_PROGRESS_H
+#define STRIDE_PROGRESS_H
+
+#include "nodes/pg_list.h"
+
+/* A line for each of its rows in the progress view. */
+extern List *progress_lines(int64 execution_id);
+
+#endif							/* STRIDE_PROGRESS_H */

@@ -1,0 +1,53 @@
+/*
+ * steps.h
+ *		The stored attempts at steps.
+ */
+#ifndef STRIDE_STEPS_H
+#define STRIDE_STEPS_H
+
+#include "repository/executions.h"
+
+typedef struct StepAttempt
+{
+	int64		id;
+	int64		first_id;		/* of the first attempt at the same work */
+	int64		job_execution_id;
+	const char *name;
+	const char *kind;
+	Status		status;
+	const char *exit_code;
+	bool		stopped_flow;
+	bool		is_planned;
+	bool		has_external_effects;
+	Jsonb	   *unlogged;
+} StepAttempt;
+
+/* These return NULL if there is no such attempt.  Replays do not count. */
+extern StepAttempt *step_find(int64 id);
+extern StepAttempt *step_find_last(int64 instance_id, const char *name);
+extern int64 step_count_starts(int64 instance_id, const char *name);
+
+/* "resumed" is the attempt that this one goes on from, or NULL. */
+extern StepAttempt *step_insert(const Execution *execution, const char *name, const char *kind,
+								bool has_external_effects, const StepAttempt *resumed);
+
+extern void step_set_planned(int64 id, double total);
+extern void step_set_total(int64 id, double total);
+
+/* Deletes its partitions and returns true, if no attempt has committed any work. */
+extern bool step_discard_plan(int64 id);
+
+extern void step_choose_exit_code(int64 id, const char *exit_code);
+
+/* The chosen exit code; failing that, one that tells of skips; or NULL. */
+extern char *step_exit_code(int64 id);
+extern void step_end(int64 id, const Outcome *outcome, bool stops_flow);
+
+/* The totals of its partitions, as an object of the counter columns. */
+extern Jsonb *step_counts(int64 id);
+
+extern void step_note_external_effects(int64 id);
+extern void step_note_unlogged(int64 id, int64 first_id, int64 job_id, Jsonb *tables);
+extern bool step_canary_survives(int64 first_id);
+
+#endif							/* STRIDE_STEPS_H */

@@ -1,0 +1,19 @@
+/*
+ * dispatch.h
+ *		The launcher's queue, and starting workers for it.
+ */
+#ifndef STRIDE_DISPATCH_H
+#define STRIDE_DISPATCH_H
+
+#include "shmem/shared.h"
+
+extern void dispatch_init(void);
+
+/* These ignore what is queued already. */
+extern void queue_launch(const Request *request);
+extern void queue_sweep(Oid database, bool urgent);
+
+/* Starts what can be started.  Returns false if the postmaster had no slot for some of it. */
+extern bool dispatch(void);
+
+#endif							/* STRIDE_DISPATCH_H */

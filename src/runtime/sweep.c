@@ -1,0 +1,213 @@
+/*
+ * sweep.c
+ *		Finding a database's executions that have no worker.
+ *
+ * A queued execution is handed to the launcher again.  One that was running is
+ * marked as failed, and then either resumed, as a new execution, or held for
+ * an operator.  A sweep runs none of a job's own code.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/latch.h"
+#include "utils/memutils.h"
+#include "utils/wait_event.h"
+
+#include "base/errors.h"
+#include "base/json.h"
+#include "base/transaction.h"
+#include "job/launch.h"
+#include "repository/interruptions.h"
+#include "repository/store.h"
+#include "runtime/sweep.h"
+#include "shmem/slots.h"
+
+/* A job that has crashed the server this often without progress is left alone. */
+#define MAX_STALLS 3
+
+typedef struct Interruption
+{
+	const char *cause;
+	bool		may_resume;
+	ErrorData  *last_words;
+} Interruption;
+
+static void
+post_patiently(const Request *request)
+{
+	while (!launcher_try_post(request))
+	{
+		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 10, PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+	}
+}
+
+/* A NULL cause means that it only waits for a worker. */
+static Interruption
+find_interruption(const Execution *execution)
+{
+	const char *here = store_origin();
+	bool		is_queued = execution->status == STRIDE_STARTING;
+	ErrorData  *last_words = execution_last_words(execution->id);
+
+	if (strncmp(execution->origin, here, strcspn(here, "/") + 1) != 0)
+		return (Interruption) {"its database was restored from a dump, copied or upgraded"};
+	if (strcmp(execution->origin, here) != 0)
+		return (Interruption) {"a standby was promoted, or the server was recovered to a point in time",
+		stride_auto_resume == AUTO_RESUME_ALWAYS};
+	if (last_words != NULL || (!is_queued && execution->started_at >= shared->created_at))
+		return (Interruption) {is_queued ? "its worker could not start" : "its worker was terminated",
+		false, last_words};
+	if (is_queued && (stride_auto_resume != AUTO_RESUME_OFF || execution->created_at >= shared->created_at))
+		return (Interruption) {NULL};
+	return (Interruption) {"the server crashed or was restarted", stride_auto_resume != AUTO_RESUME_OFF};
+}
+
+/* Why an execution that could be resumed is held instead, or NULL. */
+static const char *
+reason_to_hold(const Execution *execution, int stalls)
+{
+	const char *external = interrupted_external_step(execution->id);
+
+	if (execution->held != NULL)
+		return execution->held;
+	if (external != NULL)
+		return psprintf("step \"%s\" has external effects, and may have done some of them", external);
+	if (stalls > MAX_STALLS)
+		return psprintf("%d automatic resumes have made no progress", MAX_STALLS);
+	return NULL;
+}
+
+static int64
+resume(const Job *job, const Execution *interrupted, int stalls)
+{
+	Execution	next = *interrupted;
+
+	next.id = execution_next_id();
+	next.stalls = stalls;
+	if (next.replay_of == 0)
+	{
+		Instance   *instance = instance_lock(next.instance_id);
+
+		instance->last_execution_id = next.id;
+		instance_update(instance);
+	}
+	execution_set_resumed_by(interrupted->id, next.id);
+	return execution_submit(job, &next);
+}
+
+static ErrorData *
+describe_interruption(const Interruption *interruption, int64 resumed_by)
+{
+	ErrorData  *last_words = interruption->last_words;
+
+	return error_create(last_words ? last_words->sqlerrcode : ERRCODE_STRIDE_INTERRUPTED,
+						last_words ? psprintf("execution was interrupted: %s: %s", interruption->cause, last_words->message) :
+						psprintf("execution was interrupted: %s", interruption->cause),
+						resumed_by ? psprintf("It goes on as execution %lld.", (long long) resumed_by) : NULL,
+						resumed_by ? NULL : "Go on with stride.restart_job(), or give it up with stride.abandon_job().");
+}
+
+static void
+end_interrupted(const Execution *execution, const Interruption *interruption)
+{
+	Outcome		outcome = {STRIDE_FAILED};
+	const char *held = interruption->cause;
+	int64		resumed_by = 0;
+
+	if (execution->status == STRIDE_STOPPING)
+		outcome.status = STRIDE_STOPPED;
+	else if (interruption->may_resume)
+	{
+		int			stalls = execution->status == STRIDE_STARTING ? execution->stalls :
+			execution_made_progress(execution->id) ? 0 : execution->stalls + 1;
+
+		held = reason_to_hold(execution, stalls);
+		if (held == NULL && json_bool(job_definition_body(execution->definition_id), "restartable", true))
+			resumed_by = resume(job_find_by_id(execution->job_id), execution, stalls);
+	}
+	if (outcome.status == STRIDE_FAILED)
+		outcome.error = describe_interruption(interruption, resumed_by);
+	end_interrupted_parts(execution->id, &outcome);
+	execution_end(execution->id, &outcome, held);
+	ereport(LOG,
+			(errmsg("pg_stride execution %lld was interrupted: %s", (long long) execution->id, interruption->cause),
+			 resumed_by ? errdetail("It goes on as execution %lld.", (long long) resumed_by) :
+			 held ? errdetail("It is held: %s.", held) : 0));
+}
+
+static bool
+lacks_worker(const Execution *execution)
+{
+	return execution != NULL && status_is_running(execution->status) && !execution_has_worker(execution->id);
+}
+
+/* A worker ends its execution before it leaves its slot, so lock first and look second. */
+static void
+sweep_execution(void *arg)
+{
+	int64		id = *(int64 *) arg;
+	Execution  *execution;
+	Request		request = {0};
+
+	bookkeeping_begin();
+	if (lacks_worker(execution = execution_lock_unless_busy(id)))
+	{
+		Interruption interruption = find_interruption(execution);
+
+		if (interruption.cause != NULL)
+			end_interrupted(execution, &interruption);
+		else
+			request = launch_request(job_find_by_id(execution->job_id), id);
+	}
+
+	/* One user's open transaction must not hold up the sweeps of all databases. */
+	else if (execution == NULL && (execution = execution_find(id)) != NULL && lacks_worker(execution))
+		request = (Request) {REQUEST_SWEEP_AFTER, MyDatabaseId};
+	bookkeeping_commit(COMMIT_DURABLE);
+	if (OidIsValid(request.database))
+		post_patiently(&request);
+}
+
+/* The signals of a prepared transaction are lost, so they are sent again from the tables. */
+static void
+repeat_signals(const Execution *execution)
+{
+	if (execution->status == STRIDE_STOPPING)
+		signal_workers(&(WorkerSignal) {SIGNAL_STOP, MyDatabaseId, InvalidOid, execution->id});
+	else if (execution->tuning != NULL)
+		signal_workers(&(WorkerSignal) {SIGNAL_TUNE, MyDatabaseId, InvalidOid, execution->id});
+}
+
+void
+sweep_database(void)
+{
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride sweep", ALLOCSET_DEFAULT_SIZES);
+	List	   *running;
+	List	   *prepared;
+	ListCell   *xid;
+
+	/* A transaction that ends between the two is then seen by one or the other. */
+	bookkeeping_begin();
+	prepared = prepared_transactions();
+	running = executions_running(0);
+	jobs_forget_dropped_owners();
+	bookkeeping_commit(COMMIT_ASYNC);
+
+	post_patiently(&(Request) {REQUEST_NOTE_JOB_DATABASE, MyDatabaseId});
+	foreach(xid, prepared)
+		post_patiently(&(Request) {REQUEST_SWEEP_AFTER, MyDatabaseId, .xid = lfirst_oid(xid)});
+
+	MemoryContextSwitchTo(context);
+	foreach_ptr(Execution, execution, running)
+	{
+		repeat_signals(execution);
+
+		/* A job step's execution goes the way of its parent. */
+		if (execution->parent_id == 0)
+			log_secondary_error(try_at_top_level(sweep_execution, &execution->id));
+		MemoryContextReset(context);
+	}
+	announce_change();
+}

@@ -1,0 +1,10 @@
+/*
+ * sweep.h
+ *		Finding a database's executions that have no worker.
+ */
+#ifndef STRIDE_SWEEP_H
+#define STRIDE_SWEEP_H
+
+extern void sweep_database(void);
+
+#endif							/* STRIDE_SWEEP_H */

@@ -1,0 +1,120 @@
+/*
+ * worker.c
+ *		The processes that the launcher starts.
+ *
+ * Each does one piece of work and exits, so none sits idle in a database.  A
+ * job's workers connect as its owner: RESET ROLE then leads nowhere, and what
+ * runs at commit runs as that role too.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "postmaster/interrupt.h"
+#include "tcop/tcopprot.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "base/transaction.h"
+#include "job/execution.h"
+#include "repository/history.h"
+#include "repository/store.h"
+#include "runtime/sweep.h"
+#include "runtime/worker.h"
+#include "shmem/slots.h"
+
+/* Retention is applied a little at a time, after each job. */
+#define RETENTION_BATCH 1000
+
+BackgroundWorker
+worker_describe(const Assignment *work, int slot_index)
+{
+	BackgroundWorker worker = {
+		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
+		.bgw_start_time = BgWorkerStart_RecoveryFinished,
+		.bgw_restart_time = BGW_NEVER_RESTART,
+		.bgw_library_name = STRIDE_EXTENSION,
+		.bgw_function_name = "stride_worker_main",
+		.bgw_main_arg = Int32GetDatum(slot_index),
+		.bgw_notify_pid = MyProcPid,
+	};
+
+	if (work->kind == WORKER_SWEEPER)
+	{
+		strlcpy(worker.bgw_type, "pg_stride sweeper", sizeof(worker.bgw_type));
+		snprintf(worker.bgw_name, sizeof(worker.bgw_name), "pg_stride sweeper for database %u", work->database);
+	}
+	else
+	{
+		strlcpy(worker.bgw_type, "pg_stride worker", sizeof(worker.bgw_type));
+		snprintf(worker.bgw_name, sizeof(worker.bgw_name), "pg_stride %s for execution %lld",
+				 work->kind == WORKER_JOB ? "worker" : "helper", (long long) work->executions[0].id);
+	}
+	return worker;
+}
+
+/* The default handler of SIGTERM would raise FATAL wherever the signal found us. */
+void
+worker_set_up_signals(void)
+{
+	pqsignal(SIGTERM, die);
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	BackgroundWorkerUnblockSignals();
+}
+
+static void
+apply_retention(void *arg)
+{
+	bookkeeping_begin();
+	history_purge(GetCurrentTimestamp() - stride_history_retention * USECS_PER_MINUTE, InvalidOid,
+				  RETENTION_BATCH);
+	bookkeeping_commit(COMMIT_ASYNC);
+}
+
+/* Returns whether the extension is installed. */
+static bool
+connect_to_database(const Assignment *work)
+{
+	MemoryContext context = CurrentMemoryContext;
+	bool		is_installed;
+
+	/* A stop that comes this early is seen in the slot. */
+	HOLD_CANCEL_INTERRUPTS();
+	BackgroundWorkerInitializeConnectionByOid(work->database, work->role,
+											  work->kind == WORKER_SWEEPER ? BGWORKER_BYPASS_ALLOWCONN : 0);
+	RESUME_CANCEL_INTERRUPTS();
+	MemoryContextSwitchTo(context);
+
+	bookkeeping_begin();
+	store_pin_installation();
+	is_installed = store_is_installed();
+	bookkeeping_commit(COMMIT_ASYNC);
+	return is_installed;
+}
+
+void
+stride_worker_main(Datum slot_index)
+{
+	Assignment	work;
+
+	slot_attach(DatumGetInt32(slot_index));
+	work = my_slot->work;
+
+	/* If we cannot even connect, someone must record that the execution has failed. */
+	slot_set_unfinished(work.kind == WORKER_JOB);
+	worker_set_up_signals();
+	MemoryContextSwitchTo(AllocSetContextCreate(TopMemoryContext, "pg_stride worker", ALLOCSET_DEFAULT_SIZES));
+
+	if (connect_to_database(&work))
+	{
+		if (work.kind == WORKER_SWEEPER)
+			sweep_database();
+		else if (work.kind == WORKER_HELPER)
+			execution_help(work.helped_step);
+		else
+			execution_run(work.executions[0].id);
+		slot_set_unfinished(false);
+		if (work.kind == WORKER_JOB && stride_history_retention > 0)
+			log_secondary_error(try_at_top_level(apply_retention, NULL));
+	}
+	slot_set_unfinished(false);
+}

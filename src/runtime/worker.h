@@ -1,0 +1,20 @@
+/*
+ * worker.h
+ *		The processes that the launcher starts.
+ */
+#ifndef STRIDE_WORKER_H
+#define STRIDE_WORKER_H
+
+#include "postmaster/bgworker.h"
+
+#include "shmem/shared.h"
+
+/* For RegisterDynamicBackgroundWorker(). */
+extern BackgroundWorker worker_describe(const Assignment *work, int slot_index);
+
+/* The signal handling of all our processes. */
+extern void worker_set_up_signals(void);
+
+PGDLLEXPORT void stride_worker_main(Datum slot_index);
+
+#endif							/* STRIDE_WORKER_H */

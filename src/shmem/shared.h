@@ -1,0 +1,151 @@
+/*
+ * shared.h
+ *		The extension's shared memory.
+ *
+ * It holds only what may be lost: who is alive, requests for the launcher,
+ * signals for workers, and what they wait for.  The tables are the truth.
+ */
+#ifndef STRIDE_SHARED_H
+#define STRIDE_SHARED_H
+
+#include "datatype/timestamp.h"
+#include "port/atomics.h"
+#include "storage/condition_variable.h"
+#include "storage/latch.h"
+#include "storage/lwlock.h"
+
+#include "pg_stride.h"
+
+#define MAILBOX_SIZE	1024
+#define MAX_JOB_DEPTH	(MAX_NESTING + 1)
+
+/* Steps nested deeper than this run without helpers. */
+#define MAX_TEAMS		16
+
+typedef struct ExecutionRef
+{
+	int64		id;
+	int64		job_id;
+} ExecutionRef;
+
+typedef enum RequestKind
+{
+	REQUEST_LAUNCH,
+	REQUEST_SWEEP,				/* look for queued and orphaned executions */
+	REQUEST_SWEEP_AFTER,		/* the same, once a prepared transaction has ended */
+	REQUEST_SWEEP_JOB_DATABASES,
+	REQUEST_NOTE_JOB_DATABASE
+} RequestKind;
+
+typedef struct Request
+{
+	RequestKind kind;
+	Oid			database;
+	Oid			role;
+	ExecutionRef execution;
+	int			max_concurrent;
+	TransactionId xid;
+} Request;
+
+typedef enum WorkerKind
+{
+	WORKER_JOB,
+	WORKER_HELPER,				/* takes partitions of another worker's step */
+	WORKER_SWEEPER
+} WorkerKind;
+
+typedef struct Assignment
+{
+	WorkerKind	kind;
+	Oid			database;
+	Oid			role;
+	int64		helped_step;
+
+	/* The launched execution, then those of its job steps that the worker is in. */
+	int			depth;
+	int			inherited_depth;	/* how many of those a helper was started in */
+	ExecutionRef executions[MAX_JOB_DEPTH];
+} Assignment;
+
+/* A step that wants helpers. */
+typedef struct Team
+{
+	int64		step_id;
+	int			depth;
+	int			wanted;
+} Team;
+
+typedef enum SlotState
+{
+	SLOT_FREE,
+	SLOT_LAUNCHING,
+	SLOT_RUNNING,
+	SLOT_DEAD,					/* its worker left work unfinished */
+	SLOT_SWEEPING				/* dead, and a sweeper has been sent */
+} SlotState;
+
+typedef struct WorkerSlot
+{
+	SlotState	state;
+	Assignment	work;
+	int			pid;
+	Latch	   *latch;
+	int			team_count;
+	Team		teams[MAX_TEAMS];
+
+	/* The worker reads these two without the lock. */
+	volatile bool stop;
+	volatile uint32 tunings;
+
+	/* It writes these without the lock; they are only shown. */
+	int64		step_id;
+	int			chunk_size;
+	char		waiting_for[NAMEDATALEN];
+
+	/* Why it died. */
+	int			sqlerrcode;
+	char		last_words[256];
+} WorkerSlot;
+
+#define slot_is_live(slot) ((slot)->state == SLOT_LAUNCHING || (slot)->state == SLOT_RUNNING)
+
+typedef struct SharedState
+{
+	LWLock	   *lock;			/* guards all the rest */
+	TimestampTz created_at;		/* at start-up, or after a crash */
+	Latch	   *launcher;
+	ConditionVariable changed;	/* an execution or a worker has ended */
+	pg_atomic_uint32 changes;
+
+	bool		mailbox_overflowed;
+	int			request_count;
+	Request		requests[MAILBOX_SIZE];
+
+	int			slot_count;
+	WorkerSlot	slots[FLEXIBLE_ARRAY_MEMBER];
+} SharedState;
+
+extern SharedState *shared;
+
+#define foreach_slot(slot) \
+	for (WorkerSlot *slot = shared->slots; slot < shared->slots + shared->slot_count; slot++)
+
+extern void shared_install(void);
+extern void require_preloaded(void);
+
+/*
+ * To wait for an execution or a worker to end: take the count, look, and then
+ * await a change from that count.  The wait may also end early.
+ */
+extern void announce_change(void);
+extern uint32 changes_announced(void);
+extern void await_change(uint32 seen, long timeout_ms);
+
+/* Returns false if the mailbox is full. */
+extern bool launcher_try_post(const Request *request);
+
+/* If the mailbox is full, has the launcher look at every database instead. */
+extern void launcher_post(const Request *request);
+extern void launcher_wake(void);
+
+#endif							/* STRIDE_SHARED_H */

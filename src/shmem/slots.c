@@ -1,0 +1,252 @@
+/*
+ * slots.c
+ *		A worker's slot in shared memory, and signals to workers.
+ */
+#include "postgres.h"
+
+#include <signal.h>
+
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "storage/ipc.h"
+
+#include "base/errors.h"
+#include "shmem/slots.h"
+
+WorkerSlot *my_slot;
+
+static bool work_is_unfinished;
+static emit_log_hook_type next_log_hook;
+
+/* FATAL passes every PG_CATCH, and may come before we can write to any table. */
+static void
+keep_last_words(ErrorData *error)
+{
+	if (error->elevel >= ERROR && error->message != NULL && my_slot != NULL)
+	{
+		int			length = pg_mbcliplen(error->message, (int) strlen(error->message),
+										  sizeof(my_slot->last_words) - 1);
+
+		my_slot->sqlerrcode = error->sqlerrcode;
+		strlcpy(my_slot->last_words, error->message, length + 1);
+	}
+	if (next_log_hook)
+		next_log_hook(error);
+}
+
+/* Registered before the worker connects, so it runs after its transaction has aborted. */
+static void
+release_slot(int code, Datum arg)
+{
+	WorkerSignal end_the_rest = {
+		SIGNAL_TERMINATE, my_slot->work.database, InvalidOid, my_slot->work.executions[0].id
+	};
+
+	/* An execution lives or dies whole, so that only the sweeper records a death. */
+	if (work_is_unfinished)
+		signal_workers(&end_the_rest);
+
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	my_slot->state = work_is_unfinished ? SLOT_DEAD : SLOT_FREE;
+	LWLockRelease(shared->lock);
+	my_slot = NULL;
+	launcher_wake();
+	announce_change();
+}
+
+void
+slot_attach(int index)
+{
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	my_slot = &shared->slots[index];
+	my_slot->state = SLOT_RUNNING;
+	my_slot->pid = MyProcPid;
+	my_slot->latch = MyLatch;
+	LWLockRelease(shared->lock);
+
+	before_shmem_exit(release_slot, (Datum) 0);
+	next_log_hook = emit_log_hook;
+	emit_log_hook = keep_last_words;
+}
+
+void
+slot_set_unfinished(bool unfinished)
+{
+	work_is_unfinished = unfinished;
+}
+
+bool
+slot_enter_execution(ExecutionRef execution, int max_concurrent)
+{
+	bool		has_room;
+
+	if (my_slot->work.depth == MAX_JOB_DEPTH)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("job steps can be nested at most %d deep", MAX_NESTING)));
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	has_room = max_concurrent == 0 || count_executions_locked(MyDatabaseId, execution.job_id) < max_concurrent;
+	if (has_room)
+		my_slot->work.executions[my_slot->work.depth++] = execution;
+	LWLockRelease(shared->lock);
+	return has_room;
+}
+
+void
+slot_leave_execution(void)
+{
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	my_slot->work.depth--;
+	LWLockRelease(shared->lock);
+	launcher_wake();
+}
+
+/* NULL when the wait is over. */
+void
+slot_show_wait(const char *waiting_for)
+{
+	strlcpy(my_slot->waiting_for, waiting_for ? waiting_for : "", sizeof(my_slot->waiting_for));
+}
+
+void
+team_recruit(int64 step_id, int helpers)
+{
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	if (my_slot->team_count < MAX_TEAMS)
+		my_slot->teams[my_slot->team_count++] = (Team) {step_id, my_slot->work.depth, helpers};
+	LWLockRelease(shared->lock);
+	launcher_wake();
+}
+
+int
+team_size(int64 step_id)
+{
+	int			size = 1;
+
+	LWLockAcquire(shared->lock, LW_SHARED);
+	foreach_slot(slot)
+		size += slot_is_live(slot) && slot->work.database == MyDatabaseId &&
+			slot->work.helped_step == step_id;
+	LWLockRelease(shared->lock);
+	return size;
+}
+
+void
+team_disband(int64 step_id)
+{
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	if (my_slot->team_count > 0 && my_slot->teams[my_slot->team_count - 1].step_id == step_id)
+		my_slot->team_count--;
+	LWLockRelease(shared->lock);
+
+	/* The step cannot end before its helpers have, so a cancel must wait too. */
+	HOLD_CANCEL_INTERRUPTS();
+	for (uint32 seen = changes_announced(); team_size(step_id) > 1; seen = changes_announced())
+		await_change(seen, 1000);
+	CHECK_FOR_INTERRUPTS();
+	RESUME_CANCEL_INTERRUPTS();
+}
+
+static bool
+slot_runs_execution(const WorkerSlot *slot, int64 execution_id)
+{
+	for (int i = 0; i < slot->work.depth; i++)
+		if (slot->work.executions[i].id == execution_id)
+			return true;
+	return false;
+}
+
+static bool
+is_addressee(const WorkerSlot *slot, const WorkerSignal *message)
+{
+	return slot_is_live(slot) && slot->work.kind != WORKER_SWEEPER &&
+		(!OidIsValid(message->database) || slot->work.database == message->database) &&
+		(!OidIsValid(message->role) || slot->work.role == message->role) &&
+		(message->execution_id == 0 || slot_runs_execution(slot, message->execution_id));
+}
+
+/* The lock keeps the worker from exiting, so its pid is still its own. */
+void
+signal_workers(const WorkerSignal *message)
+{
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	foreach_slot(slot)
+	{
+		if (!is_addressee(slot, message))
+			continue;
+		if (message->kind == SIGNAL_TUNE)
+			slot->tunings++;
+		else if (message->kind != SIGNAL_TERMINATE || slot->state == SLOT_LAUNCHING)
+			slot->stop = true;
+		else
+			slot->team_count = 0;
+
+		if (slot->state != SLOT_RUNNING)
+			continue;
+		if (message->kind == SIGNAL_CANCEL)
+			kill(slot->pid, SIGINT);
+		else if (message->kind == SIGNAL_TERMINATE && slot != my_slot)
+			kill(slot->pid, SIGTERM);
+		SetLatch(slot->latch);
+	}
+	LWLockRelease(shared->lock);
+
+	/* A queued execution ends by being stopped, with no worker to say so. */
+	if (message->kind == SIGNAL_STOP || message->kind == SIGNAL_CANCEL)
+		announce_change();
+}
+
+bool
+has_worker_locked(Oid database, int64 execution_id)
+{
+	foreach_slot(slot)
+		if (slot_is_live(slot) && slot->work.database == database &&
+			slot_runs_execution(slot, execution_id))
+			return true;
+	return false;
+}
+
+bool
+execution_has_worker(int64 execution_id)
+{
+	bool		found;
+
+	LWLockAcquire(shared->lock, LW_SHARED);
+	found = has_worker_locked(MyDatabaseId, execution_id);
+	LWLockRelease(shared->lock);
+	return found;
+}
+
+/* Counts each execution of a job once, though its helpers list it too. */
+int
+count_executions_locked(Oid database, int64 job_id)
+{
+	int			count = 0;
+
+	foreach_slot(slot)
+	{
+		if (!slot_is_live(slot) || slot->work.database != database)
+			continue;
+		for (int i = slot->work.inherited_depth; i < slot->work.depth; i++)
+			count += slot->work.executions[i].job_id == job_id;
+	}
+	return count;
+}
+
+ErrorData *
+execution_last_words(int64 execution_id)
+{
+	ErrorData  *error = NULL;
+
+	LWLockAcquire(shared->lock, LW_SHARED);
+	foreach_slot(slot)
+	{
+		/* The others of its workers were only terminated in consequence. */
+		if (slot->state == SLOT_SWEEPING && slot->work.database == MyDatabaseId &&
+			slot->work.executions[0].id == execution_id && slot->sqlerrcode != 0 &&
+			(error == NULL || error->sqlerrcode == ERRCODE_ADMIN_SHUTDOWN))
+			error = error_create(slot->sqlerrcode, pstrdup(slot->last_words), NULL, NULL);
+	}
+	LWLockRelease(shared->lock);
+	return error;
+}

@@ -1,0 +1,142 @@
+/*
+ * chunk_step.c
+ *		Steps that run in chunks.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "step/check.h"
+#include "step/chunk_loop.h"
+#include "step/chunk_step.h"
+#include "step/completion.h"
+#include "step/partitioner.h"
+#include "step/retry.h"
+#include "step/tables.h"
+
+/* Key ranges could part a group, and a file has one end to write at. */
+static bool
+can_divide(const Pipeline *pipeline)
+{
+	return !completion_has_groups(pipeline->completion) && !writer_has_position(pipeline->writer);
+}
+
+static void
+check_pipeline(void *arg)
+{
+	StepCheck  *check = arg;
+	ItemEnvironment environment = check_environment(check);
+	Pipeline   *pipeline = pipeline_open(check->step, &environment);
+
+	if (check->step->workers > 1 && check->step->partitioner == NULL && !can_divide(pipeline))
+		ereport(NOTICE,
+				(errmsg("step \"%s\" will use one worker", check->step->name),
+				 errdetail("A step with group_by, or one that writes a file, cannot be divided by key."),
+				 errhint("Give it a partitioner.")));
+	check->earlier_code |= pipeline->writes.is_opaque;
+}
+
+static void
+chunk_check(StepCheck *check)
+{
+	if (!check_attempt(check, check_pipeline, check))
+		check_syntax_within(check, check->step->options);
+}
+
+/* In a context of its own, so that a failure to open leaves nothing behind. */
+static Pipeline *
+open_pipeline(StepRun *step, MemoryContext parent)
+{
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride pipeline",
+												  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	ItemEnvironment *environment = palloc(sizeof(ItemEnvironment));
+	Pipeline   *pipeline;
+
+	*environment = step_environment(step);
+	pipeline = pipeline_open(step->definition, environment);
+	MemoryContextSwitchTo(caller);
+	note_used_tables(step);
+	MemoryContextSetParent(context, parent);
+	return pipeline;
+}
+
+static List *
+chunk_plan(StepRun *step)
+{
+	List	   *partitions = NIL;
+	Pipeline   *pipeline;
+
+	/* Each of these gets its bounds when it starts. */
+	if (step->definition->partitioner != NULL)
+	{
+		foreach_ptr(Jsonb, values, partitioner_run(step->definition, step->job->params))
+			partitions = lappend(partitions, partition_create(values, NULL));
+		return partitions;
+	}
+
+	pipeline = open_pipeline(step, step->context);
+	foreach_ptr(Jsonb, bounds, pipeline->reader->methods->divide(pipeline->reader,
+																 can_divide(pipeline) ? step->definition->workers : 1))
+		partitions = lappend(partitions, partition_create(NULL, bounds));
+	step->total = pipeline->reader->total;
+	step->state = pipeline;
+	return partitions;
+}
+
+static void
+open_for_ranges(void *arg)
+{
+	StepRun    *step = arg;
+	Pipeline   *pipeline;
+
+	step_transaction_begin(step, false);
+	pipeline = open_pipeline(step, step->context);
+	step_transaction_commit(step);
+	step->state = pipeline;
+}
+
+/* The statements have the partition's values as parameters, so they are its own. */
+static void
+open_for_partition(void *arg)
+{
+	StepRun    *step = arg;
+	Partition  *partition = step->partition;
+	Jsonb	   *bounds = partition->bounds;
+	Pipeline   *pipeline;
+
+	step_transaction_begin(step, false);
+	step->params = partitioner_bindings(step->definition, step->job->params);
+	step->listeners = NULL;
+	bindings_set_from_object(step->params, partition->params);
+	pipeline = open_pipeline(step, CurrentMemoryContext);
+	if (bounds == NULL)
+	{
+		bounds = linitial(pipeline->reader->methods->divide(pipeline->reader, 1));
+		partition_set_bounds(partition, bounds);
+	}
+	step_transaction_commit(step);
+	partition->bounds = bounds;
+	step->state = pipeline;
+}
+
+static Status
+chunk_run(StepRun *step)
+{
+	bool		has_partitioner = step->definition->partitioner != NULL;
+
+	if (has_partitioner != (step->partition->params != NULL))
+		report_unfit_checkpoint(has_partitioner ? "The step was begun without a partitioner." :
+								"The step was begun with a partitioner.");
+	if ((has_partitioner || step->state == NULL) &&
+		!run_with_retry(step, has_partitioner ? open_for_partition : open_for_ranges, step))
+		return STRIDE_STOPPED;
+	return chunk_loop_run(step, step->state);
+}
+
+const StepType chunk_step_type = {
+	.kind = "chunk",
+	.check = chunk_check,
+	.plan = chunk_plan,
+	.run = chunk_run,
+};

@@ -1,0 +1,214 @@
+/*
+ * pacer.c
+ *		How large a step's chunks are, and when the next may start.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "catalog/pg_type.h"
+#include "utils/timestamp.h"
+
+#include "base/json.h"
+#include "base/transaction.h"
+#include "query/script.h"
+#include "shmem/slots.h"
+#include "step/pacer.h"
+#include "step/replica_lag.h"
+#include "step/retry.h"
+
+/*
+ * An adaptive chunk aims at this.  A session that waits for one of its rows
+ * waits no longer than a slow query would take, and well within the second
+ * after which deadlocks are looked for; yet a chunk's fixed cost, some tens of
+ * microseconds, is lost in it.
+ */
+#define TARGET_CHUNK_MS		200
+
+/* Small, since nothing is known yet of how slow an item is. */
+#define FIRST_CHUNK_ITEMS	100
+
+/* An adaptive chunk stays within the processor's cache; a fixed one only within reason. */
+#define ADAPTIVE_CHUNK_BYTES	((Size) 2 * 1024 * 1024)
+#define FIXED_CHUNK_BYTES		((Size) 32 * 1024 * 1024)
+
+#define POLL_MS 250
+
+struct Pacer
+{
+	StepRun    *step;
+	Pacing		pacing;			/* the definition's, as tuned */
+	uint32		tunings_seen;
+	int64		target_ms;
+	int			size;			/* of the next chunk, before the caps */
+
+	/* Items committed at a time, and not yet paid for at the maximum rate. */
+	double		owed_items;
+	TimestampTz owed_since;
+
+	ReplicaLag	lag;
+	Statement  *pause_query;
+	bool		is_paused;
+};
+
+static void
+apply_tuning(Pacer *pacer, Jsonb *tuning)
+{
+	MemoryContext caller = MemoryContextSwitchTo(pacer->step->context);
+	int			old_size = pacer->pacing.chunk_size;
+
+	pacer->pacing = pacer->step->definition->pacing;
+	pacing_parse(&pacer->pacing, tuning);
+	if (pacer->pacing.chunk_size != old_size && pacer->pacing.chunk_size > 0)
+		pacer->size = pacer->pacing.chunk_size;
+	pacer->pause_query = NULL;
+	MemoryContextSwitchTo(caller);
+}
+
+Pacer *
+step_pacer(StepRun *step)
+{
+	if (step->pacer == NULL)
+	{
+		step->pacer = MemoryContextAllocZero(step->context, sizeof(Pacer));
+		step->pacer->step = step;
+		step->pacer->size = FIRST_CHUNK_ITEMS;
+		step->pacer->target_ms = json_milliseconds(step->definition->options, "chunk_time", TARGET_CHUNK_MS);
+		apply_tuning(step->pacer, step->job->execution->tuning);
+	}
+	return step->pacer;
+}
+
+static void
+reload_tuning(Pacer *pacer)
+{
+	if (pacer->tunings_seen == my_slot->tunings)
+		return;
+	pacer->tunings_seen = my_slot->tunings;
+	bookkeeping_begin();
+	apply_tuning(pacer, execution_find(pacer->step->job->execution->id)->tuning);
+	bookkeeping_commit(COMMIT_ASYNC);
+}
+
+/* The workers of a step share its rate equally. */
+static double
+own_rate(const Pacer *pacer)
+{
+	return pacer->pacing.max_rows_per_second / (pacer->step->is_shared ? team_size(pacer->step->id) : 1);
+}
+
+static int64
+rate_delay_ms(const Pacer *pacer)
+{
+	if (pacer->pacing.max_rows_per_second == 0 || pacer->owed_items == 0)
+		return 0;
+	return (int64) Min(1000 * pacer->owed_items / own_rate(pacer) -
+					   (double) (GetCurrentTimestamp() - pacer->owed_since) / 1000, POLL_MS);
+}
+
+static void
+evaluate_pause(void *arg)
+{
+	Pacer	   *pacer = arg;
+	StepRun    *step = pacer->step;
+	bool		isnull;
+
+	step_transaction_begin(step, false);
+	if (pacer->pause_query == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(step->context);
+
+		pacer->pause_query = value_query_create(pacer->pacing.pause_while, "pause_while",
+												step->job->params, BOOLOID);
+		MemoryContextSwitchTo(caller);
+	}
+	if (pacer->is_paused)
+		slot_show_wait("pause_while");
+	pacer->is_paused = DatumGetBool(statement_value(pacer->pause_query, &isnull)) && !isnull;
+	step_transaction_commit(step);
+}
+
+bool
+pacer_wait(Pacer *pacer)
+{
+	StepRun    *step = pacer->step;
+
+	while (!stop_is_due(step->job))
+	{
+		int64		delay;
+
+		reload_tuning(pacer);
+		if ((delay = rate_delay_ms(pacer)) > 0)
+			step_sleep(step, delay, "max_rows_per_second");
+		else if (pacer->pacing.max_replica_lag_ms > 0 &&
+				 replica_lag_exceeds(&pacer->lag, pacer->pacing.max_replica_lag_ms))
+			step_sleep(step, POLL_MS / 5, "max_replica_lag");
+		else if (pacer->pacing.pause_while != NULL &&
+				 (!run_with_retry(step, evaluate_pause, pacer) || pacer->is_paused))
+			step_sleep(step, POLL_MS, "pause_while");
+		else
+			return true;
+	}
+	return false;
+}
+
+bool
+pacer_is_adaptive(const Pacer *pacer)
+{
+	return pacer->pacing.chunk_size == 0;
+}
+
+Chunk *
+pacer_make_chunk(Pacer *pacer)
+{
+	int			size = pacer->size;
+
+	/* A throttled step goes evenly, not in bursts. */
+	if (pacer_is_adaptive(pacer) && pacer->pacing.max_rows_per_second > 0)
+		size = (int) Max(Min(size, own_rate(pacer) * (double) pacer->target_ms / 1000), 1);
+	my_slot->chunk_size = size;
+	return chunk_create(size, pacer_is_adaptive(pacer) ? ADAPTIVE_CHUNK_BYTES : FIXED_CHUNK_BYTES);
+}
+
+static void
+resize(Pacer *pacer, const Chunk *chunk, int committed, bool was_cut_short, double elapsed_ms)
+{
+	double		size = 2.0 * pacer->size;
+
+	if (!pacer_is_adaptive(pacer))
+		size = Min(size, pacer->pacing.chunk_size);
+	else if (committed > 0)
+	{
+		size = Min(size, committed * (double) pacer->target_ms / Max(elapsed_ms, 0.001));
+
+		/* A short last chunk is mostly fixed cost, and says little. */
+		if (chunk->is_last && committed == chunk->count && elapsed_ms < (double) pacer->target_ms)
+			return;
+		size = Min(size, 2.0 * committed);
+	}
+
+	/* What is read and not committed is read again. */
+	if (was_cut_short)
+		size = Min(size, 2.0 * committed);
+	pacer->size = (int) Max(Min(size, MAX_CHUNK_ITEMS), 1);
+}
+
+void
+pacer_note_commit(Pacer *pacer, const Chunk *chunk, int committed, bool was_cut_short, double elapsed_ms)
+{
+	resize(pacer, chunk, committed, was_cut_short, elapsed_ms);
+	if (pacer->pacing.max_rows_per_second > 0)
+	{
+		pacer->owed_items = committed;
+		pacer->owed_since = GetCurrentTimestamp() - (int64) (elapsed_ms * 1000);
+	}
+}
+
+bool
+pacer_shrink(Pacer *pacer, int failed_items)
+{
+	int			size = failed_items > 0 ? Min(failed_items, pacer->size) : pacer->size;
+
+	pacer->size = Max(size / 4, 1);
+	return size > 1;
+}

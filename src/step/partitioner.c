@@ -1,0 +1,72 @@
+/*
+ * partitioner.c
+ *		A query whose rows become a step's partitions.
+ */
+#include "postgres.h"
+
+#include "base/values.h"
+#include "item/reader.h"
+#include "pg_stride.h"
+#include "query/tree.h"
+#include "step/partitioner.h"
+
+typedef struct PartitionRows
+{
+	MemoryContext context;
+	TupleDesc	desc;
+	List	   *rows;
+} PartitionRows;
+
+static Statement *
+prepare(const StepDefinition *step, Bindings *job_params)
+{
+	return statement_create((Node *) parse_query(step->partitioner, "partitioner"), step->partitioner,
+							job_params, 0);
+}
+
+Bindings *
+partitioner_bindings(const StepDefinition *step, Bindings *job_params)
+{
+	TupleDesc	columns = statement_columns(prepare(step, job_params));
+
+	check_distinct_columns(columns, "partitioner");
+	for (int i = 0; i < columns->natts; i++)
+	{
+		const char *name = NameStr(TupleDescAttr(columns, i)->attname);
+
+		if (column_index(job_params->own_columns, name) >= 0)
+			ereport(ERROR,
+					(errcode(ERRCODE_DUPLICATE_COLUMN),
+					 errmsg("partitioner's column \"%s\" has the name of a parameter", name),
+					 errhint("Both are read as params.name, so give the column another name with AS.")));
+	}
+	return bindings_extend(job_params, PARAMS_QUALIFIER, columns);
+}
+
+static bool
+keep_row(TupleTableSlot *row, void *arg)
+{
+	PartitionRows *result = arg;
+	MemoryContext caller = MemoryContextSwitchTo(result->context);
+
+	if (list_length(result->rows) == MAX_PARTITIONS)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("partitioner can return at most %d rows", MAX_PARTITIONS),
+				 errhint("Use \"workers\" alone to divide a step by its key.")));
+	slot_getallattrs(row);
+	result->rows = lappend(result->rows, row_to_object(result->desc, row->tts_values, row->tts_isnull));
+	MemoryContextSwitchTo(caller);
+	return true;
+}
+
+List *
+partitioner_run(const StepDefinition *step, Bindings *job_params)
+{
+	Statement  *query = prepare(step, job_params);
+	TupleDesc	columns = statement_columns(query);
+	PartitionRows result = {CurrentMemoryContext, leading_columns(columns, columns->natts)};
+
+	statement_run(query, keep_row, &result);
+	return result.rows;
+}

@@ -1,0 +1,85 @@
+/*
+ * retry.c
+ *		Trying a step's transaction again.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "common/pg_prng.h"
+
+#include "definition/error_set.h"
+#include "step/listeners.h"
+#include "step/retry.h"
+
+/* With the default backoff, conflicts are retried for about half a minute. */
+#define DEFAULT_CONFLICT_RETRIES	30
+#define DEFAULT_OTHER_RETRIES		3
+
+/* The wait doubles until it has reached both of these. */
+#define MAX_BACKOFF_MS		1000
+#define MAX_BACKOFF_GROWTH	16
+
+bool
+error_is_conflict(int sqlerrcode)
+{
+	return sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE ||
+		sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED || sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
+}
+
+bool
+error_is_retryable(const FaultPolicy *policy, int sqlerrcode)
+{
+	return ERRCODE_TO_CATEGORY(sqlerrcode) != ERRCODE_OPERATOR_INTERVENTION &&
+		error_set_contains(policy->retry, sqlerrcode);
+}
+
+bool
+retry_is_due(const FaultPolicy *policy, int sqlerrcode, int retries)
+{
+	int			limit = policy->retry_limit;
+
+	if (limit == LIMIT_UNSET)
+		limit = error_is_conflict(sqlerrcode) ? DEFAULT_CONFLICT_RETRIES : DEFAULT_OTHER_RETRIES;
+	return retries < limit && error_is_retryable(policy, sqlerrcode);
+}
+
+void
+note_rollback(StepRun *step, const ErrorData *error)
+{
+	if (step->partition != NULL)
+		step->partition->counters.n[COUNT_ROLLBACK]++;
+	notify_of_error(step, EVENT_ON_ERROR, error);
+}
+
+bool
+wait_to_retry(StepRun *step, const ErrorData *error, int *retries)
+{
+	double		first = (double) step->definition->faults.backoff_ms;
+	double		wait = Min(ldexp(first, Min(*retries, 30)), Max(first * MAX_BACKOFF_GROWTH, MAX_BACKOFF_MS));
+
+	++*retries;
+	if (step->partition != NULL)
+		step->partition->counters.n[COUNT_RETRY]++;
+	notify_of_error(step, EVENT_ON_RETRY, error);
+
+	/* Jitter parts the workers that collided. */
+	return step_sleep(step, (int64) (wait * (1 + pg_prng_double(&pg_global_prng_state) / 2)), "retry");
+}
+
+bool
+run_with_retry(StepRun *step, Action action, void *arg)
+{
+	int			retries = 0;
+	ErrorData  *error;
+
+	while ((error = try_at_top_level(action, arg)) != NULL)
+	{
+		note_rollback(step, error);
+		if (!retry_is_due(&step->definition->faults, error->sqlerrcode, retries))
+			ReThrowError(error);
+		if (!wait_to_retry(step, error, &retries))
+			return false;
+	}
+	return true;
+}

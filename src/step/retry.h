@@ -1,0 +1,30 @@
+/*
+ * retry.h
+ *		Trying a step's transaction again.
+ */
+#ifndef STRIDE_RETRY_H
+#define STRIDE_RETRY_H
+
+#include "step/run.h"
+
+extern bool error_is_retryable(const FaultPolicy *policy, int sqlerrcode);
+
+/* Is another try due, after "retries" of them in a row? */
+extern bool retry_is_due(const FaultPolicy *policy, int sqlerrcode, int retries);
+
+/* A collision with another transaction, which a smaller one is likelier to avoid. */
+extern bool error_is_conflict(int sqlerrcode);
+
+/* Counts a transaction that failed, and tells the listeners. */
+extern void note_rollback(StepRun *step, const ErrorData *error);
+
+/* Counts and waits for the next try, outside a transaction.  False if stopped. */
+extern bool wait_to_retry(StepRun *step, const ErrorData *error, int *retries);
+
+/*
+ * Runs an action that makes its own transaction, until it succeeds.  Returns
+ * false if the job was stopped meanwhile, and raises the error that ends it.
+ */
+extern bool run_with_retry(StepRun *step, Action action, void *arg);
+
+#endif							/* STRIDE_RETRY_H */

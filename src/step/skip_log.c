@@ -1,0 +1,100 @@
+/*
+ * skip_log.c
+ *		Recording the items that a chunk left out, and naming items in errors.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "base/json.h"
+#include "base/values.h"
+#include "repository/skips.h"
+#include "step/listeners.h"
+#include "step/skip_log.h"
+
+#define RECORDS_PER_BATCH 500
+
+static const char *const phase_names[] = {
+	[PHASE_READ] = "read", [PHASE_PROCESS] = "process", [PHASE_WRITE] = "write"
+};
+
+static ItemOrigin
+locate_item(Reader *reader, Chunk *chunk, int ordinal)
+{
+	ItemOrigin	origin = {0};
+
+	if (reader->methods->locate != NULL)
+		reader->methods->locate(reader, chunk, ordinal, &origin);
+	return origin;
+}
+
+char *
+describe_item(Reader *reader, Chunk *chunk, int ordinal)
+{
+	const ChunkItem *item = &chunk->items[ordinal];
+	ItemOrigin	origin = locate_item(reader, chunk, ordinal);
+	char	   *text = item->values ? item_to_string(reader->desc, item) : clip_for_message(origin.raw_line);
+
+	if (origin.file == NULL)
+		return psprintf("item %s", text);
+	return psprintf("item at line %lld of file \"%s\": %s", (long long) origin.line_number, origin.file, text);
+}
+
+static SkipRecord
+make_record(const Sieve *sieve, int ordinal)
+{
+	Reader	   *reader = sieve->pipeline->reader;
+	const ChunkItem *item = &sieve->chunk->items[ordinal];
+	ItemOrigin	origin = locate_item(reader, sieve->chunk, ordinal);
+
+	return (SkipRecord) {
+		.phase = phase_names[skip_phase(item, sieve->verdicts[ordinal])],
+		.item = item->values ? row_to_object(reader->desc, item->values, item->isnull) : NULL,
+		.locator = origin.locator,
+		.file = origin.file,
+		.line_number = origin.line_number,
+		.raw_line = origin.raw_line,
+		.error = sieve->verdicts[ordinal]->error,
+	};
+}
+
+static void
+notify_of_skip(StepRun *step, const SkipRecord *record)
+{
+	JsonBuilder fields;
+
+	json_begin(&fields);
+	json_put_text(&fields, "phase", record->phase);
+	json_put_child(&fields, "item", record->item);
+	json_put_text(&fields, "raw_line", record->raw_line);
+	if (record->line_number > 0)
+		json_put_int(&fields, "line_number", record->line_number);
+	notify_step_listeners(step, EVENT_ON_SKIP,
+						  json_merge(json_finish(&fields), error_to_json(record->error)));
+}
+
+void
+log_skips(const Sieve *sieve)
+{
+	StepRun    *step = sieve->step;
+	MemoryContext batch_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride skip records",
+														ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(batch_context);
+
+	for (int next = 0; next < sieve->settled;)
+	{
+		SkipRecord *records = palloc(RECORDS_PER_BATCH * sizeof(SkipRecord));
+		int			count = 0;
+
+		for (; next < sieve->settled && count < RECORDS_PER_BATCH; next++)
+			if (sieve->verdicts[next] != NULL)
+				records[count++] = make_record(sieve, next);
+		if (count > 0)
+			skips_store(step->partition, step->job->execution->job_id, records, count);
+		for (int i = 0; step_listens(step, EVENT_ON_SKIP) && i < count; i++)
+			notify_of_skip(step, &records[i]);
+		MemoryContextReset(batch_context);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(batch_context);
+}

@@ -1,0 +1,353 @@
+/*
+ * step.c
+ *		One attempt at a step, from its first record to its last.
+ *
+ * Every step is stored as one or more partitions.  The worker that runs the
+ * step claims them one by one, and so do any helpers that the launcher can
+ * spare; no helper is ever needed to finish.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "base/json.h"
+#include "base/transaction.h"
+#include "definition/transitions.h"
+#include "shmem/slots.h"
+#include "step/listeners.h"
+#include "step/retry.h"
+#include "step/session.h"
+#include "step/step.h"
+#include "step/tables.h"
+
+typedef struct StepLife
+{
+	StepRun		run;
+	StepRun    *outer;			/* the split or job step that this one is in */
+	MemoryContext caller;
+	const StepAttempt *resumed;
+	bool		is_planned;
+	int			partition_count;
+	Outcome		outcome;
+} StepLife;
+
+static void
+enter_step(StepLife *life, JobRun *job, const StepDefinition *definition, const StepType *type,
+		   const StepAttempt *attempt)
+{
+	life->run = (StepRun) {
+		.job = job, .definition = definition, .type = type, .id = attempt->id,
+		.first_id = attempt->first_id, .total = -1,
+		.has_external_effects = attempt->has_external_effects,
+		.context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride step", ALLOCSET_DEFAULT_SIZES),
+	};
+	life->caller = MemoryContextSwitchTo(life->run.context);
+	life->run.params = life->run.own_params = bindings_copy(job->params);
+	life->outer = running_step;
+	running_step = &life->run;
+	my_slot->step_id = attempt->id;
+	my_slot->chunk_size = 0;
+}
+
+static void
+leave_step(StepLife *life)
+{
+	running_step = life->outer;
+	my_slot->step_id = life->outer ? life->outer->id : 0;
+	MemoryContextSwitchTo(life->caller);
+	MemoryContextDelete(life->run.context);
+}
+
+Outcome
+outcome_of_error(JobRun *job, ErrorData *error)
+{
+	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED && !error_is_timeout(error))
+	{
+		if (my_slot->stop)
+			return (Outcome) {STRIDE_STOPPED};
+		bookkeeping_begin();
+		execution_hold(job->execution->id, "cancelled by an operator");
+		bookkeeping_commit(COMMIT_ASYNC);
+	}
+	return (Outcome) {STRIDE_FAILED, NULL, error};
+}
+
+static void
+run_claimed_partition(void *arg)
+{
+	StepLife   *life = arg;
+
+	life->outcome = (Outcome) {life->run.type->run(&life->run)};
+}
+
+static void
+run_partition(StepLife *life)
+{
+	StepRun    *step = &life->run;
+	Partition  *partition = step->partition;
+	ErrorData  *error = try_at_top_level(run_claimed_partition, life);
+
+	if (error != NULL)
+	{
+		if (partition->params != NULL)
+			error_add_context(error, psprintf("partition %s", json_to_string(partition->params)));
+		life->outcome = outcome_of_error(step->job, error);
+	}
+	if (life->outcome.status != STRIDE_COMPLETED)
+	{
+		bookkeeping_begin();
+		partition_end(partition, &life->outcome);
+
+		/* Ranges are one piece of work; a partitioner's rows and a split's flows are each their own. */
+		if (partition->params == NULL && !step->type->always_plans)
+			partitions_stop_unclaimed(step->id);
+		bookkeeping_commit(COMMIT_ASYNC);
+	}
+	if (step->params != step->own_params)
+	{
+		step->params = step->own_params;
+		step->listeners = NULL;
+	}
+}
+
+static void
+take_partitions(StepLife *life, int at_most)
+{
+	StepRun    *step = &life->run;
+	MemoryContext context = AllocSetContextCreate(step->context, "pg_stride partition", ALLOCSET_DEFAULT_SIZES);
+	int			last_number = 0;
+
+	MemoryContextSwitchTo(context);
+	for (int taken = 0; taken < at_most && !stop_is_due(step->job); taken++)
+	{
+		bookkeeping_begin();
+		step->partition = partition_claim(step->id, last_number);
+		if (step->partition != NULL)
+			slot_set_unfinished(true);
+		bookkeeping_commit(COMMIT_ASYNC);
+		if (step->partition == NULL)
+			break;
+		last_number = step->partition->number;
+		run_partition(life);
+		step->partition = NULL;
+		MemoryContextReset(context);
+	}
+	MemoryContextSwitchTo(step->context);
+}
+
+static void
+store_plan(StepLife *life, List *partitions)
+{
+	partitions_store(life->run.id, life->run.job->execution->job_id, partitions);
+	step_set_planned(life->run.id, life->run.total);
+	life->partition_count = list_length(partitions);
+}
+
+static void
+plan_in_transaction(void *arg)
+{
+	StepLife   *life = arg;
+	StepRun    *step = &life->run;
+
+	step_transaction_begin(step, false);
+	store_plan(life, step->type->plan ? step->type->plan(step) : list_make1(partition_create(NULL, NULL)));
+	step_transaction_commit(step);
+}
+
+static Outcome
+run_partitions(StepLife *life)
+{
+	StepRun    *step = &life->run;
+	int			helpers;
+	Outcome		outcome;
+
+	if (!life->is_planned && !run_with_retry(step, plan_in_transaction, life))
+		return (Outcome) {STRIDE_STOPPED};
+	helpers = Min(step->definition->workers, life->partition_count) - 1;
+	step->is_shared = helpers > 0;
+	if (step->is_shared)
+		team_recruit(step->id, helpers);
+	take_partitions(life, life->partition_count);
+	if (step->is_shared)
+		team_disband(step->id);
+
+	bookkeeping_begin();
+	if ((outcome = partitions_outcome(step->id)).status != STRIDE_COMPLETED)
+		partitions_stop_unclaimed(step->id);
+	bookkeeping_commit(COMMIT_ASYNC);
+	return outcome;
+}
+
+/* A checkpoint that no longer fits does not matter if nothing was done under it. */
+static bool
+can_start_afresh(StepLife *life)
+{
+	bool		discarded;
+
+	if (!life->is_planned || life->outcome.error == NULL ||
+		life->outcome.error->sqlerrcode != ERRCODE_STRIDE_BAD_CHECKPOINT)
+		return false;
+	bookkeeping_begin();
+	discarded = step_discard_plan(life->run.id);
+	bookkeeping_commit(COMMIT_ASYNC);
+	return discarded;
+}
+
+static void
+check_resumable(StepLife *life)
+{
+	const StepAttempt *resumed = life->resumed;
+
+	bookkeeping_begin();
+	check_unlogged_survived(resumed);
+	if (life->is_planned && strcmp(resumed->kind, life->run.type->kind) != 0)
+	{
+		if (!step_discard_plan(life->run.id))
+			report_unfit_checkpoint(psprintf("The step was begun as a %s step.", resumed->kind));
+		life->is_planned = false;
+	}
+	bookkeeping_commit(COMMIT_ASYNC);
+}
+
+static void
+notify_before_step(void *arg)
+{
+	StepRun    *step = arg;
+
+	step_transaction_begin(step, false);
+	notify_step_listeners(step, EVENT_BEFORE_STEP, NULL);
+	step_transaction_commit(step);
+}
+
+static void
+run_body(void *arg)
+{
+	StepLife   *life = arg;
+	StepRun    *step = &life->run;
+
+	session_prepare(step->job, step->definition);
+	if (life->resumed != NULL)
+		check_resumable(life);
+	life->outcome = (Outcome) {STRIDE_STOPPED};
+	if (step_listens(step, EVENT_BEFORE_STEP) && !run_with_retry(step, notify_before_step, step))
+		return;
+	life->outcome = run_partitions(life);
+	if (can_start_afresh(life))
+	{
+		life->is_planned = false;
+		life->outcome = run_partitions(life);
+	}
+}
+
+static void
+record_end(StepLife *life)
+{
+	Outcome    *outcome = &life->outcome;
+	const Transition *transition;
+
+	if (outcome->status == STRIDE_COMPLETED)
+		outcome->exit_code = step_exit_code(life->run.id);
+	transition = outcome->status == STRIDE_STOPPED ? NULL :
+		find_transition(life->run.definition, outcome_exit_code(outcome), outcome->status == STRIDE_FAILED);
+	step_end(life->run.id, outcome, transition != NULL && transition->kind == TRANSITION_STOP);
+}
+
+/* In one transaction, so that the listener runs once for an end that is recorded. */
+static void
+notify_and_record_end(void *arg)
+{
+	StepLife   *life = arg;
+	StepRun    *step = &life->run;
+
+	step_transaction_begin(step, false);
+	if (life->outcome.status == STRIDE_COMPLETED)
+		life->outcome.exit_code = step_exit_code(step->id);
+	notify_step_listeners(step, EVENT_AFTER_STEP,
+						  json_merge(outcome_fields(&life->outcome), step_counts(step->id)));
+	record_end(life);
+	step_transaction_commit_durably(step);
+}
+
+static void
+name_step_in_error(const StepRun *step, ErrorData *error)
+{
+	if (error != NULL)
+		error_add_context(error, describe_step(step->job->definition, step->definition));
+}
+
+static void
+finish(StepLife *life)
+{
+	StepRun    *step = &life->run;
+
+	name_step_in_error(step, life->outcome.error);
+
+	/* The cancel of an immediate stop has done its work, or has come too late. */
+	if (my_slot->stop)
+		QueryCancelPending = false;
+	if (step_listens(step, EVENT_AFTER_STEP))
+	{
+		ErrorData  *error = try_at_top_level(notify_and_record_end, life);
+
+		if (error == NULL)
+			return;
+		name_step_in_error(step, error);
+		if (life->outcome.status == STRIDE_COMPLETED)
+			life->outcome = outcome_of_error(step->job, error);
+		else
+			log_secondary_error(error);
+	}
+	bookkeeping_begin();
+	record_end(life);
+	bookkeeping_commit(COMMIT_DURABLE);
+}
+
+static bool
+has_external_effects(const StepDefinition *definition, const StepType *type)
+{
+	return json_bool(definition->options, "external_effects",
+					 type->has_external_effects != NULL && type->has_external_effects(definition));
+}
+
+Outcome
+step_run(JobRun *job, const StepDefinition *definition, const StepType *type,
+		 const StepAttempt *resumed, StepAttempt **attempt)
+{
+	StepLife	life = {.resumed = resumed};
+	ErrorData  *error;
+	Outcome		outcome;
+
+	bookkeeping_begin();
+	*attempt = step_insert(job->execution, definition->name, type->kind,
+						   has_external_effects(definition, type), resumed);
+	life.is_planned = (*attempt)->is_planned &&
+		!(type->always_plans && strcmp(resumed->kind, type->kind) == 0);
+	if (life.is_planned)
+		life.partition_count = partitions_inherit((*attempt)->id, resumed->id);
+
+	/* After a crash it must be known that the effects may have begun. */
+	bookkeeping_commit((*attempt)->has_external_effects ? COMMIT_DURABLE : COMMIT_ASYNC);
+
+	enter_step(&life, job, definition, type, *attempt);
+	if ((error = try_at_top_level(run_body, &life)) != NULL)
+		life.outcome = outcome_of_error(job, error);
+	finish(&life);
+
+	MemoryContextSwitchTo(life.caller);
+	outcome = outcome_copy(&life.outcome);
+	leave_step(&life);
+	return outcome;
+}
+
+void
+step_help(JobRun *job, const StepDefinition *definition, const StepType *type, const StepAttempt *attempt)
+{
+	StepLife	life = {0};
+
+	enter_step(&life, job, definition, type, attempt);
+	life.run.is_shared = true;
+	session_prepare(job, definition);
+	take_partitions(&life, MAX_PARTITIONS);
+	leave_step(&life);
+}

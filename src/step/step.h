@@ -1,0 +1,25 @@
+/*
+ * step.h
+ *		One attempt at a step, from its first record to its last.
+ */
+#ifndef STRIDE_STEP_H
+#define STRIDE_STEP_H
+
+#include "repository/steps.h"
+#include "step/run.h"
+
+/*
+ * Runs a step, going on from "resumed" unless that is NULL.  Sets "attempt" to
+ * the new one.  Raises only errors that it could not record.
+ */
+extern Outcome step_run(JobRun *job, const StepDefinition *definition, const StepType *type,
+						const StepAttempt *resumed, StepAttempt **attempt);
+
+/* Takes partitions of a step that another worker is running. */
+extern void step_help(JobRun *job, const StepDefinition *definition, const StepType *type,
+					  const StepAttempt *attempt);
+
+/* What an error that ended some work means: a failure, or the stop that caused it. */
+extern Outcome outcome_of_error(JobRun *job, ErrorData *error);
+
+#endif							/* STRIDE_STEP_H */

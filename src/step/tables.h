@@ -1,0 +1,24 @@
+/*
+ * tables.h
+ *		Noticing the tables that a crash does not treat as it does ours.
+ */
+#ifndef STRIDE_TABLES_H
+#define STRIDE_TABLES_H
+
+#include "repository/steps.h"
+#include "step/run.h"
+
+/*
+ * Records the unlogged tables that the current transaction has used, as an
+ * object from name to whether it was written.  If it has written a foreign
+ * table, the step has external effects.
+ */
+extern void note_used_tables(StepRun *step);
+
+/* Only the second, for a transaction that has done no more than analyze. */
+extern void note_foreign_writes(StepRun *step);
+
+/* Fails if a crash has emptied a table that an earlier attempt's work is in. */
+extern void check_unlogged_survived(const StepAttempt *attempt);
+
+#endif							/* STRIDE_TABLES_H */
