@@ -16,9 +16,18 @@
 #endif
 
 #if PG_VERSION_NUM < 160000
-typedef bool TU_UpdateIndexes;
+/* The library is built with hidden symbols, and this one must not be. */
+#undef PG_FUNCTION_INFO_V1
+#define PG_FUNCTION_INFO_V1(name) \
+	extern PGDLLEXPORT Datum name(PG_FUNCTION_ARGS); \
+	extern PGDLLEXPORT const Pg_finfo_record *pg_finfo_##name(void); \
+	const Pg_finfo_record *pg_finfo_##name(void) \
+	{ \
+		static const Pg_finfo_record version_1 = {1}; \
+		return &version_1; \
+	} \
+	extern int no_such_variable
 
-#define TU_None false
 #define ExecInsertIndexTuples(rel, slot, estate, update, nodup, conflict, arbiters, summarizing) \
 	ExecInsertIndexTuples(rel, slot, estate, update, nodup, conflict, arbiters)
 #define ExecGetRootToChildMap(rel, estate) ((rel)->ri_RootToPartitionMap)

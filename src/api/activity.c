@@ -13,6 +13,7 @@
 #include "utils/tuplestore.h"
 #include "utils/wait_event.h"
 
+#include "compat.h"
 #include "shmem/shared.h"
 
 PG_FUNCTION_INFO_V1(stride_worker_activity);

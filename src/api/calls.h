@@ -7,6 +7,7 @@
 
 #include "fmgr.h"
 
+#include "compat.h"
 #include "repository/executions.h"
 #include "repository/jobs.h"
 

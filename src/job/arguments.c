@@ -55,7 +55,7 @@ default_query(const JobDefinition *job, const Parameter *parameter, Bindings *bi
 	cast->arg = parameter->default_value;
 	cast->typeName = makeTypeNameFromOid(typenameTypeId(NULL, parameter->type), -1);
 	cast->location = -1;
-	return statement_create((Node *) make_select(list_make1(make_target((Node *) cast, NULL)), NIL),
+	return statement_create((Node *) make_select(list_make1(make_target((Node *) cast, parameter->name)), NIL),
 							job->parameter_source, bindings, 0);
 }
 
