@@ -34,6 +34,9 @@
 #define database_aclcheck(database, role, mode) pg_database_aclcheck(database, role, mode)
 #define RelationGetRelFileNumber(rel) ((rel)->rd_node.relNode)
 #define query_updated_columns(query, rte) ((rte)->updatedCols)
+#define RTEPermissionInfo RangeTblEntry
+#define getRTEPermissionInfo(permissions, rte) (rte)
+#define rte_has_permissions(rte) ((rte)->requiredPerms != 0)
 #else
 #include "catalog/pg_database.h"
 #include "parser/parse_relation.h"
@@ -44,6 +47,7 @@
 #define RelationGetRelFileNumber(rel) ((rel)->rd_locator.relNumber)
 #define query_updated_columns(query, rte) \
 	(getRTEPermissionInfo((query)->rteperminfos, rte)->updatedCols)
+#define rte_has_permissions(rte) ((rte)->perminfoindex != 0)
 #endif
 
 #if PG_VERSION_NUM < 170000
@@ -54,6 +58,11 @@
 			 var##__state.l != NIL && var##__state.i < var##__state.l->length && \
 			 (var = (type *) lfirst(&var##__state.l->elements[var##__state.i]), true); \
 			 var##__state.i++)
+#define merge_join_condition(query) ((query)->jointree->quals)
+#define merge_action_is_by_source(action) ((void) (action), false)
+#else
+#define merge_join_condition(query) ((query)->mergeJoinCondition)
+#define merge_action_is_by_source(action) ((action)->matchKind == MERGE_WHEN_NOT_MATCHED_BY_SOURCE)
 #endif
 
 #if PG_VERSION_NUM < 180000
@@ -70,17 +79,17 @@
 #define returning_list(statement) ((statement)->returningList)
 #define set_returning_list(statement, list) ((statement)->returningList = (list))
 #else
+#include "commands/explain_state.h"
+
 #define rte_group_expressions(rte) ((rte)->groupexprs)
 #define returning_list(statement) \
 	((statement)->returningClause ? (statement)->returningClause->exprs : NIL)
-
-static inline void
-set_returning_list(UpdateStmt *statement, List *list)
-{
-	if (statement->returningClause == NULL)
-		statement->returningClause = makeNode(ReturningClause);
-	statement->returningClause->exprs = list;
-}
+#define set_returning_list(statement, list) \
+	do { \
+		if ((statement)->returningClause == NULL) \
+			(statement)->returningClause = makeNode(ReturningClause); \
+		(statement)->returningClause->exprs = (list); \
+	} while (0)
 #endif
 
 #endif							/* STRIDE_COMPAT_H */

@@ -13,6 +13,7 @@
 
 static const StepType *const step_types[] = {
 	&chunk_step_type,
+	&dml_step_type,
 	&tasklet_step_type,
 	&decider_step_type,
 	&split_step_type,

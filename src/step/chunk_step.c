@@ -140,3 +140,10 @@ const StepType chunk_step_type = {
 	.plan = chunk_plan,
 	.run = chunk_run,
 };
+
+const StepType dml_step_type = {
+	.kind = "dml",
+	.check = chunk_check,
+	.plan = chunk_plan,
+	.run = chunk_run,
+};

@@ -8,5 +8,6 @@
 #include "step/run.h"
 
 extern const StepType chunk_step_type;
+extern const StepType dml_step_type;
 
 #endif							/* STRIDE_CHUNK_STEP_H */

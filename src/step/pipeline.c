@@ -8,6 +8,7 @@
 #include "query/plans.h"
 #include "query/tree.h"
 #include "step/completion.h"
+#include "step/dml/dml.h"
 #include "step/pipeline.h"
 
 static void
@@ -63,7 +64,10 @@ pipeline_open(const StepDefinition *step, const ItemEnvironment *environment)
 {
 	Pipeline   *pipeline = palloc0(sizeof(Pipeline));
 
-	open_parts(pipeline, step, environment);
+	if (strcmp(step->kind, "dml") == 0)
+		dml_open(pipeline, step, environment);
+	else
+		open_parts(pipeline, step, environment);
 	survey_writes(pipeline);
 	pipeline->writes.cannot_redo = json_bool(step->options, "external_effects", false);
 	pipeline_guard_reader(pipeline);
