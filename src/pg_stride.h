@@ -33,6 +33,7 @@
 #define ERRCODE_STRIDE_BAD_CHECKPOINT	MAKE_SQLSTATE('S','T','0','1','0')
 #define ERRCODE_STRIDE_INTERRUPTED		MAKE_SQLSTATE('S','T','0','1','1')
 #define ERRCODE_STRIDE_FLOW_FAILED		MAKE_SQLSTATE('S','T','0','1','2')
+#define ERRCODE_STRIDE_IRREVERSIBLE		MAKE_SQLSTATE('S','T','0','2','0')
 
 /* In class 23, so that the default skip list covers it. */
 #define ERRCODE_STRIDE_ITEM_NOT_APPLIED	MAKE_SQLSTATE('2','3','S','0','1')

@@ -8,6 +8,21 @@
 #include "item/chunk.h"
 #include "step/run.h"
 
+/*
+ * An adaptive chunk aims at this.  A session that waits for one of its rows
+ * waits no longer than a slow query would take, and well within the second
+ * after which deadlocks are looked for; yet a chunk's fixed cost, some tens of
+ * microseconds, is lost in it.
+ */
+#define TARGET_CHUNK_MS		200
+
+/* Small, since nothing is known yet of how slow an item is. */
+#define FIRST_CHUNK_ITEMS	100
+
+/* An adaptive chunk stays within the processor's cache; a fixed one only within reason. */
+#define ADAPTIVE_CHUNK_BYTES	((Size) 2 * 1024 * 1024)
+#define FIXED_CHUNK_BYTES		((Size) 32 * 1024 * 1024)
+
 typedef struct Pacer Pacer;
 
 /* One for each worker on a step, in the step's memory context. */

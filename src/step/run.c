@@ -27,7 +27,7 @@ stop_is_due(const JobRun *job)
 {
 	TimestampTz deadline = job->execution->deadline;
 
-	return my_slot->stop || (deadline != 0 && GetCurrentTimestamp() >= deadline);
+	return (my_slot != NULL && my_slot->stop) || (deadline != 0 && GetCurrentTimestamp() >= deadline);
 }
 
 bool

@@ -201,7 +201,7 @@ run_pipeline(Attempt *attempt)
 }
 
 /* A deferred violation must come now, not at the commit, where no item could be blamed. */
-static void
+void
 check_deferred_constraints(void)
 {
 	AfterTriggerSetState(&(ConstraintsSetStmt) {T_ConstraintsSetStmt, NIL, false});

@@ -56,6 +56,7 @@ skip_phase(const ChunkItem *item, const Rejection *verdict)
 }
 
 extern bool policy_drops_items(const FaultPolicy *policy);
+extern void check_deferred_constraints(void);
 
 /* Raises the errors that are not for it to handle. */
 extern void sieve_run(Sieve *sieve);

@@ -1,0 +1,23 @@
+/*
+ * explain.h
+ *		Showing a statement's plan.
+ */
+#ifndef STRIDE_EXPLAIN_H
+#define STRIDE_EXPLAIN_H
+
+#include "lib/stringinfo.h"
+
+#include "query/statement.h"
+
+/* Of any number of statements.  Starts zeroed. */
+typedef struct PlanReport
+{
+	char	   *text;
+	List	   *indexes;		/* OIDs of those scanned */
+	bool		inserts_in_bulk;
+} PlanReport;
+
+/* Adds the plan for the statement's current bindings, under a heading. */
+extern void explain_statement(PlanReport *report, const char *heading, Statement *statement);
+
+#endif							/* STRIDE_EXPLAIN_H */
