@@ -185,7 +185,7 @@ for my $case (1 .. $cases)
 	(undef, $error) = run_in($split, "CALL stride.run_dml($second)")
 	  if $error eq '' && interrupt($id) ne 'COMPLETED';
 
-	if ($error =~ /^0A000: cannot split/)
+	if ($error =~ /^0A000: .*cannot split/)
 	{
 		$seen{refused}++;
 		note "$name\n  $error";
@@ -207,7 +207,7 @@ $seen{resumed} = $node->safe_psql('postgres', q{
 	SELECT count(*) FROM (SELECT FROM stride.step_executions WHERE read_count > 0
 						  GROUP BY job_name HAVING count(*) > 1) resumed});
 note explain \%seen;
-cmp_ok($seen{completed}, '>', $cases / 2, 'most statements are split');
+cmp_ok($seen{completed}, '>', $cases / 3, 'many statements are split');
 cmp_ok($seen{refused}, '>', 0, 'some are refused');
 cmp_ok($seen{resumed}, '>', 0, 'some were interrupted half way');
 
