@@ -56,12 +56,12 @@ fixed_width_parse(FileReader *base, const char *text, int length, Datum *values,
 	if (count < reader->min_width)
 		ereport(ERROR,
 				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				 errmsg("line has %d characters instead of %d", count, reader->width),
+				 errmsg("line has length %d instead of %d", count, reader->width),
 				 errdetail("If lines may stop short, set ragged => true.")));
 	if (!reader->allows_more && !is_blank(text + reader->offsets[count], length - reader->offsets[count]))
 		ereport(ERROR,
 				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				 errmsg("line has more than %d characters", reader->width),
+				 errmsg("line is longer than %d characters", reader->width),
 				 errdetail("To read only some of a line, give \"starts\".")));
 
 	for (int i = 0; i < base->base.desc->natts; i++)
