@@ -6,6 +6,8 @@
 
 #include "utils/memutils.h"
 
+#include "base/json.h"
+#include "item/file/output_paths.h"
 #include "step/check.h"
 #include "step/chunk_loop.h"
 #include "step/chunk_step.h"
@@ -70,7 +72,11 @@ chunk_plan(StepRun *step)
 	/* Each of these gets its bounds when it starts. */
 	if (step->definition->partitioner != NULL)
 	{
-		foreach_ptr(Jsonb, values, partitioner_run(step->definition, step->job->params))
+		List	   *rows = partitioner_run(step->definition, step->job->params);
+
+		check_distinct_paths(json_child(step->definition->options, "writer"),
+							 partitioner_bindings(step->definition, step->job->params), rows);
+		foreach_ptr(Jsonb, values, rows)
 			partitions = lappend(partitions, partition_create(values, NULL));
 		return partitions;
 	}

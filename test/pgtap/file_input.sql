@@ -106,6 +106,9 @@ CALL run(stride.chunk('load', stride.csv_reader(path_of('groups'), 'k text, n in
 	stride.sql_writer('INSERT INTO loaded (item) SELECT k || sum(n) FROM items GROUP BY k ORDER BY k'),
 	group_by => 'item.k', chunk_size => 2));
 SELECT is(outcome(), 'a6 b4 c11', 'a chunk may end before all that was read');
+CALL put('groups', E'k\na\na\n"a\n');
+CALL run(stride.chunk('load', stride.csv_reader(path_of('groups'), 'k text'), into_loaded(), group_by => 'item.k'));
+SELECT alike(outcome() || (SELECT count(*) FROM loaded), '22P04 unclosed quote %0', 'a group that a fault cuts short is not written');
 
 -- One file and several workers.  The quoted lines look like records.
 CREATE TABLE wanted AS SELECT i AS id, repeat(format(E'\n%s,"x"', -i), i % 5) AS note FROM generate_series(1, 20000) i;

@@ -15,7 +15,7 @@ SELECT is(outcome(), '(a,1) (b,)', 'ragged lines');
 CALL load(E'ab-12-rest\n', stride.fixed_width_reader(:'in', 'n int, name text', '{2,2}', starts => '{4,1}'));
 SELECT is(outcome(), '(12,ab)', 'starts pick parts of a line');
 SELECT throws_ok($$CALL load(NULL, stride.fixed_width_reader('/x', 'a text, b text', '{1}'))$$, '22023',
-	'argument "widths" must have one entry for each of the 2 columns');
+	'step "load": argument "widths" must have one entry for each of the 2 columns');
 SELECT throws_ok($$CALL load(NULL, stride.fixed_width_reader('/x', 'a text', '{0}'))$$, '22023');
 
 CALL load(E'{"id": 1, "full_name": "a\\n\\u00e9"}\r\n\n{"FullName": "", "ID": "2", "x": 0}\n{"id": 3, "full_name": null}\n{"id": 4}',

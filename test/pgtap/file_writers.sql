@@ -72,6 +72,13 @@ SELECT is(outcome(), '42809 "link" exists and is not a regular file', 'a link is
 CALL export(numbers(1), stride.composite_writer(stride.csv_writer(path_of('twice')), stride.jsonl_writer(path_of('twice'))));
 SELECT is(outcome(), '55006 file "twice" is being written by another writer', 'two writers cannot share a file');
 
+CALL run(stride.chunk('export', stride.cursor_reader('SELECT params.part'), stride.csv_writer(path_of('part-{part}')),
+	partitioner => $$SELECT unnest('{a,b}'::text[]) AS part$$, workers => 2));
+SELECT is(content('part-a') || content('part-b'), E'part\na\npart\nb\n', 'each partition may have its own file');
+CALL run(stride.chunk('export', stride.cursor_reader('SELECT params.part'), stride.csv_writer(path_of('parts'), overwrite => true),
+	partitioner => $$SELECT unnest('{a,b}'::text[]) AS part$$));
+SELECT is(outcome(), '58P02 file "parts" would be written more than once', 'but may not overwrite another''s');
+
 -- Skips and restarts
 CREATE TABLE picky (i int CONSTRAINT obstacle CHECK (i NOT IN (4, 6)));
 CALL run(stride.chunk('export', stride.cursor_reader(numbers(8)), stride.composite_writer(

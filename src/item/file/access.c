@@ -174,3 +174,9 @@ path_exists(const char *path, struct stat *status)
 				 errmsg("could not stat file \"%s\": %m", path)));
 	return false;
 }
+
+int
+compare_paths(const ListCell *a, const ListCell *b)
+{
+	return strcmp(lfirst(a), lfirst(b));
+}

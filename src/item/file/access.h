@@ -51,4 +51,7 @@ extern bool file_checksum(const OpenFile *file, int64 from, int64 to, pg_crc32c 
 /* A symbolic link counts, wherever it points. */
 extern bool path_exists(const char *path, struct stat *status);
 
+/* For list_sort(). */
+extern int	compare_paths(const ListCell *a, const ListCell *b);
+
 #endif							/* STRIDE_ACCESS_H */

@@ -148,11 +148,14 @@ scan_segment(ChunkScan *scan, const Segment *segment)
 		CHECK_FOR_INTERRUPTS();
 		result = stream_next(stream, &record);
 
-		/* The records before a fault commit first, unless they may belong with it. */
-		if (result != STREAM_RECORD && scan->chunk->count > 0 && !scan->chunk->mark_ties)
-			return false;
+		/* The records before a fault get one chance to commit. */
 		if (result != STREAM_RECORD)
-			stream_report(stream, result);
+		{
+			if (scan->chunk->count == 0 || scan->reader->met_fault)
+				stream_report(stream, result);
+			scan->reader->met_fault = true;
+			return false;
+		}
 		if (stream->next.offset > end)
 			report_unfit_checkpoint("The file was divided among workers under other options for quoting.");
 		take_record(scan, &record, place);
@@ -238,6 +241,7 @@ file_advance(Reader *base)
 	FileReader *reader = (FileReader *) base;
 
 	reader->committed = reader->pending;
+	reader->met_fault = false;
 }
 
 static char *

@@ -61,6 +61,7 @@ struct FileReader
 	Place		data_start;		/* of the stream's file */
 	FilePosition committed;
 	FilePosition pending;
+	bool		met_fault;		/* a read from "committed" has stopped at one */
 };
 
 extern const ReaderMethods csv_reader_methods;

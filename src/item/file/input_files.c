@@ -26,12 +26,6 @@ note_glob_error(const char *path, int error)
 	return error != ENOENT && error != ENOTDIR;
 }
 
-static int
-compare_paths(const ListCell *a, const ListCell *b)
-{
-	return strcmp(lfirst(a), lfirst(b));
-}
-
 static List *
 match_pattern(const char *pattern)
 {
