@@ -57,7 +57,8 @@ Engine = Callable[[Session, Scenario, int, int], tuple[str, int, int]]
 KINDS = {
     "skips within the limit": ["filter", "bad in processor", "bad in writer"],
     "fatal errors": ["filter", "bad in processor", "bad in writer"],
-    "writer over the limit": ["filter", "bad in writer"],
+    # No filter: Spring Batch's checkpoint inside a chunk leaves filtered items out, so that its restart repeats rows.
+    "writer over the limit": ["bad in writer"],
     "processor over the limit": ["filter", "bad in processor"],
 }
 
@@ -77,7 +78,8 @@ def generate(seed: int) -> Scenario:
                 faults[start:start + chunk_size] = chunk
 
     bad = sum(fault.startswith("bad") for fault in faults)
-    skip_limit = dice.randint(0, max(bad - 1, 0)) if kind.endswith("over the limit") else bad + dice.randint(0, 1)
+    # Not 0 for those over the limit: to us that means that nothing is skippable, so the whole chunk rolls back.
+    skip_limit = dice.randint(1, max(bad - 1, 1)) if kind.endswith("over the limit") else bad + dice.randint(0, 1)
     return Scenario(seed, kind, faults, chunk_size, skip_limit)
 
 

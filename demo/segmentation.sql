@@ -3,12 +3,12 @@
 
 \set ON_ERROR_STOP on
 \pset footer off
-\ir setup.sql
+\i setup.sql
 
 \echo
 \echo 'The job: read customers, work out their tier, store and log those that changed.'
 \echo
-\set ECHO all
+\set ECHO queries
 SELECT stride.define_job('segment_customers',
   params => 'run_date date, gold numeric DEFAULT 1000',
   steps  => ARRAY[
@@ -28,7 +28,7 @@ CALL show_progress(:first, until_percent => 50);
 \echo
 \echo 'Half way. Stop it: the chunk in flight commits, together with its checkpoint.'
 \echo
-\set ECHO all
+\set ECHO queries
 SELECT stride.stop_job(:first) \gset
 \set ECHO none
 CALL show_progress(:first);
@@ -36,13 +36,13 @@ CALL show_progress(:first);
 \echo
 \echo 'Restart it: the finished step is passed over, and the other carries on.'
 \echo
-\set ECHO all
+\set ECHO queries
 SELECT stride.restart_job(:first) AS second \gset
 \set ECHO none
 CALL show_progress(:second);
 
 \echo
-\set ECHO all
+\set ECHO queries
 SELECT id, job_name, instance_id, status, params, ended_at - started_at AS took
 FROM stride.job_executions ORDER BY id;
 SELECT job_execution_id, step_name, status, read_count, write_count, filter_count, commit_count

@@ -28,7 +28,7 @@ oracle:
 	$(srcdir)/bench/run bench.oracle $(ORACLE)
 
 demo:
-	$(srcdir)/tools/with-cluster psql --quiet --file=$(srcdir)/demo/segmentation.sql
+	cd $(srcdir)/demo && ../tools/with-cluster sh -c 'psql --quiet <segmentation.sql'
 
 # Run by tools/lint in a build directory.  An object is rebuilt whenever one of
 # its headers changes, so it stands for all that clang-tidy reads.
