@@ -4,13 +4,15 @@
  *
  * A restart needs no stored position.  It walks the flow from the top: a
  * completed step is passed over and its old exit code chooses the way on, and
- * an unfinished one is resumed.  In a loop, a step's last attempt stands only
- * if it is later than the attempt that led to it; otherwise it is from the
- * round before, and the step runs again.
+ * an unfinished one is resumed.  In a loop, a step's last visit stands only if
+ * it is later than the visit that led to it; otherwise it is from the round
+ * before, and the step runs again.  An attempt that a restart makes belongs to
+ * the visit that it repeats, so that the steps after it stay done.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/memutils.h"
 
 #include "base/transaction.h"
 #include "definition/transitions.h"
@@ -26,11 +28,12 @@ typedef struct Walk
 	int64		not_before;
 	const StepDefinition *step;
 	const StepDefinition *previous;
-	int64		previous_first_id;	/* of the attempt at "previous" */
+	int64		previous_visit;
 	bool		passed_over;	/* the step was not run this time */
 	bool		had_skips;
 	Outcome		outcome;		/* of the step */
 	ErrorData  *failure;		/* the last that a transition has handled */
+	MemoryContext failure_context;
 } Walk;
 
 static bool
@@ -40,19 +43,33 @@ is_from_earlier_round(const Walk *walk, const StepAttempt *attempt)
 		return true;
 	if (walk->previous == NULL)
 		return false;
-	return attempt->first_id <= walk->previous_first_id && step_leads_to(walk->step, walk->previous);
+	return attempt->visit <= walk->previous_visit && step_leads_to(walk->step, walk->previous);
 }
 
 static bool
-can_pass_over(const Walk *walk, const StepAttempt *last)
+can_pass_over(const Walk *walk, const StepDefinition *step, const StepAttempt *last)
 {
-	if (last == NULL || is_from_earlier_round(walk, last))
+	const Transition *transition = last->stopped_flow ?
+		find_transition(step, last->exit_code, last->status == STRIDE_FAILED) : NULL;
+
+	/* The stop has been taken.  Unless it names another place, a failed step is tried again. */
+	if (transition != NULL && transition->kind == TRANSITION_STOP)
+		return last->status == STRIDE_COMPLETED || transition->target != NULL;
+	if (last->status != STRIDE_COMPLETED || step->allow_start_if_complete)
 		return false;
 
-	/* The stop has been taken; the restart goes on from where it said. */
-	if (last->stopped_flow && find_transition(walk->step, last->exit_code, last->status == STRIDE_FAILED))
-		return true;
-	return last->status == STRIDE_COMPLETED && !walk->step->allow_start_if_complete;
+	/* A split may have completed around a step that is to run again. */
+	foreach_ptr(List, flow, step->flows)
+	{
+		foreach_ptr(StepDefinition, inner, flow)
+		{
+			StepAttempt *attempt = step_find_last(walk->job->execution->instance_id, inner->name);
+
+			if (attempt != NULL && attempt->id > last->first_id && !can_pass_over(walk, inner, attempt))
+				return false;
+		}
+	}
+	return true;
 }
 
 static void
@@ -72,10 +89,12 @@ static void
 visit_step(Walk *walk)
 {
 	StepAttempt *attempt;
+	int64		visit;
 
 	bookkeeping_begin();
 	attempt = step_find_last(walk->job->execution->instance_id, walk->step->name);
-	walk->passed_over = can_pass_over(walk, attempt);
+	visit = attempt != NULL && !is_from_earlier_round(walk, attempt) ? attempt->visit : 0;
+	walk->passed_over = visit != 0 && can_pass_over(walk, walk->step, attempt);
 	if (!walk->passed_over)
 		check_start_limit(walk);
 	else if (attempt->status == STRIDE_COMPLETED)
@@ -86,13 +105,14 @@ visit_step(Walk *walk)
 		walk->outcome = (Outcome) {attempt->status, attempt->exit_code};
 	else
 	{
-		bool		resumes = attempt != NULL && attempt->status != STRIDE_COMPLETED;
+		bool		resumes = attempt != NULL &&
+			(attempt->status != STRIDE_COMPLETED || (visit != 0 && !walk->step->allow_start_if_complete));
 
 		walk->outcome = step_run(walk->job, walk->step, step_type_of(walk->step),
-								 resumes ? attempt : NULL, &attempt);
+								 resumes ? attempt : NULL, visit, &attempt);
 	}
 	walk->previous = walk->step;
-	walk->previous_first_id = attempt->first_id;
+	walk->previous_visit = attempt->visit;
 }
 
 static ErrorData *
@@ -103,7 +123,19 @@ error_of_fail_transition(const Walk *walk)
 	return error_create(ERRCODE_STRIDE_FLOW_FAILED,
 						psprintf("step \"%s\" ended with exit code \"%s\", which fails the job",
 								 walk->step->name, outcome_exit_code(&walk->outcome)),
-						NULL, NULL);
+						NULL,
+						walk->step->allow_start_if_complete ? NULL :
+						"A restart keeps that exit code, unless the step is given allow_start_if_complete.");
+}
+
+static void
+keep_failure(Walk *walk)
+{
+	MemoryContext caller = MemoryContextSwitchTo(walk->failure_context);
+
+	MemoryContextReset(walk->failure_context);
+	walk->failure = outcome_copy(&walk->outcome).error;
+	MemoryContextSwitchTo(caller);
 }
 
 /* Moves to the next step; if there is none, the walk's outcome is the flow's. */
@@ -117,7 +149,7 @@ follow_transition(Walk *walk)
 	const StepDefinition *next = NULL;
 
 	if (failed && outcome->error != NULL)
-		walk->failure = outcome->error;
+		keep_failure(walk);
 	walk->had_skips |= strcmp(outcome_exit_code(outcome), EXIT_CODE_WITH_SKIPS) == 0;
 
 	if (transition == NULL)
@@ -130,7 +162,7 @@ follow_transition(Walk *walk)
 	{
 		next = transition->target;
 		if (next == NULL && transition->kind == TRANSITION_STOP)
-			next = failed ? walk->step : walk->step->following;
+			next = walk->step->following;
 		if (failed)
 			*outcome = (Outcome) {STRIDE_COMPLETED};
 	}
@@ -141,14 +173,22 @@ Outcome
 flow_run(JobRun *job, List *flow, int64 not_before)
 {
 	Walk		walk = {job, not_before, linitial(flow)};
+	MemoryContext visit_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride visit",
+														ALLOCSET_DEFAULT_SIZES);
 
+	walk.failure_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride failure", ALLOCSET_SMALL_SIZES);
 	while (walk.step != NULL)
 	{
+		MemoryContext caller;
+
 		CHECK_FOR_INTERRUPTS();
 		if (stop_is_due(job))
 			return (Outcome) {STRIDE_STOPPED};
+		MemoryContextReset(visit_context);
+		caller = MemoryContextSwitchTo(visit_context);
 		visit_step(&walk);
 		follow_transition(&walk);
+		MemoryContextSwitchTo(caller);
 	}
 	if (walk.had_skips && strcmp(outcome_exit_code(&walk.outcome), status_name(STRIDE_COMPLETED)) == 0)
 		walk.outcome.exit_code = EXIT_CODE_WITH_SKIPS;

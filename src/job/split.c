@@ -7,8 +7,10 @@
  */
 #include "postgres.h"
 
+#include "base/transaction.h"
 #include "job/flow.h"
 #include "job/split.h"
+#include "repository/steps.h"
 
 /* Its steps are checked as the job's own. */
 static void
@@ -26,12 +28,24 @@ split_plan(StepRun *step)
 	return partitions;
 }
 
+/* In the first round, whatever has completed stands, even if it was then outside the split. */
+static int64
+start_of_round(const StepRun *step)
+{
+	StepAttempt *earlier;
+
+	bookkeeping_begin();
+	earlier = step_find_before(step->job->execution->instance_id, step->definition->name, step->first_id);
+	bookkeeping_commit(COMMIT_ASYNC);
+	return earlier != NULL ? step->first_id : 0;
+}
+
 static Status
 split_run(StepRun *step)
 {
 	Partition  *partition = step->partition;
 	Outcome		outcome = flow_run(step->job, list_nth(step->definition->flows, partition->number - 1),
-								   step->first_id);
+								   start_of_round(step));
 
 	if (outcome.status == STRIDE_FAILED)
 		ReThrowError(outcome.error);

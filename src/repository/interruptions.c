@@ -35,7 +35,10 @@ execution_made_progress(int64 execution_id)
 				 "       WHERE step_execution_id = s.id AND commit_count > 0))"
 				 "  AND (s.resumes IS NOT NULL OR s.is_replay OR NOT EXISTS (SELECT FROM stride.step_execution"
 				 "       WHERE instance_id = s.instance_id AND step_name = s.step_name"
-				 "         AND id < s.id AND status = 'COMPLETED')) LIMIT 1",
+				 "         AND id < s.id AND status = 'COMPLETED')"
+				 "    OR (s.visit IS NULL AND NOT EXISTS (SELECT FROM stride.step_execution"
+				 "       WHERE job_execution_id = s.job_execution_id AND kind = 'split'"
+				 "         AND visit IS NOT NULL AND resumes IS NULL))) LIMIT 1",
 				 ARG_INT(execution_id))->count > 0;
 }
 

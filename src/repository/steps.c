@@ -19,6 +19,7 @@ attempt_from_rows(const Rows *rows)
 	attempt = palloc(sizeof(StepAttempt));
 	attempt->id = row_int(rows, 0, "id");
 	attempt->first_id = row_int(rows, 0, "resumes") ? row_int(rows, 0, "resumes") : attempt->id;
+	attempt->visit = row_int(rows, 0, "visit") ? row_int(rows, 0, "visit") : attempt->id;
 	attempt->job_execution_id = row_int(rows, 0, "job_execution_id");
 	attempt->name = row_text(rows, 0, "step_name");
 	attempt->kind = row_text(rows, 0, "kind");
@@ -43,13 +44,21 @@ step_find(int64 id)
 	return attempt_from_rows(STORE("SELECT * FROM stride.step_execution WHERE id = $1", ARG_INT(id)));
 }
 
+/* The range leaves one index fit for the order, so a long loop does not slow down. */
+StepAttempt *
+step_find_before(int64 instance_id, const char *name, int64 id)
+{
+	return attempt_from_rows(STORE("SELECT * FROM stride.step_execution "
+								   "WHERE instance_id = $1 AND step_name BETWEEN $2 AND $2"
+								   "  AND id < $3 AND NOT is_replay "
+								   "ORDER BY step_name DESC, id DESC LIMIT 1",
+								   ARG_INT(instance_id), arg_text(name), ARG_INT(id)));
+}
+
 StepAttempt *
 step_find_last(int64 instance_id, const char *name)
 {
-	return attempt_from_rows(STORE("SELECT * FROM stride.step_execution "
-								   "WHERE instance_id = $1 AND step_name = $2 AND NOT is_replay "
-								   "ORDER BY id + 0 DESC LIMIT 1",
-								   ARG_INT(instance_id), arg_text(name)));
+	return step_find_before(instance_id, name, PG_INT64_MAX);
 }
 
 int64
@@ -86,6 +95,13 @@ step_insert(const Execution *execution, const char *name, const char *kind,
 								   ARG_INT(execution->id), arg_text(name), arg_text(kind),
 								   ARG_BOOL(has_external_effects), ARG_BOOL(execution->replay_of != 0),
 								   arg_id(resumed ? resumed->id : 0)));
+}
+
+void
+step_set_visit(StepAttempt *attempt, int64 visit)
+{
+	attempt->visit = visit;
+	STORE("UPDATE stride.step_execution SET visit = $2 WHERE id = $1", ARG_INT(attempt->id), ARG_INT(visit));
 }
 
 void

@@ -11,6 +11,7 @@ typedef struct StepAttempt
 {
 	int64		id;
 	int64		first_id;		/* of the first attempt at the same work */
+	int64		visit;			/* of the first attempt in the same round */
 	int64		job_execution_id;
 	const char *name;
 	const char *kind;
@@ -25,12 +26,14 @@ typedef struct StepAttempt
 /* These return NULL if there is no such attempt.  Replays do not count. */
 extern StepAttempt *step_find(int64 id);
 extern StepAttempt *step_find_last(int64 instance_id, const char *name);
+extern StepAttempt *step_find_before(int64 instance_id, const char *name, int64 id);
 extern int64 step_count_starts(int64 instance_id, const char *name);
 
 /* "resumed" is the attempt that this one goes on from, or NULL. */
 extern StepAttempt *step_insert(const Execution *execution, const char *name, const char *kind,
 								bool has_external_effects, const StepAttempt *resumed);
 
+extern void step_set_visit(StepAttempt *attempt, int64 visit);
 extern void step_set_planned(int64 id, double total);
 extern void step_set_total(int64 id, double total);
 

@@ -72,6 +72,7 @@ CREATE TABLE stride.step_execution (
 	step_name text NOT NULL,
 	kind text NOT NULL,
 	resumes bigint,					-- the first attempt at the work that this one goes on with
+	visit bigint,					-- the first attempt in the same round of the flow
 	is_replay boolean NOT NULL DEFAULT false,
 	status text NOT NULL DEFAULT 'STARTED',
 	exit_code text,

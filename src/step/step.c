@@ -312,7 +312,7 @@ has_external_effects(const StepDefinition *definition, const StepType *type)
 
 Outcome
 step_run(JobRun *job, const StepDefinition *definition, const StepType *type,
-		 const StepAttempt *resumed, StepAttempt **attempt)
+		 const StepAttempt *resumed, int64 visit, StepAttempt **attempt)
 {
 	StepLife	life = {.resumed = resumed};
 	ErrorData  *error;
@@ -321,6 +321,8 @@ step_run(JobRun *job, const StepDefinition *definition, const StepType *type,
 	bookkeeping_begin();
 	*attempt = step_insert(job->execution, definition->name, type->kind,
 						   has_external_effects(definition, type), resumed);
+	if (visit != 0)
+		step_set_visit(*attempt, visit);
 	life.is_planned = (*attempt)->is_planned &&
 		!(type->always_plans && strcmp(resumed->kind, type->kind) == 0);
 	if (life.is_planned)

@@ -9,11 +9,12 @@
 #include "step/run.h"
 
 /*
- * Runs a step, going on from "resumed" unless that is NULL.  Sets "attempt" to
- * the new one.  Raises only errors that it could not record.
+ * Runs a step, going on from "resumed" unless that is NULL.  "visit" is that of
+ * the attempt whose place in the flow it takes, or 0.  Sets "attempt" to the
+ * new one.  Raises only errors that it could not record.
  */
 extern Outcome step_run(JobRun *job, const StepDefinition *definition, const StepType *type,
-						const StepAttempt *resumed, StepAttempt **attempt);
+						const StepAttempt *resumed, int64 visit, StepAttempt **attempt);
 
 /* Takes partitions of a step that another worker is running. */
 extern void step_help(JobRun *job, const StepDefinition *definition, const StepType *type,
