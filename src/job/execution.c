@@ -102,11 +102,8 @@ run_body(void *arg)
 static void
 record_end(JobLife *life)
 {
-	const char *held = NULL;
-
-	if (life->outcome.status == STRIDE_STOPPED && (my_slot->stop || !stop_is_due(&life->run)))
-		held = my_slot->stop ? HELD_BY_OPERATOR : "stopped by a transition";
-	execution_end(life->run.execution->id, &life->outcome, held);
+	execution_end(life->run.execution->id, &life->outcome,
+				  life->outcome.status == STRIDE_STOPPED && my_slot->stop ? HELD_BY_OPERATOR : NULL);
 }
 
 /* In one transaction, so that the listener runs once for an end that is recorded. */

@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/timestamp.h"
 
 #include "base/json.h"
 #include "base/transaction.h"
@@ -221,8 +220,6 @@ run_child(Child *child)
 	outcome.exit_code = ended->exit_code;
 	if (ended->held != NULL)
 		execution_hold(step->job->execution->id, ended->held);
-	else if (outcome.status == STRIDE_STOPPED && !stop_is_due(step->job))
-		execution_set_deadline(step->job->execution, GetCurrentTimestamp());
 	bookkeeping_commit(COMMIT_ASYNC);
 	return outcome;
 }

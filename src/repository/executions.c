@@ -134,7 +134,9 @@ execution_request_stop(int64 id)
 void
 execution_hold(int64 id, const char *reason)
 {
-	STORE("UPDATE stride.job_execution SET held = coalesce(held, $2) WHERE id = $1",
+	STORE("WITH RECURSIVE line (id) AS (SELECT $1 UNION ALL"
+		  "  SELECT parent_id FROM stride.job_execution JOIN line USING (id)) "
+		  "UPDATE stride.job_execution SET held = coalesce(held, $2) WHERE id = ANY (ARRAY(TABLE line))",
 		  ARG_INT(id), arg_text(reason));
 }
 

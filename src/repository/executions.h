@@ -56,7 +56,7 @@ extern List *executions_running(int64 job_id);
 extern void execution_set_deadline(Execution *execution, TimestampTz deadline);
 extern void execution_request_stop(int64 id);
 
-/* The reason counts unless the execution goes on to complete. */
+/* With those that it runs within.  The reason counts for each unless it goes on to complete. */
 extern void execution_hold(int64 id, const char *reason);
 extern void execution_set_exit_code(int64 id, const char *exit_code);
 extern void execution_tune(int64 id, Jsonb *tuning);

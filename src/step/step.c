@@ -245,12 +245,18 @@ record_end(StepLife *life)
 {
 	Outcome    *outcome = &life->outcome;
 	const Transition *transition;
+	bool		stops_flow;
 
 	if (outcome->status == STRIDE_COMPLETED)
 		outcome->exit_code = step_exit_code(life->run.id);
 	transition = outcome->status == STRIDE_STOPPED ? NULL :
 		find_transition(life->run.definition, outcome_exit_code(outcome), outcome->status == STRIDE_FAILED);
-	step_end(life->run.id, outcome, transition != NULL && transition->kind == TRANSITION_STOP);
+	stops_flow = transition != NULL && transition->kind == TRANSITION_STOP;
+	step_end(life->run.id, outcome, stops_flow);
+
+	/* Already now, or a resume after a crash would go past the stop unasked. */
+	if (stops_flow)
+		execution_hold(life->run.job->execution->id, "stopped by a transition");
 }
 
 /* In one transaction, so that the listener runs once for an end that is recorded. */
