@@ -22,7 +22,7 @@ const char *const event_names[EVENT_COUNT] = {
 	"on_skip", "on_retry", "on_error"
 };
 
-static List *parse_flow(JobDefinition *job, List *steps, int depth);
+static List *parse_flow(JobDefinition *job, List *steps, Jsonb *inherited, int depth);
 
 static int64
 require_range(const char *option, int64 value, int64 minimum, int64 maximum, const char *unit)
@@ -200,16 +200,31 @@ parse_step_options(const JobDefinition *job, StepDefinition *step)
 	check_writer_nesting(json_child(options, "writer"), 1);
 }
 
+/* A split has no work of its own, so these are defaults for the steps within. */
+static Jsonb *
+session_options(Jsonb *options)
+{
+	static const char *const names[] = {"isolation", "timeout", "lock_timeout", "settings"};
+	JsonBuilder kept;
+
+	json_begin(&kept);
+	for (int i = 0; i < (int) lengthof(names); i++)
+		json_put_member(&kept, options, names[i]);
+	return json_finish(&kept);
+}
+
 static void
 parse_branches(JobDefinition *job, StepDefinition *split, int depth)
 {
+	Jsonb	   *inherited = session_options(split->options);
+
 	check_nesting(depth, "splits");
 	foreach_ptr(Jsonb, flow, json_children(split->options, "flows"))
 	{
 		/* A lone step is a flow too. */
 		List	   *steps = json_has_key(flow, "steps") ? json_children(flow, "steps") : list_make1(flow);
 
-		split->flows = lappend(split->flows, parse_flow(job, steps, depth + 1));
+		split->flows = lappend(split->flows, parse_flow(job, steps, inherited, depth + 1));
 	}
 	if (split->flows == NIL)
 		ereport(ERROR,
@@ -259,7 +274,7 @@ parse_step(JobDefinition *job, Jsonb *source, int depth)
 }
 
 static List *
-parse_flow(JobDefinition *job, List *steps, int depth)
+parse_flow(JobDefinition *job, List *steps, Jsonb *inherited, int depth)
 {
 	List	   *flow = NIL;
 
@@ -269,7 +284,7 @@ parse_flow(JobDefinition *job, List *steps, int depth)
 				 errmsg("job or flow must have at least one step")));
 	foreach_ptr(Jsonb, source, steps)
 	{
-		StepDefinition *step = parse_step(job, source, depth);
+		StepDefinition *step = parse_step(job, json_merge(inherited, source), depth);
 
 		if (flow != NIL)
 			((StepDefinition *) llast(flow))->following = step;
@@ -296,7 +311,7 @@ definition_parse(Jsonb *body)
 	job->max_concurrent = (int) integer_option(body, "max_concurrent", 1, PG_INT32_MAX, 0);
 	job->max_runtime_ms = duration_option(body, "max_runtime", 0);
 	parse_listeners(job->listeners, body, EVENT_BEFORE_JOB);
-	job->flow = parse_flow(job, json_children(body, "steps"), 1);
+	job->flow = parse_flow(job, json_children(body, "steps"), NULL, 1);
 	parse_transitions(job, json_children(body, "transitions"));
 	return job;
 }

@@ -62,6 +62,8 @@ leave_step(StepLife *life)
 Outcome
 outcome_of_error(JobRun *job, ErrorData *error)
 {
+	if (error->sqlerrcode == ERRCODE_STRIDE_STOPPED && stop_is_due(job))
+		return (Outcome) {STRIDE_STOPPED};
 	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED && !error_is_timeout(error))
 	{
 		if (my_slot->stop)
@@ -275,6 +277,19 @@ notify_and_record_end(void *arg)
 	step_transaction_commit_durably(step);
 }
 
+/* The steps within a split or a job step have left their own settings behind. */
+static void
+end_with_listener(void *arg)
+{
+	StepLife   *life = arg;
+
+	session_prepare(life->run.job, life->run.definition);
+	if (!run_with_retry(&life->run, notify_and_record_end, life))
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_STOPPED),
+				 errmsg("job was stopped before the listener for after_step could be tried again")));
+}
+
 static void
 name_step_in_error(const StepRun *step, ErrorData *error)
 {
@@ -294,7 +309,7 @@ finish(StepLife *life)
 		QueryCancelPending = false;
 	if (step_listens(step, EVENT_AFTER_STEP))
 	{
-		ErrorData  *error = try_at_top_level(notify_and_record_end, life);
+		ErrorData  *error = try_at_top_level(end_with_listener, life);
 
 		if (error == NULL)
 			return;

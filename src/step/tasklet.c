@@ -122,6 +122,12 @@ run_statement_by_statement(void *arg)
 	Tasklet    *tasklet = arg;
 	StepRun    *step = tasklet->step;
 
+	if (tasklet->next == 0 && step_listens(step, EVENT_BEFORE_CHUNK))
+	{
+		step_transaction_begin(step, false);
+		notify_step_listeners(step, EVENT_BEFORE_CHUNK, NULL);
+		step_transaction_commit(step);
+	}
 	for (; tasklet->next < list_length(tasklet->script->trees); tasklet->next++)
 	{
 		step_transaction_begin(step, false);
