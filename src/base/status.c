@@ -42,11 +42,10 @@ check_exit_code(const char *code)
 				 errmsg("exit code must have 1 to %d bytes", MAX_NAME_BYTES)));
 }
 
-/* A custom exit code never hides a failure or a stop. */
 const char *
 outcome_exit_code(const Outcome *outcome)
 {
-	if (outcome->status == STRIDE_COMPLETED && outcome->exit_code != NULL)
+	if (outcome->exit_code != NULL)
 		return outcome->exit_code;
 	return status_name(outcome->status);
 }

@@ -68,6 +68,7 @@ typedef struct Transition
 	const char *pattern;
 	TransitionKind kind;
 	StepDefinition *target;		/* next, or restart_at; NULL if neither */
+	const char *exit_code;		/* of the job that it ends, or NULL */
 } Transition;
 
 struct StepDefinition

@@ -7,6 +7,7 @@
 #include "mb/pg_wchar.h"
 
 #include "base/json.h"
+#include "base/status.h"
 #include "compat.h"
 #include "definition/transitions.h"
 
@@ -133,6 +134,19 @@ parse_outcome(const char *outcome, const StepDefinition *from)
 }
 
 static void
+parse_exit_code(const JobDefinition *job, const StepDefinition *from, Transition *transition, Jsonb *source)
+{
+	if ((transition->exit_code = json_text(source, "exit_code")) == NULL)
+		return;
+	check_exit_code(transition->exit_code);
+	if (transition->kind == TRANSITION_NEXT || flow_of(job, from) != job->flow)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("transition from step \"%s\" has \"exit_code\" but does not end the job", from->name),
+				 errhint("It takes an outcome, and a step that is not within a split.")));
+}
+
+static void
 parse_transition(JobDefinition *job, Jsonb *source)
 {
 	StepDefinition *from = require_step(job, json_required_text(source, "step"));
@@ -162,6 +176,7 @@ parse_transition(JobDefinition *job, Jsonb *source)
 							from->name, transition->target->name),
 					 errhint("Make the transition from or to the split itself.")));
 	}
+	parse_exit_code(job, from, transition, source);
 	from->transitions = lappend(from->transitions, transition);
 }
 

@@ -166,6 +166,9 @@ follow_transition(Walk *walk)
 		if (failed)
 			*outcome = (Outcome) {STRIDE_COMPLETED};
 	}
+	if (next == NULL && transition != NULL && transition->exit_code != NULL &&
+		(transition->kind != TRANSITION_STOP || !walk->passed_over))
+		outcome->exit_code = transition->exit_code;
 	walk->step = next;
 }
 

@@ -137,6 +137,24 @@ child_params(const Child *child)
 					  computed.values);
 }
 
+/* A job that was to run, and silently did not, would pass for done. */
+static int64
+launch(Child *child, int64 parent_id)
+{
+	const StepDefinition *step = child->step->definition;
+	bool		again = json_bool(step->options, "again", step->allow_start_if_complete);
+	int64		id = job_launch(child->job, child_params(child), again ? LAUNCH_AGAIN : LAUNCH_NEXT, parent_id);
+	Execution  *execution = execution_find(id);
+
+	if ((execution == NULL || execution->status == STRIDE_COMPLETED) && json_member(step->options, "again") == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_COMPLETED),
+				 errmsg("job \"%s\" has already completed with these parameters", child->job->name),
+				 errdetail("That was execution %lld.", (long long) id),
+				 errhint("Give the step again => true to run it once more, or again => false to pass over it.")));
+	return id;
+}
+
 static int64
 launch_or_restart(Child *child)
 {
@@ -145,7 +163,7 @@ launch_or_restart(Child *child)
 	Instance   *instance = instance_id ? instance_lock(instance_id) : NULL;
 
 	if (instance == NULL || instance->status == STRIDE_ABANDONED || instance->job_id != child->job->id)
-		return job_launch(child->job, child_params(child), LAUNCH_NEXT, parent_id);
+		return launch(child, parent_id);
 	if (instance->status == STRIDE_COMPLETED)
 		return instance->last_execution_id;
 	return instance_restart(child->job, instance, parent_id);
@@ -179,12 +197,17 @@ create_child(void *arg)
 		step_transaction_commit(step);
 		return;
 	}
-	if (execution->parent_id != step->job->execution->id || execution->status != STRIDE_STARTING)
-		refuse_unless_unfinished(child->job, instance_find(execution->instance_id));
 
-	/* Entered before it is visible, so that no stop can miss it. */
-	child->is_entered = slot_enter_execution((ExecutionRef) {execution->id, child->job->id},
-											 child->job->max_concurrent);
+	/* A run by another worker is waited for.  A queued one might need our slot. */
+	if (!execution_has_worker(execution->id))
+	{
+		if (execution->parent_id != step->job->execution->id || execution->status != STRIDE_STARTING)
+			refuse_unless_unfinished(child->job, instance_find(execution->instance_id));
+
+		/* Entered before it is visible, so that no stop can miss it. */
+		child->is_entered = slot_enter_execution((ExecutionRef) {execution->id, child->job->id},
+												 child->job->max_concurrent);
+	}
 	if (!child->is_entered)
 	{
 		child->execution_id = -1;
@@ -208,7 +231,7 @@ run_child(Child *child)
 	do
 	{
 		if (!run_with_retry(step, create_child, child) ||
-			(child->execution_id < 0 && !step_sleep(step, POLL_MS, "max_concurrent")))
+			(child->execution_id < 0 && !step_sleep(step, POLL_MS, "child job")))
 			return (Outcome) {STRIDE_STOPPED};
 	} while (child->execution_id < 0);
 	if (child->execution_id == 0)

@@ -65,6 +65,7 @@ COMMENT ON FUNCTION stride.flow IS 'one branch of a split';
 
 CREATE FUNCTION stride.job_step(
 	name text, job text, params jsonb DEFAULT NULL, params_query text DEFAULT NULL,
+	again boolean DEFAULT NULL,
 	allow_start_if_complete boolean DEFAULT NULL, start_limit integer DEFAULT NULL,
 	listeners jsonb DEFAULT NULL, isolation text DEFAULT NULL, timeout interval DEFAULT NULL,
 	lock_timeout interval DEFAULT NULL, settings jsonb DEFAULT NULL,
@@ -74,7 +75,7 @@ COMMENT ON FUNCTION stride.job_step IS 'a step that runs another job';
 
 CREATE FUNCTION stride.transition(
 	step text, on_exit text, next text DEFAULT NULL, outcome text DEFAULT NULL,
-	restart_at text DEFAULT NULL)
+	restart_at text DEFAULT NULL, exit_code text DEFAULT NULL)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
 COMMENT ON FUNCTION stride.transition IS 'says where the flow goes when a step ends with a matching exit code';
 
