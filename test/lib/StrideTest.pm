@@ -19,6 +19,10 @@ our @EXPORT = qw(
   wait_until
   wait_for_status
   final_status
+  last_execution
+  error_of
+  restart_node
+  crash_process
 );
 
 # The same superuser as in the other suites, whoever runs the tests.
@@ -127,6 +131,57 @@ sub final_status
 
 	return wait_for_status($node, $execution,
 		'COMPLETED|FAILED|STOPPED|ABANDONED', $database);
+}
+
+# last_execution(node, job): once the job's newest execution has ended, its
+# "status|sqlstate|held".
+sub last_execution
+{
+	my ($node, $job, $database) = @_;
+
+	return poll(
+		$node,
+		"SELECT status, error_sqlstate, held FROM stride.job_executions "
+		  . "WHERE job_name = '$job' ORDER BY id DESC LIMIT 1",
+		qr/^(?:COMPLETED|FAILED|STOPPED|ABANDONED)\|/,
+		$database);
+}
+
+# error_of(node, SQL): what psql prints on stderr, with the SQLSTATE.
+sub error_of
+{
+	my ($node, $sql, $database) = @_;
+	my (undef, undef, $error) = $node->psql($database // 'postgres',
+		$sql, extra_params => ['--set=VERBOSITY=verbose']);
+
+	return $error;
+}
+
+# restart_node(node, shutdown mode)
+sub restart_node
+{
+	my ($node, $mode) = @_;
+
+	$node->stop($mode);
+	$node->start;
+	return;
+}
+
+# crash_process(node, pid): kills one of the node's processes with SIGKILL, and
+# waits until the server has recovered.  False if the process had already gone.
+sub crash_process
+{
+	my ($node, $pid) = @_;
+	my $offset = -s $node->logfile;
+
+	return 0 unless kill 'KILL', $pid;
+	usleep(1000) while kill 0, $pid;
+
+	# The postmaster has logged the death by the time it takes this connection.
+	$node->psql('postgres', 'SELECT', stderr => \my $ignored);
+	return 0 unless slurp_file($node->logfile, $offset) =~ /by signal 9/;
+	$node->wait_for_log(qr/ready to accept connections/, $offset);
+	return 1;
 }
 
 1;
