@@ -39,7 +39,7 @@ DO $$
 DECLARE
 	name text;
 BEGIN
-	FOREACH name IN ARRAY '{alone, team, ties, rounds}'::text[] LOOP
+	FOREACH name IN ARRAY '{alone, team, ties, rounds, ranged}'::text[] LOOP
 		CALL add_table(name, 'id int PRIMARY KEY, tie int, n int');
 		EXECUTE format('INSERT INTO %I SELECT id, tie, 0 FROM source', name);
 	END LOOP;
@@ -52,6 +52,7 @@ CALL add_increment('team', stride.chunk('add', stride.paging_reader('SELECT id F
 	chunk_size => 4, workers => 3));
 CALL add_increment('ties', stride.chunk('add', stride.paging_reader('SELECT id, tie FROM ties', 'tie DESC'),
 	stride.sql_writer('UPDATE ties t SET n = n + 1 FROM items i WHERE t.id = i.id'), chunk_size => 5));
+CALL add_increment('ranged', stride.dml('add', 'UPDATE ranged SET n = n + 1', chunk_size => 5, workers => 2));
 CALL add_increment('rounds', stride.tasklet('add', $$
 	SELECT stride.context_set('done', to_jsonb(coalesce(stride.context_get('done')::int, 0) + 10));
 	UPDATE rounds SET n = n + 1

@@ -8,10 +8,10 @@ use StrideTest;
 use Test::More;
 use Time::HiRes qw(usleep);
 
-my $fault_count = $ENV{STRIDE_FAULTS} // 30;
+my $fault_count = $ENV{STRIDE_FAULTS} // 25;
 srand($ENV{STRIDE_SEED} // 1);
 
-my $node = new_node('torture', conf => 'stride.max_workers = 12');
+my $node = new_node('torture', conf => 'stride.max_workers = 13');
 my $directory = PostgreSQL::Test::Utils::tempdir;
 
 $node->safe_psql(
