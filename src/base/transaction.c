@@ -7,6 +7,8 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "storage/ipc.h"
+#include "storage/pmsignal.h"
 #include "storage/proc.h"
 #include "utils/guc.h"
 #include "utils/timeout.h"
@@ -27,6 +29,9 @@ start(int isolation)
 {
 	MemoryContext context = CurrentMemoryContext;
 
+	/* A busy job never sleeps, and would keep a new server from starting. */
+	if (!PostmasterIsAlive())
+		proc_exit(1);
 	SetCurrentStatementStartTimestamp();
 	StartTransactionCommand();
 	XactIsoLevel = isolation;
