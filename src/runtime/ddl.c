@@ -46,8 +46,11 @@ on_object_access(ObjectAccessType access, Oid catalog, Oid object, int sub_id, v
 	if (access == OAT_DROP)
 		on_drop(catalog, object);
 
-	/* A new database is a copy of its template, executions and all. */
-	else if (access == OAT_POST_CREATE && catalog == DatabaseRelationId)
+	/*
+	 * A new database is a copy of its template, executions and all.  An altered
+	 * one may have been closed to connections when the server started.
+	 */
+	else if ((access == OAT_POST_CREATE || access == OAT_POST_ALTER) && catalog == DatabaseRelationId)
 		post_on_commit(&(Request) {REQUEST_SWEEP, object});
 
 	/* No sweep could read the tables while the versions differed. */

@@ -202,11 +202,16 @@ sweep_database(void)
 	MemoryContextSwitchTo(context);
 	foreach_ptr(Execution, execution, running)
 	{
+		ErrorData  *error = NULL;
+
 		repeat_signals(execution);
 
 		/* A job step's execution goes the way of its parent. */
 		if (execution->parent_id == 0)
-			log_secondary_error(try_at_top_level(sweep_execution, &execution->id));
+			error = try_at_top_level(sweep_execution, &execution->id);
+		if (error != NULL && error_is_interruption(error->sqlerrcode))
+			ReThrowError(error);
+		log_secondary_error(error);
 		MemoryContextReset(context);
 	}
 	announce_change();

@@ -10,10 +10,12 @@
 
 #include "miscadmin.h"
 #include "postmaster/interrupt.h"
+#include "storage/ipc.h"
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "base/errors.h"
 #include "base/transaction.h"
 #include "job/execution.h"
 #include "repository/history.h"
@@ -70,6 +72,14 @@ apply_retention(void *arg)
 	bookkeeping_commit(COMMIT_ASYNC);
 }
 
+/* Nothing else would look again for the executions that this sweep was to find. */
+static void
+repeat_interrupted_sweep(int code, Datum arg)
+{
+	if (code != 0 && error_is_interruption(my_slot->sqlerrcode))
+		launcher_post(&(Request) {REQUEST_SWEEP_AFTER, my_slot->work.database});
+}
+
 /* Returns whether the extension is installed. */
 static bool
 connect_to_database(const Assignment *work)
@@ -101,6 +111,8 @@ stride_worker_main(Datum slot_index)
 
 	/* If we cannot even connect, someone must record that the execution has failed. */
 	slot_set_unfinished(work.kind == WORKER_JOB);
+	if (work.kind == WORKER_SWEEPER)
+		before_shmem_exit(repeat_interrupted_sweep, (Datum) 0);
 	worker_set_up_signals();
 	MemoryContextSwitchTo(AllocSetContextCreate(TopMemoryContext, "pg_stride worker", ALLOCSET_DEFAULT_SIZES));
 

@@ -62,6 +62,10 @@ slot_attach(int index)
 	my_slot->state = SLOT_RUNNING;
 	my_slot->pid = MyProcPid;
 	my_slot->latch = MyLatch;
+
+	/* These stand if log_min_messages hides the real ones from us. */
+	my_slot->sqlerrcode = ERRCODE_STRIDE_INTERRUPTED;
+	strlcpy(my_slot->last_words, "no reason was logged", sizeof(my_slot->last_words));
 	LWLockRelease(shared->lock);
 
 	before_shmem_exit(release_slot, (Datum) 0);
@@ -243,7 +247,7 @@ execution_last_words(int64 execution_id)
 	{
 		/* The others of its workers were only terminated in consequence. */
 		if (slot->state == SLOT_SWEEPING && slot->work.database == MyDatabaseId &&
-			slot->work.executions[0].id == execution_id && slot->sqlerrcode != 0 &&
+			slot->work.executions[0].id == execution_id &&
 			(error == NULL || error->sqlerrcode == ERRCODE_ADMIN_SHUTDOWN))
 			error = error_create(slot->sqlerrcode, pstrdup(slot->last_words), NULL, NULL);
 	}
