@@ -30,7 +30,7 @@ static void
 on_drop(Oid catalog, Oid object)
 {
 	if (is_this_extension(catalog, object))
-		signal_on_commit(&(WorkerSignal) {SIGNAL_TERMINATE, MyDatabaseId});
+		signal_on_commit(&(WorkerSignal) {SIGNAL_DISMISS, MyDatabaseId});
 	else if (catalog == AuthIdRelationId)
 	{
 		signal_on_commit(&(WorkerSignal) {SIGNAL_TERMINATE, .role = object});

@@ -173,6 +173,8 @@ is_addressee(const WorkerSlot *slot, const WorkerSignal *message)
 void
 signal_workers(const WorkerSignal *message)
 {
+	bool		terminates = message->kind == SIGNAL_TERMINATE || message->kind == SIGNAL_DISMISS;
+
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
 	foreach_slot(slot)
 	{
@@ -180,16 +182,20 @@ signal_workers(const WorkerSignal *message)
 			continue;
 		if (message->kind == SIGNAL_TUNE)
 			slot->tunings++;
-		else if (message->kind != SIGNAL_TERMINATE || slot->state == SLOT_LAUNCHING)
+		else if (!terminates || slot->state == SLOT_LAUNCHING)
 			slot->stop = true;
 		else
 			slot->team_count = 0;
+
+		/* A new installation may give the same id to an execution of its own. */
+		if (message->kind == SIGNAL_DISMISS)
+			slot->work.executions[0].id = -1;
 
 		if (slot->state != SLOT_RUNNING)
 			continue;
 		if (message->kind == SIGNAL_CANCEL)
 			kill(slot->pid, SIGINT);
-		else if (message->kind == SIGNAL_TERMINATE && slot != my_slot)
+		else if (terminates && slot != my_slot)
 			kill(slot->pid, SIGTERM);
 		SetLatch(slot->latch);
 	}

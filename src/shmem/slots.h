@@ -31,7 +31,8 @@ typedef enum SignalKind
 	SIGNAL_STOP,
 	SIGNAL_CANCEL,				/* stop, without finishing the current transaction */
 	SIGNAL_TUNE,
-	SIGNAL_TERMINATE
+	SIGNAL_TERMINATE,
+	SIGNAL_DISMISS				/* terminate, since the execution no longer exists */
 } SignalKind;
 
 /* It goes to the workers that match every field that is not 0. */
