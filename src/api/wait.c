@@ -100,6 +100,16 @@ report_end(const Job *job, const Execution *execution)
 				 errhint("See stride.skipped_items.  Process them again with stride.replay_skipped(%lld).", id)));
 }
 
+/* pg_cron reads its worker's notices only at the end, and a full queue would block us for good. */
+static void
+report_progress(int64 id)
+{
+	if (MyBackendType != B_BACKEND)
+		return;
+	foreach_ptr(char, line, progress_lines(id))
+		ereport(NOTICE, (errmsg_internal("%s", line)));
+}
+
 /* Returns true if the execution has completed. */
 static bool
 look_at_execution(Wait *wait)
@@ -123,8 +133,7 @@ look_at_execution(Wait *wait)
 				 errhint("Wait again, or stop it with stride.stop_job(%lld).", (long long) wait->id)));
 	if (now >= wait->next_notice)
 	{
-		foreach_ptr(char, line, progress_lines(wait->id))
-			ereport(NOTICE, (errmsg_internal("%s", line)));
+		report_progress(wait->id);
 		wait->next_notice = TimestampTzPlusMilliseconds(now, NOTICE_INTERVAL_MS);
 	}
 	return false;
