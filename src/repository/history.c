@@ -32,6 +32,25 @@ id_array(const Rows *rows)
 	return (StoreArg) {INT8ARRAYOID, row_datum(rows, 0, "ids"), false};
 }
 
+/* The definitions d of job j that were made before $2 and that nothing uses. */
+#define UNUSED_DEFINITION \
+	"d.job_id = j.id AND d.id <> j.definition_id AND d.created_at < $2 AND NOT EXISTS (" \
+	"  SELECT FROM stride.job_execution e WHERE e.job_id = j.id AND e.definition_id = d.id OFFSET 0)"
+
+/* A launch that has yet to commit may use one unseen, but it holds a lock on its job. */
+static void
+delete_unused_definitions(StoreArg instances, TimestampTz before)
+{
+	StoreArg	jobs =
+		id_array(STORE("SELECT ARRAY(SELECT id FROM stride.job j"
+					   "  WHERE id IN (SELECT job_id FROM stride.job_instance WHERE id = ANY ($1))"
+					   "    AND EXISTS (SELECT FROM stride.job_definition d WHERE " UNUSED_DEFINITION ")"
+					   "  FOR UPDATE SKIP LOCKED) AS ids", instances, ARG_TIME(before)));
+
+	STORE("DELETE FROM stride.job_definition d USING stride.job j WHERE j.id = ANY ($1) AND " UNUSED_DEFINITION,
+		  jobs, ARG_TIME(before));
+}
+
 /*
  * An instance stays, with its last status, so that it never runs twice.  Only
  * one that a later run with the same parameters has superseded can go too.
@@ -58,16 +77,11 @@ history_purge(TimestampTz before, Oid role, int64 limit)
 	if (ARR_NDIM(DatumGetArrayTypeP(instances.value)) == 0)
 		return 0;
 	deleted = delete_executions_of(instances);
-	STORE("WITH definitions AS ("
-		  "  DELETE FROM stride.job_definition d USING stride.job j"
-		  "  WHERE j.id = d.job_id AND d.id <> j.definition_id AND d.created_at < $2"
-		  "    AND j.id IN (SELECT job_id FROM stride.job_instance WHERE id = ANY ($1))"
-		  "    AND NOT EXISTS (SELECT FROM stride.job_execution e"
-		  "                    WHERE e.job_id = d.job_id AND e.definition_id = d.id OFFSET 0)) "
-		  "DELETE FROM stride.job_instance old USING stride.job_instance purged "
+	delete_unused_definitions(instances, before);
+	STORE("DELETE FROM stride.job_instance old USING stride.job_instance purged "
 		  "WHERE purged.id = ANY ($1) AND old.job_id = purged.job_id AND old.key = purged.key"
 		  "  AND old.run = purged.run - 1 AND old.purged_status IS NOT NULL",
-		  instances, ARG_TIME(before));
+		  instances);
 	return deleted;
 }
 
