@@ -15,6 +15,15 @@
 	"  WHERE e.ended_at IS NULL AND e.parent_id = family.id) "
 
 char *
+interrupted_hold(int64 execution_id)
+{
+	return row_text(STORE(WITH_FAMILY
+						  "SELECT min(held) AS held FROM stride.job_execution "
+						  "WHERE id = ANY (ARRAY(TABLE family))", ARG_INT(execution_id)),
+					0, "held");
+}
+
+char *
 interrupted_external_step(int64 execution_id)
 {
 	return row_text(STORE(WITH_FAMILY
@@ -43,19 +52,22 @@ execution_made_progress(int64 execution_id)
 }
 
 void
-end_interrupted_parts(int64 execution_id, const Outcome *outcome)
+end_interrupted_execution(int64 execution_id, const Outcome *outcome, const char *held)
 {
-	STORE(WITH_FAMILY ", steps AS ("
-		  "  UPDATE stride.step_execution SET status = $2, exit_code = $2, error = $3, ended_at = now()"
-		  "  WHERE job_execution_id = ANY (ARRAY(TABLE family)) AND ended_at IS NULL RETURNING id"
-		  "), partitions AS ("
-		  "  UPDATE stride.partition_execution SET ended_at = now(),"
-		  "    status = CASE status WHEN 'STARTING' THEN 'STOPPED' ELSE $2 END"
-		  "  WHERE step_execution_id = ANY (ARRAY(TABLE steps)) AND ended_at IS NULL) "
-		  "UPDATE stride.job_execution SET status = $2, exit_code = $2, error = $3, ended_at = now() "
-		  "WHERE id = ANY (ARRAY(TABLE family)) AND id <> $1",
-		  ARG_INT(execution_id), arg_text(status_name(outcome->status)),
-		  arg_json(error_to_json(outcome->error)));
+	Rows	   *family;
+
+	family = STORE(WITH_FAMILY ", steps AS ("
+				   "  UPDATE stride.step_execution SET status = $2, exit_code = $2, error = $3, ended_at = now()"
+				   "  WHERE job_execution_id = ANY (ARRAY(TABLE family)) AND ended_at IS NULL RETURNING id"
+				   "), partitions AS ("
+				   "  UPDATE stride.partition_execution SET ended_at = now(),"
+				   "    status = CASE status WHEN 'STARTING' THEN 'STOPPED' ELSE $2 END"
+				   "  WHERE step_execution_id = ANY (ARRAY(TABLE steps)) AND ended_at IS NULL) "
+				   "TABLE family",
+				   ARG_INT(execution_id), arg_text(status_name(outcome->status)),
+				   arg_json(error_to_json(outcome->error)));
+	for (uint64 row = 0; row < family->count; row++)
+		execution_end(row_int(family, row, "id"), outcome, held);
 }
 
 List *

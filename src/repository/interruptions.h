@@ -9,14 +9,17 @@
 
 /* All of these cover the executions of its job steps too. */
 
+/* Why an operator had already had it held, or NULL. */
+extern char *interrupted_hold(int64 execution_id);
+
 /* The name of an unfinished step that has external effects, or NULL. */
 extern char *interrupted_external_step(int64 execution_id);
 
 /* Did it commit any work that its instance had not done before? */
 extern bool execution_made_progress(int64 execution_id);
 
-/* Ends all that was running within it, but not the execution itself. */
-extern void end_interrupted_parts(int64 execution_id, const Outcome *outcome);
+/* Ends it, with all that was running within it. */
+extern void end_interrupted_execution(int64 execution_id, const Outcome *outcome, const char *held);
 
 /* The ids (TransactionId, as OIDs) of this database's prepared transactions. */
 extern List *prepared_transactions(void);

@@ -69,9 +69,10 @@ static const char *
 reason_to_hold(const Execution *execution, int stalls)
 {
 	const char *external = interrupted_external_step(execution->id);
+	const char *held = interrupted_hold(execution->id);
 
-	if (execution->held != NULL)
-		return execution->held;
+	if (held != NULL)
+		return held;
 	if (external != NULL)
 		return psprintf("step \"%s\" has external effects, and may have done some of them", external);
 	if (stalls > MAX_STALLS)
@@ -129,8 +130,7 @@ end_interrupted(const Execution *execution, const Interruption *interruption)
 	}
 	if (outcome.status == STRIDE_FAILED)
 		outcome.error = describe_interruption(interruption, resumed_by);
-	end_interrupted_parts(execution->id, &outcome);
-	execution_end(execution->id, &outcome, held);
+	end_interrupted_execution(execution->id, &outcome, held);
 	ereport(LOG,
 			(errmsg("pg_stride execution %lld was interrupted: %s", (long long) execution->id, interruption->cause),
 			 resumed_by ? errdetail("It goes on as execution %lld.", (long long) resumed_by) :
