@@ -211,9 +211,9 @@ paging_guard(Reader *base, const WriteSet *writes)
 	if (reader->guard == NULL || !source_guard_update(reader->guard, writes))
 		return false;
 
-	base->needs_repeatable_read = reader->guard->locking_query == NULL;
+	base->needs_repeatable_read = reader->guard->writes_lookup || reader->guard->locking_query == NULL;
 	reader->reread = NULL;
-	if (reader->guard->locking_query == NULL && reader->spool == NULL)
+	if (reader->guard->written == NIL || (reader->guard->locking_query == NULL && reader->spool == NULL))
 		return true;
 
 	reader->pointer_column = reader->spool ? source_guard_indexed_column(reader->guard) : -1;

@@ -45,6 +45,7 @@ typedef struct ItemOrigin
 typedef struct WriteSet
 {
 	List	   *queries;		/* analyzed and rewritten */
+	List	   *lookups;		/* OIDs of the tables and partitions that the processor reads */
 	bool		is_opaque;		/* it also runs code that we cannot see into */
 	bool		cannot_redo;	/* so what that code may write counts as written */
 } WriteSet;

@@ -42,18 +42,45 @@ source_guard_create(const KeyedQuery *keyed)
 }
 
 static bool
+is_written(Oid table)
+{
+	LOCKTAG		tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, table);
+	return LockHeldByMe(&tag, RowExclusiveLock, false);
+}
+
+static bool
 any_is_written(List *family)
 {
 	ListCell   *cell;
 
 	foreach(cell, family)
-	{
-		LOCKTAG		tag;
+		if (is_written(lfirst_oid(cell)))
+			return true;
+	return false;
+}
 
-		SET_LOCKTAG_RELATION(tag, MyDatabaseId, lfirst_oid(cell));
-		if (LockHeldByMe(&tag, RowExclusiveLock, false))
+static bool
+is_source(const SourceGuard *guard, Oid table)
+{
+	foreach_ptr(List, family, guard->families)
+	{
+		if (list_member_oid(family, table))
 			return true;
 	}
+	return false;
+}
+
+/* The reader's locks do not reach what the processor reads from other tables. */
+static bool
+any_lookup_is_written(const SourceGuard *guard, const WriteSet *writes)
+{
+	ListCell   *cell;
+
+	foreach(cell, writes->lookups)
+		if (is_written(lfirst_oid(cell)) && !is_source(guard, lfirst_oid(cell)))
+			return true;
 	return false;
 }
 
@@ -117,15 +144,17 @@ source_guard_update(SourceGuard *guard, const WriteSet *writes)
 {
 	MemoryContext caller;
 	List	   *written = NIL;
+	bool		found_lookup = !guard->writes_lookup && any_lookup_is_written(guard, writes);
 	ErrorData  *error;
 
+	guard->writes_lookup |= found_lookup;
 	for (int i = 0; i < list_length(guard->tables); i++)
 		if ((writes->is_opaque && writes->cannot_redo) ||
 			list_member_oid(guard->written, list_nth_oid(guard->tables, i)) ||
 			any_is_written(list_nth(guard->families, i)))
 			written = lappend_oid(written, list_nth_oid(guard->tables, i));
 	if (list_length(written) == list_length(guard->written))
-		return false;
+		return found_lookup;
 
 	caller = MemoryContextSwitchTo(GetMemoryChunkContext(guard));
 	guard->written = list_copy(written);

@@ -14,6 +14,7 @@ typedef struct SourceGuard
 	List	   *tables;			/* OIDs, one for each mention in the query */
 	List	   *families;		/* for each, an OID list of it and its partitions */
 	List	   *written;		/* those of "tables" that the step writes */
+	bool		writes_lookup;	/* it also writes another table, that the processor reads */
 	SelectStmt *locking_query;	/* NULL if the written rows cannot be locked */
 } SourceGuard;
 

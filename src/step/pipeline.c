@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
+
 #include "base/json.h"
 #include "query/plans.h"
 #include "query/tree.h"
@@ -44,12 +46,27 @@ open_parts(Pipeline *pipeline, const StepDefinition *step, const ItemEnvironment
 	error_scope_end(&scope);
 }
 
+static List *
+tables_looked_up(Processor *processor)
+{
+	List	   *tables = NIL;
+	ListCell   *cell;
+
+	foreach(cell, tables_read(linitial(statement_queries(processor->statement))))
+		tables = list_concat(tables, find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL));
+	return tables;
+}
+
 static void
 survey_writes(Pipeline *pipeline)
 {
 	WriteSet   *writes = &pipeline->writes;
 
-	writes->is_opaque = pipeline->processor != NULL && pipeline->processor->has_effects;
+	if (pipeline->processor != NULL)
+	{
+		writes->is_opaque = pipeline->processor->has_effects;
+		writes->lookups = tables_looked_up(pipeline->processor);
+	}
 	foreach_ptr(Writer, writer, writer_and_parts(pipeline->writer))
 	{
 		writes->is_opaque |= writer->is_opaque;
