@@ -23,6 +23,9 @@ our @EXPORT = qw(
   error_of
   restart_node
   crash_process
+  create_counter
+  start_half_way
+  finish_counting
 );
 
 # The same superuser as in the other suites, whoever runs the tests.
@@ -182,6 +185,43 @@ sub crash_process
 	return 0 unless slurp_file($node->logfile, $offset) =~ /by signal 9/;
 	$node->wait_for_log(qr/ready to accept connections/, $offset);
 	return 1;
+}
+
+# create_counter(node): defines the job "count" of lib/counter.sql.
+sub create_counter
+{
+	my ($node, $database) = @_;
+
+	$node->safe_psql($database // 'postgres', slurp_file('lib/counter.sql'));
+	return;
+}
+
+# start_half_way(node, job): starts a job that counts, from 0, and returns its
+# execution once half the rows are durably done and it waits at the gate.
+sub start_half_way
+{
+	my ($node, $job, $database) = @_;
+	my $id = $node->safe_psql(
+		$database // 'postgres', qq{
+		UPDATE gate SET is_open = false;
+		UPDATE counter SET n = 0;
+		SELECT stride.start_next('$job')});
+
+	wait_until($node, "SELECT tally = '50 done' FROM tally", $database);
+	$node->safe_psql($database // 'postgres', 'UPDATE gate SET is_open = false');
+	return $id;
+}
+
+# finish_counting(node, job, SQL): opens the gate, runs the SQL if any, and
+# returns the status of the job's last execution and the tally.
+sub finish_counting
+{
+	my ($node, $job, $sql, $database) = @_;
+
+	$node->safe_psql($database // 'postgres',
+		'UPDATE gate SET is_open = true; ' . ($sql // ''));
+	return (split /\|/, last_execution($node, $job, $database))[0] . ', '
+	  . $node->safe_psql($database // 'postgres', 'TABLE tally');
 }
 
 1;
