@@ -152,7 +152,7 @@ commit_chunk(ChunkLoop *loop)
 		log_skips(sieve);
 	if (step_listens(step, EVENT_AFTER_CHUNK))
 		notify_step_listeners(step, EVENT_AFTER_CHUNK, count_fields(&step->added));
-	if (!loop->tables_noted)
+	if (!loop->tables_noted || met_unnoted_table())
 		note_used_tables(step);
 
 	step->added.n[COUNT_COMMIT] = sieve->settled > 0;

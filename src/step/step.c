@@ -48,6 +48,7 @@ enter_step(StepLife *life, JobRun *job, const StepDefinition *definition, const 
 	running_step = &life->run;
 	my_slot->step_id = attempt->id;
 	my_slot->chunk_size = 0;
+	watch_tables();
 }
 
 static void

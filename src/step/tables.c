@@ -4,16 +4,22 @@
  *
  * A crash empties an unlogged table while the checkpoint survives, and a
  * foreign table commits apart from the checkpoint.  Our locks show which
- * tables a transaction used, those of functions and triggers included.
+ * tables a transaction used, those of functions and triggers included.  They
+ * are too slow to list for every chunk, so the executor is watched for tables
+ * that only a later chunk reaches.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
 
 #include "base/json.h"
 #include "pg_stride.h"
@@ -26,6 +32,71 @@ typedef struct UsedTables
 	List	   *unlogged_written;
 	bool		wrote_foreign;
 } UsedTables;
+
+/* The unlogged and foreign tables that the running step's statements have opened. */
+static List *met_reading;
+static List *met_writing;
+static bool has_unnoted_table;
+
+static ExecutorEnd_hook_type next_executor_end;
+
+static void
+meet_table(List **met, Relation table)
+{
+	MemoryContext caller;
+
+	if (table == NULL ||
+		(table->rd_rel->relpersistence != RELPERSISTENCE_UNLOGGED && table->rd_rel->relkind != RELKIND_FOREIGN_TABLE) ||
+		list_member_oid(*met, RelationGetRelid(table)))
+		return;
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	*met = lappend_oid(*met, RelationGetRelid(table));
+	MemoryContextSwitchTo(caller);
+	has_unnoted_table = true;
+}
+
+static void
+at_executor_end(QueryDesc *query)
+{
+	EState	   *state = query->estate;
+
+	for (Index i = 0; i < state->es_range_table_size; i++)
+		meet_table(&met_reading, state->es_relations[i]);
+	foreach_ptr(ResultRelInfo, target, state->es_opened_result_relations)
+		meet_table(&met_writing, target->ri_RelationDesc);
+	foreach_ptr(ResultRelInfo, target, state->es_tuple_routing_result_relations)
+		meet_table(&met_writing, target->ri_RelationDesc);
+	next_executor_end(query);
+}
+
+/* A note is rolled back with its transaction. */
+static void
+at_transaction_event(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_ABORT)
+		has_unnoted_table = met_reading != NIL || met_writing != NIL;
+}
+
+void
+watch_tables(void)
+{
+	if (next_executor_end == NULL)
+	{
+		next_executor_end = ExecutorEnd_hook ? ExecutorEnd_hook : standard_ExecutorEnd;
+		ExecutorEnd_hook = at_executor_end;
+		RegisterXactCallback(at_transaction_event, NULL);
+	}
+	list_free(met_reading);
+	list_free(met_writing);
+	met_reading = met_writing = NIL;
+	has_unnoted_table = false;
+}
+
+bool
+met_unnoted_table(void)
+{
+	return has_unnoted_table;
+}
 
 static void
 note_table(UsedTables *used, Oid table, bool written)
@@ -49,14 +120,18 @@ find_used_tables(void)
 {
 	LockData   *locks = GetLockStatusData();
 	UsedTables	used = {0};
+	ListCell   *member;
 
+	foreach(member, met_reading)
+		note_table(&used, lfirst_oid(member), false);
+	foreach(member, met_writing)
+		note_table(&used, lfirst_oid(member), true);
 	for (int i = 0; i < locks->nelements; i++)
 	{
 		const LockInstanceData *lock = &locks->locks[i];
 		Oid			table = lock->locktag.locktag_field2;
 		bool		written = (lock->holdMask & (LOCKBIT_ON(RowExclusiveLock) |
 												 LOCKBIT_ON(AccessExclusiveLock))) != 0;
-		ListCell   *member;
 
 		if (lock->pid != MyProcPid || lock->locktag.locktag_type != LOCKTAG_RELATION ||
 			table < FirstNormalObjectId)
@@ -107,6 +182,7 @@ note_used_tables(StepRun *step)
 {
 	UsedTables	used = find_used_tables();
 
+	has_unnoted_table = false;
 	note_external_effects(step, &used);
 	if (used.unlogged_read != NIL || used.unlogged_written != NIL)
 	{

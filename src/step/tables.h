@@ -8,6 +8,10 @@
 #include "repository/steps.h"
 #include "step/run.h"
 
+/* Called as a step begins.  The second says whether note_used_tables() is due again. */
+extern void watch_tables(void);
+extern bool met_unnoted_table(void);
+
 /*
  * Records the unlogged tables that the current transaction has used, as an
  * object from name to whether it was written.  If it has written a foreign

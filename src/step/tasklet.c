@@ -91,7 +91,7 @@ commit_round(Tasklet *tasklet)
 
 	if (step_listens(step, EVENT_AFTER_CHUNK))
 		notify_step_listeners(step, EVENT_AFTER_CHUNK, count_fields(&step->added));
-	if (step->partition->counters.n[COUNT_COMMIT] == 0)
+	if (step->partition->counters.n[COUNT_COMMIT] == 0 || met_unnoted_table())
 		note_used_tables(step);
 	step->added.n[COUNT_AFFECTED] += (int64) tasklet->result.rows_changed;
 	step->added.n[COUNT_COMMIT] = 1;
