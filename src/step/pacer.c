@@ -17,6 +17,9 @@
 #include "step/replica_lag.h"
 #include "step/retry.h"
 
+/* A chunk may take this many times what even the smallest would. */
+#define FIXED_COST_MULTIPLE 3
+
 #define POLL_MS 250
 
 struct Pacer
@@ -26,6 +29,11 @@ struct Pacer
 	uint32		tunings_seen;
 	int64		target_ms;
 	int			size;			/* of the next chunk, before the caps */
+
+	/* What a chunk takes whatever its size, and the last chunk that showed it. */
+	double		fixed_ms;
+	int			probe_items;
+	double		probe_ms;
 
 	/* Items committed at a time, and not yet paid for at the maximum rate. */
 	double		owed_items;
@@ -155,6 +163,27 @@ pacer_make_chunk(Pacer *pacer)
 	return chunk_create(size, pacer_is_adaptive(pacer) ? ADAPTIVE_CHUNK_BYTES : FIXED_CHUNK_BYTES);
 }
 
+/*
+ * A statement that scans another table for each chunk is no quicker with fewer
+ * items, and would be shrunk to one.  Two chunks of unlike size tell that cost.
+ */
+static double
+aim_ms(Pacer *pacer, int items, double elapsed_ms)
+{
+	if (items >= 2 * pacer->probe_items || 2 * items <= pacer->probe_items)
+	{
+		double		ms_per_item = (elapsed_ms - pacer->probe_ms) / (items - pacer->probe_items);
+
+		pacer->fixed_ms = Min(elapsed_ms - items * ms_per_item, pacer->probe_ms);
+		pacer->probe_items = items;
+		pacer->probe_ms = elapsed_ms;
+	}
+	pacer->fixed_ms = Min(pacer->fixed_ms, elapsed_ms);
+	if (json_has_key(pacer->step->definition->options, "chunk_time"))
+		return (double) pacer->target_ms;
+	return Max((double) pacer->target_ms, FIXED_COST_MULTIPLE * pacer->fixed_ms);
+}
+
 static void
 resize(Pacer *pacer, const Chunk *chunk, int committed, bool was_cut_short, double elapsed_ms)
 {
@@ -164,7 +193,7 @@ resize(Pacer *pacer, const Chunk *chunk, int committed, bool was_cut_short, doub
 		size = Min(size, pacer->pacing.chunk_size);
 	else if (committed > 0)
 	{
-		size = Min(size, committed * (double) pacer->target_ms / Max(elapsed_ms, 0.001));
+		size = Min(size, committed * aim_ms(pacer, committed, elapsed_ms) / Max(elapsed_ms, 0.001));
 
 		/* A short last chunk is mostly fixed cost, and says little. */
 		if (chunk->is_last && committed == chunk->count && elapsed_ms < (double) pacer->target_ms)
