@@ -108,6 +108,7 @@ SELECT refused('DELETE FROM p', 'rule');
 SELECT accepted('UPDATE t SET v = s.v FROM s WHERE ref = t.id', "over" => 's');
 SELECT refused('UPDATE t SET v = s.v FROM s WHERE ref = t.id', $$could join rows.*key => 'ref'$$, 's', 'id');
 SELECT refused('UPDATE t SET v = t.v + 1 FROM s WHERE s.v = t.v', 'could join rows', "over" => 's');
+SELECT refused('MERGE INTO t USING s ON twice = s.id WHEN MATCHED THEN UPDATE SET v = 1', 'could match rows');
 SELECT refused('MERGE INTO t USING s ON t.id < s.id WHEN MATCHED THEN DELETE', 'could match rows');
 SELECT refused('MERGE INTO numbered n USING s ON n.n = s.id WHEN NOT MATCHED THEN INSERT (id) VALUES (s.v)',
 	'could match rows');

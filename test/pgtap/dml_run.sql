@@ -96,6 +96,15 @@ SELECT is((SELECT sum(v) FROM t), 100::bigint, 'nothing was changed');
 CALL stride.run_dml('UPDATE t SET g = least_v() + 6', chunk_size => 10);
 SELECT is((SELECT sum(g) FROM t), 700::bigint, 'it may read other columns');
 
+-- Triggers.
+CREATE FUNCTION bump() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.g := OLD.g + 1; RETURN NEW; END';
+UPDATE t SET g = id;
+CREATE TRIGGER bump BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION bump();
+SELECT stride.start_dml('UPDATE t SET v = v + 10', key => 'g', chunk_size => 10) AS id \gset
+SELECT is(final_status(:id), 'FAILED', 'a trigger may not move the key');
+CALL stride.run_dml('UPDATE t SET v = v + 10', chunk_size => 10);
+SELECT is((SELECT sum(v) FROM t), 1100::bigint, 'as nothing was done, another key can be tried');
+
 -- In a job, with parameters and a table that an earlier step makes.
 SELECT stride.define_job('archive', params => 'below int', steps => ARRAY[
 	stride.tasklet('create', 'CREATE TABLE archive (LIKE t)'),

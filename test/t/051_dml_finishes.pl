@@ -98,6 +98,13 @@ wait_until($node, q{SELECT n_tup_upd = 50000 FROM pg_stat_user_tables WHERE reln
 cmp_ok(sql(q{SELECT seq_scan FROM pg_stat_user_tables WHERE relname = 'unordered'}),
 	'<', 10, 'a key with no index is sorted once');
 
+# A cost that every chunk has, however small it is.
+fill('costly', 3000);
+sql(q{CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.3); RETURN NULL; END';
+	  CREATE TRIGGER dawdle BEFORE DELETE ON costly EXECUTE FUNCTION dawdle()});
+my $slow = sql(q{SELECT stride.start_dml('DELETE FROM costly')});
+is(final_status($node, $slow), 'COMPLETED', 'a fixed cost does not shrink chunks to nothing');
+
 # Concurrent changes.
 fill('hot', 100);
 my $other = $node->background_psql('postgres');

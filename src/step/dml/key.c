@@ -8,13 +8,10 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "access/sysattr.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_inherits.h"
-#include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
-#include "rewrite/rewriteHandler.h"
 #include "storage/bufmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -349,15 +346,10 @@ unindexed_pages(const Source *source, AttrNumber column)
 static List *
 column_and_inputs(TableColumn column)
 {
-	Relation	table = relation_open(column.table, AccessShareLock);
 	List	   *names = list_make1(get_attname(column.table, column.column, false));
 
-	if (TupleDescAttr(RelationGetDescr(table), column.column - 1)->attgenerated)
-	{
-		foreach_ptr(Var, input, query_find(build_column_default(table, column.column), T_Var))
-			names = lappend(names, get_attname(column.table, input->varattno, false));
-	}
-	relation_close(table, NoLock);
+	foreach_ptr(Var, input, generation_inputs(column))
+		names = lappend(names, get_attname(column.table, input->varattno, false));
 	return names;
 }
 
@@ -397,7 +389,6 @@ check_key_is_kept(const Split *split)
 		if (assigns_column(split, part->column))
 			refuse_split(psprintf("that assigns its key column \"%s\"",
 								  source_column_name(split->source, part->column)),
-						 "A row whose key moved into a later range would be changed again.",
-						 "Name indexed columns that the statement does not change in \"key\".");
+						 MOVED_KEY_DETAIL, MOVED_KEY_HINT);
 	}
 }

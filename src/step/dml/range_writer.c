@@ -4,7 +4,10 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
+#include "parser/parsetree.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 
 #include "step/dml/clock.h"
 #include "step/dml/dml.h"
@@ -30,28 +33,24 @@ typedef struct RangeWriter
 
 	/* Of the current call. */
 	ItemList   *items;
+	KeyRange	range;
 	uint64		affected;
 
-	/* Only in a preview. */
+	/* What the statement is to return, if anything, and to whom. */
+	List	   *returning;
 	RowCallback callback;
 	void	   *callback_arg;
 } RangeWriter;
 
-static List *
-all_columns_of(const RangeVar *table)
-{
-	return list_make1(make_target(make_column(table->alias ? table->alias->aliasname : table->relname, NULL), NULL));
-}
-
 static void
-return_changed_rows(Node *statement)
+add_returning(Node *statement, List *targets)
 {
 	if (IsA(statement, UpdateStmt))
-		set_returning_list((UpdateStmt *) statement, all_columns_of(((UpdateStmt *) statement)->relation));
+		set_returning_list((UpdateStmt *) statement, targets);
 	else if (IsA(statement, DeleteStmt))
-		set_returning_list((DeleteStmt *) statement, all_columns_of(((DeleteStmt *) statement)->relation));
+		set_returning_list((DeleteStmt *) statement, targets);
 	else if (IsA(statement, InsertStmt))
-		set_returning_list((InsertStmt *) statement, all_columns_of(((InsertStmt *) statement)->relation));
+		set_returning_list((InsertStmt *) statement, targets);
 }
 
 static Node *
@@ -63,8 +62,8 @@ build_ranged(Node *condition, void *arg)
 	if (condition == NULL)
 		condition = (Node *) makeSimpleA_Expr(AEXPR_DISTINCT, "=", make_integer(0), make_integer(0), -1);
 	statement = statement_with_condition(writer->split->statement, writer->split->source, condition);
-	if (writer->callback != NULL)
-		return_changed_rows(((RawStmt *) statement)->stmt);
+	if (writer->returning != NIL)
+		add_returning(((RawStmt *) statement)->stmt, writer->returning);
 	return statement;
 }
 
@@ -93,17 +92,17 @@ static void
 write_range(RangeWriter *writer, const ChunkItem *items, int count)
 {
 	const Split *split = writer->split;
-	KeyRange	range = {{items[0].values, items[0].isnull}, true,
-		{items[count - 1].values, items[count - 1].isnull}};
 	RangeStatement *statements = writer->ranged;
 
+	writer->range = (KeyRange) {item_key(split->keys, ITEM_AND_KEY, &items[0]), true,
+		item_key(split->keys, ITEM_AND_KEY, &items[count - 1])};
 	if (can_lead(writer, items, count))
 	{
 		bindings_set(writer->keyset->bindings, writer->lead_binding,
 					 column_array(split->keys, split->lead_column, items, count), false);
 		statements = writer->led;
 	}
-	foreach_ptr(char, segment, keyset_bind_range(writer->keyset, &range))
+	foreach_ptr(char, segment, keyset_bind_range(writer->keyset, &writer->range))
 		writer->affected += statement_run(range_statement_for(statements, segment),
 										  writer->callback, writer->callback_arg);
 }
@@ -147,6 +146,39 @@ range_writer_write(Writer *base, ItemList *items)
 	return writer->affected;
 }
 
+/* A RowCallback. */
+static bool
+check_key_stayed(TupleTableSlot *row, void *arg)
+{
+	const RangeWriter *writer = arg;
+	Key			key = row_key(writer->split->keys, row);
+
+	if (keyset_compare(writer->keyset, key, writer->range.upper) > 0)
+		refuse_split("whose trigger changes its key", MOVED_KEY_DETAIL, MOVED_KEY_HINT);
+	return true;
+}
+
+static bool
+trigger_may_move_key(const Split *split)
+{
+	const Query *query = split->statement->rewritten;
+	bool		found = false;
+
+	if (query->commandType != CMD_UPDATE || split->source->name != ((UpdateStmt *) split->statement->raw->stmt)->relation)
+		return false;
+	foreach_ptr(Mention, target, split->statement->mentions)
+	{
+		for (int i = 0; target->writer == query && !found && i < list_length(target->tables); i++)
+		{
+			Relation	table = relation_open(list_nth_oid(target->tables, i), AccessShareLock);
+
+			found = table->trigdesc != NULL && table->trigdesc->trig_update_before_row;
+			relation_close(table, NoLock);
+		}
+	}
+	return found;
+}
+
 static const WriterMethods range_writer_methods = {
 	.kind = "dml",
 	.write = range_writer_write,
@@ -165,6 +197,12 @@ range_writer_create(const Split *split, const ItemEnvironment *environment)
 	writer->instant = environment->launched_at;
 	writer->keyset = keyset_create(key_sort_list(split, true), statement_columns(split->keys->ordered),
 								   split->statement->params);
+	if (trigger_may_move_key(split))
+	{
+		writer->returning = list_truncate(list_copy(split->keys->query->targetList), list_length(split->key));
+		writer->callback = check_key_stayed;
+		writer->callback_arg = writer;
+	}
 	writer->ranged = range_statement_create(writer->keyset, text, 0, build_ranged, writer);
 	if (OidIsValid(array_type))
 	{
@@ -181,7 +219,10 @@ dml_preview(Pipeline *pipeline, ItemList *items, RowCallback callback, void *arg
 {
 	RangeWriter preview = *(RangeWriter *) pipeline->writer;
 	const char *text = preview.split->statement->text;
+	const Query *query = preview.split->statement->query;
 
+	preview.returning = list_make1(make_target(make_column(rt_fetch(query->resultRelation, query->rtable)->eref->aliasname,
+														   NULL), NULL));
 	preview.callback = callback;
 	preview.callback_arg = arg;
 	preview.ranged = range_statement_create(preview.keyset, text, 0, build_ranged, &preview);

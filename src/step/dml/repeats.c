@@ -109,6 +109,7 @@ check_node(Node *node, RepeatCheck *check)
 		return false;
 	}
 	if (IsA(node, SubLink) && (((SubLink *) node)->subLinkType == EXPR_SUBLINK ||
+							   ((SubLink *) node)->subLinkType == MULTIEXPR_SUBLINK ||
 							   ((SubLink *) node)->subLinkType == EXISTS_SUBLINK))
 		check->single_row = ((SubLink *) node)->subselect;
 	return expression_tree_walker(node, check_node, check);

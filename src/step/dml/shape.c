@@ -102,6 +102,8 @@ join_column_is_kept(List *levels, AttrNumber target_column, const Var *key)
 {
 	Query	   *query = ((Level *) linitial(levels))->query;
 	MergeAction update = {.commandType = CMD_UPDATE, .targetList = query->targetList};
+	List	   *inputs = generation_inputs((TableColumn) {rt_fetch(query->resultRelation, query->rtable)->relid,
+		target_column});
 
 	foreach_ptr(MergeAction, action, query->commandType == CMD_MERGE ?
 				query->mergeActionList : list_make1(&update))
@@ -112,6 +114,11 @@ join_column_is_kept(List *levels, AttrNumber target_column, const Var *key)
 		if ((assigned != NULL || action->commandType == CMD_INSERT) &&
 			(value == NULL || value->varattno != key->varattno))
 			return false;
+		foreach_ptr(Var, input, inputs)
+		{
+			if (get_tle_by_resno(action->targetList, input->varattno) != NULL)
+				return false;
+		}
 	}
 	return true;
 }

@@ -80,6 +80,8 @@ typedef struct Split
 
 #define STAGE_HINT \
 	"Store that result in a table with an earlier statement, and read it from there."
+#define MOVED_KEY_DETAIL "A row whose key moved into a later range would be changed again."
+#define MOVED_KEY_HINT "Name indexed columns that the statement does not change in \"key\"."
 #define CURSOR_HINT \
 	"Use a chunk step with a cursor_reader and materialize => true, which runs a query once."
 
@@ -123,5 +125,6 @@ pg_noreturn extern void refuse_split(const char *what, const char *detail, const
 extern List *query_find(Node *query_or_expression, NodeTag tag);
 extern List *conjuncts_of(Node *condition);
 extern Node *strip_lossless_casts(Node *expression);
+extern List *generation_inputs(TableColumn column);
 
 #endif							/* STRIDE_DML_SPLIT_H */
