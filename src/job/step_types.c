@@ -8,6 +8,7 @@
 #include "job/split.h"
 #include "job/step_types.h"
 #include "step/chunk_step.h"
+#include "step/command.h"
 #include "step/decider.h"
 #include "step/tasklet.h"
 
@@ -15,6 +16,7 @@ static const StepType *const step_types[] = {
 	&chunk_step_type,
 	&dml_step_type,
 	&tasklet_step_type,
+	&command_step_type,
 	&decider_step_type,
 	&split_step_type,
 	&job_step_type,
