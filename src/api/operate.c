@@ -15,13 +15,16 @@
 #include "job/arguments.h"
 #include "job/define.h"
 #include "job/launch.h"
+#include "job/replay.h"
 #include "query/script.h"
 #include "repository/history.h"
+#include "repository/materialized.h"
 #include "shmem/on_commit.h"
 
 PG_FUNCTION_INFO_V1(stride_start_job);
 PG_FUNCTION_INFO_V1(stride_start_next);
 PG_FUNCTION_INFO_V1(stride_restart_job);
+PG_FUNCTION_INFO_V1(stride_replay_skipped);
 PG_FUNCTION_INFO_V1(stride_stop_job);
 PG_FUNCTION_INFO_V1(stride_abandon_job);
 PG_FUNCTION_INFO_V1(stride_tune);
@@ -51,6 +54,12 @@ lock_unfinished_instance(FunctionCallInfo fcinfo, Job **job)
 	Instance   *instance;
 
 	*job = require_job((*job)->name, JOB_KEPT);
+	if (execution->replay_of != 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				 errmsg("execution %lld is a replay, not an attempt at its instance", (long long) execution->id),
+				 errhint("A replay that has ended needs no closing.  Its instance ran as execution %lld.",
+						 (long long) execution->replay_of)));
 
 	/* Look before locking, since a running job may hold the row for long. */
 	if ((instance = instance_find(execution->instance_id)) != NULL)
@@ -64,12 +73,25 @@ lock_unfinished_instance(FunctionCallInfo fcinfo, Job **job)
 }
 
 Datum
+stride_replay_skipped(PG_FUNCTION_ARGS)
+{
+	Job		   *job;
+	Execution  *execution;
+
+	begin_call("stride.replay_skipped()");
+	execution = require_execution(id_argument(fcinfo, 0), &job);
+	PG_RETURN_INT64(replay_launch(require_job(job->name, JOB_KEPT), execution));
+}
+
+Datum
 stride_restart_job(PG_FUNCTION_ARGS)
 {
 	Job		   *job;
 	Instance   *instance;
 
 	begin_call("stride.restart_job()");
+	if (require_execution(id_argument(fcinfo, 0), &job)->replay_of != 0)
+		return stride_replay_skipped(fcinfo);
 	instance = lock_unfinished_instance(fcinfo, &job);
 	PG_RETURN_INT64(instance_restart(job, instance, 0));
 }
@@ -78,9 +100,12 @@ Datum
 stride_abandon_job(PG_FUNCTION_ARGS)
 {
 	Job		   *job;
+	Instance   *instance;
 
 	begin_call("stride.abandon_job()");
-	execution_abandon(lock_unfinished_instance(fcinfo, &job)->last_execution_id);
+	instance = lock_unfinished_instance(fcinfo, &job);
+	execution_abandon(instance->last_execution_id);
+	materialized_delete_instance(instance->id);
 	PG_RETURN_VOID();
 }
 

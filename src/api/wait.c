@@ -19,7 +19,7 @@
 #include "job/define.h"
 #include "job/launch.h"
 #include "repository/progress.h"
-#include "repository/skips.h"
+#include "repository/replays.h"
 #include "shmem/slots.h"
 
 #define NOTICE_INTERVAL_MS	2000

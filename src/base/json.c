@@ -173,6 +173,13 @@ json_to_string(Jsonb *value)
 	return JsonbToCString(NULL, &value->root, (int) VARSIZE(value));
 }
 
+/* NULL equals nothing. */
+bool
+json_equal(Jsonb *a, Jsonb *b)
+{
+	return a != NULL && b != NULL && compareJsonbContainers(&a->root, &b->root) == 0;
+}
+
 Jsonb *
 json_copy(Jsonb *value, MemoryContext context)
 {

@@ -24,6 +24,7 @@ extern bool json_has_key(Jsonb *object, const char *key);
 
 extern char *json_to_string(Jsonb *value);
 extern Jsonb *json_empty_object(void);
+extern bool json_equal(Jsonb *a, Jsonb *b);
 extern Jsonb *json_copy(Jsonb *value, MemoryContext context);
 extern Jsonb *json_merge(Jsonb *base, Jsonb *overrides);
 

@@ -21,7 +21,7 @@
  * Switches to output formats that lose nothing and parse alike under every
  * setting.  Returns the nest level to leave, or 0 if they were in force.
  */
-static int
+int
 enter_portable_formats(void)
 {
 	int			level;
@@ -40,7 +40,7 @@ enter_portable_formats(void)
 	return level;
 }
 
-static void
+void
 leave_portable_formats(int level)
 {
 	if (level > 0)

@@ -8,6 +8,9 @@
 #include "access/tupdesc.h"
 #include "utils/jsonb.h"
 
+extern int	enter_portable_formats(void);
+extern void leave_portable_formats(int level);
+
 extern char *value_to_text(Datum value, Oid type);
 extern Datum value_from_text(const char *text, Oid type, int32 typmod);
 extern Jsonb *value_to_json(Datum value, Oid type);

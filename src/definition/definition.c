@@ -119,17 +119,23 @@ parse_isolation(const char *name)
 			 errhint("The levels are \"read committed\", \"repeatable read\" and \"serializable\".")));
 }
 
+List *
+skip_set_with_defaults(List *skip)
+{
+	if (error_set_includes_any(skip))
+		return skip;
+	skip = error_set_add(skip, ERRCODE_DATA_EXCEPTION);
+	skip = error_set_add(skip, ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION);
+	return error_set_add(skip, ERRCODE_RAISE_EXCEPTION);
+}
+
 static void
 parse_faults(FaultPolicy *faults, Jsonb *options)
 {
 	faults->skip_limit = integer_option(options, "skip_limit", 0, PG_INT64_MAX, 0);
 	faults->skip = error_set_parse(json_texts(options, "skip"));
-	if ((faults->skip_limit > 0 || faults->skip != NIL) && !error_set_includes_any(faults->skip))
-	{
-		faults->skip = error_set_add(faults->skip, ERRCODE_DATA_EXCEPTION);
-		faults->skip = error_set_add(faults->skip, ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION);
-		faults->skip = error_set_add(faults->skip, ERRCODE_RAISE_EXCEPTION);
-	}
+	if (faults->skip_limit > 0 || faults->skip != NIL)
+		faults->skip = skip_set_with_defaults(faults->skip);
 	faults->no_rollback = error_set_parse(json_texts(options, "no_rollback"));
 	faults->retry_limit = (int) integer_option(options, "retry_limit", 0, PG_INT32_MAX, LIMIT_UNSET);
 	faults->retry = error_set_parse(json_texts(options, "retry"));

@@ -122,6 +122,9 @@ extern JobDefinition *definition_parse(Jsonb *body);
 extern void pacing_parse(Pacing *pacing, Jsonb *options);
 extern StepDefinition *definition_find_step(const JobDefinition *job, const char *name);
 
+/* Adds the data errors to a set that names none to skip. */
+extern List *skip_set_with_defaults(List *skip);
+
 /* For an error found when the job is defined. */
 pg_noreturn extern void rethrow_naming_step(ErrorData *error, const StepDefinition *step);
 

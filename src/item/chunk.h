@@ -35,6 +35,17 @@ extern void chunk_clear(Chunk *chunk);
 /* Adds an item of "width" columns, whose values the caller fills in. */
 extern ChunkItem *chunk_add_item(Chunk *chunk, int width);
 
+/* Adds an item of values that already live as long as the chunk. */
+static inline ChunkItem *
+chunk_add_values(Chunk *chunk, int width, const Datum *values, const bool *isnull)
+{
+	ChunkItem  *item = chunk_add_item(chunk, width);
+
+	memcpy(item->values, values, width * sizeof(Datum));
+	memcpy(item->isnull, isnull, width * sizeof(bool));
+	return item;
+}
+
 /* Adds a copy of a row.  Columns past the reader's own stay hidden from SQL. */
 extern ChunkItem *chunk_add_row(Chunk *chunk, TupleTableSlot *row);
 

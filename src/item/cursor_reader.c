@@ -8,6 +8,7 @@
 #include "base/values.h"
 #include "item/counted_reader.h"
 #include "item/cursor_reader.h"
+#include "item/materialized_reader.h"
 #include "item/paging_reader.h"
 #include "query/plans.h"
 #include "query/tree.h"
@@ -44,12 +45,18 @@ cursor_open(Jsonb *definition, const ItemEnvironment *environment)
 	const char *text = json_required_text(definition, "sql");
 	const char *key = json_text(definition, "key");
 	SelectStmt *query = parse_query(text, "reader");
+	bool		materialize = json_bool(definition, "materialize", false);
+	KeyedQuery *keyed;
 
 	if (key == NULL)
-		return open_without_key(query, text, environment);
-	return paging_reader_create(keyed_query_create(query, text, parse_sort_list(key, "key"),
-												   environment->params),
-								READ_ONE_SNAPSHOT);
+		return materialized_reader_create(open_without_key(query, text, environment), NULL,
+										  materialize, environment);
+
+	/* A replay reads its rows as they are now, so it can keep from overwriting a change. */
+	keyed = keyed_query_create(query, text, parse_sort_list(key, "key"), environment->params);
+	return materialized_reader_create(paging_reader_create(keyed, environment->replay_id != 0 ?
+														   READ_CURRENT_ROWS : READ_ONE_SNAPSHOT),
+									  keyed, materialize, environment);
 }
 
 const ReaderMethods cursor_reader_methods = {

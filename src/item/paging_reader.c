@@ -20,6 +20,7 @@
 #include "utils/memutils.h"
 
 #include "base/json.h"
+#include "item/keyed_recall.h"
 #include "item/paging_reader.h"
 #include "item/source_guard.h"
 #include "item/spool.h"
@@ -39,6 +40,8 @@ typedef struct PagingReader
 	RangeStatement *pages[ITEM_AND_KEY + 1];
 	int			limit_binding;
 	int64		lookahead;		/* rows past a page's end to ask for, to see its ties */
+
+	KeyedRecall *recall;
 
 	bool		key_is_checked;
 	SourceGuard *guard;
@@ -169,6 +172,7 @@ paging_reader_create(KeyedQuery *keyed, PagingMode mode)
 													 STATEMENT_AVOID_SORT, build_key_page, reader);
 	if (mode == READ_CURRENT_ROWS)
 		reader->guard = source_guard_create(keyed);
+	reader->recall = keyed_recall_create(keyed, mode == READ_CURRENT_KEYS);
 	reader->bounds_context = make_key_context();
 	reader->position_context = make_key_context();
 	reader->pending_context = make_key_context();
@@ -522,6 +526,20 @@ paging_describe(Reader *base, Chunk *chunk)
 					keyset_describe(reader->keyset, chunk_key(reader, chunk, chunk->count - 1)));
 }
 
+static void
+paging_locate(Reader *base, Chunk *chunk, int ordinal, ItemOrigin *origin)
+{
+	origin->locator = keyed_locator(((PagingReader *) base)->recall, chunk, ordinal);
+}
+
+static void
+paging_recall(Reader *base, Recall *recalls, int count, Chunk *chunk)
+{
+	PagingReader *reader = (PagingReader *) base;
+
+	keyed_recall(reader->recall, reader->guard, reader->spool == NULL, recalls, count, chunk);
+}
+
 const ReaderMethods paging_reader_methods = {
 	.kind = "paging_reader",
 	.open = paging_open,
@@ -531,5 +549,7 @@ const ReaderMethods paging_reader_methods = {
 	.checkpoint = paging_checkpoint,
 	.advance = paging_advance,
 	.describe = paging_describe,
+	.locate = paging_locate,
+	.recall = paging_recall,
 	.guard = paging_guard,
 };

@@ -8,7 +8,9 @@
 #include "base/values.h"
 #include "item/cursor_reader.h"
 #include "item/file/file_reader.h"
+#include "item/function_reader.h"
 #include "item/paging_reader.h"
+#include "item/procedure_reader.h"
 #include "item/reader.h"
 #include "pg_stride.h"
 
@@ -18,6 +20,8 @@ static const ReaderMethods *const reader_kinds[] = {
 	&csv_reader_methods,
 	&fixed_width_reader_methods,
 	&jsonl_reader_methods,
+	&procedure_reader_methods,
+	&function_reader_methods,
 };
 
 Reader *
@@ -31,7 +35,8 @@ reader_open(Jsonb *definition, const ItemEnvironment *environment)
 		{
 			Reader	   *reader = reader_kinds[i]->open(definition, environment);
 
-			check_distinct_columns(reader->desc, "reader");
+			if (reader->desc != NULL)
+				check_distinct_columns(reader->desc, "reader");
 			return reader;
 		}
 	}
@@ -39,6 +44,21 @@ reader_open(Jsonb *definition, const ItemEnvironment *environment)
 			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			 errmsg("value given as the reader is not a reader"),
 			 errhint("Make one with a function such as stride.paging_reader().")));
+}
+
+bool
+reader_guard(Reader *reader, const WriteSet *writes)
+{
+	return reader->methods->guard != NULL && reader->methods->guard(reader, writes);
+}
+
+bool
+reader_guard_source(Reader *reader, Reader *source, const WriteSet *writes)
+{
+	bool		has_changed = reader_guard(source, writes);
+
+	reader->needs_repeatable_read = source->needs_repeatable_read;
+	return has_changed;
 }
 
 void

@@ -27,6 +27,7 @@ typedef struct ItemEnvironment
 	int64		instance_id;
 	const char *step_name;
 	TimestampTz launched_at;	/* of the instance */
+	int64		replay_id;		/* the execution, if it replays skipped items; or 0 */
 
 	/* A definition is being checked: parameters have no values, files need not exist. */
 	bool		checking;
@@ -51,6 +52,7 @@ typedef struct WriteSet
 } WriteSet;
 
 typedef struct Reader Reader;
+typedef struct Recall Recall;
 
 typedef struct ReaderMethods
 {
@@ -86,6 +88,9 @@ typedef struct ReaderMethods
 	char	   *(*describe) (Reader *reader, Chunk *chunk);
 	void		(*locate) (Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin);
 
+	/* Reads again the items that locate() has described; see recall.h.  Needs no seek(). */
+	void		(*recall) (Reader *reader, Recall *recalls, int count, Chunk *chunk);
+
 	/*
 	 * Called once the writers are open, and before each commit.  Returns true
 	 * if the step turns out to write what this reader reads, and it will read
@@ -97,13 +102,17 @@ typedef struct ReaderMethods
 struct Reader
 {
 	const ReaderMethods *methods;
-	TupleDesc	desc;			/* blessed */
+	TupleDesc	desc;			/* blessed; NULL if checking cannot tell */
 	double		total;			/* estimated number of items; negative if unknown */
 	bool		needs_repeatable_read;
 	List	   *statements;		/* Statements that show how it reads */
 };
 
 extern Reader *reader_open(Jsonb *definition, const ItemEnvironment *environment);
+extern bool reader_guard(Reader *reader, const WriteSet *writes);
+
+/* The guard() of a reader that reads through another. */
+extern bool reader_guard_source(Reader *reader, Reader *source, const WriteSet *writes);
 
 /* Items are reached by column name, so no two may share one. */
 extern void check_distinct_columns(TupleDesc desc, const char *what);

@@ -208,33 +208,47 @@ are_related(Oid a, Oid b)
 		list_member_oid(find_all_inheritors(b, NoLock, NULL), a);
 }
 
-static void
-refuse_assigned_column(Oid table, AttrNumber column, List *queries)
+static bool
+assigns_column(List *queries, const TableColumn *column)
 {
-	const char *name = get_attname(table, column, false);
+	const char *name = get_attname(column->table, column->column, false);
 
 	foreach_ptr(Query, query, writing_queries(queries))
 	{
 		RangeTblEntry *target = rt_fetch(query->resultRelation, query->rtable);
 
-		if (are_related(table, target->relid) &&
+		if (are_related(column->table, target->relid) &&
 			bms_is_member(get_attnum(target->relid, name) - FirstLowInvalidHeapAttributeNumber,
 						  query_updated_columns(query, target)))
-			ereport(ERROR,
-					(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					 errmsg("step cannot assign column \"%s\" of \"%s\", which is part of its key",
-							name, get_rel_name(table)),
-					 errdetail("A row whose key moved could be read twice, or never."),
-					 errhint("Use a key that the step does not change, or a cursor_reader "
-							 "with materialize => true.")));
+			return true;
 	}
+	return false;
+}
+
+TableColumn *
+assigned_key_column(const KeyedQuery *keyed, List *queries)
+{
+	List	   *key_targets = list_copy_tail(keyed->analyzed->targetList, keyed->desc->natts);
+
+	foreach_ptr(TableColumn, origin, table_columns_behind(keyed->analyzed, (Node *) key_targets))
+	{
+		if (assigns_column(queries, origin))
+			return origin;
+	}
+	return NULL;
 }
 
 void
 refuse_assigned_key(const KeyedQuery *keyed, List *queries)
 {
-	List	   *key_targets = list_copy_tail(keyed->analyzed->targetList, keyed->desc->natts);
+	TableColumn *assigned = assigned_key_column(keyed, queries);
 
-	foreach_ptr(TableColumn, origin, table_columns_behind(keyed->analyzed, (Node *) key_targets))
-		refuse_assigned_column(origin->table, origin->column, queries);
+	if (assigned != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("step cannot assign column \"%s\" of \"%s\", which is part of its key",
+						get_attname(assigned->table, assigned->column, false), get_rel_name(assigned->table)),
+				 errdetail("A row whose key moved could be read twice, or never."),
+				 errhint("Use a key that the step does not change, or a cursor_reader "
+						 "with materialize => true.")));
 }

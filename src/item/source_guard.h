@@ -26,6 +26,8 @@ extern bool source_guard_update(SourceGuard *guard, const WriteSet *writes);
 /* The query's column that leads a written table's primary key, or -1. */
 extern int	source_guard_indexed_column(const SourceGuard *guard);
 
+/* A column behind the key that one of these queries assigns, or NULL. */
+extern TableColumn *assigned_key_column(const KeyedQuery *keyed, List *queries);
 extern void refuse_assigned_key(const KeyedQuery *keyed, List *queries);
 
 #endif							/* STRIDE_SOURCE_GUARD_H */

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "base/json.h"
+#include "item/classifier_writer.h"
 #include "item/composite_writer.h"
 #include "item/file/file_writer.h"
 #include "item/sql_writer.h"
@@ -18,21 +19,43 @@ static const WriterMethods *const writer_kinds[] = {
 	&csv_writer_methods,
 	&jsonl_writer_methods,
 	&composite_writer_methods,
+	&classifier_writer_methods,
 };
 
-Writer *
-writer_open(Jsonb *definition, const ItemEnvironment *environment, TupleDesc items)
+static const WriterMethods *
+find_kind(Jsonb *definition)
 {
 	const char *kind = json_text(definition, "kind");
 
 	check_stack_depth();
 	for (int i = 0; kind != NULL && i < (int) lengthof(writer_kinds); i++)
 		if (strcmp(writer_kinds[i]->kind, kind) == 0)
-			return writer_kinds[i]->open(definition, environment, items);
+			return writer_kinds[i];
 	ereport(ERROR,
 			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			 errmsg("value given as a writer is not a writer"),
 			 errhint("Make one with a function such as stride.table_writer().")));
+}
+
+Writer *
+writer_open(Jsonb *definition, const ItemEnvironment *environment, TupleDesc items)
+{
+	return find_kind(definition)->open(definition, environment, items);
+}
+
+bool
+writer_writes_files(Jsonb *definition)
+{
+	const WriterMethods *kind = find_kind(definition);
+	Jsonb	   *named = kind == &classifier_writer_methods ? json_child(definition, "writers") : NULL;
+	List	   *parts = named ? NIL : json_children(definition, "writers");
+	bool		writes_files = kind->writes_files;
+
+	foreach_ptr(char, name, json_keys(named))
+		parts = lappend(parts, json_child(named, name));
+	foreach_ptr(Jsonb, part, parts)
+		writes_files |= writer_writes_files(part);
+	return writes_files;
 }
 
 List *

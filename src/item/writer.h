@@ -14,6 +14,7 @@ typedef struct Writer Writer;
 typedef struct WriterMethods
 {
 	const char *kind;
+	bool		writes_files;
 
 	/* Checks the definition against the items' columns.  Writes nothing. */
 	Writer	   *(*open) (Jsonb *definition, const ItemEnvironment *environment, TupleDesc items);
@@ -51,6 +52,9 @@ struct Writer
 };
 
 extern Writer *writer_open(Jsonb *definition, const ItemEnvironment *environment, TupleDesc items);
+
+/* Does it, or any of its parts?  This opens nothing. */
+extern bool writer_writes_files(Jsonb *definition);
 
 /* These reach a writer and all its parts. */
 extern List *writer_and_parts(Writer *writer);

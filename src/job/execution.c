@@ -15,8 +15,10 @@
 #include "job/define.h"
 #include "job/execution.h"
 #include "job/flow.h"
+#include "job/replay.h"
 #include "job/step_types.h"
 #include "repository/instances.h"
+#include "repository/materialized.h"
 #include "shmem/slots.h"
 #include "step/listeners.h"
 #include "step/session.h"
@@ -49,6 +51,8 @@ load_job(JobRun *job)
 	Instance   *instance = instance_find(job->execution->instance_id);
 
 	job->definition = job_load_definition(job->execution->definition_id);
+	if (job->execution->replay_of != 0)
+		replay_adapt_definition(job->definition);
 	job->settings = instance->settings;
 	job->launched_at = instance->created_at;
 }
@@ -95,7 +99,7 @@ run_body(void *arg)
 		notify_job_listeners(job, EVENT_BEFORE_JOB, NULL);
 		commit_job_transaction(COMMIT_ASYNC);
 	}
-	life->outcome = flow_run(job, job->definition->flow, 0);
+	life->outcome = job->execution->replay_of != 0 ? replay_run(job) : flow_run(job, job->definition->flow, 0);
 }
 
 /* Only a stop for lack of time leaves the job for the scheduler to go on with. */
@@ -104,6 +108,10 @@ record_end(JobLife *life)
 {
 	execution_end(life->run.execution->id, &life->outcome,
 				  life->outcome.status == STRIDE_STOPPED && my_slot->stop ? HELD_BY_OPERATOR : NULL);
+
+	/* The flow may have gone on from a step that failed. */
+	if (life->outcome.status == STRIDE_COMPLETED && life->run.execution->replay_of == 0)
+		materialized_delete_instance(life->run.execution->instance_id);
 }
 
 /* In one transaction, so that the listener runs once for an end that is recorded. */

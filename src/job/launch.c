@@ -17,6 +17,7 @@
 #include "job/arguments.h"
 #include "job/define.h"
 #include "job/launch.h"
+#include "repository/replays.h"
 #include "shmem/on_commit.h"
 #include "step/session.h"
 
@@ -107,10 +108,23 @@ refuse_unless_unfinished(const Job *job, const Instance *instance)
 				 errhint("To begin it anew, use stride.start_next() with again => true.")));
 }
 
+void
+refuse_during_replay(const Job *job, const Instance *instance)
+{
+	long long	replay = replay_running(instance->id);
+
+	if (replay != 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_RUNNING),
+				 errmsg("skipped items of job \"%s\" with these parameters are being replayed", job->name),
+				 errhint("Wait for that with CALL stride.wait(%lld), or stop it.", replay)));
+}
+
 static void
 refuse_unless_restartable(const Launch *launch, const Instance *instance)
 {
 	refuse_unless_unfinished(launch->job, instance);
+	refuse_during_replay(launch->job, instance);
 	if (!launch->definition->restartable)
 		ereport(ERROR,
 				(errcode(ERRCODE_STRIDE_NOT_RESTARTABLE),
@@ -172,6 +186,13 @@ resolve_arguments(Launch *launch, Jsonb *params)
 	role_scope_begin(&scope, launch->job->owner, launch->definition->search_path);
 	launch->arguments = arguments_resolve(launch->definition, params);
 	role_scope_end(&scope);
+}
+
+static void
+resolve_last_arguments(Launch *launch, const Instance *instance)
+{
+	resolve_arguments(launch, declared_values(launch->definition,
+											  execution_find(instance->last_execution_id)->params));
 }
 
 /* Returns 0 if another session has just begun the same instance. */
@@ -238,7 +259,19 @@ instance_restart(const Job *job, Instance *instance, int64 parent_id)
 	Launch		launch = begin_launch(job, parent_id);
 
 	refuse_unless_restartable(&launch, instance);
-	resolve_arguments(&launch, declared_values(launch.definition,
-											   execution_find(instance->last_execution_id)->params));
+	resolve_last_arguments(&launch, instance);
 	return create_execution(&launch, instance);
+}
+
+int64
+instance_replay(const Job *job, const Instance *instance, int64 replay_of)
+{
+	Launch		launch = begin_launch(job, 0);
+
+	resolve_last_arguments(&launch, instance);
+	return execution_submit(job, &(Execution) {
+		.id = execution_next_id(), .job_id = job->id, .instance_id = instance->id,
+		.definition_id = job->definition_id, .replay_of = replay_of,
+		.params = arguments_values(launch.definition, launch.arguments, instance->defaults)
+	});
 }

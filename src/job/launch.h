@@ -26,6 +26,9 @@ extern int64 job_launch(const Job *job, Jsonb *params, LaunchMode mode, int64 pa
 /* Restarts a locked instance, even a held one, with its last parameters. */
 extern int64 instance_restart(const Job *job, Instance *instance, int64 parent_id);
 
+/* A replay of a locked instance, with its last parameters. */
+extern int64 instance_replay(const Job *job, const Instance *instance, int64 replay_of);
+
 /* Stores an execution, and asks for its worker. */
 extern int64 execution_submit(const Job *job, Execution *execution);
 extern Request launch_request(const Job *job, int64 execution_id);
@@ -34,5 +37,6 @@ extern void check_owner_can_connect(const Job *job);
 
 /* Raises the error that says why an instance that is not failed or stopped cannot start. */
 extern void refuse_unless_unfinished(const Job *job, const Instance *instance);
+extern void refuse_during_replay(const Job *job, const Instance *instance);
 
 #endif							/* STRIDE_LAUNCH_H */

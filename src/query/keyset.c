@@ -327,7 +327,7 @@ btree_operator_name(Oid type, int16 strategy)
 }
 
 /* IS NULL would look into the fields of a composite value; this form does not. */
-static Node *
+Node *
 make_null_test(Node *value, bool is_null)
 {
 	A_Const    *null = makeNode(A_Const);

@@ -60,6 +60,7 @@ extern List *keyset_bind_range(Keyset *keyset, const KeyRange *range);
 extern Node *keyset_condition(const Keyset *keyset, const char *segment);
 
 extern List *btree_operator_name(Oid type, int16 strategy);
+extern Node *make_null_test(Node *value, bool is_null);
 
 /* One statement, kept for each kind of segment that it has been wanted for. */
 typedef Node *(*RangeStatementBuilder) (Node *condition, void *arg);

@@ -20,6 +20,8 @@ delete_executions_of(StoreArg instances)
 						 "  WHERE step_execution_id = ANY (ARRAY(TABLE steps))"
 						 "), skips AS ("
 						 "  DELETE FROM stride.skipped_item WHERE step_execution_id = ANY (ARRAY(TABLE steps))"
+						 "), results AS ("
+						 "  DELETE FROM stride.materialized_block WHERE instance_id = ANY ($1)"
 						 "), canaries AS ("
 						 "  DELETE FROM stride.crash_canary WHERE step_execution_id = ANY (ARRAY(TABLE steps))) "
 						 "DELETE FROM stride.job_execution WHERE instance_id = ANY ($1)",

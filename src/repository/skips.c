@@ -73,12 +73,3 @@ skips_lock(int64 step_id)
 {
 	STORE("SELECT FROM stride.step_execution WHERE id = $1 FOR NO KEY UPDATE", ARG_INT(step_id));
 }
-
-int64
-skips_outstanding(int64 instance_id)
-{
-	return row_int(STORE("SELECT count(*) FROM stride.step_execution s "
-						 "JOIN stride.skipped_item k ON k.step_execution_id = s.id "
-						 "WHERE s.instance_id = $1 AND k.replay_outcome IS NULL", ARG_INT(instance_id)),
-				   0, "count");
-}

@@ -30,7 +30,4 @@ extern int64 skips_used(int64 step_id);
 /* Keeps the step's other workers from committing skips until we have ended. */
 extern void skips_lock(int64 step_id);
 
-/* The items that an instance has skipped and not replayed. */
-extern int64 skips_outstanding(int64 instance_id);
-
 #endif							/* STRIDE_SKIPS_H */

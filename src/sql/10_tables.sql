@@ -136,7 +136,10 @@ CREATE TABLE stride.skipped_item (
 	detail text,
 	skipped_at timestamptz NOT NULL,
 	replay_execution_id bigint,
-	replay_outcome text,
+	replay_outcome text,			-- of the latest replay: processed, gone or failed
+	replay_sqlstate text,
+	replay_message text,
+	replay_detail text,
 	PRIMARY KEY (step_execution_id, id)
 );
 

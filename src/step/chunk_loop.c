@@ -13,6 +13,7 @@
 
 #include "base/json.h"
 #include "base/transaction.h"
+#include "item/replay_reader.h"
 #include "repository/skips.h"
 #include "step/chunk_loop.h"
 #include "step/completion.h"
@@ -148,6 +149,8 @@ commit_chunk(ChunkLoop *loop)
 	bool		is_last = chunk->is_last && sieve->settled == chunk->count;
 	Jsonb	   *writer_position;
 
+	if (step_is_replay(step))
+		replay_reader_record(reader, chunk, sieve->settled, sieve->verdicts);
 	if (sieve->verdicts != NULL)
 		log_skips(sieve);
 	if (step_listens(step, EVENT_AFTER_CHUNK))

@@ -8,6 +8,7 @@
 
 #include "base/json.h"
 #include "item/file/output_paths.h"
+#include "repository/replays.h"
 #include "step/check.h"
 #include "step/chunk_loop.h"
 #include "step/chunk_step.h"
@@ -30,6 +31,12 @@ check_pipeline(void *arg)
 	ItemEnvironment environment = check_environment(check);
 	Pipeline   *pipeline = pipeline_open(check->step, &environment);
 
+	if (pipeline == NULL)
+	{
+		check_syntax_within(check, check->step->options);
+		check->earlier_code = true;
+		return;
+	}
 	if (check->step->workers > 1 && check->step->partitioner == NULL && !can_divide(pipeline))
 		ereport(NOTICE,
 				(errmsg("step \"%s\" will use one worker", check->step->name),
@@ -68,6 +75,9 @@ chunk_plan(StepRun *step)
 {
 	List	   *partitions = NIL;
 	Pipeline   *pipeline;
+
+	if (step_is_replay(step))
+		return replay_partitions(step->job->execution->instance_id, step->definition->name, &step->total);
 
 	/* Each of these gets its bounds when it starts. */
 	if (step->definition->partitioner != NULL)

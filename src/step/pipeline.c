@@ -7,6 +7,7 @@
 #include "catalog/pg_inherits.h"
 
 #include "base/json.h"
+#include "item/replay_reader.h"
 #include "query/plans.h"
 #include "query/tree.h"
 #include "step/completion.h"
@@ -24,6 +25,8 @@ open_parts(Pipeline *pipeline, const StepDefinition *step, const ItemEnvironment
 	pipeline->reader = reader_open(json_child(step->options, "reader"), environment);
 	desc = pipeline->reader->desc;
 	error_scope_end(&scope);
+	if (desc == NULL)
+		return;
 
 	pipeline->completion = completion_open(step, environment->params, desc);
 	if (processor != NULL)
@@ -85,6 +88,10 @@ pipeline_open(const StepDefinition *step, const ItemEnvironment *environment)
 		dml_open(pipeline, step, environment);
 	else
 		open_parts(pipeline, step, environment);
+	if (pipeline->reader->desc == NULL)
+		return NULL;
+	if (environment->replay_id != 0)
+		pipeline->reader = replay_reader_create(pipeline->reader, environment->replay_id);
 	survey_writes(pipeline);
 	pipeline->writes.cannot_redo = json_bool(step->options, "external_effects", false);
 	pipeline_guard_reader(pipeline);
@@ -94,9 +101,7 @@ pipeline_open(const StepDefinition *step, const ItemEnvironment *environment)
 bool
 pipeline_guard_reader(Pipeline *pipeline)
 {
-	Reader	   *reader = pipeline->reader;
-
-	return reader->methods->guard != NULL && reader->methods->guard(reader, &pipeline->writes);
+	return reader_guard(pipeline->reader, &pipeline->writes);
 }
 
 bool

@@ -25,7 +25,10 @@ typedef struct Pipeline
 	bool		items_are_keys;
 } Pipeline;
 
-/* For any step that runs in chunks.  Needs a transaction and a snapshot. */
+/*
+ * For any step that runs in chunks.  Needs a transaction and a snapshot.
+ * Returns NULL if it is only checking, and cannot know the reader's columns.
+ */
 extern Pipeline *pipeline_open(const StepDefinition *step, const ItemEnvironment *environment);
 
 /* As ReaderMethods.guard. */

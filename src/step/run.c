@@ -146,5 +146,6 @@ step_environment(const StepRun *step)
 		.instance_id = step->job->execution->instance_id,
 		.step_name = step->definition->name,
 		.launched_at = step->job->launched_at,
+		.replay_id = step_is_replay(step) ? step->job->execution->id : 0,
 	};
 }

@@ -101,4 +101,10 @@ extern void step_complete_partition(StepRun *step, const char *exit_code);
 
 extern ItemEnvironment step_environment(const StepRun *step);
 
+static inline bool
+step_is_replay(const StepRun *step)
+{
+	return step->job->execution->replay_of != 0;
+}
+
 #endif							/* STRIDE_RUN_H */

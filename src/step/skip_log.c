@@ -8,6 +8,7 @@
 
 #include "base/json.h"
 #include "base/values.h"
+#include "item/recall.h"
 #include "repository/skips.h"
 #include "step/listeners.h"
 #include "step/skip_log.h"
@@ -23,8 +24,7 @@ locate_item(Reader *reader, Chunk *chunk, int ordinal)
 {
 	ItemOrigin	origin = {0};
 
-	if (reader->methods->locate != NULL)
-		reader->methods->locate(reader, chunk, ordinal, &origin);
+	reader_locate(reader, chunk, ordinal, &origin);
 	return origin;
 }
 
@@ -89,7 +89,9 @@ log_skips(const Sieve *sieve)
 		for (; next < sieve->settled && count < RECORDS_PER_BATCH; next++)
 			if (sieve->verdicts[next] != NULL)
 				records[count++] = make_record(sieve, next);
-		if (count > 0)
+
+		/* In a replay, the item has its record already. */
+		if (count > 0 && !step_is_replay(step))
 			skips_store(step->partition, step->job->execution->job_id, records, count);
 		for (int i = 0; step_listens(step, EVENT_ON_SKIP) && i < count; i++)
 			notify_of_skip(step, &records[i]);

@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "item/file/csv_layout.h"
+#include "item/recall.h"
 
 #define USUAL_DELIMITERS ",;\t|"
 
@@ -81,10 +82,50 @@ csv_parse(FileReader *base, const char *text, int length, Datum *values, bool *i
 	return true;
 }
 
+static Jsonb *
+csv_save_layout(FileReader *base)
+{
+	const CsvLayout *layout = &((CsvReader *) base)->layout;
+	TupleDesc	desc = base->base.desc;
+	JsonBuilder sources;
+	JsonBuilder saved;
+
+	json_begin(&sources);
+	for (int i = 0; i < desc->natts; i++)
+		json_put_int(&sources, NameStr(TupleDescAttr(desc, i)->attname), layout->sources[i]);
+	json_begin(&saved);
+	json_put_child(&saved, "fields", json_finish(&sources));
+	json_put_int(&saved, "delimiter", base->stream.dialect.delimiter);
+	json_put_int(&saved, "width", layout->width);
+	json_put_bool(&saved, "ends_in_delimiter", layout->ends_in_delimiter);
+	json_put_bool(&saved, "padded", layout->is_padded);
+	return json_finish(&saved);
+}
+
+static void
+csv_restore_layout(FileReader *base, Jsonb *saved)
+{
+	CsvLayout  *layout = &((CsvReader *) base)->layout;
+	TupleDesc	desc = base->base.desc;
+	Jsonb	   *sources = json_child(saved, "fields");
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		const char *name = NameStr(TupleDescAttr(desc, i)->attname);
+
+		if ((layout->sources[i] = (int) json_int(sources, name, -1)) < 0)
+			report_unfit_skip(psprintf("The file was read without a column \"%s\".", name));
+	}
+	base->stream.dialect.delimiter = (char) json_int(saved, "delimiter", 0);
+	layout->width = (int) json_int(saved, "width", 0);
+	layout->ends_in_delimiter = json_bool(saved, "ends_in_delimiter", false);
+	layout->is_padded = json_bool(saved, "padded", false);
+}
+
 static Reader *
 csv_reader_open(Jsonb *definition, const ItemEnvironment *environment)
 {
-	static const FileFormat format = {csv_examine, csv_parse};
+	static const FileFormat format = {csv_examine, csv_parse, csv_save_layout, csv_restore_layout};
 	CsvReader  *reader = palloc0(sizeof(CsvReader));
 	Dialect    *dialect = &reader->base.stream.dialect;
 

@@ -9,11 +9,13 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "base/json.h"
 #include "item/file/file_plan.h"
 #include "item/file/input_files.h"
+#include "item/recall.h"
 #include "query/template.h"
 #include "query/tree.h"
 
@@ -122,10 +124,7 @@ take_record(ChunkScan *scan, const Record *record, Place place)
 	scan->in_record = false;
 	if (has_values)
 	{
-		ChunkItem  *item = chunk_add_item(chunk, width);
-
-		memcpy(item->values, scan->values, width * sizeof(Datum));
-		memcpy(item->isnull, scan->isnull, width * sizeof(bool));
+		chunk_add_values(chunk, width, scan->values, scan->isnull);
 		chunk->bytes += length + width * VALUE_OVERHEAD_BYTES + sizeof(RecordOrigin);
 	}
 }
@@ -265,6 +264,25 @@ file_describe(Reader *base, Chunk *chunk)
 					(long long) last->place.line, segment_path(scan->reader, last->segment));
 }
 
+/* The text of a record shows a byte that cannot be decoded as \xNN, so then its bytes are kept too. */
+static Jsonb *
+make_locator(FileReader *reader, const char *text, const char *bytes, int length)
+{
+	JsonBuilder locator;
+
+	json_begin(&locator);
+	if (reader->format->save_layout != NULL)
+		json_put_child(&locator, "layout", reader->format->save_layout(reader));
+	if (strstr(text, "\\x") != NULL)
+	{
+		char	   *digits = palloc0((Size) length * 2 + 1);
+
+		hex_encode(bytes, length, digits);
+		json_put_text(&locator, "bytes", digits);
+	}
+	return json_finish(&locator);
+}
+
 static void
 file_locate(Reader *base, Chunk *chunk, int ordinal, ItemOrigin *origin)
 {
@@ -278,7 +296,43 @@ file_locate(Reader *base, Chunk *chunk, int ordinal, ItemOrigin *origin)
 	origin->file = pstrdup(reader->stream.file->path);
 	origin->line_number = record->place.line;
 	origin->raw_line = decode_for_display(&reader->decoder, bytes, length);
+	origin->locator = make_locator(reader, origin->raw_line, bytes, length);
 	pfree(bytes);
+}
+
+static void
+parse_skipped_record(Reader *base, const SkippedItem *skipped, Datum *values, bool *isnull)
+{
+	FileReader *reader = (FileReader *) base;
+	char	   *digits = json_text(skipped->locator, "bytes");
+	const char *text = skipped->raw_line;
+	int			length;
+
+	if (text == NULL)
+		report_unfit_skip("The item was not read from a file.");
+	if (reader->format->restore_layout != NULL)
+		reader->format->restore_layout(reader, json_child(skipped->locator, "layout"));
+	length = (int) strlen(text);
+	if (digits != NULL)
+	{
+		char	   *bytes = palloc(strlen(digits) / 2);
+
+		length = (int) hex_decode(digits, strlen(digits), bytes);
+		text = decode(&reader->decoder, bytes, &length);
+	}
+	if (!reader->format->parse(reader, text, length, values, isnull))
+		ereport(ERROR,
+				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				 errmsg("record is empty")));
+}
+
+static void
+file_recall(Reader *base, Recall *recalls, int count, Chunk *chunk)
+{
+	int			level = field_input_begin(&((FileReader *) base)->input);
+
+	recall_each(base, recalls, count, chunk, parse_skipped_record);
+	field_input_end(level);
 }
 
 static const ReaderMethods file_reader_methods = {
@@ -289,6 +343,7 @@ static const ReaderMethods file_reader_methods = {
 	.advance = file_advance,
 	.describe = file_describe,
 	.locate = file_locate,
+	.recall = file_recall,
 };
 
 void

@@ -25,6 +25,10 @@ typedef struct FileFormat
 	 */
 	bool		(*parse) (FileReader *reader, const char *text, int length,
 						  Datum *values, bool *isnull);
+
+	/* Optional.  These keep what examine() learned, for a record that outlives its file. */
+	Jsonb	   *(*save_layout) (FileReader *reader);
+	void		(*restore_layout) (FileReader *reader, Jsonb *layout);
 } FileFormat;
 
 /* A stretch of one file.  A part's bounds are a list of these. */

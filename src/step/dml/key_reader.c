@@ -44,6 +44,8 @@ typedef struct ReaderCall
 	Jsonb	   *bounds;
 	Jsonb	   *position;
 	Chunk	   *chunk;
+	Recall	   *recalls;
+	int			count;
 } ReaderCall;
 
 typedef struct ConditionTrial
@@ -199,6 +201,14 @@ call_read(void *arg)
 	paging_reader_methods.read(call->reader, call->chunk);
 }
 
+static void
+call_recall(void *arg)
+{
+	ReaderCall *call = arg;
+
+	paging_reader_methods.recall(call->reader, call->recalls, call->count, call->chunk);
+}
+
 static ReaderCall
 call_reader(Action action, ReaderCall call)
 {
@@ -224,6 +234,12 @@ key_reader_read(Reader *reader, Chunk *chunk)
 	call_reader(call_read, (ReaderCall) {reader, .chunk = chunk});
 }
 
+static void
+key_reader_recall(Reader *reader, Recall *recalls, int count, Chunk *chunk)
+{
+	call_reader(call_recall, (ReaderCall) {reader, .chunk = chunk, .recalls = recalls, .count = count});
+}
+
 /* Sets split->keys and split->lead_column. */
 Reader *
 key_reader_create(Split *split, const ItemEnvironment *environment)
@@ -243,6 +259,7 @@ key_reader_create(Split *split, const ItemEnvironment *environment)
 	methods->base.divide = key_reader_divide;
 	methods->base.seek = key_reader_seek;
 	methods->base.read = key_reader_read;
+	methods->base.recall = key_reader_recall;
 	methods->base.guard = NULL;
 	reader->methods = &methods->base;
 	return reader;

@@ -24,6 +24,7 @@ typedef struct RangeWriter
 	Writer		base;
 	const Split *split;
 	TimestampTz instant;
+	bool		is_replay;
 	Keyset	   *keyset;
 	RangeStatement *ranged;
 
@@ -107,7 +108,15 @@ write_range(RangeWriter *writer, const ChunkItem *items, int count)
 										  writer->callback, writer->callback_arg);
 }
 
-/* A gap in the ordinals is an item that was left out, and so ends a range. */
+/* A gap in the ordinals is an item that was left out.  In a replay, rows that are done lie between any two keys. */
+static bool
+continues_range(const RangeWriter *writer, const ChunkItem *item)
+{
+	const ChunkItem *before = item - 1;
+
+	return item->ordinal == before->ordinal + 1 && (item->tied || !writer->is_replay);
+}
+
 static void
 write_ranges(void *arg)
 {
@@ -120,7 +129,7 @@ write_ranges(void *arg)
 	for (int first = 0, end; first < count; first = end)
 	{
 		end = first + 1;
-		while (end < count && items[end].ordinal == items[end - 1].ordinal + 1)
+		while (end < count && continues_range(writer, &items[end]))
 			end++;
 		write_range(writer, items + first, end - first);
 	}
@@ -195,6 +204,7 @@ range_writer_create(const Split *split, const ItemEnvironment *environment)
 	writer->base.methods = &range_writer_methods;
 	writer->split = split;
 	writer->instant = environment->launched_at;
+	writer->is_replay = environment->replay_id != 0;
 	writer->keyset = keyset_create(key_sort_list(split, true), statement_columns(split->keys->ordered),
 								   split->statement->params);
 	if (trigger_may_move_key(split))

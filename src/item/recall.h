@@ -1,0 +1,36 @@
+/*
+ * recall.h
+ *		Reading a skipped item again, for a replay.
+ */
+#ifndef STRIDE_RECALL_H
+#define STRIDE_RECALL_H
+
+#include "item/reader.h"
+#include "repository/replays.h"
+
+/* A reader adds the items of its recalls to the chunk in their order. */
+struct Recall
+{
+	SkippedItem skipped;
+
+	/* Its items in the chunk: none if it is gone.  Recalls of one key may share theirs. */
+	int			first_item;
+	int			end_item;
+};
+
+typedef void (*ItemMaker) (Reader *reader, const SkippedItem *skipped, Datum *values, bool *isnull);
+
+/* Makes one item for each recall, which is unreadable if "make" fails. */
+extern void recall_each(Reader *reader, Recall *recalls, int count, Chunk *chunk, ItemMaker make);
+
+/* For readers that cannot find an item again: it is made from its record. */
+extern void locate_by_value(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin);
+extern void recall_by_value(Reader *reader, Recall *recalls, int count, Chunk *chunk);
+
+/* The reader's own methods, or else those two. */
+extern void reader_locate(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin);
+extern void reader_recall(Reader *reader, Recall *recalls, int count, Chunk *chunk);
+
+pg_noreturn extern void report_unfit_skip(const char *detail);
+
+#endif							/* STRIDE_RECALL_H */
