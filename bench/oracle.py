@@ -57,8 +57,7 @@ Engine = Callable[[Session, Scenario, int, int], tuple[str, int, int]]
 KINDS = {
     "skips within the limit": ["filter", "bad in processor", "bad in writer"],
     "fatal errors": ["filter", "bad in processor", "bad in writer"],
-    # No filter: Spring Batch's checkpoint inside a chunk leaves filtered items out, so that its restart repeats rows.
-    "writer over the limit": ["bad in writer"],
+    "writer over the limit": ["filter", "bad in writer"],
     "processor over the limit": ["filter", "bad in processor"],
 }
 
@@ -128,18 +127,27 @@ def play(session: Session, scenario: Scenario, engine: Engine) -> list[Attempt]:
 
 def allow_for_design(scenario: Scenario, theirs: list[Attempt]) -> list[Attempt]:
     """
-    When the processor exceeds the limit, Spring Batch rolls back that whole chunk, and meets its bad items again after
-    the restart.  We commit the items before the offending one, and so count each skip once.
+    At the skip limit we commit the items before the offending one, and restart at it.  Spring Batch restarts earlier in
+    that chunk, and so meets some of its items twice.
     """
-    if scenario.kind != "processor over the limit" or len(theirs) != 2:
+    if not scenario.kind.endswith("over the limit") or len(theirs) != 2:
         return theirs
     failed, restarted = theirs
-    bad = [number for number, fault in enumerate(scenario.faults, 1) if fault == "bad in processor"]
+    bad = [number for number, fault in enumerate(scenario.faults, 1) if fault.startswith("bad")]
     offender = bad[scenario.skip_limit]
     chunk_start = offender - (offender - 1) % scenario.chunk_size
-    rolled_back = range(chunk_start, offender)
-    return [replace(failed, stored=failed.stored + [number for number in restarted.stored if number in rolled_back]),
-            replace(restarted, process_skips=restarted.process_skips - sum(number in rolled_back for number in bad))]
+
+    if scenario.kind == "processor over the limit":
+        # It rolled back the whole chunk.
+        twice = range(chunk_start, offender)
+        return [replace(failed, stored=failed.stored + [number for number in restarted.stored if number in twice]),
+                replace(restarted, process_skips=restarted.process_skips - sum(number in twice for number in bad))]
+
+    # It committed what we do, but its place in the chunk counts only the items written, so it stores some again.
+    twice = range(chunk_start + sum(number >= chunk_start for number in failed.stored), offender)
+    stored_once = Counter(restarted.stored) - Counter(number for number in failed.stored if number in twice)
+    return [failed, replace(restarted, write_skips=restarted.write_skips - sum(number in twice for number in bad),
+                            stored=sorted(stored_once.elements()))]
 
 
 def main() -> None:
