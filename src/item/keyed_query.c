@@ -10,7 +10,6 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
 #include "storage/bufmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -139,12 +138,13 @@ keyed_query_create(SelectStmt *query, const char *text, List *sort_list, Binding
 									  text, params, 0);
 	keyed->analyzed = linitial(statement_queries(keyed->ordered));
 	keyed->keyset = keyset_create(sort_list, statement_columns(keyed->ordered), params);
-	if (contain_volatile_functions((Node *) keyed->analyzed->targetList))
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("key cannot call a volatile function"),
-				 errdetail("A row must have the same key each time it is read.")));
 	return keyed;
+}
+
+Node *
+keyed_query_key_targets(const KeyedQuery *keyed)
+{
+	return (Node *) list_copy_tail(keyed->analyzed->targetList, keyed->desc->natts);
 }
 
 bool
@@ -156,19 +156,44 @@ keyed_column_origin(const KeyedQuery *keyed, int index, TableColumn *origin)
 }
 
 static char *
+constant_text(A_Const *constant)
+{
+	if (constant->isnull)
+		return "NULL";
+	if (IsA(&constant->val, Integer))
+		return psprintf("%d", intVal(&constant->val));
+	return IsA(&constant->val, String) ? quote_literal_cstr(strVal(&constant->val)) : nodeToString(&constant->val);
+}
+
+/* The words of a raw expression, the same however it was spelled. */
+static bool
+append_words(Node *node, StringInfo text)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, A_Expr))
+	{
+		append_words(((A_Expr *) node)->lexpr, text);
+		appendStringInfo(text, "%s ", strVal(llast(((A_Expr *) node)->name)));
+		return append_words(((A_Expr *) node)->rexpr, text);
+	}
+	if (IsA(node, FuncCall))
+		appendStringInfo(text, "%s of ", strVal(llast(((FuncCall *) node)->funcname)));
+	else if (IsA(node, ColumnRef))
+		appendStringInfo(text, "%s ", NameListToString(((ColumnRef *) node)->fields));
+	else if (IsA(node, A_Const))
+		appendStringInfo(text, "%s ", constant_text((A_Const *) node));
+	return raw_expression_tree_walker(node, append_words, text);
+}
+
+static char *
 key_part_text(const KeyedQuery *keyed, int part)
 {
 	TargetEntry *target = list_nth(keyed->analyzed->targetList, keyed->desc->natts + part);
-	SelectStmt *holder = make_select(list_make1(make_target(keyed->keyset->columns[part].expression, NULL)),
-									 NIL);
 	StringInfoData text;
 
-	/* Of an expression: the functions it calls, and the columns it reads. */
 	initStringInfo(&text);
-	foreach_ptr(FuncCall, call, tree_find((Node *) holder, T_FuncCall))
-		appendStringInfo(&text, "%s of ", strVal(llast(call->funcname)));
-	foreach_ptr(ColumnRef, column, tree_find((Node *) holder, T_ColumnRef))
-		appendStringInfo(&text, "%s ", NameListToString(column->fields));
+	append_words(keyed->keyset->columns[part].expression, &text);
 	if (OidIsValid(exprCollation((Node *) target->expr)) &&
 		exprCollation((Node *) target->expr) != DEFAULT_COLLATION_OID)
 		appendStringInfo(&text, "COLLATE %s ", get_collation_name(exprCollation((Node *) target->expr)));

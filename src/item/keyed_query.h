@@ -35,6 +35,9 @@ extern KeyedQuery *keyed_query_create(SelectStmt *query, const char *text, List 
 extern SelectStmt *keyed_select(const KeyedQuery *keyed, SelectStmt *source,
 								KeyedColumns columns, Node *condition);
 
+/* The analyzed expressions of the key. */
+extern Node *keyed_query_key_targets(const KeyedQuery *keyed);
+
 /* Finds the table column that a result column of "ordered" shows unchanged. */
 extern bool keyed_column_origin(const KeyedQuery *keyed, int index, TableColumn *origin);
 

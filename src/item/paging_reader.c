@@ -27,8 +27,10 @@
 #include "query/plans.h"
 #include "query/tree.h"
 
-/* Sorting a few rows found by another index must be this much cheaper than a walk. */
+/* Running the query once must be this much cheaper than a walk. */
 #define SPOOL_ADVANTAGE 10
+
+#define TYPICAL_PAGE_ROWS 1000
 
 typedef struct PagingReader
 {
@@ -122,30 +124,41 @@ build_reread(Node *condition, void *arg)
 								 ITEM_AND_KEY, condition);
 }
 
+/* The planner overrates a plain walk of a large table, so its costs decide only some cases. */
+static bool
+walk_is_wasteful(const PlannedStmt *plan, const Plan *cheapest)
+{
+	const Plan *walk = plan->planTree;
+
+	if (plan_blocks_on_input(walk))
+		return true;
+
+	/* Every page would compute anew a subquery that the whole needs once. */
+	if (plan->subplans != NIL &&
+		walk->startup_cost * walk->plan_rows / TYPICAL_PAGE_ROWS > cheapest->total_cost)
+		return true;
+
+	/* Another index finds the few rows wanted, or the walk joins a table that has none. */
+	return (!plan_contains(cheapest, T_SeqScan) || plan_contains(walk, T_SeqScan) ||
+			plan_contains(walk, T_Material)) &&
+		cheapest->total_cost * SPOOL_ADVANTAGE < walk->total_cost;
+}
+
 /* Decides between an index walk and a spool, and estimates the rows. */
 static void
 choose_access(PagingReader *reader)
 {
 	KeyedQuery *keyed = reader->keyed;
+	Statement  *walk = keyed->ordered;
 	Plan	   *cheapest = statement_plan(keyed->ordered)->planTree;
-	bool		spool = reader->mode == READ_ONE_SNAPSHOT;
 
-	reader->base.total = cheapest->plan_rows;
-	reader->base.statements = list_make1(keyed->ordered);
-	if (!spool && plan_blocks_on_input(cheapest))
-	{
-		Statement  *walk = statement_create((Node *) keyed->ordered->raw, keyed->text,
-											keyed->ordered->bindings, STATEMENT_AVOID_SORT);
-		Plan	   *in_order = statement_plan(walk)->planTree;
-
-		spool = plan_blocks_on_input(in_order) ||
-			(!plan_contains(cheapest, T_SeqScan) &&
-			 cheapest->total_cost * SPOOL_ADVANTAGE < in_order->total_cost);
-		if (!spool)
-			reader->base.statements = list_make1(walk);
-	}
-	if (spool)
+	if (plan_blocks_on_input(cheapest))
+		walk = statement_create((Node *) keyed->ordered->raw, keyed->text, keyed->ordered->bindings,
+								STATEMENT_AVOID_SORT);
+	if (reader->mode == READ_ONE_SNAPSHOT || walk_is_wasteful(statement_plan(walk), cheapest))
 		reader->spool = spool_create();
+	reader->base.total = cheapest->plan_rows;
+	reader->base.statements = list_make1(reader->spool ? keyed->ordered : walk);
 }
 
 static MemoryContext
@@ -159,6 +172,11 @@ paging_reader_create(KeyedQuery *keyed, PagingMode mode)
 {
 	PagingReader *reader = palloc0(sizeof(PagingReader));
 
+	if (depends_on_volatile(keyed->analyzed, keyed_query_key_targets(keyed)))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("key cannot depend on a volatile function"),
+				 errdetail("A row must have the same key each time it is read.")));
 	reader->base.methods = &paging_reader_methods;
 	reader->base.desc = keyed->desc;
 	reader->keyed = keyed;

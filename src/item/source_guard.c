@@ -228,12 +228,13 @@ assigns_column(List *queries, const TableColumn *column)
 TableColumn *
 assigned_key_column(const KeyedQuery *keyed, List *queries)
 {
-	List	   *key_targets = list_copy_tail(keyed->analyzed->targetList, keyed->desc->natts);
-
-	foreach_ptr(TableColumn, origin, table_columns_behind(keyed->analyzed, (Node *) key_targets))
+	foreach_ptr(TableColumn, origin, table_columns_behind(keyed->analyzed, keyed_query_key_targets(keyed)))
 	{
-		if (assigns_column(queries, origin))
-			return origin;
+		foreach_ptr(TableColumn, column, lcons(origin, generation_inputs(*origin)))
+		{
+			if (assigns_column(queries, column))
+				return column;
+		}
 	}
 	return NULL;
 }

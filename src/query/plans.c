@@ -4,12 +4,14 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -211,6 +213,40 @@ table_columns_behind(Query *query, Node *expression)
 		}
 	}
 	return origins;
+}
+
+List *
+generation_inputs(TableColumn column)
+{
+	Relation	table;
+	List	   *inputs = NIL;
+
+	if (!get_attgenerated(column.table, column.column))
+		return NIL;
+	table = relation_open(column.table, AccessShareLock);
+	foreach_ptr(Var, variable, pull_vars_of_level(build_column_default(table, column.column), 0))
+	{
+		TableColumn *input = palloc(sizeof(TableColumn));
+
+		*input = (TableColumn) {column.table, variable->varattno};
+		inputs = lappend(inputs, input);
+	}
+	relation_close(table, NoLock);
+	return inputs;
+}
+
+bool
+depends_on_volatile(Query *query, Node *expression)
+{
+	foreach_ptr(Var, column, pull_vars_of_level(expression, 0))
+	{
+		Query	   *inner = query;
+		Node	   *definition = column->varattno > 0 ? column_definition(&inner, column) : NULL;
+
+		if (depends_on_volatile(inner, definition))
+			return true;
+	}
+	return contain_volatile_functions(expression);
 }
 
 static bool

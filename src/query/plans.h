@@ -31,6 +31,12 @@ extern bool trace_to_table_column(Query *query, Node *expression, TableColumn *o
 /* The TableColumns that an expression is computed from. */
 extern List *table_columns_behind(Query *query, Node *expression);
 
+/* The TableColumns that a generated column is computed from; NIL for any other. */
+extern List *generation_inputs(TableColumn column);
+
+/* This also looks into the subqueries and views that its columns are from. */
+extern bool depends_on_volatile(Query *query, Node *expression);
+
 /* The OIDs of the tables that a query reads, once for each mention. */
 extern List *tables_read(Query *query);
 

@@ -62,18 +62,38 @@ parse_query(const char *text, const char *what)
 	return (SelectStmt *) statement;
 }
 
+/* "(a, b)" orders as "a, b" does, but no index serves it and its text cannot be read back. */
+static List *
+append_sort_columns(List *sort_list, const SortBy *sort, Node *expression)
+{
+	SortBy	   *column;
+
+	if (IsA(expression, RowExpr) && ((RowExpr *) expression)->args != NIL)
+	{
+		foreach_ptr(Node, field, ((RowExpr *) expression)->args)
+			sort_list = append_sort_columns(sort_list, sort, field);
+		return sort_list;
+	}
+	column = (SortBy *) copyObject(sort);
+	column->node = expression;
+	return lappend(sort_list, column);
+}
+
 /* Returns the SortBy nodes of an ORDER BY list. */
 List *
 parse_sort_list(const char *text, const char *what)
 {
 	SelectStmt *query = parse_query(psprintf("SELECT ORDER BY %s", text), what);
+	List	   *sort_list = NIL;
 
 	if (query->limitCount || query->limitOffset || query->lockingClause)
 		ereport(ERROR,
 				(errcode(ERRCODE_SYNTAX_ERROR),
 				 errmsg("%s must be an ORDER BY list and nothing more", what)));
 	tree_forget_locations((Node *) query->sortClause);
-	return query->sortClause;
+	foreach_ptr(SortBy, sort, query->sortClause)
+		sort_list = append_sort_columns(sort_list, sort, sort->node);
+	return sort_list;
 }
 
 RangeVar *
