@@ -14,7 +14,9 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
 #include "parser/parse_func.h"
 #include "utils/builtins.h"
 #include "utils/tuplestore.h"
@@ -173,30 +175,45 @@ stride_chunk_rows(PG_FUNCTION_ARGS)
 }
 
 /* A row type may have columns that the items lack; a column list may not. */
-static int
-find_item_column(const ItemList *list, Form_pg_attribute wanted, bool required)
+static Node *
+find_item_column(const ItemList *list, const char *name, bool required)
 {
-	int			index = wanted->attisdropped ? -1 : column_index(list->desc, NameStr(wanted->attname));
-	Oid			type;
+	int			index = column_index(list->desc, name);
+	Form_pg_attribute column;
 
+	if (index < 0 && required)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_COLUMN),
+				 errmsg("items have no column \"%s\"", name),
+				 errhint("Their columns are %s.", column_names(list->desc))));
 	if (index < 0)
-	{
-		if (required)
-			ereport(ERROR,
-					(errcode(ERRCODE_UNDEFINED_COLUMN),
-					 errmsg("items have no column \"%s\"", NameStr(wanted->attname)),
-					 errhint("Their columns are %s.", column_names(list->desc))));
-		return -1;
-	}
-	type = TupleDescAttr(list->desc, index)->atttypid;
-	if (type != wanted->atttypid && !IsBinaryCoercible(type, wanted->atttypid))
+		return (Node *) makeNullConst(UNKNOWNOID, -1, InvalidOid);
+	column = TupleDescAttr(list->desc, index);
+	return (Node *) makeVar(1, (AttrNumber) (index + 1), column->atttypid, column->atttypmod,
+							column->attcollation, 0);
+}
+
+/* As INSERT would: the caller's query trusts a value to fit the length and domain of its column. */
+static Expr *
+convert_item_column(const ItemList *list, Form_pg_attribute wanted, bool required)
+{
+	Node	   *value;
+	Node	   *converted;
+
+	if (wanted->attisdropped)
+		return (Expr *) makeNullConst(INT4OID, -1, InvalidOid);
+	value = find_item_column(list, NameStr(wanted->attname), required);
+	converted = coerce_to_target_type(NULL, value, exprType(value), wanted->atttypid, wanted->atttypmod,
+									  COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
+	if (converted == NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_DATATYPE_MISMATCH),
 				 errmsg("column \"%s\" of the items is of type %s, not %s",
-						NameStr(wanted->attname), format_type_be(type),
+						NameStr(wanted->attname), format_type_be(exprType(value)),
 						format_type_be(wanted->atttypid)),
 				 errhint("Cast it in the reader or the processor.")));
-	return index;
+	assign_expr_collations(NULL, converted);
+	return expression_planner((Expr *) converted);
 }
 
 Datum
@@ -204,22 +221,26 @@ stride_items(PG_FUNCTION_ARGS)
 {
 	ItemList   *list = require_items();
 	ReturnSetInfo *result = begin_result(fcinfo);
-	int			natts = result->setDesc->natts;
-	int		   *sources = palloc(natts * sizeof(int));
-	Datum	   *values = palloc(natts * sizeof(Datum));
-	bool	   *isnull = palloc(natts * sizeof(bool));
+	ExprContext *context = CreateStandaloneExprContext();
+	TupleTableSlot *item = MakeSingleTupleTableSlot(list->desc, &TTSOpsVirtual);
+	List	   *targets = NIL;
+	ProjectionInfo *projection;
 
-	for (int column = 0; column < natts; column++)
-		sources[column] = find_item_column(list, TupleDescAttr(result->setDesc, column),
-										   PG_NARGS() == 0);
+	for (AttrNumber i = 0; i < result->setDesc->natts; i++)
+		targets = lappend(targets,
+						  makeTargetEntry(convert_item_column(list, TupleDescAttr(result->setDesc, i), PG_NARGS() == 0),
+										  (AttrNumber) (i + 1), NULL, false));
+	projection = ExecBuildProjectionInfo(targets, context,
+										 MakeSingleTupleTableSlot(result->setDesc, &TTSOpsVirtual), NULL, NULL);
+	context->ecxt_scantuple = item;
 	for (int i = 0; i < list->count; i++)
 	{
-		for (int column = 0; column < natts; column++)
-		{
-			isnull[column] = sources[column] < 0 || list->items[i].isnull[sources[column]];
-			values[column] = isnull[column] ? (Datum) 0 : list->items[i].values[sources[column]];
-		}
-		tuplestore_putvalues(result->setResult, result->setDesc, values, isnull);
+		ExecClearTuple(item);
+		copy_item(list, i, list->desc->natts, item->tts_values, item->tts_isnull);
+		ExecStoreVirtualTuple(item);
+		tuplestore_puttupleslot(result->setResult, ExecProject(projection));
+		ResetExprContext(context);
 	}
+	FreeExprContext(context, true);
 	return (Datum) 0;
 }
