@@ -101,7 +101,10 @@ closeness(const ErrorRule *rule, int sqlerrcode)
 		return 3;
 	if (rule->sqlerrcode == ERRCODE_TO_CATEGORY(sqlerrcode))
 		return 2;
-	return rule->sqlerrcode == ANY_CONDITION;
+
+	/* A missing object or privilege is the job's fault, and would take every item with it. */
+	return rule->sqlerrcode == ANY_CONDITION && sqlerrcode != ERRCODE_UNDEFINED_SCHEMA &&
+		ERRCODE_TO_CATEGORY(sqlerrcode) != ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION;
 }
 
 /* The closest rule decides, and an exclusion wins a tie. */

@@ -354,7 +354,8 @@ insert_one_buffer(Inserter *inserter)
 			route_row(inserter, &inserter->rows[i]);
 	run_stage(inserter, check_buffer);
 
-	if (inserter->screening && blame->expect_duplicates)
+	/* A row that may yet be undone must not cost another item its key. */
+	if (inserter->screening && blame->expect_duplicates && !blame->rejection_undoes)
 		store_buffer_probing_keys(inserter);
 	else if (!(blame->rejection_undoes && blame->rejections != NIL))
 		store_buffer(inserter);

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "funcapi.h"
 
 #include "base/json.h"
 #include "base/values.h"
@@ -56,11 +57,58 @@ blame_screen(Blame *blame, Phase phase, Action action, void *arg)
 	MemoryContextSwitchTo(caller);
 }
 
+typedef struct ItemConversion
+{
+	TupleDesc	desc;
+	const ChunkItem *item;
+	Jsonb	   *object;
+} ItemConversion;
+
+static void
+convert_item(void *arg)
+{
+	ItemConversion *call = arg;
+
+	call->object = row_to_object(call->desc, call->item->values, call->item->isnull);
+}
+
+static bool
+has_json_column(TupleDesc desc)
+{
+	for (int i = 0; i < desc->natts; i++)
+		if (TupleDescAttr(desc, i)->atttypid == JSONOID || TupleDescAttr(desc, i)->atttypid == JSONARRAYOID)
+			return true;
+	return false;
+}
+
+/* NULL if jsonb cannot hold it: json admits \u0000, and numbers of any size. */
+Jsonb *
+item_to_object(TupleDesc desc, const ChunkItem *item)
+{
+	ItemConversion call = {desc, item};
+	ErrorData  *error;
+
+	if (!has_json_column(desc))
+		convert_item(&call);
+	else if ((error = try_in_subtransaction(convert_item, &call)) != NULL &&
+			 ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION)
+		ReThrowError(error);
+	return call.object;
+}
+
+char *
+item_to_row_text(TupleDesc desc, const ChunkItem *item)
+{
+	return value_to_text(HeapTupleGetDatum(heap_form_tuple(desc, item->values, item->isnull)), RECORDOID);
+}
+
 /* For messages. */
 char *
 item_to_string(TupleDesc desc, const ChunkItem *item)
 {
-	return clip_for_message(json_to_string(row_to_object(desc, item->values, item->isnull)));
+	Jsonb	   *object = item_to_object(desc, item);
+
+	return clip_for_message(object ? json_to_string(object) : item_to_row_text(desc, item));
 }
 
 /* Returns the list that was published before. */
@@ -243,6 +291,8 @@ provide_items_relation(Node *statement, TupleDesc desc)
 	StatementParts parts;
 	CommonTableExpr *cte;
 
+	if (IsA(statement, CreateTableAsStmt))
+		statement = ((CreateTableAsStmt *) statement)->query;
 	if (!is_dml_or_query(statement))
 		return;
 	refuse_items_as_target(statement);
