@@ -230,10 +230,13 @@ assigned_key_column(const KeyedQuery *keyed, List *queries)
 {
 	foreach_ptr(TableColumn, origin, table_columns_behind(keyed->analyzed, keyed_query_key_targets(keyed)))
 	{
-		foreach_ptr(TableColumn, column, lcons(origin, generation_inputs(*origin)))
+		if (assigns_column(queries, origin))
+			return origin;
+		foreach_ptr(Var, input, generation_inputs(*origin))
 		{
-			if (assigns_column(queries, column))
-				return column;
+			origin->column = input->varattno;
+			if (assigns_column(queries, origin))
+				return origin;
 		}
 	}
 	return NULL;

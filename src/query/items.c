@@ -9,7 +9,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "funcapi.h"
+#include "utils/builtins.h"
 
 #include "base/json.h"
 #include "base/values.h"
@@ -73,42 +73,54 @@ convert_item(void *arg)
 }
 
 static bool
-has_json_column(TupleDesc desc)
+is_json_column(TupleDesc desc, int index)
 {
-	for (int i = 0; i < desc->natts; i++)
-		if (TupleDescAttr(desc, i)->atttypid == JSONOID || TupleDescAttr(desc, i)->atttypid == JSONARRAYOID)
-			return true;
-	return false;
+	Oid			type = TupleDescAttr(desc, index)->atttypid;
+
+	return type == JSONOID || type == JSONARRAYOID;
 }
 
-/* NULL if jsonb cannot hold it: json admits \u0000, and numbers of any size. */
+static Jsonb *
+convert_with_json_as_text(TupleDesc desc, const ChunkItem *item)
+{
+	TupleDesc	as_text = CreateTupleDescCopy(desc);
+	Datum	   *values = palloc(desc->natts * sizeof(Datum));
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		values[i] = item->values[i];
+		if (!is_json_column(desc, i) || item->isnull[i])
+			continue;
+		TupleDescInitEntry(as_text, (AttrNumber) (i + 1), NameStr(column->attname), TEXTOID, -1, 0);
+		values[i] = CStringGetTextDatum(value_to_text(values[i], column->atttypid));
+	}
+	return row_to_object(leading_columns(as_text, desc->natts), values, item->isnull);
+}
+
+/* A json value that jsonb cannot hold, such as "\u0000", is given as its text. */
 Jsonb *
 item_to_object(TupleDesc desc, const ChunkItem *item)
 {
 	ItemConversion call = {desc, item};
+	bool		has_json = false;
 	ErrorData  *error;
 
-	if (!has_json_column(desc))
+	for (int i = 0; i < desc->natts; i++)
+		has_json |= is_json_column(desc, i);
+	if (!has_json)
 		convert_item(&call);
-	else if ((error = try_in_subtransaction(convert_item, &call)) != NULL &&
-			 ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION)
+	else if ((error = try_in_subtransaction(convert_item, &call)) != NULL && error_is_interruption(error->sqlerrcode))
 		ReThrowError(error);
-	return call.object;
-}
-
-char *
-item_to_row_text(TupleDesc desc, const ChunkItem *item)
-{
-	return value_to_text(HeapTupleGetDatum(heap_form_tuple(desc, item->values, item->isnull)), RECORDOID);
+	return call.object ? call.object : convert_with_json_as_text(desc, item);
 }
 
 /* For messages. */
 char *
 item_to_string(TupleDesc desc, const ChunkItem *item)
 {
-	Jsonb	   *object = item_to_object(desc, item);
-
-	return clip_for_message(object ? json_to_string(object) : item_to_row_text(desc, item));
+	return clip_for_message(json_to_string(item_to_object(desc, item)));
 }
 
 /* Returns the list that was published before. */

@@ -81,7 +81,6 @@ extern void blame_reject(Blame *blame, int ordinal, Phase phase, ErrorData *erro
 extern void blame_screen(Blame *blame, Phase phase, Action action, void *arg);
 
 extern Jsonb *item_to_object(TupleDesc desc, const ChunkItem *item);
-extern char *item_to_row_text(TupleDesc desc, const ChunkItem *item);
 extern char *item_to_string(TupleDesc desc, const ChunkItem *item);
 
 /* Runs a statement with these items visible to it and to all that it calls. */

@@ -218,19 +218,11 @@ table_columns_behind(Query *query, Node *expression)
 List *
 generation_inputs(TableColumn column)
 {
-	Relation	table;
+	Relation	table = relation_open(column.table, AccessShareLock);
 	List	   *inputs = NIL;
 
-	if (!get_attgenerated(column.table, column.column))
-		return NIL;
-	table = relation_open(column.table, AccessShareLock);
-	foreach_ptr(Var, variable, pull_vars_of_level(build_column_default(table, column.column), 0))
-	{
-		TableColumn *input = palloc(sizeof(TableColumn));
-
-		*input = (TableColumn) {column.table, variable->varattno};
-		inputs = lappend(inputs, input);
-	}
+	if (get_attgenerated(column.table, column.column))
+		inputs = pull_vars_of_level(build_column_default(table, column.column), 0);
 	relation_close(table, NoLock);
 	return inputs;
 }

@@ -31,7 +31,7 @@ extern bool trace_to_table_column(Query *query, Node *expression, TableColumn *o
 /* The TableColumns that an expression is computed from. */
 extern List *table_columns_behind(Query *query, Node *expression);
 
-/* The TableColumns that a generated column is computed from; NIL for any other. */
+/* The Vars that a generated column is computed from; NIL for any other. */
 extern List *generation_inputs(TableColumn column);
 
 /* This also looks into the subqueries and views that its columns are from. */

@@ -45,13 +45,10 @@ make_record(const Sieve *sieve, int ordinal)
 	Reader	   *reader = sieve->pipeline->reader;
 	const ChunkItem *item = &sieve->chunk->items[ordinal];
 	ItemOrigin	origin = locate_item(reader, sieve->chunk, ordinal);
-	Jsonb	   *object = item->values ? item_to_object(reader->desc, item) : NULL;
 
-	if (object == NULL && item->values != NULL && origin.raw_line == NULL)
-		origin.raw_line = item_to_row_text(reader->desc, item);
 	return (SkipRecord) {
 		.phase = phase_names[skip_phase(item, sieve->verdicts[ordinal])],
-		.item = object,
+		.item = item->values ? item_to_object(reader->desc, item) : NULL,
 		.locator = origin.locator,
 		.file = origin.file,
 		.line_number = origin.line_number,

@@ -125,6 +125,5 @@ pg_noreturn extern void refuse_split(const char *what, const char *detail, const
 extern List *query_find(Node *query_or_expression, NodeTag tag);
 extern List *conjuncts_of(Node *condition);
 extern Node *strip_lossless_casts(Node *expression);
-extern List *generation_inputs(TableColumn column);
 
 #endif							/* STRIDE_DML_SPLIT_H */

@@ -6,7 +6,6 @@
 
 #include "access/relation.h"
 #include "nodes/nodeFuncs.h"
-#include "rewrite/rewriteHandler.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
 
@@ -101,17 +100,4 @@ strip_lossless_casts(Node *expression)
 	if (IsA(expression, FuncExpr) && is_lossless_cast((FuncExpr *) expression))
 		return strip_lossless_casts(linitial(((FuncExpr *) expression)->args));
 	return expression;
-}
-
-/* The Vars that a column is generated from, if it is. */
-List *
-generation_inputs(TableColumn column)
-{
-	Relation	table = relation_open(column.table, AccessShareLock);
-	List	   *inputs = NIL;
-
-	if (TupleDescAttr(RelationGetDescr(table), column.column - 1)->attgenerated)
-		inputs = query_find(build_column_default(table, column.column), T_Var);
-	relation_close(table, NoLock);
-	return inputs;
 }
