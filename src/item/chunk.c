@@ -14,8 +14,8 @@
 #include "item/chunk.h"
 #include "pg_stride.h"
 
-#define FIRST_BLOCK_BYTES	((Size) 2048)
-#define MAX_BLOCK_BYTES		((Size) 64 * 1024)
+/* Anything larger would get its own malloc(). */
+#define BLOCK_BYTES ((Size) ALLOCSET_SEPARATE_THRESHOLD)
 
 Chunk *
 chunk_create(int max_items, Size max_bytes)
@@ -46,7 +46,7 @@ add_block(Chunk *chunk, Size needed)
 				 errdetail("Items with equal keys, or of one group, must fit in one chunk, "
 						   "as must all that the processor makes of a chunk."),
 				 errhint("Add a unique column to the key, or set a smaller chunk_size.")));
-	chunk->free_bytes = Max(needed, Min(FIRST_BLOCK_BYTES + chunk->bytes, MAX_BLOCK_BYTES));
+	chunk->free_bytes = Max(needed, BLOCK_BYTES);
 	chunk->free_space = MemoryContextAlloc(chunk->context, chunk->free_bytes);
 }
 
@@ -80,8 +80,8 @@ add_capacity(Chunk *chunk)
 	}
 }
 
-ChunkItem *
-chunk_add_item(Chunk *chunk, int width)
+static pg_attribute_always_inline ChunkItem *
+add_item(Chunk *chunk, int width)
 {
 	Datum	   *values = allocate(chunk, width * (sizeof(Datum) + sizeof(bool)) + 1);
 	ChunkItem  *item;
@@ -95,10 +95,31 @@ chunk_add_item(Chunk *chunk, int width)
 	return item;
 }
 
-static inline Datum
-copy_bytes(Chunk *chunk, const void *source, Size size)
+ChunkItem *
+chunk_add_item(Chunk *chunk, int width)
 {
-	return PointerGetDatum(memcpy(allocate(chunk, size), source, size));
+	return add_item(chunk, width);
+}
+
+/* Most values are so short that calling memcpy() would cost more than the copy. */
+static inline Datum
+copy_bytes(Chunk *chunk, const char *source, Size size)
+{
+	char	   *copy = allocate(chunk, size);
+
+	if (size >= 8 && size <= 16)
+	{
+		memcpy(copy, source, 8);
+		memcpy(copy + size - 8, source + size - 8, 8);
+	}
+	else if (size >= 4 && size < 8)
+	{
+		memcpy(copy, source, 4);
+		memcpy(copy + size - 4, source + size - 4, 4);
+	}
+	else
+		memcpy(copy, source, size);
+	return PointerGetDatum(copy);
 }
 
 /* A TOAST pointer would dangle once its row had been changed and vacuumed. */
@@ -106,7 +127,7 @@ static pg_noinline Datum
 copy_external(Chunk *chunk, struct varlena *pointer)
 {
 	struct varlena *value = detoast_external_attr(pointer);
-	Datum		copy = copy_bytes(chunk, value, VARSIZE_ANY(value));
+	Datum		copy = copy_bytes(chunk, (const char *) value, VARSIZE_ANY(value));
 
 	pfree(value);
 	return copy;
@@ -129,18 +150,18 @@ chunk_add_row(Chunk *chunk, TupleTableSlot *row)
 {
 	TupleDesc	desc = row->tts_tupleDescriptor;
 	int			width = desc->natts;
-	ChunkItem  *item = chunk_add_item(chunk, width);
+	ChunkItem  *item = add_item(chunk, width);
+	const Datum *row_values = row->tts_values;
+	const bool *row_isnull = row->tts_isnull;
+	Datum	   *values = item->values;
+	bool	   *isnull = item->isnull;
 
 	slot_getallattrs(row);
 	for (int i = 0; i < width; i++)
 	{
-		Datum		value = row->tts_values[i];
-		bool		isnull = row->tts_isnull[i];
-
-		if (!TupleDescCompactAttr(desc, i)->attbyval && !isnull)
-			value = copy_value(chunk, value, TupleDescCompactAttr(desc, i)->attlen);
-		item->values[i] = value;
-		item->isnull[i] = isnull;
+		isnull[i] = row_isnull[i];
+		values[i] = TupleDescCompactAttr(desc, i)->attbyval || row_isnull[i] ? row_values[i] :
+			copy_value(chunk, row_values[i], TupleDescCompactAttr(desc, i)->attlen);
 	}
 	return item;
 }

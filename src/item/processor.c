@@ -9,6 +9,7 @@
 #include "base/values.h"
 #include "item/processor.h"
 #include "pg_stride.h"
+#include "query/item_scan.h"
 #include "query/plans.h"
 #include "query/tree.h"
 
@@ -77,6 +78,19 @@ processor_create_for_values(SelectStmt *query, const char *text, Bindings *param
 		return processor_create(query, text, params, items);
 	query->fromClause = make_items_from(items, ITEM_ALIAS);
 	return create_from_select(query, text, params);
+}
+
+SelectStmt *
+processor_as_projection(Processor *processor)
+{
+	Plan	   *plan = statement_plan(processor->statement)->planTree;
+	SelectStmt *query;
+
+	if (processor->has_effects || !is_item_scan(plan) || plan->qual != NIL)
+		return NULL;
+	query = copyObject((SelectStmt *) processor->statement->raw->stmt);
+	query->targetList = list_delete_last(query->targetList);
+	return query;
 }
 
 static bool

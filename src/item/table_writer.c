@@ -127,8 +127,36 @@ table_writer_write(Writer *writer, ItemList *items)
 	return statement_run_on(linitial(writer->statements), items, NULL, NULL);
 }
 
+static bool
+has_user_triggers(const RangeVar *name)
+{
+	Relation	table = relation_openrv(name, NoLock);
+	bool		found = false;
+
+	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
+		found |= !table->trigdesc->triggers[i].tgisinternal;
+	relation_close(table, NoLock);
+	return found;
+}
+
+/* A trigger may look at stride.items(), and a rule would run the query again. */
+static Statement *
+table_writer_write_query(Writer *writer, SelectStmt *query)
+{
+	Statement  *plain = linitial(writer->statements);
+	InsertStmt *insert = copyObject((InsertStmt *) plain->raw->stmt);
+
+	if (has_user_triggers(insert->relation) || relation_has_rules(insert->relation))
+		return NULL;
+	insert->withClause = NULL;
+	insert->selectStmt = (Node *) query;
+	tree_forget_locations(insert->selectStmt);
+	return statement_create((Node *) insert, plain->text, plain->bindings, 0);
+}
+
 const WriterMethods table_writer_methods = {
 	.kind = "table_writer",
 	.open = table_writer_open,
 	.write = table_writer_write,
+	.write_query = table_writer_write_query,
 };

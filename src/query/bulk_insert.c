@@ -29,6 +29,7 @@
 #include "query/items.h"
 #include "query/key_probe.h"
 #include "query/plans.h"
+#include "query/prefault.h"
 
 #define BUFFER_ROWS		1000
 #define BUFFER_BYTES	((Size) 256 * 1024)
@@ -290,6 +291,7 @@ store_rows_of(Inserter *inserter, ResultRelInfo *table)
 		table_multi_insert(table->ri_RelationDesc, slots, count,
 						   inserter->estate->es_output_cid, 0, NULL);
 		MemoryContextSwitchTo(caller);
+		prefault_buffers_near(table->ri_RelationDesc, ItemPointerGetBlockNumber(&slots[count - 1]->tts_tid));
 	}
 }
 

@@ -136,7 +136,12 @@ take_over_scans(PlanState *node, void *context)
 {
 	if (is_item_scan(node->plan))
 	{
-		check_layout(published_items(), ((ScanState *) node)->ss_ScanTupleSlot->tts_tupleDescriptor);
+		ScanState  *scan = (ScanState *) node;
+		TupleDesc	desc = scan->ss_ScanTupleSlot->tts_tupleDescriptor;
+
+		/* Any node accepts a virtual slot, and copying from one packs the row only once. */
+		check_layout(published_items(), desc);
+		scan->ss_ScanTupleSlot = ExecAllocTableSlot(&node->state->es_tupleTable, desc, &TTSOpsVirtual);
 		ExecSetExecProcNode(node, scan_items);
 	}
 	return planstate_tree_walker(node, take_over_scans, context);
@@ -145,8 +150,11 @@ take_over_scans(PlanState *node, void *context)
 void
 item_scan_take_over(PlanState *plan)
 {
+	MemoryContext caller = MemoryContextSwitchTo(plan->state->es_query_cxt);
+
 	if (published_items() != NULL)
 		take_over_scans(plan, NULL);
+	MemoryContextSwitchTo(caller);
 }
 
 static ReturnSetInfo *

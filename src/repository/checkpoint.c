@@ -146,7 +146,6 @@ checkpoint_save(Partition *partition, const Counters *counters, Jsonb *checkpoin
 	row = heap_modify_tuple_by_cols(old_row, RelationGetDescr(table), count, columns, values, isnull);
 	CommandCounterIncrement();
 	CatalogTupleUpdate(table, &old_row->t_self, row);
-	CommandCounterIncrement();
 
 	partition->row = row->t_self;
 	partition->row_file = RelationGetRelFileNumber(table);

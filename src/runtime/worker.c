@@ -8,6 +8,10 @@
  */
 #include "postgres.h"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "miscadmin.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
@@ -63,6 +67,16 @@ worker_set_up_signals(void)
 	BackgroundWorkerUnblockSignals();
 }
 
+/* By default, what one chunk frees goes back to the kernel, and faults in again for the next. */
+static void
+keep_freed_memory(void)
+{
+#ifdef __GLIBC__
+	mallopt(M_TRIM_THRESHOLD, 16 * 1024 * 1024);
+	mallopt(M_MMAP_THRESHOLD, 4 * 1024 * 1024);
+#endif
+}
+
 static void
 apply_retention(void *arg)
 {
@@ -114,6 +128,7 @@ stride_worker_main(Datum slot_index)
 	if (work.kind == WORKER_SWEEPER)
 		before_shmem_exit(repeat_interrupted_sweep, (Datum) 0);
 	worker_set_up_signals();
+	keep_freed_memory();
 	MemoryContextSwitchTo(AllocSetContextCreate(TopMemoryContext, "pg_stride worker", ALLOCSET_DEFAULT_SIZES));
 
 	if (connect_to_database(&work))

@@ -344,9 +344,9 @@ chunk_loop_run(StepRun *step, Pipeline *pipeline)
 	loop.context = CurrentMemoryContext;
 	loop.chunk_time_ms = json_milliseconds(step->definition->options, "chunk_time", 0);
 
-	/* Its first block is kept, and is large enough that small chunks need no other. */
+	/* Its first block is kept, and is large enough that an adaptive chunk needs no other. */
 	chunk_context = AllocSetContextCreate(loop.context, "pg_stride chunk",
-										  (Size) 256 * 1024, (Size) 256 * 1024, (Size) 1024 * 1024);
+										  2 * ADAPTIVE_CHUNK_BYTES, ADAPTIVE_CHUNK_BYTES, ADAPTIVE_CHUNK_BYTES);
 	MemoryContextSwitchTo(chunk_context);
 	completed = run_chunks(&loop, chunk_context);
 	MemoryContextSwitchTo(loop.context);

@@ -20,7 +20,7 @@
 #define FIRST_CHUNK_ITEMS	100
 
 /* An adaptive chunk stays within the processor's cache; a fixed one only within reason. */
-#define ADAPTIVE_CHUNK_BYTES	((Size) 2 * 1024 * 1024)
+#define ADAPTIVE_CHUNK_BYTES	((Size) 1024 * 1024)
 #define FIXED_CHUNK_BYTES		((Size) 32 * 1024 * 1024)
 
 typedef struct Pacer Pacer;

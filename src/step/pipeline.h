@@ -19,6 +19,12 @@ typedef struct Pipeline
 	WriteSet	writes;
 
 	/*
+	 * The processor and the writer as one statement, or NULL.  It cannot say
+	 * which of the two an error is from, so its first error is its last use.
+	 */
+	Statement  *shortcut;
+
+	/*
 	 * Items are only keys, and the writer runs a statement on their rows: the
 	 * rows it changes count as written, and equal keys cannot be parted.
 	 */

@@ -195,6 +195,8 @@ run_pipeline(Attempt *attempt)
 	sieve->blame.rejections = NIL;
 	sieve->blame.rejection_undoes = !pipeline_rejects_cleanly(sieve->pipeline);
 	sieve->blame.expect_duplicates = sieve->memory->expect_duplicates;
+	if (policy_drops_items(policy_of(sieve)) && !sieve->diagnosing)
+		sieve->blame.may_reject = may_reject_in_place;
 	if (items.count > 0 || attempt->from == attempt->to)
 		pipeline_run(sieve->pipeline, &items, &sieve->phase, &attempt->counts);
 	sieve->blame.suspect = -1;
@@ -407,12 +409,7 @@ sieve_run(Sieve *sieve)
 	int			suspect = -1;
 
 	sieve->skips_allowed = -1;
-	sieve->blame = (Blame) {.suspect = -1, .context = CurrentMemoryContext};
-	if (policy_drops_items(policy_of(sieve)) && !sieve->diagnosing)
-	{
-		sieve->blame.may_reject = may_reject_in_place;
-		sieve->blame.policy = policy_of(sieve);
-	}
+	sieve->blame = (Blame) {.suspect = -1, .policy = policy_of(sieve), .context = CurrentMemoryContext};
 	for (int i = 0; sieve->pipeline->items_are_keys && sieve->chunk->mark_ties && i < sieve->end; i++)
 		sieve->chunk->items[i].grouped = sieve->chunk->items[i].tied;
 	judge_unreadable_items(sieve);
@@ -421,6 +418,7 @@ sieve_run(Sieve *sieve)
 	{
 		int			from = sieve->settled;
 		int			window = Min(fresh_window(sieve->memory), window_in_time(sieve));
+		bool		takes_shortcut = sieve->pipeline->shortcut != NULL;
 		int			to;
 		ErrorData  *error;
 
@@ -435,6 +433,8 @@ sieve_run(Sieve *sieve)
 			continue;
 
 		require_droppable(sieve, error);
+		if (takes_shortcut && sieve->pipeline->shortcut == NULL)
+			continue;
 		if (cut_at_or_after(sieve, from + 1) == to)
 		{
 			judge(sieve, from, to, error);
