@@ -9,7 +9,9 @@
 #include "postgres.h"
 
 #include "catalog/dependency.h"
+#include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "commands/defrem.h"
@@ -101,18 +103,27 @@ fence_object_access(ObjectAccessType access, Oid catalog, Oid object, int part, 
 		next_object_access(access, catalog, object, part, arg);
 }
 
+/* Rows may be routed to any partition. */
+static void
+check_target(Oid target)
+{
+	ListCell   *cell;
+
+	foreach(cell, get_rel_relkind(target) == RELKIND_PARTITIONED_TABLE ?
+			find_all_inheritors(target, NoLock, NULL) : list_make1_oid(target))
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
+			refuse(psprintf("write to foreign table \"%s\"", get_rel_name(lfirst_oid(cell))));
+	}
+}
+
 static void
 fence_executor_start(QueryDesc *query, int flags)
 {
 	PlannedStmt *plan = query->plannedstmt;
 
 	for (int i = 0; is_fenced && !(flags & EXEC_FLAG_EXPLAIN_ONLY) && i < list_length(plan->resultRelations); i++)
-	{
-		RangeTblEntry *target = rt_fetch(list_nth_int(plan->resultRelations, i), plan->rtable);
-
-		if (target->relkind == RELKIND_FOREIGN_TABLE)
-			refuse(psprintf("write to foreign table \"%s\"", get_rel_name(target->relid)));
-	}
+		check_target(rt_fetch(list_nth_int(plan->resultRelations, i), plan->rtable)->relid);
 	next_executor_start(query, flags);
 }
 
@@ -121,6 +132,8 @@ check_command(Node *command)
 {
 	if (IsA(command, CopyStmt) && (!((CopyStmt *) command)->is_from || ((CopyStmt *) command)->is_program))
 		refuse("copy to a file, or run a program");
+	if (IsA(command, CopyStmt))
+		check_target(RangeVarGetRelid(((CopyStmt *) command)->relation, NoLock, false));
 	if (IsA(command, PrepareStmt) || IsA(command, DeallocateStmt) || IsA(command, DiscardStmt) ||
 		IsA(command, LoadStmt) || IsA(command, CheckPointStmt))
 		refuse(psprintf("run %s", CreateCommandName(command)));

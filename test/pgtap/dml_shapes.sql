@@ -15,7 +15,7 @@ BEGIN
 	ROLLBACK;
 	CALL stride.run_dml(statement, "over", key, chunk_size => 3, workers => 2);
 	EXECUTE contents INTO actual;
-	verdict := is(actual, expected, statement);
+	verdict := is(actual, expected, regexp_replace(statement, '\s+', ' ', 'g'));
 END $$;
 
 CREATE TYPE mood AS ENUM ('sad', 'fine', 'glad');

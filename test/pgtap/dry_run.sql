@@ -54,9 +54,17 @@ SELECT hasnt_table('made');
 SELECT is((SELECT is_called FROM counter), false, 'the sequence is untouched');
 SELECT is_empty(format($$SELECT FROM pg_ls_dir(%L) f WHERE f LIKE '%%dry_run%%'$$, :'scratch'), 'no file is written');
 SELECT lives_ok($$SELECT setval('counter', 5)$$, 'the session is free again');
-SELECT throws_ok($$SELECT stride.dry_run('whole', '{"factr": 3}')$$, NULL, NULL, 'parameters are checked');
+SELECT throws_ok($$SELECT stride.dry_run('whole', '{"factr": 3}')$$, '42P02', NULL, 'parameters are checked');
 SELECT throws_ok($$SELECT stride.dry_run('whole', '{"factor": 3}', chunk_size => 5)$$, '22023', NULL,
 	'a statement''s options are not for a job');
+
+CREATE EXTENSION file_fdw;
+CREATE SERVER files FOREIGN DATA WRAPPER file_fdw;
+CREATE TABLE sharded (id int) PARTITION BY LIST (id);
+SELECT format('CREATE FOREIGN TABLE shard PARTITION OF sharded DEFAULT SERVER files OPTIONS (filename %L)',
+	:'scratch' || '/shard') \gexec
+SELECT matches(note, 'foreign table "shard"', 'a foreign partition is not written')
+FROM stride.dry_run('INSERT INTO sharded SELECT id FROM src');
 
 -- As the owner.
 CREATE ROLE dry_owner LOGIN;
@@ -65,7 +73,7 @@ SET ROLE dry_owner;
 SELECT stride.define_job('mine', ARRAY[
 	stride.decider('who', 'SELECT current_user::text AS name'), stride.tasklet('peek', 'TABLE src')]);
 SET ROLE dry_stranger;
-SELECT throws_ok($$SELECT stride.dry_run('mine')$$, NULL, NULL, 'another role cannot rehearse it');
+SELECT throws_ok($$SELECT stride.dry_run('mine')$$, '42501', NULL, 'another role cannot rehearse it');
 RESET ROLE;
 SELECT results_eq($$SELECT sample -> 0 ->> 'name', error_sqlstate FROM stride.dry_run('mine')$$,
 	$$VALUES ('dry_owner', NULL), (NULL, '42501')$$, 'a superuser''s dry run has only the owner''s rights');

@@ -192,8 +192,9 @@ for my $case (1 .. $cases)
 	}
 	elsif ($expected_error ne '')
 	{
+		# It may both update a row twice and insert one twice; the order of rows decides which shows.
 		$seen{failed}++;
-		is(substr($error, 0, 5), substr($expected_error, 0, 5), "fails alike; $name");
+		like("$expected_error\n$error", qr/\A(?:21000|23505).*\n(?:21000|23505)/, "fails alike; $name");
 	}
 	else
 	{
