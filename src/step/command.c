@@ -248,7 +248,7 @@ report_failure(const Program *program, const ProgramResult *result)
 			(errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION),
 			 WIFEXITED(status) ?
 			 errmsg("program \"%s\" failed with exit status %d", name, WEXITSTATUS(status)) :
-			 errmsg("program \"%s\" was terminated by signal %d: %s", name, WTERMSIG(status),
+			 errmsg("program \"%s\" was ended by signal %d: %s", name, WTERMSIG(status),
 					pg_strsignal(WTERMSIG(status))),
 			 errdetail_output(result)));
 }

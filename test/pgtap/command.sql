@@ -32,7 +32,7 @@ SELECT is(stdout, E'set unset\n', 'or, if asked, the server''s less what is null
 CALL run(stride.command('c', ARRAY['ls', '/dev/fd']));
 SELECT is(stdout, E'0\n1\n2\n3\n', 'only the standard files are open, and the directory being listed') FROM last;
 CALL run(stride.command('c', shell('kill -s PIPE $$; echo ignored')));
-SELECT is(error_message, 'program "sh" was terminated by signal 13: Broken pipe',
+SELECT is(error_message, 'program "sh" was ended by signal 13: Broken pipe',
 		  'a signal that the server ignores has its usual effect') FROM last;
 CALL run(stride.command('c', ARRAY['grep', '^SigBlk', '/proc/self/status']));
 SELECT matches(stdout, '^SigBlk:\s+0+\n$', 'no signal is blocked') FROM last WHERE version() ~ 'linux';
