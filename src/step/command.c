@@ -134,7 +134,6 @@ expand_directory(Jsonb *options, const Bindings *params)
 static List *
 expand_environment(Jsonb *options, const Bindings *params)
 {
-	extern char **environ;
 	static char *minimal[] = {DEFAULT_SEARCH_PATH, NULL};
 	Jsonb	   *variables = json_child(options, "env");
 	List	   *environment = NIL;

@@ -130,7 +130,6 @@ highest_open_file(void)
 pg_noreturn static void
 become_program(const Launch *launch, pid_t group, int highest_file, int error_file)
 {
-	extern char **environ;
 	StartError	error = {0};
 	sigset_t	no_signals;
 	bool		ready = setpgid(0, group) == 0 && fcntl(error_file, F_SETFD, FD_CLOEXEC) == 0;

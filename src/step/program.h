@@ -7,6 +7,9 @@
 
 #include "nodes/pg_list.h"
 
+/* POSIX has no header for it; only some systems declare it. */
+extern char **environ;			/* NOLINT(readability-redundant-declaration) */
+
 typedef enum ProgramStream
 {
 	PROGRAM_STDOUT,
