@@ -67,7 +67,7 @@ execution_insert(const Execution *execution)
 Execution *
 execution_find(int64 id)
 {
-	return execution_from_row(STORE("SELECT * FROM stride.job_execution WHERE id = $1", ARG_INT(id)), 0);
+	return execution_from_row(store_fetch("job_execution", "job_execution_pkey", &ARG_INT(id), 1), 0);
 }
 
 Execution *

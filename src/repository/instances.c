@@ -4,30 +4,37 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
-#include "access/table.h"
-#include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
-#include "utils/rel.h"
-#include "utils/snapmgr.h"
-
+#include "repository/executions.h"
 #include "repository/instances.h"
 #include "repository/store.h"
 
-Instance *
-instance_find(int64 id)
+static Rows *
+fetch_instance(int64 id)
 {
-	Rows	   *rows = STORE("SELECT i.*, coalesce(e.status, i.purged_status) AS status, e.held "
-							 "FROM stride.job_instance i "
-							 "LEFT JOIN stride.job_execution e ON e.id = i.last_execution_id "
-							 "WHERE i.id = $1", ARG_INT(id));
+	return store_fetch("job_instance", "job_instance_pkey", &ARG_INT(id), 1);
+}
+
+static Instance *
+instance_from_rows(const Rows *rows)
+{
+	Execution  *last;
 	Instance   *instance;
 
 	if (rows->count == 0)
 		return NULL;
+
+	/* A purge may have deleted it since the instance was read. */
+	if ((last = execution_find(row_int(rows, 0, "last_execution_id"))) == NULL &&
+		(rows = fetch_instance(row_int(rows, 0, "id")))->count == 0)
+		return NULL;
+	if (last == NULL && row_text(rows, 0, "purged_status") == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_DATA_CORRUPTED),
+				 errmsg("last execution of job instance %lld is missing", (long long) row_int(rows, 0, "id")),
+				 errhint("If a dump is being restored, let that finish.")));
+
 	instance = palloc(sizeof(Instance));
-	instance->id = id;
+	instance->id = row_int(rows, 0, "id");
 	instance->job_id = row_int(rows, 0, "job_id");
 	instance->key = *DatumGetUUIDP(row_datum(rows, 0, "key"));
 	instance->run = (int) row_int(rows, 0, "run");
@@ -36,9 +43,15 @@ instance_find(int64 id)
 	instance->settings = row_json(rows, 0, "settings");
 	instance->last_execution_id = row_int(rows, 0, "last_execution_id");
 	instance->created_at = row_int(rows, 0, "created_at");
-	instance->status = status_from_name(row_text(rows, 0, "status"));
-	instance->held = row_text(rows, 0, "held");
+	instance->status = last ? last->status : status_from_name(row_text(rows, 0, "purged_status"));
+	instance->held = last ? last->held : NULL;
 	return instance;
+}
+
+Instance *
+instance_find(int64 id)
+{
+	return instance_from_rows(fetch_instance(id));
 }
 
 /* Two statements, so that the second sees what the lock's holder did. */
@@ -49,34 +62,12 @@ instance_lock(int64 id)
 	return instance_find(id);
 }
 
-/*
- * Not in SQL: under SERIALIZABLE that would take predicate locks on the index,
- * and launches with unrelated parameters would fail one another.
- */
 Instance *
 instance_find_newest(int64 job_id, const pg_uuid_t *key)
 {
-	Relation	table = table_open(store_relation("job_instance"), AccessShareLock);
-	Relation	index = index_open(store_relation("job_instance_key"), AccessShareLock);
-	Oid			table_id = RelationGetRelid(table);
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple	tuple;
-	int64		id = 0;
-	bool		isnull;
+	StoreArg	values[] = {ARG_INT(job_id), {UUIDOID, PointerGetDatum(key), false}};
 
-	ScanKeyInit(&keys[0], get_attnum(table_id, "job_id"), BTEqualStrategyNumber, F_INT8EQ,
-				Int64GetDatum(job_id));
-	ScanKeyInit(&keys[1], get_attnum(table_id, "key"), BTEqualStrategyNumber, F_UUID_EQ,
-				PointerGetDatum(key));
-	scan = systable_beginscan_ordered(table, index, SnapshotSelf, lengthof(keys), keys);
-	if (HeapTupleIsValid(tuple = systable_getnext_ordered(scan, BackwardScanDirection)))
-		id = DatumGetInt64(heap_getattr(tuple, get_attnum(table_id, "id"),
-										RelationGetDescr(table), &isnull));
-	systable_endscan_ordered(scan);
-	index_close(index, AccessShareLock);
-	table_close(table, AccessShareLock);
-	return id ? instance_find(id) : NULL;
+	return instance_from_rows(store_fetch("job_instance", "job_instance_key", values, lengthof(values)));
 }
 
 bool

@@ -7,6 +7,7 @@
 #include "access/genam.h"
 #include "access/heaptoast.h"
 #include "access/htup_details.h"
+#include "access/relscan.h"
 #include "access/table.h"
 #include "access/xlog.h"
 #include "catalog/namespace.h"
@@ -18,7 +19,9 @@
 #include "utils/fmgroids.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/typcache.h"
 
 #include "base/role.h"
 #include "compat.h"
@@ -173,6 +176,12 @@ kept_plan(const char *sql, const StoreArg *args, int count)
 	return plan;
 }
 
+static HeapTuple
+copy_row(HeapTuple row, TupleDesc desc)
+{
+	return HeapTupleHasExternal(row) ? toast_flatten_tuple(row, desc) : heap_copytuple(row);
+}
+
 static Rows *
 copy_result(MemoryContext context)
 {
@@ -185,9 +194,7 @@ copy_result(MemoryContext context)
 		rows->desc = CreateTupleDescCopy(SPI_tuptable->tupdesc);
 		rows->tuples = palloc(rows->count * sizeof(HeapTuple));
 		for (uint64 i = 0; i < rows->count; i++)
-			rows->tuples[i] = HeapTupleHasExternal(SPI_tuptable->vals[i]) ?
-				toast_flatten_tuple(SPI_tuptable->vals[i], rows->desc) :
-				heap_copytuple(SPI_tuptable->vals[i]);
+			rows->tuples[i] = copy_row(SPI_tuptable->vals[i], rows->desc);
 	}
 	MemoryContextSwitchTo(spi);
 	return rows;
@@ -244,6 +251,35 @@ store_run(const char *sql, const StoreArg *args, int count)
 	SPI_finish();
 	PopActiveSnapshot();
 	role_scope_end(&scope);
+	return rows;
+}
+
+/* A scan with an MVCC snapshot would take predicate locks, so we test visibility ourselves. */
+Rows *
+store_fetch(const char *table_name, const char *index_name, const StoreArg *key, int count)
+{
+	Relation	table = table_open(store_relation(table_name), AccessShareLock);
+	Relation	index = index_open(store_relation(index_name), AccessShareLock);
+	Rows	   *rows = palloc0(sizeof(Rows));
+	ScanKeyData keys[INDEX_MAX_KEYS];
+	SysScanDesc scan;
+	HeapTuple	row;
+
+	rows->desc = CreateTupleDescCopy(RelationGetDescr(table));
+	rows->tuples = palloc(sizeof(HeapTuple));
+	for (int i = 0; i < count; i++)
+		ScanKeyInit(&keys[i], index->rd_index->indkey.values[i], BTEqualStrategyNumber,
+					get_opcode(lookup_type_cache(key[i].type, TYPECACHE_EQ_OPR)->eq_opr), key[i].value);
+
+	PushActiveSnapshot(GetLatestSnapshot());
+	scan = systable_beginscan_ordered(table, index, SnapshotAny, count, keys);
+	while (rows->count == 0 && HeapTupleIsValid(row = systable_getnext_ordered(scan, BackwardScanDirection)))
+		if (table_tuple_satisfies_snapshot(table, scan->slot, GetActiveSnapshot()))
+			rows->tuples[rows->count++] = copy_row(row, rows->desc);
+	systable_endscan_ordered(scan);
+	PopActiveSnapshot();
+	index_close(index, AccessShareLock);
+	table_close(table, NoLock);
 	return rows;
 }
 

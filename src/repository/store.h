@@ -48,6 +48,13 @@ typedef struct Rows
 	store_run(sql, (const StoreArg[]) {__VA_ARGS__}, lengthof(((StoreArg[]) {__VA_ARGS__})))
 extern Rows *store_run(const char *sql, const StoreArg *args, int count);
 
+/*
+ * The last row, if any, that has these values in an index's leading columns.
+ * Launches read this way: under SERIALIZABLE, SQL would take predicate locks on
+ * the index, and launches of unrelated instances would fail one another.
+ */
+extern Rows *store_fetch(const char *table, const char *index, const StoreArg *key, int count);
+
 /* A null reads as 0, false or NULL. */
 extern Datum row_datum(const Rows *rows, uint64 row, const char *column);
 extern int64 row_int(const Rows *rows, uint64 row, const char *column);
