@@ -252,8 +252,8 @@ execution_last_words(int64 execution_id)
 	foreach_slot(slot)
 	{
 		/* The others of its workers were only terminated in consequence. */
-		if (slot->state == SLOT_SWEEPING && slot->work.database == MyDatabaseId &&
-			slot->work.executions[0].id == execution_id &&
+		if ((slot->state == SLOT_DEAD || slot->state == SLOT_SWEEPING) &&
+			slot->work.database == MyDatabaseId && slot->work.executions[0].id == execution_id &&
 			(error == NULL || error->sqlerrcode == ERRCODE_ADMIN_SHUTDOWN))
 			error = error_create(slot->sqlerrcode, pstrdup(slot->last_words), NULL, NULL);
 	}
