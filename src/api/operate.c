@@ -136,7 +136,10 @@ stride_stop_job(PG_FUNCTION_ARGS)
 	begin_call("stride.stop_job()");
 	execution = lock_running_execution(fcinfo, &job);
 	if (execution->status == STRIDE_STARTING)
+	{
 		execution_end(execution->id, &(Outcome) {STRIDE_STOPPED}, HELD_BY_OPERATOR);
+		post_on_commit(&(Request) {REQUEST_WITHDRAW, MyDatabaseId, .execution.id = execution->id});
+	}
 	else
 		execution_request_stop(execution->id);
 	signal_on_commit(&(WorkerSignal) {flag_argument(fcinfo, 1) ? SIGNAL_CANCEL : SIGNAL_STOP,

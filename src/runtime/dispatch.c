@@ -65,6 +65,18 @@ queue_launch(const Request *request)
 }
 
 void
+withdraw_launch(const Request *request)
+{
+	QueuedLaunch *launch = hash_search(launches, &(LaunchKey) {request->execution.id, request->database},
+									   HASH_FIND, NULL);
+
+	if (launch == NULL)
+		return;
+	dlist_delete(&launch->link);
+	hash_search(launches, &launch->key, HASH_REMOVE, NULL);
+}
+
+void
 queue_sweep(Oid database, bool urgent)
 {
 	if (urgent)
@@ -197,8 +209,7 @@ start_launches(void)
 		if (slot == NULL)
 			return;
 		started[slot - shared->slots].request = *request;
-		dlist_delete(&launch->link);
-		hash_search(launches, &launch->key, HASH_REMOVE, NULL);
+		withdraw_launch(request);
 	}
 }
 

@@ -11,6 +11,7 @@ extern void dispatch_init(void);
 
 /* These ignore what is queued already. */
 extern void queue_launch(const Request *request);
+extern void withdraw_launch(const Request *request);
 extern void queue_sweep(Oid database, bool urgent);
 
 /* Starts what can be started.  Returns false if the postmaster had no slot for some of it. */

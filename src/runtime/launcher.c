@@ -139,6 +139,9 @@ handle_request(const Request *request)
 		case REQUEST_LAUNCH:
 			queue_launch(request);
 			break;
+		case REQUEST_WITHDRAW:
+			withdraw_launch(request);
+			break;
 		case REQUEST_SWEEP:
 			queue_sweep(request->database, true);
 			break;

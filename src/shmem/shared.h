@@ -31,6 +31,7 @@ typedef struct ExecutionRef
 typedef enum RequestKind
 {
 	REQUEST_LAUNCH,
+	REQUEST_WITHDRAW,			/* a launch that has been stopped */
 	REQUEST_SWEEP,				/* look for queued and orphaned executions */
 	REQUEST_SWEEP_AFTER,		/* the same, once a prepared transaction has ended */
 	REQUEST_SWEEP_JOB_DATABASES,
