@@ -97,8 +97,16 @@ like(last_execution($node, 'count'), qr/^FAILED\|ST011\|.*crashed/, 'an inner jo
 is_held('outer', qr/^FAILED\|ST011\|.*crashed/, 'a crash under auto_resume = off');
 sql('ALTER SYSTEM RESET stride.auto_resume');
 
-# The pid is read first, since the table is to stay locked until the sweeper waits for it.
 restart_node($node, 'fast');
+$id = start_half_way($node, 'count');
+sql(q{SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE backend_type = 'pg_stride launcher';
+	  SELECT stride.define_job('other', ARRAY[stride.tasklet('only', 'SELECT 1')]);
+	  CALL stride.run_job('other')});
+sql('UPDATE gate SET is_open = true');
+is(final_status($node, $id), 'COMPLETED', 'a new launcher leaves a slow worker alone');
+ok($node->wait_for_log(qr/pg_stride job "count", execution $id, ended COMPLETED/), 'the log names the job');
+
+# The pid is read first, since the table is to stay locked until the sweeper waits for it.
 start_half_way($node, 'count');
 my $pid = worker_pid();
 sql(qq{

@@ -52,6 +52,7 @@ $primary->backup('backup');
 my $standby = node_from_backup('standby', '', has_streaming => 1);
 is($standby->safe_psql('postgres', 'SELECT done, pid FROM stride.progress'), '50|', 'a standby shows progress');
 like(error_of($standby, "SELECT stride.stop_job($id)"), qr/25006/, '... and takes no orders');
+command_ok([ 'pg_dump', "--file=$directory/standby", $standby->connstr('postgres') ], '... and can be dumped');
 $standby->promote;
 check_copy($standby, 'postgres', 'promoted', 'promoted standby');
 $standby->stop;
@@ -64,6 +65,9 @@ $failover->stop;
 # From here on, no kind of copy but a promotion may resume.
 $primary->safe_psql('postgres', 'ALTER SYSTEM SET stride.auto_resume = always; SELECT pg_reload_conf()');
 run_log([ 'pg_dump', '--format=custom', "--file=$directory/dump", $primary->connstr('postgres') ]);
+my ($own_dump) = run_command(
+	[ qw(pg_dump --username=owner --enable-row-security --exclude-table=public.*), $primary->connstr('postgres') ]);
+like($own_dump, qr/^COPY stride\.job \(.*\n\d+\tdone\towner\t.*\n\\\.$/m, 'an ordinary role dumps its own jobs, and no others');
 for my $jobs (1, 3)
 {
 	$primary->safe_psql('postgres', "CREATE DATABASE restored$jobs");

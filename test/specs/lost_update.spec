@@ -1,0 +1,71 @@
+# A job doubles every balance while a deposit to account 2 is uncommitted.  The
+# job waits for that row, and must then double 150, not the 100 that it could see.
+
+setup
+{
+	CREATE TABLE account (id int PRIMARY KEY, code int, balance int);
+	INSERT INTO account SELECT id, -id, 100 FROM generate_series(1, 3) id;
+	CREATE VIEW account_view AS TABLE account;
+	CREATE FUNCTION set_balances() RETURNS void LANGUAGE plpgsql AS $$
+	BEGIN
+		UPDATE account a SET balance = i.balance * 2
+		FROM stride.items() AS i (id int, code int, balance int) WHERE a.id = i.id;
+	END $$;
+	CREATE PROCEDURE launch(reader text, key text DEFAULT 'id', processor text DEFAULT NULL,
+		writer text DEFAULT 'UPDATE account a SET balance = i.balance * 2 FROM items i WHERE a.id = i.id')
+	BEGIN ATOMIC
+		SELECT stride.define_job('double', ARRAY[
+			stride.chunk('all', stride.paging_reader(reader, key), stride.sql_writer(writer), processor)]);
+		SELECT stride.start_job('double');
+	END;
+}
+
+teardown
+{
+	DROP PROCEDURE launch;
+	DROP FUNCTION set_balances;
+	DROP VIEW account_view;
+	DROP TABLE account;
+	SELECT FROM stride.drop_job('double');
+}
+
+session customer
+step deposit { BEGIN; UPDATE account SET balance = balance + 50 WHERE id = 2; }
+step commit { COMMIT; }
+
+session operator
+setup { SET client_min_messages = warning; SET statement_timeout = '3min'; }
+step plain { CALL launch('TABLE account'); }
+step function { CALL launch('TABLE account', writer => 'SELECT set_balances()'); }
+step unindexed { CALL launch('TABLE account', key => 'code'); }
+step view { CALL launch('TABLE account_view'); }
+step grouped { CALL launch('SELECT id, sum(balance) AS balance FROM account GROUP BY id'); }
+step lookup
+{
+	CALL launch('SELECT generate_series(1, 3) AS id', processor => 'SELECT * FROM account WHERE id = item.id');
+}
+step dml
+{
+	DO $$BEGIN
+		PERFORM stride.define_job('double', ARRAY[stride.dml('all', 'UPDATE account SET balance = balance * 2')]);
+		PERFORM stride.start_job('double');
+	END$$;
+}
+step blocked
+{
+	DO $$BEGIN
+		WHILE NOT EXISTS (SELECT FROM stride.progress WHERE waiting_for = 'lock') LOOP
+			PERFORM pg_sleep(0.01);
+		END LOOP;
+	END$$;
+}
+step wait { CALL stride.wait('double'); }
+step check { SELECT array_agg(balance ORDER BY id) AS balances FROM account; }
+
+permutation deposit plain blocked commit wait check
+permutation deposit function blocked commit wait check
+permutation deposit unindexed blocked commit wait check
+permutation deposit view blocked commit wait check
+permutation deposit grouped blocked commit wait check
+permutation deposit lookup blocked commit wait check
+permutation deposit dml blocked commit wait check

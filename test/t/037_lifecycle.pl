@@ -1,0 +1,79 @@
+# Dropping what a running job stands on, and installations that cannot run jobs.
+use strict;
+use warnings FATAL => 'all';
+
+use PostgreSQL::Test::Utils;
+use StrideTest;
+use Test::More;
+
+my $node = new_node('lifecycle', init => { allows_streaming => 1 });
+my $no_workers =
+  "SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type IN ('pg_stride worker', 'pg_stride sweeper')";
+
+sub sql { return $node->safe_psql('postgres', shift); }
+
+create_counter($node);
+start_half_way($node, 'count');
+sql(q{
+	SET client_min_messages = warning;
+	BEGIN;
+	DROP EXTENSION pg_stride CASCADE;
+	CREATE EXTENSION pg_stride;
+	SELECT stride.define_job('new', ARRAY[stride.tasklet('only', 'SELECT pg_sleep(0.2)')]);
+	SELECT stride.start_job('new');
+	COMMIT});
+is(final_status($node, 1), 'COMPLETED', 'a new installation is not disturbed by the workers of the old');
+wait_until($node, $no_workers);
+is(sql('TABLE tally'), '50 done', 'DROP EXTENSION ends a running job');
+
+sql('CREATE DATABASE doomed');
+$node->safe_psql('doomed', 'CREATE EXTENSION pg_stride');
+create_counter($node, 'doomed');
+start_half_way($node, 'count', 'doomed');
+is(error_of($node, 'CREATE DATABASE bystander; DROP DATABASE bystander'), '', 'a running job holds up no other database');
+like(error_of($node, 'DROP DATABASE doomed'), qr/55006/, 'DROP DATABASE refuses while a job is connected');
+is(error_of($node, 'DROP DATABASE doomed WITH (FORCE)'), '', '... unless forced');
+wait_until($node, $no_workers);
+
+my $sleep = q{ARRAY[stride.tasklet('sleep', 'SELECT pg_sleep(3600)')]};
+sql(qq{CREATE ROLE leaver LOGIN; SET ROLE leaver;
+	   SELECT stride.define_job('orphan', $sleep); SELECT stride.start_job('orphan')});
+wait_until($node, 'SELECT count(step_name) = 1 FROM stride.progress');
+sql('DROP ROLE leaver');
+like(last_execution($node, 'orphan'), qr/^FAILED\|57P01/, 'DROP ROLE ends the jobs of that role');
+is(sql("SELECT owner FROM stride.jobs WHERE name = 'orphan'"), '-', '... and leaves no OID that another could get');
+like(error_of($node, "SELECT stride.start_next('orphan')"), qr/owner of job "orphan" has been dropped/, '... nor a job to launch');
+
+sql(qq{CREATE ROLE barred LOGIN; SET ROLE barred; SELECT stride.define_job('barred', $sleep); RESET ROLE;
+	   BEGIN; SELECT stride.start_job('barred'); ALTER ROLE barred NOLOGIN; COMMIT});
+last_execution($node, 'barred');
+like(sql("SELECT error_message FROM stride.job_executions WHERE job_name = 'barred'"),
+	qr/could not start: role "barred" is not permitted to log in/, 'a worker that cannot connect fails its job');
+
+sql(q{UPDATE pg_extension SET extversion = '0.0.1' WHERE extname = 'pg_stride'});
+like(error_of($node, "SELECT stride.start_next('new')"),
+	qr/55000.*extension is version 0\.0\.1.*HINT.*ALTER EXTENSION/s, 'a version mismatch is an error with a hint');
+sql(q{UPDATE pg_extension SET extversion = default_version FROM pg_available_extensions
+	  WHERE extname = 'pg_stride' AND name = extname});
+
+# One job sleeps in SQL, one between chunks, and one waits for a standby that is not there.
+sql(qq{
+	SELECT stride.define_job('sleeps', $sleep);
+	SELECT stride.define_job('paused', ARRAY[stride.dml('all', 'UPDATE counter SET n = 0', pause_while => 'true')]);
+	SELECT stride.start_job('sleeps'), stride.start_job('paused')});
+wait_until($node, "SELECT count(step_name) = 2 AND max(waiting_for) = 'pause_while' FROM stride.progress");
+sql(q{ALTER SYSTEM SET synchronous_standby_names = 'absent'; SELECT pg_reload_conf()});
+wait_until($node, "SELECT current_setting('synchronous_standby_names') = 'absent'");
+sql("SET synchronous_commit = local; SELECT stride.start_next('new')");
+wait_until($node, "SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep'");
+sql('ALTER SYSTEM RESET synchronous_standby_names');
+sql("ALTER SYSTEM SET shared_preload_libraries = 'plpgsql'");
+ok($node->stop('fast', fail_ok => 1), 'no kind of wait holds up a fast shutdown');
+
+$node->start;
+like(error_of($node, $_), qr/55000.*HINT.*shared_preload_libraries/s, "without preloading: $_")
+  for "SELECT stride.start_job('new')", "SELECT stride.define_job('x', $sleep)", 'CALL stride.wait(1)', 'TABLE stride.progress';
+is(sql('SELECT status FROM stride.job_executions WHERE id = 1'), 'COMPLETED', '... but history can be read');
+unlike(slurp_file($node->logfile), qr/TRAP:|PANIC:|terminated by signal/, 'nothing has crashed');
+
+done_testing();
