@@ -184,7 +184,7 @@ run_chunk(void *arg)
 	TimestampTz started = GetCurrentTimestamp();
 	int			wanted;
 
-	begin_chunk(loop, pacer_make_chunk(loop->pacer), false);
+	begin_chunk(loop, pacer_make_chunk(loop->pacer, writer_has_position(loop->pipeline->writer)), false);
 	wanted = sieve->end;
 	sieve_run(sieve);
 	if (pipeline_guard_reader(loop->pipeline) || !skips_still_allowed(loop))

@@ -20,6 +20,9 @@
 /* A chunk may take this many times what even the smallest would. */
 #define FIXED_COST_MULTIPLE 3
 
+/* Syncing a file at each commit costs more than leaving the cache does. */
+#define SYNCED_CHUNK_BYTES	((Size) 16 * 1024 * 1024)
+
 #define POLL_MS 250
 
 struct Pacer
@@ -152,15 +155,16 @@ pacer_is_adaptive(const Pacer *pacer)
 }
 
 Chunk *
-pacer_make_chunk(Pacer *pacer)
+pacer_make_chunk(Pacer *pacer, bool syncs_files)
 {
 	int			size = pacer->size;
+	Size		adaptive_bytes = syncs_files ? SYNCED_CHUNK_BYTES : ADAPTIVE_CHUNK_BYTES;
 
 	/* A throttled step goes evenly, not in bursts. */
 	if (pacer_is_adaptive(pacer) && pacer->pacing.max_rows_per_second > 0)
 		size = (int) Max(Min(size, own_rate(pacer) * (double) pacer->target_ms / 1000), 1);
 	my_slot->chunk_size = size;
-	return chunk_create(size, pacer_is_adaptive(pacer) ? ADAPTIVE_CHUNK_BYTES : FIXED_CHUNK_BYTES);
+	return chunk_create(size, pacer_is_adaptive(pacer) ? adaptive_bytes : FIXED_CHUNK_BYTES);
 }
 
 /*

@@ -32,7 +32,7 @@ extern Pacer *step_pacer(StepRun *step);
 extern bool pacer_wait(Pacer *pacer);
 
 /* An empty chunk of the size that is due. */
-extern Chunk *pacer_make_chunk(Pacer *pacer);
+extern Chunk *pacer_make_chunk(Pacer *pacer, bool syncs_files);
 extern bool pacer_is_adaptive(const Pacer *pacer);
 
 extern void pacer_note_commit(Pacer *pacer, const Chunk *chunk, int committed, bool was_cut_short,

@@ -19,6 +19,8 @@ SELECT format('COPY (%s) TO %L (FORMAT csv, %s)', query, path_of('copy.csv'), co
 	   format($$SELECT is(pg_read_binary_file(path_of('raw.csv')), pg_read_binary_file(path_of('copy.csv')), %L)$$,
 			  'raw output is COPY''s with ' || copy_options)
 FROM (VALUES ('TABLE awkward', 'HEADER', 'header => true'),
+			 ($$SELECT unnest('{0999-12-31,1000-01-01,9999-10-30,10000-01-01,2000-01-01 BC,-infinity}'::date[])$$, 'HEADER true', 'header => true'),
+			 ('TABLE awkward', $$HEADER, NULL '-1'$$, $$null_text => '-1'$$),
 			 ('SELECT "a ""b""" FROM awkward', 'HEADER false', 'header => false'),
 			 ('TABLE awkward', $$HEADER, DELIMITER ';', NULL '\N', QUOTE '''', ESCAPE '\'$$,
 			  $$delimiter => ';', null_text => '\N', quote => '''', escape => '\'$$),

@@ -5,8 +5,11 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
+#include "utils/date.h"
+#include "utils/datetime.h"
 #include "utils/lsyscache.h"
 
 #include "base/json.h"
@@ -34,6 +37,7 @@ typedef struct CsvWriter
 	bool		quotes_all;
 	bool		decimal_comma;
 	bool		needs_quotes[256];
+	bool		digits_need_no_quotes;
 	ColumnOutput *columns;
 } CsvWriter;
 
@@ -102,36 +106,72 @@ append_field(const CsvWriter *writer, StringInfo out, const char *text, int leng
 	out->len = (int) (p - out->data);
 }
 
-/* The commonest types skip their output function's allocation.  "room" holds a bigint. */
-static inline const char *
-value_text(const CsvWriter *writer, ColumnOutput *column, Datum value, char *room, int *length)
+/* The day as YYYY-MM-DD; returns 0 for one that date_out() shows otherwise. */
+static inline int
+print_iso_date(DateADT date, char *out)
+{
+	int			year;
+	int			month;
+	int			day;
+
+	if (DateStyle != USE_ISO_DATES || DATE_NOT_FINITE(date))
+		return 0;
+	j2date(date + POSTGRES_EPOCH_JDATE, &year, &month, &day);
+	if (year < 1000 || year > 9999)
+		return 0;
+	pg_ultoa_n(year, out);
+	out[4] = out[7] = '-';
+	out[5] = (char) ('0' + month / 10);
+	out[6] = (char) ('0' + month % 10);
+	out[8] = (char) ('0' + day / 10);
+	out[9] = (char) ('0' + day % 10);
+	return 10;
+}
+
+/* Prints the commonest types straight into the line.  False for the others. */
+static inline bool
+append_in_place(StringInfo out, Oid type, Datum value)
+{
+	char	   *end;
+	int			length = 0;
+
+	if (unlikely(out->maxlen - out->len <= MAXINT8LEN))
+		enlargeStringInfo(out, MAXINT8LEN);
+	end = out->data + out->len;
+	if (type == INT4OID)
+		length = pg_ltoa(DatumGetInt32(value), end);
+	else if (type == INT8OID)
+		length = pg_lltoa(DatumGetInt64(value), end);
+	else if (type == DATEOID)
+		length = print_iso_date(DatumGetDateADT(value), end);
+	end[length] = '\0';
+	out->len += length;
+	return length > 0;
+}
+
+static inline void
+append_value(const CsvWriter *writer, StringInfo out, ColumnOutput *column, Datum value)
 {
 	char	   *string;
+	int			length;
 
-	switch (column->type)
+	if (writer->digits_need_no_quotes && append_in_place(out, column->type, value))
+		return;
+	if (column->type == TEXTOID || column->type == VARCHAROID)
 	{
-		case INT4OID:
-			*length = pg_ltoa(DatumGetInt32(value), room);
-			return room;
-		case INT8OID:
-			*length = pg_lltoa(DatumGetInt64(value), room);
-			return room;
-		case TEXTOID:
-		case VARCHAROID:
-		case BPCHAROID:
-			{
-				text	   *unpacked = DatumGetTextPP(value);
+		text	   *unpacked = DatumGetTextPP(value);
 
-				*length = (int) VARSIZE_ANY_EXHDR(unpacked);
-				return VARDATA_ANY(unpacked);
-			}
-		default:
-			string = OutputFunctionCall(&column->function, value);
-			*length = (int) strlen(string);
-			if (column->has_fraction && writer->decimal_comma && strchr(string, '.') != NULL)
-				*strchr(string, '.') = ',';
-			return string;
+		string = VARDATA_ANY(unpacked);
+		length = (int) VARSIZE_ANY_EXHDR(unpacked);
 	}
+	else
+	{
+		string = OutputFunctionCall(&column->function, value);
+		length = (int) strlen(string);
+		if (column->has_fraction && writer->decimal_comma && strchr(string, '.') != NULL)
+			*strchr(string, '.') = ',';
+	}
+	append_field(writer, out, string, length, column->is_free_text, writer->quotes_all);
 }
 
 static void
@@ -141,20 +181,12 @@ csv_append_item(FileWriter *base, StringInfo out, const ChunkItem *item)
 
 	for (int i = 0; i < base->desc->natts; i++)
 	{
-		ColumnOutput *column = &writer->columns[i];
-		char		room[MAXINT8LEN + 1];
-		const char *text;
-		int			length;
-
 		if (i > 0)
 			appendStringInfoCharMacro(out, writer->dialect.delimiter);
 		if (item->isnull[i])
-		{
 			appendBinaryStringInfo(out, writer->null_text, writer->null_length);
-			continue;
-		}
-		text = value_text(writer, column, item->values[i], room, &length);
-		append_field(writer, out, text, length, column->is_free_text, writer->quotes_all);
+		else
+			append_value(writer, out, &writer->columns[i], item->values[i]);
 	}
 }
 
@@ -225,6 +257,8 @@ read_options(CsvWriter *writer, Jsonb *definition)
 	writer->is_raw = json_bool(definition, "raw", false);
 	writer->quotes_all = json_bool(definition, "force_quote", false);
 	writer->decimal_comma = json_bool(definition, "decimal_comma", false);
+	writer->digits_need_no_quotes = !writer->quotes_all &&
+		strpbrk(psprintf("%c%c%.1s", dialect->delimiter, dialect->quote, writer->null_text), DIGITS "-") == NULL;
 }
 
 static Writer *
