@@ -182,11 +182,40 @@ check_writer_nesting(Jsonb *writer, int depth)
 	}
 }
 
+/* Only numbers and flags: whoever launches a job must not supply its SQL. */
+static void
+check_options_from_params(const JobDefinition *job, Jsonb *options)
+{
+	static const char *const allowed[] = {
+		"chunk_size", "chunk_time", "skip_limit", "retry_limit", "start_limit", "allow_start_if_complete", "workers"
+	};
+	Jsonb	   *sources = object_option(options, "from_params", "{\"chunk_size\": \"size\"}");
+
+	foreach_ptr(char, option, json_keys(sources))
+	{
+		const char *parameter = json_required_text(sources, option);
+		bool		is_allowed = false;
+
+		for (int i = 0; i < (int) lengthof(allowed); i++)
+			is_allowed |= strcmp(allowed[i], option) == 0;
+		if (!is_allowed)
+			ereport(ERROR,
+					(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					 errmsg("option \"%s\" cannot come from a parameter", option)));
+		if (definition_find_parameter(job, parameter) == NULL)
+			ereport(ERROR,
+					(errcode(ERRCODE_UNDEFINED_PARAMETER),
+					 errmsg("job has no parameter \"%s\"", parameter),
+					 errhint("Declare it in the \"params\" argument.")));
+	}
+}
+
 static void
 parse_step_options(const JobDefinition *job, StepDefinition *step)
 {
 	Jsonb	   *options = step->options;
 
+	check_options_from_params(job, options);
 	step->allow_start_if_complete = json_bool(options, "allow_start_if_complete", false);
 	step->start_limit = (int) integer_option(options, "start_limit", 0, PG_INT32_MAX, 0);
 	step->isolation = parse_isolation(json_text(options, "isolation"));
@@ -204,6 +233,22 @@ parse_step_options(const JobDefinition *job, StepDefinition *step)
 	step->workers = (int) integer_option(options, "workers", 1, MAX_STEP_WORKERS, 1);
 	step->partitioner = json_text(options, "partitioner");
 	check_writer_nesting(json_child(options, "writer"), 1);
+}
+
+static void
+parse_options_naming_step(const JobDefinition *job, StepDefinition *step)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	PG_TRY();
+	{
+		parse_step_options(job, step);
+	}
+	PG_CATCH();
+	{
+		rethrow_naming_step(take_error(context), step);
+	}
+	PG_END_TRY();
 }
 
 /* A split has no work of its own, so these are defaults for the steps within. */
@@ -243,7 +288,6 @@ static StepDefinition *
 parse_step(JobDefinition *job, Jsonb *source, int depth)
 {
 	StepDefinition *step = palloc0(sizeof(StepDefinition));
-	MemoryContext context = CurrentMemoryContext;
 
 	step->options = source;
 	step->kind = json_text(source, "kind");
@@ -265,15 +309,7 @@ parse_step(JobDefinition *job, Jsonb *source, int depth)
 				 errmsg("job can have at most %d steps", MAX_STEPS),
 				 errhint("Use a partitioner, a loop, or job steps.")));
 
-	PG_TRY();
-	{
-		parse_step_options(job, step);
-	}
-	PG_CATCH();
-	{
-		rethrow_naming_step(take_error(context), step);
-	}
-	PG_END_TRY();
+	parse_options_naming_step(job, step);
 	if (strcmp(step->kind, "split") == 0)
 		parse_branches(job, step, depth);
 	return step;
@@ -320,6 +356,24 @@ definition_parse(Jsonb *body)
 	job->flow = parse_flow(job, json_children(body, "steps"), NULL, 1);
 	parse_transitions(job, json_children(body, "transitions"));
 	return job;
+}
+
+void
+definition_apply_params(JobDefinition *job, Jsonb *values)
+{
+	foreach_ptr(StepDefinition, step, job->steps)
+	{
+		Jsonb	   *sources = json_child(step->options, "from_params");
+		JsonBuilder given;
+
+		if (sources == NULL || step->flows != NIL)
+			continue;
+		json_begin(&given);
+		foreach_ptr(char, option, json_keys(sources))
+			json_put_text(&given, option, json_text(values, json_text(sources, option)));
+		step->options = json_merge(step->options, json_finish(&given));
+		parse_options_naming_step(job, step);
+	}
 }
 
 StepDefinition *

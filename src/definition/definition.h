@@ -119,6 +119,9 @@ typedef struct JobDefinition
 } JobDefinition;
 
 extern JobDefinition *definition_parse(Jsonb *body);
+
+/* Sets the options that steps take from parameters, as job XML can have them do. */
+extern void definition_apply_params(JobDefinition *job, Jsonb *values);
 extern void pacing_parse(Pacing *pacing, Jsonb *options);
 extern StepDefinition *definition_find_step(const JobDefinition *job, const char *name);
 

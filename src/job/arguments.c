@@ -260,6 +260,7 @@ run_validator(JobDefinition *job, Jsonb *values)
 	JobRun	   *outer_job = running_job;
 	StepRun    *outer_step = running_step;
 
+	definition_apply_params(job, values);
 	if (job->validator == NULL)
 		return;
 	launching.params = parameter_bindings(job);

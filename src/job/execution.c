@@ -64,6 +64,7 @@ bind_parameters(JobRun *job)
 
 	session_prepare(job, NULL);
 	begin_job_transaction();
+	definition_apply_params(job->definition, job->execution->params);
 	params = parameter_bindings(job->definition);
 	bindings_set_from_object(params, job->execution->params);
 	commit_job_transaction(COMMIT_ASYNC);

@@ -69,7 +69,9 @@ step_pacer(StepRun *step)
 		step->pacer = MemoryContextAllocZero(step->context, sizeof(Pacer));
 		step->pacer->step = step;
 		step->pacer->size = FIRST_CHUNK_ITEMS;
-		step->pacer->target_ms = json_milliseconds(step->definition->options, "chunk_time", TARGET_CHUNK_MS);
+		step->pacer->target_ms = json_milliseconds(step->definition->options, "chunk_time", 0);
+		if (step->pacer->target_ms == 0)
+			step->pacer->target_ms = TARGET_CHUNK_MS;
 		apply_tuning(step->pacer, step->job->execution->tuning);
 	}
 	return step->pacer;
