@@ -71,8 +71,6 @@
 #define ExecutorRun(query, direction, count) ExecutorRun(query, direction, count, true)
 #define PortalRun(portal, count, toplevel, dest, altdest, completion) \
 	PortalRun(portal, count, toplevel, true, dest, altdest, completion)
-#define ExecCheckIndexConstraints(rel, slot, estate, conflict, self, arbiters) \
-	ExecCheckIndexConstraints(rel, slot, estate, conflict, arbiters)
 #define index_beginscan(heap, index, snapshot, instrument, nkeys, norderbys) \
 	index_beginscan(heap, index, snapshot, nkeys, norderbys)
 #define rte_group_expressions(rte) NIL

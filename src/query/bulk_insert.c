@@ -307,29 +307,56 @@ store_buffer(Inserter *inserter)
 			finish_row(inserter, &inserter->rows[i]);
 }
 
-/* One row at a time, since a row may repeat the key of the one before. */
-static void
-store_buffer_probing_keys(Inserter *inserter)
+/* A duplicate is not judged against rows that may yet be undone. */
+static int64
+duplicates_met(const Blame *blame)
 {
-	for (int i = 0; i < inserter->count; i++)
+	return blame->rejection_undoes ? 0 : blame->key_errors.duplicates;
+}
+
+/* Rejects the rows whose keys would be violated; "one_by_one" also stores the others. */
+static void
+probe_rows_of(Inserter *inserter, ResultRelInfo *table, bool one_by_one)
+{
+	Blame	   *blame = inserter->blame;
+	MemoryContext caller = MemoryContextSwitchTo(inserter->row_context);
+	List	   *probes = duplicates_met(blame) > 0 ? unique_key_probes(table) : NIL;
+
+	if (blame->key_errors.orphans > 0)
+		probes = list_concat(probes, foreign_key_probes(table->ri_RelationDesc));
+	MemoryContextSwitchTo(caller);
+	for (PendingRow *row = inserter->rows; row < inserter->rows + inserter->count; row++)
 	{
-		PendingRow *row = &inserter->rows[i];
 		ErrorData  *violation;
 
-		if (row->table == NULL)
+		if (row->table != table)
 			continue;
-		inserter->blame->suspect = row->ordinal;
-		violation = probe_unique_keys(row->table, row->slot, inserter->estate,
-									  inserter->blame->context);
-		if (violation != NULL)
+		blame->suspect = row->ordinal;
+		if ((violation = key_probes_run(probes, row->slot, blame->context)) != NULL)
 		{
-			blame_reject(inserter->blame, row->ordinal, PHASE_WRITE, violation);
-			continue;
+			row->table = NULL;
+			blame_reject(blame, row->ordinal, PHASE_WRITE, violation);
 		}
-		table_tuple_insert(row->table->ri_RelationDesc, row->slot,
-						   inserter->estate->es_output_cid, 0, NULL);
-		finish_row(inserter, row);
+		else if (one_by_one)
+		{
+			table_tuple_insert(table->ri_RelationDesc, row->slot, inserter->estate->es_output_cid, 0, NULL);
+			finish_row(inserter, row);
+			row->table = NULL;
+		}
 	}
+	key_probes_end(probes);
+}
+
+/* A duplicate that got past the probes may repeat a row of the same buffer. */
+static void
+probe_buffer(Inserter *inserter)
+{
+	bool		one_by_one = duplicates_met(inserter->blame) > 1;
+
+	if (inserter->node->mt_partition_tuple_routing == NULL)
+		probe_rows_of(inserter, inserter->root, one_by_one);
+	foreach_ptr(ResultRelInfo, partition, inserter->partitions)
+		probe_rows_of(inserter, partition, one_by_one);
 }
 
 static void
@@ -356,10 +383,9 @@ insert_one_buffer(Inserter *inserter)
 			route_row(inserter, &inserter->rows[i]);
 	run_stage(inserter, check_buffer);
 
-	/* A row that may yet be undone must not cost another item its key. */
-	if (inserter->screening && blame->expect_duplicates && !blame->rejection_undoes)
-		store_buffer_probing_keys(inserter);
-	else if (!(blame->rejection_undoes && blame->rejections != NIL))
+	if (inserter->screening && blame->key_errors.duplicates + blame->key_errors.orphans > 0)
+		probe_buffer(inserter);
+	if (!(blame->rejection_undoes && blame->rejections != NIL))
 		store_buffer(inserter);
 }
 

@@ -36,6 +36,13 @@ typedef struct Rejection
 	ErrorData  *error;
 } Rejection;
 
+/* How many violations of unique and of foreign keys have been raised. */
+typedef struct KeyErrors
+{
+	int64		duplicates;
+	int64		orphans;
+} KeyErrors;
+
 /* What one attempt at some items has learned about bad ones. */
 typedef struct Blame
 {
@@ -52,8 +59,8 @@ typedef struct Blame
 	/* A rejection will undo this attempt, so writing on after one is wasted. */
 	bool		rejection_undoes;
 
-	/* Duplicate keys have been met; looking for each before inserting pays. */
-	bool		expect_duplicates;
+	/* Once there has been one, it pays to look for each before inserting. */
+	KeyErrors	key_errors;
 
 	List	   *rejections;
 	MemoryContext context;		/* of the rejections and their errors */

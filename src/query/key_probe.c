@@ -2,64 +2,260 @@
  * key_probe.c
  *		Finding a key violation before the row is stored.
  *
- * A violation found only by the index costs a subtransaction, and leaves dead
- * all the rows stored with the bad one.
+ * A violation found only by the index or the trigger costs a subtransaction,
+ * and leaves dead all the rows stored with the bad one.  A probe replaces
+ * neither: a row that passes is still checked as any other.  It must only
+ * never reject a row that they would accept.
  */
 #include "postgres.h"
 
 #include "access/genam.h"
-#include "catalog/index.h"
+#include "access/htup_details.h"
+#include "access/table.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_constraint.h"
+#include "commands/trigger.h"
+#include "miscadmin.h"
+#include "parser/parse_coerce.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "base/errors.h"
+#include "base/values.h"
 #include "query/key_probe.h"
 
-static ErrorData *
-describe_duplicate(Relation index, IndexInfo *info, TupleTableSlot *row, EState *estate,
-				   MemoryContext context)
+typedef struct KeyProbe
 {
-	Datum		values[INDEX_MAX_KEYS];
-	bool		isnull[INDEX_MAX_KEYS];
-	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
-	char	   *key;
-	ErrorData  *error;
+	Relation	table;			/* that the row is for */
+	const char *constraint;
+	bool		is_foreign;		/* the key must be found, rather than must not */
+	int			count;
+	AttrNumber	columns[INDEX_MAX_KEYS];	/* of the row, in the index's order */
+	ScanKeyData keys[INDEX_MAX_KEYS];
+	IndexScanDesc scan;
+	TupleTableSlot *found;
+} KeyProbe;
 
-	FormIndexDatum(info, row, estate, values, isnull);
-	key = BuildIndexValueDescription(index, values, isnull);
-	MemoryContextSwitchTo(context);
-	error = error_create(ERRCODE_UNIQUE_VIOLATION,
-						 psprintf("duplicate key value violates unique constraint \"%s\"",
-								  RelationGetRelationName(index)),
-						 key ? psprintf("Key %s already exists.", key) : NULL, NULL);
-	MemoryContextSwitchTo(caller);
-	return error;
+static void
+set_key(KeyProbe *probe, Relation index, int position, AttrNumber column, Oid equality)
+{
+	Oid			left;
+	Oid			right;
+
+	op_input_types(equality, &left, &right);
+	probe->columns[position] = column;
+	ScanKeyEntryInitialize(&probe->keys[position], 0, (AttrNumber) (position + 1), BTEqualStrategyNumber,
+						   right, index->rd_indcollation[position], get_opcode(equality), (Datum) 0);
 }
 
-ErrorData *
-probe_unique_keys(ResultRelInfo *table, TupleTableSlot *row, EState *estate, MemoryContext context)
+/* SnapshotSelf shows what has committed, and what we have stored so far. */
+static KeyProbe *
+begin_scan(KeyProbe *probe, Oid index_id)
 {
+	Relation	index = index_open(index_id, AccessShareLock);
+	Relation	indexed = table_open(index->rd_index->indrelid, AccessShareLock);
+
+	probe->scan = index_beginscan(indexed, index, SnapshotSelf, NULL, probe->count, 0);
+	probe->found = table_slot_create(indexed, NULL);
+	return probe;
+}
+
+static bool
+is_plain_btree(Relation index)
+{
+	return index->rd_rel->relkind == RELKIND_INDEX && index->rd_rel->relam == BTREE_AM_OID &&
+		index->rd_index->indisvalid && index->rd_index->indimmediate &&
+		RelationGetIndexExpressions(index) == NIL && RelationGetIndexPredicate(index) == NIL;
+}
+
+List *
+unique_key_probes(ResultRelInfo *table)
+{
+	List	   *probes = NIL;
+
 	for (int i = 0; i < table->ri_NumIndices; i++)
 	{
 		Relation	index = table->ri_IndexRelationDescs[i];
-		IndexInfo  *info = table->ri_IndexRelationInfo[i];
-		ItemPointerData conflict;
-		ItemPointerData self;
-		List	   *only_this;
-		bool		is_free;
+		KeyProbe   *probe;
 
-		if (!info->ii_Unique || !info->ii_ReadyForInserts || !index->rd_index->indimmediate ||
-			index->rd_rel->relam != BTREE_AM_OID)
+		if (!index->rd_index->indisunique || !is_plain_btree(index))
 			continue;
-		if (info->ii_UniqueOps == NULL)
-			BuildSpeculativeIndexInfo(index, info);
+		probe = palloc(sizeof(KeyProbe));
+		*probe = (KeyProbe) {table->ri_RelationDesc, RelationGetRelationName(index), false,
+		IndexRelationGetNumberOfKeyAttributes(index)};
+		for (int k = 0; k < probe->count; k++)
+			set_key(probe, index, k, index->rd_index->indkey.values[k],
+					get_opfamily_member(index->rd_opfamily[k], index->rd_opcintype[k],
+										index->rd_opcintype[k], BTEqualStrategyNumber));
+		probes = lappend(probes, begin_scan(probe, RelationGetRelid(index)));
+	}
+	return probes;
+}
 
-		ItemPointerSetInvalid(&self);
-		only_this = list_make1_oid(RelationGetRelid(index));
-		is_free = ExecCheckIndexConstraints(table, row, estate, &conflict, &self, only_this);
-		list_free(only_this);
-		if (!is_free)
-			return describe_duplicate(index, info, row, estate, context);
+/* Returns false if a column would need a cast to be compared. */
+static bool
+set_foreign_keys(KeyProbe *probe, HeapTuple constraint, Relation index)
+{
+	AttrNumber	own[INDEX_MAX_KEYS];
+	AttrNumber	referenced[INDEX_MAX_KEYS];
+	Oid			equalities[INDEX_MAX_KEYS];
+
+	DeconstructFkConstraintRow(constraint, &probe->count, own, referenced, equalities, NULL, NULL, NULL, NULL);
+	for (int i = 0; i < probe->count; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(probe->table), own[i] - 1);
+		int			position = 0;
+
+		while (index->rd_index->indkey.values[position] != referenced[i])
+			position++;
+		set_key(probe, index, position, own[i], equalities[i]);
+		if (!IsBinaryCoercible(column->atttypid, probe->keys[position].sk_subtype) ||
+			index->rd_indcollation[position] != column->attcollation ||
+			!op_in_opfamily(equalities[i], index->rd_opfamily[position]))
+			return false;
+	}
+	return true;
+}
+
+static KeyProbe *
+foreign_key_probe(Relation table, const Trigger *trigger)
+{
+	HeapTuple	constraint = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(trigger->tgconstraint));
+	Relation	index = index_open(trigger->tgconstrindid, AccessShareLock);
+	KeyProbe   *probe = palloc(sizeof(KeyProbe));
+	bool		usable;
+
+	*probe = (KeyProbe) {table, NameStr(((Form_pg_constraint) GETSTRUCT(constraint))->conname), true};
+	usable = is_plain_btree(index) && set_foreign_keys(probe, constraint, index);
+	index_close(index, NoLock);
+	return usable ? begin_scan(probe, trigger->tgconstrindid) : NULL;
+}
+
+/* A later row, or a trigger, could supply the key before the real check comes. */
+List *
+foreign_key_probes(Relation table)
+{
+	const TriggerDesc *triggers = table->trigdesc;
+	List	   *probes = NIL;
+
+	if (triggers == NULL || SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA)
+		return NIL;
+	for (int i = 0; i < triggers->numtriggers; i++)
+		if (!triggers->triggers[i].tgisinternal)
+			return NIL;
+	for (int i = 0; i < triggers->numtriggers; i++)
+	{
+		const Trigger *trigger = &triggers->triggers[i];
+		KeyProbe   *probe;
+
+		if (trigger->tgfoid == F_RI_FKEY_CHECK_INS && trigger->tgenabled == TRIGGER_FIRES_ON_ORIGIN &&
+			!trigger->tgdeferrable && trigger->tgconstrrelid != RelationGetRelid(table) &&
+			!get_rel_relispartition(trigger->tgconstrrelid) &&
+			(probe = foreign_key_probe(table, trigger)) != NULL)
+			probes = lappend(probes, probe);
+	}
+	return probes;
+}
+
+static bool
+may_see_rows(Relation table)
+{
+	return check_enable_rls(RelationGetRelid(table), InvalidOid, true) != RLS_ENABLED &&
+		pg_class_aclcheck(RelationGetRelid(table), GetUserId(), ACL_SELECT) == ACLCHECK_OK;
+}
+
+/* Worded as the server would. */
+static ErrorData *
+describe_violation(const KeyProbe *probe)
+{
+	TupleDesc	desc = RelationGetDescr(probe->table);
+	StringInfoData names;
+	StringInfoData values;
+	ErrorData  *error;
+
+	initStringInfo(&names);
+	initStringInfo(&values);
+	for (int i = 0; i < probe->count; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, probe->columns[i] - 1);
+
+		appendStringInfo(&names, "%s%s", i > 0 ? ", " : "", quote_identifier(NameStr(column->attname)));
+		appendStringInfo(&values, "%s%s", i > 0 ? ", " : "",
+						 value_to_text(probe->keys[i].sk_argument, column->atttypid));
+	}
+	if (probe->is_foreign)
+		error = error_create(ERRCODE_FOREIGN_KEY_VIOLATION,
+							 psprintf("insert or update on table \"%s\" violates foreign key constraint \"%s\"",
+									  RelationGetRelationName(probe->table), probe->constraint),
+							 psprintf("Key (%s)=(%s) is not present in table \"%s\".", names.data, values.data,
+									  RelationGetRelationName(probe->scan->heapRelation)), NULL);
+	else
+		error = error_create(ERRCODE_UNIQUE_VIOLATION,
+							 psprintf("duplicate key value violates unique constraint \"%s\"", probe->constraint),
+							 psprintf("Key (%s)=(%s) already exists.", names.data, values.data), NULL);
+	pfree(names.data);
+	pfree(values.data);
+	if (!may_see_rows(probe->table))
+		error->detail = NULL;
+	return error;
+}
+
+static bool
+is_violated(KeyProbe *probe, TupleTableSlot *row)
+{
+	HeapTupleHeader holder;
+
+	for (int i = 0; i < probe->count; i++)
+	{
+		bool		isnull;
+
+		probe->keys[i].sk_argument = slot_getattr(row, probe->columns[i], &isnull);
+		if (isnull)
+			return false;
+	}
+	index_rescan(probe->scan, probe->keys, probe->count, NULL, 0);
+	if (!index_getnext_slot(probe->scan, ForwardScanDirection, probe->found))
+		return probe->is_foreign;
+
+	/* An insert would wait to see whether a row that is being changed goes away. */
+	holder = ExecFetchSlotHeapTuple(probe->found, false, NULL)->t_data;
+	return !probe->is_foreign &&
+		((holder->t_infomask & HEAP_XMAX_INVALID) || HEAP_XMAX_IS_LOCKED_ONLY(holder->t_infomask));
+}
+
+ErrorData *
+key_probes_run(List *probes, TupleTableSlot *row, MemoryContext context)
+{
+	foreach_ptr(KeyProbe, probe, probes)
+	{
+		if (is_violated(probe, row))
+		{
+			MemoryContext caller = MemoryContextSwitchTo(context);
+			ErrorData  *error = describe_violation(probe);
+
+			MemoryContextSwitchTo(caller);
+			return error;
+		}
 	}
 	return NULL;
+}
+
+void
+key_probes_end(List *probes)
+{
+	foreach_ptr(KeyProbe, probe, probes)
+	{
+		Relation	indexed = probe->scan->heapRelation;
+		Relation	index = probe->scan->indexRelation;
+
+		ExecDropSingleTupleTableSlot(probe->found);
+		index_endscan(probe->scan);
+		index_close(index, NoLock);
+		table_close(indexed, NoLock);
+	}
 }

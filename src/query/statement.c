@@ -248,6 +248,9 @@ statement_run(Statement *statement, RowCallback callback, void *arg)
 		/* Planning may have waited for a lock; do not read from before that. */
 		PopActiveSnapshot();
 		PushActiveSnapshot(GetTransactionSnapshot());
+
+		/* What an error leaves of the executor then goes with the subtransaction. */
+		MemoryContextSwitchTo(CurTransactionContext);
 		processed = run_in_executor(statement, plan, &receiver.base);
 		PopActiveSnapshot();
 		ReleaseCachedPlan(plan, CurrentResourceOwner);

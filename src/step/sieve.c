@@ -194,7 +194,7 @@ run_pipeline(Attempt *attempt)
 	sieve->blame.suspect = -1;
 	sieve->blame.rejections = NIL;
 	sieve->blame.rejection_undoes = !pipeline_rejects_cleanly(sieve->pipeline);
-	sieve->blame.expect_duplicates = sieve->memory->expect_duplicates;
+	sieve->blame.key_errors = sieve->memory->key_errors;
 	if (policy_drops_items(policy_of(sieve)) && !sieve->diagnosing)
 		sieve->blame.may_reject = may_reject_in_place;
 	if (items.count > 0 || attempt->from == attempt->to)
@@ -295,7 +295,8 @@ require_droppable(Sieve *sieve, ErrorData *error)
 	sieve->errors_have_items = true;
 	sieve->phase = phase;
 	sieve->blame.suspect = suspect;
-	sieve->memory->expect_duplicates |= code == ERRCODE_UNIQUE_VIOLATION;
+	sieve->memory->key_errors.duplicates += code == ERRCODE_UNIQUE_VIOLATION;
+	sieve->memory->key_errors.orphans += code == ERRCODE_FOREIGN_KEY_VIOLATION;
 }
 
 /*

@@ -14,7 +14,7 @@ typedef struct SieveMemory
 	int			failures;
 	double		usual_gap;		/* items between two failures */
 	int64		since_failure;
-	bool		expect_duplicates;
+	KeyErrors	key_errors;
 	double		ms_per_item;
 } SieveMemory;
 
