@@ -346,7 +346,7 @@ chunk_loop_run(StepRun *step, Pipeline *pipeline)
 
 	/* Its first block is kept, and is large enough that an adaptive chunk needs no other. */
 	chunk_context = AllocSetContextCreate(loop.context, "pg_stride chunk",
-										  2 * ADAPTIVE_CHUNK_BYTES, ADAPTIVE_CHUNK_BYTES, ADAPTIVE_CHUNK_BYTES);
+										  2 * ADAPTIVE_CHUNK_BYTES, ADAPTIVE_CHUNK_BYTES, 2 * ADAPTIVE_CHUNK_BYTES);
 	MemoryContextSwitchTo(chunk_context);
 	completed = run_chunks(&loop, chunk_context);
 	MemoryContextSwitchTo(loop.context);
