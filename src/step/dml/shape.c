@@ -26,15 +26,15 @@ bare_column(Query *query, Node *expression)
 {
 	Var		   *column = (Var *) strip_lossless_casts(expression);
 	RangeTblEntry *entry;
+	List	   *grouped;
 
 	if (column == NULL || !IsA(column, Var) || column->varlevelsup > 0 || column->varattno <= 0)
 		return NULL;
 	entry = rt_fetch(column->varno, query->rtable);
 	if (entry->rtekind == RTE_JOIN)
 		return bare_column(query, list_nth(entry->joinaliasvars, column->varattno - 1));
-	if (rte_group_expressions(entry) != NIL)
-		return bare_column(query, list_nth(rte_group_expressions(entry), column->varattno - 1));
-	return column;
+	grouped = rte_group_expressions(entry);
+	return grouped ? bare_column(query, list_nth(grouped, column->varattno - 1)) : column;
 }
 
 /* The source's column behind an expression of the first of these levels, or NULL. */

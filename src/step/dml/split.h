@@ -100,7 +100,7 @@ extern void check_row_order(const Split *split, int workers);
 extern void check_repeated_parts(const DmlStatement *statement, const Source *source);
 
 /* rereads.c */
-extern List *find_mentions(Query *query);
+extern List *find_mentions(Query *statement);
 extern bool tables_overlap(List *a, List *b);
 extern bool columns_overlap(List *a, List *b);
 extern void check_rereads(const DmlStatement *statement);
