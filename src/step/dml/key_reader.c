@@ -139,7 +139,7 @@ useful_conditions(const Split *split, List *conditions, ScanOrder order)
 	return useful;
 }
 
-/* The column whose index finds the rows of some keys: the key's first, or the primary key's. */
+/* The column whose index finds the rows of some keys: the key's first, the primary key's, or none. */
 static AttrNumber
 choose_lead_column(const Split *split, bool checking)
 {
@@ -158,7 +158,7 @@ choose_lead_column(const Split *split, bool checking)
 	if (checking && pages * BLCKSZ > MAX_UNINDEXED_BYTES)
 		refuse_split(psprintf("over \"%s\" by a key that has no index", table),
 					 "Every chunk would scan the whole table.", hint);
-	return first;
+	return pages > 0 ? InvalidAttrNumber : first;
 }
 
 static Reader *
@@ -170,7 +170,9 @@ open_with(Split *split, List *conditions, AttrNumber lead)
 	while (split->lead_column < list_length(split->key) &&
 		   ((KeyPart *) list_nth(split->key, split->lead_column))->column != lead)
 		split->lead_column++;
-	if (split->lead_column == list_length(split->key))
+	if (lead == InvalidAttrNumber)
+		split->lead_column = -1;
+	else if (split->lead_column == list_length(split->key))
 		select->targetList = lappend(select->targetList, column_target(split, lead));
 	split->keys = keyed_query_create(select, split->statement->text, key_sort_list(split, false),
 									 split->statement->params);
