@@ -10,6 +10,7 @@
 #include "access/xact.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -100,11 +101,11 @@ report_end(const Job *job, const Execution *execution)
 				 errhint("See stride.skipped_items.  Process them again with stride.replay_skipped(%lld).", id)));
 }
 
-/* pg_cron reads its worker's notices only at the end, and a full queue would block us for good. */
+/* Under pg_cron nobody watches, and the notices would only fill the server's log. */
 static void
 report_progress(int64 id)
 {
-	if (MyBackendType != B_BACKEND)
+	if (MyBackendType != B_BACKEND || strcmp(application_name, "pg_cron") == 0)
 		return;
 	foreach_ptr(char, line, progress_lines(id))
 		ereport(NOTICE, (errmsg_internal("%s", line)));

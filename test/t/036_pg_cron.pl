@@ -22,34 +22,40 @@ sub run_of
 	return sql($query);
 }
 
+# Schedules these commands, as "run 1" and so on, in place of all others.
+sub run_at_start
+{
+	my @commands = @_;
+
+	sql('TRUNCATE cron.job, cron.job_run_details');
+	sql("SELECT cron.schedule('run $_', '\@reboot', \$\$$commands[$_ - 1]\$\$)") for 1 .. @commands;
+	sql('UPDATE counter SET n = 0; UPDATE gate SET is_open = false');
+	restart_node($node, 'fast');
+	return;
+}
+
 create_counter($node);
-sql(q{
-	CREATE EXTENSION pg_cron;
-	SELECT stride.define_job('bad', ARRAY[stride.tasklet('only', 'SELECT 1 / (SELECT 0)')]);
-	SELECT cron.schedule('tick ' || n, '@reboot', $$SET search_path = ''; SELECT stride.start_next('count')$$)
-	FROM generate_series(1, 5) n;
-	SELECT cron.schedule('waits', '@reboot', $$CALL stride.run_job('count', next => true)$$);
-	SELECT cron.schedule('fails', '@reboot', $$CALL stride.run_job('bad', next => true)$$)});
+sql(q{CREATE EXTENSION pg_cron;
+	  SELECT stride.define_job('bad', ARRAY[stride.tasklet('only', 'SELECT 1 / (SELECT 0)')])});
 
 for my $mode (qw(off on))
 {
-	my $before = sql(qq{
-		ALTER SYSTEM SET cron.use_background_workers = $mode;
-		TRUNCATE cron.job_run_details;
-		UPDATE counter SET n = 0;
-		UPDATE gate SET is_open = false;
-		SELECT count(*) FROM stride.job_executions WHERE job_name = 'count'});
-	restart_node($node, 'fast');
+	sql("ALTER SYSTEM SET cron.use_background_workers = $mode");
+	run_at_start((q{SET search_path = ''; SELECT stride.start_next('count')}) x 5);
+	like(run_of("run $_"), qr/^succeeded/, "background workers $mode: tick $_ succeeds") for 1 .. 5;
+	is(sql('SELECT count(*) FROM stride.job_executions WHERE ended_at IS NULL'),
+		1, 'ticks during a run add no execution');
+	is(finish_counting($node, 'count'), 'COMPLETED, 100 done', 'the job runs');
 
-	like(run_of("tick $_"), qr/^succeeded/, "background workers $mode: tick $_ succeeds") for 1 .. 5;
-	like(run_of('fails'), qr/^failed\|.*division by zero/, 'a failed job is a failed run');
+	run_at_start(map { "CALL stride.run_job('$_', next => true)" } qw(count bad));
 
 	# Long enough for a progress notice to be due.
 	wait_until($node, q{SELECT now() > query_start + '1.5 s' FROM pg_stat_activity WHERE query LIKE 'CALL %count%'});
-	is(finish_counting($node, 'count'), 'COMPLETED, 100 done', 'the job runs');
-	is(run_of('waits'), 'succeeded|CALL', 'a run that waited for it succeeds');
-	is(sql("SELECT count(*) - $before FROM stride.job_executions WHERE job_name = 'count'"),
-		1, 'ticks during a run add no execution');
+	sql('UPDATE gate SET is_open = true');
+	like(run_of('run 1'), qr/^succeeded\|CALL/, 'a run that waits for a job succeeds with it');
+	is(sql('TABLE tally'), '100 done', '... once it is done');
+	like(run_of('run 2'), qr/^failed\|.*division by zero/, 'a failed job is a failed run');
 }
+unlike(slurp_file($node->logfile), qr/NOTICE/, 'progress does not go to the log');
 
 done_testing();
