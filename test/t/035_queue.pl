@@ -64,11 +64,15 @@ sql(q{COMMIT PREPARED 'late'});
 last_execution($node, 'note');
 is(sql('SELECT n FROM ran ORDER BY n'), "-5\n-4", 'only a launch that commits runs, prepared or not');
 
-create_counter($node);
-my $id = start_half_way($node, 'count');
+sql(q{SELECT stride.define_job('endless', ARRAY[stride.tasklet('only', 'SELECT true, pg_sleep(0.01)', repeat => true)])});
+my $id = start_job($node, 'endless');
+wait_for_status($node, $id, 'STARTED');
 sql("BEGIN; SELECT stride.stop_job($id); PREPARE TRANSACTION 'stop'; COMMIT PREPARED 'stop'");
-wait_until($node, "SELECT status = 'STOPPING' FROM stride.job_executions WHERE id = $id");
-sql("SELECT stride.stop_job($id, immediate => true)");
+is(final_status($node, $id), 'STOPPED', 'a prepared stop reaches the worker');
+
+create_counter($node);
+$id = start_half_way($node, 'count');
+sql("BEGIN; SELECT stride.stop_job($id); SELECT stride.stop_job($id, immediate => true); COMMIT");
 is(final_status($node, $id), 'STOPPED', 'a job can be stopped at once while it is stopping');
 is(finish_counting($node, 'count', "SELECT stride.start_job('count')"),
 	'COMPLETED, 100 done', 'start_job goes on with what an operator stopped');
@@ -90,19 +94,17 @@ is($node->safe_psql('other', 'SELECT DISTINCT waiting_for FROM stride.progress')
 $node->safe_psql('other', "SELECT stride.stop_job($stopped)");
 is(final_status($node, $stopped, 'other'), 'STOPPED', 'a queued launch stops at once');
 
-sql(q{SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'pg_stride launcher'});
 restart_node($node, 'immediate');
 is(finish_counting($node, 'count'), 'COMPLETED, 100 done', 'after a crash, what ran is resumed');
 is(final_status($node, $kept, 'other'), 'COMPLETED', '... and what was queued runs, in each database');
 is($node->safe_psql('other', 'SELECT n FROM ran'), 1, '... but not what was stopped');
-last_execution($node, 'single');
-wait_until($node, 'SELECT count(*) = 0 FROM stride.progress');
+wait_until($node, 'SELECT count(*) = 0 FROM stride.job_executions WHERE ended_at IS NULL');
 is( sql(q{SELECT count(*) FROM stride.job_executions a JOIN stride.job_executions b USING (job_name)
 		  WHERE job_name = 'single' AND a.id < b.id AND (a.started_at, a.ended_at) OVERLAPS (b.started_at, b.ended_at)}),
 	0, 'executions under max_concurrent never overlapped');
 
 sql(q{UPDATE counter SET n = 0;
-	  SELECT stride.define_job('limited', ARRAY[counting_step() || '{"pause_while": "NOT (SELECT is_open FROM gate) AND (TABLE tally) = ''30 done''"}'],
+	  SELECT stride.define_job('limited', ARRAY[counting_step() || '{"pause_while": "(TABLE tally) = ''30 done''"}'],
 							   max_runtime => '1s');
 	  UPDATE gate SET is_open = false;
 	  SELECT stride.start_next('limited')});
