@@ -120,6 +120,10 @@ CALL load(E'03/04/2026,03.04.26 10:30\n2026-04-03,2026-04-03T10:30\n',
 SELECT is(outcome(), '(2026-04-03,"2026-04-03 10:30:00") (2026-04-03,"2026-04-03 10:30:00")', 'day first');
 CALL load(E'03/04/2026\n', stride.csv_reader(:'in', 'd date', header => false, date_order => 'MDY'));
 SELECT is(outcome(), '(2026-03-04)', 'month first');
+CALL load(E'2026-04-03 10:30+00,2026-04-03 10:30+05:30\n2026-04-03 10:30+05:30,\n',
+	stride.csv_reader(:'in', 'plain timestamp, zoned timestamptz', header => false));
+SELECT is(outcome(), '("2026-04-03 10:30:00","2026-04-03 05:00:00+00") '
+	'[2: time "2026-04-03 10:30+05:30" has an offset from UTC, which type timestamp would lose]', 'an offset is never dropped');
 
 CALL load(E'n;t\n1,234;a\n"";b\n ;c\n', stride.csv_reader(:'in', 'n numeric, t text'));
 SELECT is(outcome(), '(,b) (,c) [2: invalid input syntax for type numeric: "1,234"]',

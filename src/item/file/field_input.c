@@ -93,6 +93,7 @@ field_input_init(FieldInput *input, TupleDesc desc, Jsonb *definition)
 					 errmsg("column \"%s\" has pseudo-type %s",
 							NameStr(TupleDescAttr(desc, i)->attname), format_type_be(column->type))));
 		column->kind = input_kind(column->type, column->typmod);
+		column->lacks_zone = getBaseType(column->type) == TIMESTAMPOID;
 		getTypeInputInfo(column->type, &function, &column->ioparam);
 		fmgr_info(function, &column->function);
 	}
@@ -176,6 +177,20 @@ check_date_is_plain(const FieldInput *input, const char *text)
 				 errdetail("Set the reader's date_order to 'DMY', 'MDY' or 'YMD'.")));
 }
 
+/* timestamp_in() would drop it, and so change the instant. */
+static void
+refuse_utc_offset(const char *text)
+{
+	const char *time = strchr(text, ':');
+	const char *sign = time ? strpbrk(time, "+-") : NULL;
+
+	if (sign != NULL && sign[1 + strspn(sign + 1, DIGITS ": ")] == '\0' && strpbrk(sign, "123456789") != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_DATETIME_FORMAT),
+				 errmsg("time \"%s\" has an offset from UTC, which type timestamp would lose", text),
+				 errdetail("Declare the column as timestamptz.")));
+}
+
 /* A valid YYYY-MM-DD, for which date_in() takes ten times as long. */
 static inline bool
 read_iso_date(const Field *field, Datum *value)
@@ -249,6 +264,8 @@ field_to_value(FieldInput *input, int index, const Field *field, bool *isnull)
 		if (column->type == DATEOID && read_iso_date(field, &value))
 			return value;
 		check_date_is_plain(input, text);
+		if (column->lacks_zone)
+			refuse_utc_offset(text);
 	}
 	else if (text != NULL && column->kind == INPUT_NUMBER &&
 			 (input->decimal_comma || input->thousands_separator != NULL))

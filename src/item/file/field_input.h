@@ -22,6 +22,7 @@ typedef enum InputKind
 typedef struct ColumnInput
 {
 	InputKind	kind;
+	bool		lacks_zone;		/* a timestamp without one */
 	Oid			type;
 	int32		typmod;
 	Oid			ioparam;
@@ -49,7 +50,7 @@ extern int	field_input_begin(const FieldInput *input);
 extern void field_input_end(int level);
 
 /* A NULL field gives a null, if the type allows one. */
-extern Datum field_to_value(FieldInput *input, int column, const Field *field, bool *isnull);
+extern Datum field_to_value(FieldInput *input, int index, const Field *field, bool *isnull);
 
 /* NULL if the field stands for a null. */
 static inline const Field *

@@ -7,7 +7,7 @@
 
 #include "item/file/file_reader.h"
 
-extern List *file_plan_divide(Reader *reader, int workers);
+extern List *file_plan_divide(Reader *base, int workers);
 
 /* The Segments in one of the bounds that it returned. */
 extern List *file_plan_segments(const FileReader *reader, Jsonb *bounds);
