@@ -11,6 +11,7 @@
 
 #include "access/genam.h"
 #include "access/htup_details.h"
+#include "access/itup.h"
 #include "access/table.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_constraint.h"
@@ -39,7 +40,23 @@ typedef struct KeyProbe
 	ScanKeyData keys[INDEX_MAX_KEYS];
 	IndexScanDesc scan;
 	TupleTableSlot *found;
+
+	/*
+	 * For a unique key of one column: a scan for the next entry of the index,
+	 * which shows that all keys between "gap_start" and it are free.  Keys
+	 * that arrive in order then need no search each.
+	 */
+	IndexScanDesc gap_scan;
+	ScanKeyData gap_key;
+	bool		has_gap;
+	bool		gap_is_endless;
+	Datum		gap_start;
+	Datum		gap_end;
+	int			gap_misses;		/* in a row */
 } KeyProbe;
+
+/* After so many, the keys are taken not to be in order. */
+#define MAX_GAP_MISSES 8
 
 static void
 set_key(KeyProbe *probe, Relation index, int position, AttrNumber column, Oid equality)
@@ -73,6 +90,23 @@ is_plain_btree(Relation index)
 		RelationGetIndexExpressions(index) == NIL && RelationGetIndexPredicate(index) == NIL;
 }
 
+static void
+begin_gap_scan(KeyProbe *probe, Relation index)
+{
+	Oid			type = index->rd_opcintype[0];
+
+	if (probe->count != 1 || index->rd_indoption[0] != 0 ||
+		TupleDescAttr(RelationGetDescr(index), 0)->atttypid !=
+		TupleDescAttr(RelationGetDescr(probe->table), probe->columns[0] - 1)->atttypid)
+		return;
+	ScanKeyEntryInitialize(&probe->gap_key, 0, 1, BTGreaterEqualStrategyNumber, type, index->rd_indcollation[0],
+						   get_opcode(get_opfamily_member(index->rd_opfamily[0], type, type,
+														  BTGreaterEqualStrategyNumber)),
+						   (Datum) 0);
+	probe->gap_scan = index_beginscan(probe->table, index, SnapshotSelf, NULL, 1, 0);
+	probe->gap_scan->xs_want_itup = true;
+}
+
 List *
 unique_key_probes(ResultRelInfo *table)
 {
@@ -92,6 +126,7 @@ unique_key_probes(ResultRelInfo *table)
 			set_key(probe, index, k, index->rd_index->indkey.values[k],
 					get_opfamily_member(index->rd_opfamily[k], index->rd_opcintype[k],
 										index->rd_opcintype[k], BTEqualStrategyNumber));
+		begin_gap_scan(probe, index);
 		probes = lappend(probes, begin_scan(probe, RelationGetRelid(index)));
 	}
 	return probes;
@@ -206,6 +241,38 @@ describe_violation(const KeyProbe *probe)
 }
 
 static bool
+comes_before(KeyProbe *probe, Datum a, Datum b)
+{
+	return !DatumGetBool(FunctionCall2Coll(&probe->gap_key.sk_func, probe->gap_key.sk_collation, a, b));
+}
+
+/* Does the index have no entry at all for this key?  False if it may have. */
+static bool
+is_in_gap(KeyProbe *probe, Datum key)
+{
+	IndexScanDesc scan = probe->gap_scan;
+	bool		isnull;
+
+	if (scan == NULL || probe->gap_misses > MAX_GAP_MISSES)
+		return false;
+	if (probe->has_gap && comes_before(probe, probe->gap_start, key) &&
+		(probe->gap_is_endless || comes_before(probe, key, probe->gap_end)))
+		probe->gap_misses = 0;
+	else
+	{
+		probe->gap_misses++;
+		probe->gap_key.sk_argument = key;
+		index_rescan(scan, &probe->gap_key, 1, NULL, 0);
+		probe->gap_is_endless = index_getnext_tid(scan, ForwardScanDirection) == NULL;
+		if (!probe->gap_is_endless)
+			probe->gap_end = index_getattr(scan->xs_itup, 1, scan->xs_itupdesc, &isnull);
+		probe->has_gap = probe->gap_is_endless || comes_before(probe, key, probe->gap_end);
+	}
+	probe->gap_start = key;
+	return probe->has_gap;
+}
+
+static bool
 is_violated(KeyProbe *probe, TupleTableSlot *row)
 {
 	HeapTupleHeader holder;
@@ -218,6 +285,8 @@ is_violated(KeyProbe *probe, TupleTableSlot *row)
 		if (isnull)
 			return false;
 	}
+	if (is_in_gap(probe, probe->keys[0].sk_argument))
+		return false;
 	index_rescan(probe->scan, probe->keys, probe->count, NULL, 0);
 	if (!index_getnext_slot(probe->scan, ForwardScanDirection, probe->found))
 		return probe->is_foreign;
@@ -255,6 +324,8 @@ key_probes_end(List *probes)
 
 		ExecDropSingleTupleTableSlot(probe->found);
 		index_endscan(probe->scan);
+		if (probe->gap_scan != NULL)
+			index_endscan(probe->gap_scan);
 		index_close(index, NoLock);
 		table_close(indexed, NoLock);
 	}
