@@ -38,6 +38,7 @@ typedef struct KeyProbe
 	int			count;
 	AttrNumber	columns[INDEX_MAX_KEYS];	/* of the row, in the index's order */
 	ScanKeyData keys[INDEX_MAX_KEYS];
+	int			positions[INDEX_MAX_KEYS];	/* in those, of each column of a foreign key */
 	IndexScanDesc scan;
 	TupleTableSlot *found;
 
@@ -149,6 +150,7 @@ set_foreign_keys(KeyProbe *probe, HeapTuple constraint, Relation index)
 		while (index->rd_index->indkey.values[position] != referenced[i])
 			position++;
 		set_key(probe, index, position, own[i], equalities[i]);
+		probe->positions[i] = position;
 		if (!IsBinaryCoercible(column->atttypid, probe->keys[position].sk_subtype) ||
 			index->rd_indcollation[position] != column->attcollation ||
 			!op_in_opfamily(equalities[i], index->rd_opfamily[position]))
@@ -217,11 +219,12 @@ describe_violation(const KeyProbe *probe)
 	initStringInfo(&values);
 	for (int i = 0; i < probe->count; i++)
 	{
-		Form_pg_attribute column = TupleDescAttr(desc, probe->columns[i] - 1);
+		int			position = probe->is_foreign ? probe->positions[i] : i;
+		Form_pg_attribute column = TupleDescAttr(desc, probe->columns[position] - 1);
 
 		appendStringInfo(&names, "%s%s", i > 0 ? ", " : "", quote_identifier(NameStr(column->attname)));
 		appendStringInfo(&values, "%s%s", i > 0 ? ", " : "",
-						 value_to_text(probe->keys[i].sk_argument, column->atttypid));
+						 value_to_text(probe->keys[position].sk_argument, column->atttypid));
 	}
 	if (probe->is_foreign)
 		error = error_create(ERRCODE_FOREIGN_KEY_VIOLATION,
