@@ -301,7 +301,8 @@ require_droppable(Sieve *sieve, ErrorData *error)
 
 /*
  * Finds the first group that fails among items that must commit together.
- * Every trial is undone, so that these can be any number.
+ * Every trial is undone, so that these can be any number.  Returns NULL if a
+ * trial rejected an item, which may be the one whose error we were tracing.
  */
 static Rejection *
 blame_tied_items(Sieve *sieve, int from, int to, ErrorData *error)
@@ -314,7 +315,10 @@ blame_tied_items(Sieve *sieve, int from, int to, ErrorData *error)
 	while (group_end(sieve, good) < to)
 	{
 		middle = Max(group_start(sieve, good + (to - good) / 2), group_end(sieve, good));
-		if ((error = try_and_undo(sieve, from, middle)) == NULL)
+		error = try_and_undo(sieve, from, middle);
+		if (error == NULL && sieve->blame.rejections != NIL)
+			return NULL;
+		if (error == NULL)
 			good = middle;
 		else
 		{
@@ -332,6 +336,8 @@ blame_tied_items(Sieve *sieve, int from, int to, ErrorData *error)
 static void
 judge(Sieve *sieve, int from, int to, ErrorData *error)
 {
+	Rejection  *rejection;
+
 	/* The retries so far may have been another item's; it gets its own as the head of a chunk. */
 	if (from > 0 && !sieve->diagnosing && retry_is_due(policy_of(sieve), error->sqlerrcode, 0))
 	{
@@ -339,7 +345,8 @@ judge(Sieve *sieve, int from, int to, ErrorData *error)
 		sieve->failure = NULL;
 		return;
 	}
-	pass_verdict(sieve, blame_tied_items(sieve, from, to, error));
+	if ((rejection = blame_tied_items(sieve, from, to, error)) != NULL)
+		pass_verdict(sieve, rejection);
 	note_failure(sieve->memory, sieve->memory->since_failure + 1);
 }
 

@@ -153,6 +153,11 @@ CALL run(stride.chunk('s', upto(4), stride.composite_writer(:to_target, stride.t
 SELECT is(stored(), '1,4', 'not even a claim on a key');
 ALTER TABLE audit DROP u, DROP CONSTRAINT not_three;
 
+CALL new_target('id int, u int UNIQUE');
+CALL run(stride.chunk('s', stride.cursor_reader('SELECT id, id AS u FROM unnest(''{1,1,3,4,5,6}''::int[]) id', 'id * 0'),
+					  :to_target, skip_limit => 9));
+SELECT is(stored(), '1,3,4,5,6', 'nor does its error fall on an item with an equal key');
+
 CALL new_target('id int, doc jsonb');
 CALL run(stride.chunk('s', stride.cursor_reader($$VALUES (1, '"\u0000"'::json), (2, '"fine"')$$), :to_target,
 					  'SELECT item.column1 AS id, item.column2::jsonb AS doc', skip_limit => 1));
