@@ -118,6 +118,10 @@ table_writer_open(Jsonb *definition, const ItemEnvironment *environment, TupleDe
 												 environment, items));
 	writer->rejects_cleanly = true;
 	relation_close(table, NoLock);
+
+	/* Only the planner looks for the index that ON CONFLICT needs. */
+	if (environment->checking && json_member(definition, "on_conflict") != NULL)
+		statement_plan(linitial(writer->statements));
 	return writer;
 }
 

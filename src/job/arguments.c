@@ -59,15 +59,34 @@ default_query(const JobDefinition *job, const Parameter *parameter, Bindings *bi
 							job->parameter_source, bindings, 0);
 }
 
+/* A parameter from this one on has no value yet when the default is evaluated. */
+static bool
+refuse_later_parameter(Node *node, const Bindings *earlier)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, refuse_later_parameter, (void *) earlier, 0);
+	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXTERN && ((Param *) node)->paramid > earlier->count)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_PARAMETER),
+				 errmsg("default of parameter \"%s\" cannot use \"%s\"", earlier->names[earlier->count].name,
+						earlier->names[((Param *) node)->paramid - 1].name),
+				 errhint("A default can use the parameters declared before it.")));
+	return expression_tree_walker(node, refuse_later_parameter, (void *) earlier);
+}
+
 void
 check_defaults(const JobDefinition *job)
 {
 	Bindings   *bindings = parameter_bindings(job);
+	Bindings	earlier = {.names = bindings->names};
 
 	foreach_ptr(Parameter, parameter, job->parameters)
 	{
 		if (parameter->default_value != NULL)
-			statement_columns(default_query(job, parameter, bindings));
+			refuse_later_parameter((Node *) statement_queries(default_query(job, parameter, bindings)), &earlier);
+		earlier.count++;
 	}
 }
 
@@ -86,18 +105,36 @@ is_constant(Statement *query)
 	return !contain_mutable_functions(value) && !reads_anything(value, NULL);
 }
 
-/* An object whose one member is the default's value. */
+/* An extension's type may have a cast to JSON but none back, so it is kept as text. */
+static Oid
+make_storable(Datum *value, bool isnull, Oid type)
+{
+	Oid			base = getBaseType(type);
+
+	if (isnull || base < FirstNormalObjectId || get_typtype(base) != TYPTYPE_BASE || type_is_array(base))
+		return type;
+	*value = CStringGetTextDatum(value_to_text(*value, base));
+	return TEXTOID;
+}
+
+/* An object whose one member is this value. */
+static Jsonb *
+make_member(const char *name, Datum value, bool isnull, Oid type)
+{
+	TupleDesc	desc = CreateTemplateTupleDesc(1);
+
+	TupleDescInitEntry(desc, 1, name, make_storable(&value, isnull, type), -1, 0);
+	return row_to_object(leading_columns(desc, 1), &value, &isnull);
+}
+
 static Jsonb *
 evaluate_default(Statement *query, const char *name)
 {
 	Oid			type = TupleDescAttr(statement_columns(query), 0)->atttypid;
 	bool		isnull;
 	Datum		value = statement_value(query, &isnull);
-	JsonBuilder object;
 
-	json_begin(&object);
-	json_put_child(&object, name, isnull ? NULL : value_to_json(value, type));
-	return json_finish(&object);
+	return make_member(name, value, isnull, type);
 }
 
 /* JSON's arrays and objects would pass for text. */
@@ -135,7 +172,7 @@ convert_value(void *arg)
 	desc = leading_columns(desc, 1);
 	row_from_object(desc, conversion->source, &value, &isnull);
 	bindings_set(conversion->bindings, conversion->index, value, isnull);
-	conversion->result = row_to_object(desc, &value, &isnull);
+	conversion->result = make_member(binding->name, value, isnull, binding->type);
 }
 
 /* Binds a parameter's value from an object, and returns it in normal form. */

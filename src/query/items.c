@@ -253,15 +253,21 @@ statement_parts(Node *statement)
 }
 
 static void
-refuse_items_as_target(Node *statement)
+refuse_items_relation(const RangeVar *target)
 {
-	StatementParts parts = statement_parts(statement);
-
-	if (parts.target != NULL && is_items_relation((Node *) parts.target))
+	if (target != NULL && is_items_relation((const Node *) target))
 		ereport(ERROR,
 				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				 errmsg("cannot write to \"%s\", which is the chunk", ITEMS_RELATION),
 				 errhint("To write to a table of that name, qualify it with its schema.")));
+}
+
+static void
+refuse_items_as_target(Node *statement)
+{
+	StatementParts parts = statement_parts(statement);
+
+	refuse_items_relation(parts.target);
 	if (*parts.with != NULL)
 	{
 		foreach_ptr(CommonTableExpr, cte, (*parts.with)->ctes)
@@ -303,6 +309,11 @@ provide_items_relation(Node *statement, TupleDesc desc)
 	StatementParts parts;
 	CommonTableExpr *cte;
 
+	if (IsA(statement, TruncateStmt))
+	{
+		foreach_ptr(RangeVar, target, ((TruncateStmt *) statement)->relations)
+			refuse_items_relation(target);
+	}
 	if (IsA(statement, CreateTableAsStmt))
 		statement = ((CreateTableAsStmt *) statement)->query;
 	if (!is_dml_or_query(statement))

@@ -43,6 +43,7 @@ is_about_missing_object(int sqlerrcode)
 		case ERRCODE_UNDEFINED_FUNCTION:
 		case ERRCODE_UNDEFINED_OBJECT:
 		case ERRCODE_UNDEFINED_SCHEMA:
+		case ERRCODE_INVALID_COLUMN_REFERENCE:	/* no index for ON CONFLICT */
 			return true;
 		default:
 			return false;
@@ -75,9 +76,7 @@ may_be_mended_earlier(const StepCheck *check, const ErrorData *error)
 	const char *name = name_at_error(error);
 
 	if (!is_about_missing_object(error->sqlerrcode))
-		return check->earlier_alters &&
-			(error->sqlerrcode == ERRCODE_DATATYPE_MISMATCH ||
-			 error->sqlerrcode == ERRCODE_INVALID_COLUMN_REFERENCE);
+		return check->earlier_alters && error->sqlerrcode == ERRCODE_DATATYPE_MISMATCH;
 	if (check->earlier_code)
 		return true;
 	return check->earlier_ddl.len > 0 && (name == NULL || strstr(check->earlier_ddl.data, name) != NULL);

@@ -39,9 +39,32 @@ is_transactional(const StepDefinition *step)
 	return json_bool(step->options, "transactional", true);
 }
 
+/* The usual ones; the server refuses the rest when they run. */
+static const char *
+needs_own_transaction(const Node *statement)
+{
+	if (IsA(statement, VacuumStmt) && ((const VacuumStmt *) statement)->is_vacuumcmd)
+		return "VACUUM";
+	if (IsA(statement, IndexStmt) && ((const IndexStmt *) statement)->concurrent)
+		return "CREATE INDEX CONCURRENTLY";
+	if (IsA(statement, DropStmt) && ((const DropStmt *) statement)->concurrent)
+		return "DROP INDEX CONCURRENTLY";
+	return NULL;
+}
+
 static void
 tasklet_check(StepCheck *check)
 {
+	foreach_ptr(RawStmt, tree, parse_statements(tasklet_sql(check->step)))
+	{
+		const char *command = needs_own_transaction(tree->stmt);
+
+		if (command != NULL && is_transactional(check->step))
+			ereport(ERROR,
+					(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+					 errmsg("%s cannot run inside the tasklet's transaction", command),
+					 errhint("Set transactional => false.")));
+	}
 	check_script(check, tasklet_sql(check->step), check->params);
 }
 
