@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/snapmgr.h"
 
 #include "base/json.h"
 #include "base/transaction.h"
@@ -207,6 +208,7 @@ static void
 record_result(StepRun *step, const ProgramResult *result, const char *exit_code)
 {
 	bookkeeping_begin();
+	PushActiveSnapshot(GetTransactionSnapshot());
 	keep_in_context(step, "stdout", CStringGetTextDatum(result->output[PROGRAM_STDOUT]), TEXTOID);
 	keep_in_context(step, "stderr", CStringGetTextDatum(result->output[PROGRAM_STDERR]), TEXTOID);
 	keep_in_context(step, "exit_status", Int32GetDatum(WEXITSTATUS(result->wait_status)),
@@ -217,6 +219,7 @@ record_result(StepRun *step, const ProgramResult *result, const char *exit_code)
 		step->added.n[COUNT_COMMIT] = 1;
 		step_save_progress(step, NULL, true);
 	}
+	PopActiveSnapshot();
 	bookkeeping_commit(COMMIT_DURABLE);
 }
 
