@@ -122,15 +122,25 @@ team_recruit(int64 step_id, int helpers)
 	launcher_wake();
 }
 
+Team *
+team_led_by(WorkerSlot *slot, Oid database, int64 step_id)
+{
+	for (int i = 0; slot_is_live(slot) && slot->work.database == database && i < slot->team_count; i++)
+		if (slot->teams[i].step_id == step_id)
+			return &slot->teams[i];
+	return NULL;
+}
+
+/* The leader counts only until it has run out of partitions. */
 int
 team_size(int64 step_id)
 {
-	int			size = 1;
+	int			size = 0;
 
 	LWLockAcquire(shared->lock, LW_SHARED);
 	foreach_slot(slot)
-		size += slot_is_live(slot) && slot->work.database == MyDatabaseId &&
-			slot->work.helped_step == step_id;
+		size += team_led_by(slot, MyDatabaseId, step_id) != NULL ||
+			(slot_is_live(slot) && slot->work.database == MyDatabaseId && slot->work.helped_step == step_id);
 	LWLockRelease(shared->lock);
 	return size;
 }
@@ -145,7 +155,7 @@ team_disband(int64 step_id)
 
 	/* The step cannot end before its helpers have, so a cancel must wait too. */
 	HOLD_CANCEL_INTERRUPTS();
-	for (uint32 seen = changes_announced(); team_size(step_id) > 1; seen = changes_announced())
+	for (uint32 seen = changes_announced(); team_size(step_id) > 0; seen = changes_announced())
 		await_change(seen, 1000);
 	CHECK_FOR_INTERRUPTS();
 	RESUME_CANCEL_INTERRUPTS();

@@ -26,6 +26,9 @@ extern void team_disband(int64 step_id);
 /* How many workers are on a step, its own included. */
 extern int	team_size(int64 step_id);
 
+/* With the lock held.  NULL unless the slot's worker leads that step. */
+extern Team *team_led_by(WorkerSlot *slot, Oid database, int64 step_id);
+
 typedef enum SignalKind
 {
 	SIGNAL_STOP,

@@ -92,16 +92,21 @@ reload_tuning(Pacer *pacer)
 static double
 own_rate(const Pacer *pacer)
 {
-	return pacer->pacing.max_rows_per_second / (pacer->step->is_shared ? team_size(pacer->step->id) : 1);
+	return pacer->pacing.max_rows_per_second / (pacer->step->is_shared ? Max(team_size(pacer->step->id), 1) : 1);
+}
+
+static double
+items_owed_at(const Pacer *pacer, TimestampTz time)
+{
+	return Max(pacer->owed_items - own_rate(pacer) * (double) (time - pacer->owed_since) / USECS_PER_SEC, 0);
 }
 
 static int64
 rate_delay_ms(const Pacer *pacer)
 {
-	if (pacer->pacing.max_rows_per_second == 0 || pacer->owed_items == 0)
+	if (pacer->pacing.max_rows_per_second == 0)
 		return 0;
-	return (int64) Min(1000 * pacer->owed_items / own_rate(pacer) -
-					   (double) (GetCurrentTimestamp() - pacer->owed_since) / 1000, POLL_MS);
+	return (int64) Min(1000 * items_owed_at(pacer, GetCurrentTimestamp()) / own_rate(pacer), POLL_MS);
 }
 
 static void
@@ -219,8 +224,11 @@ pacer_note_commit(Pacer *pacer, const Chunk *chunk, int committed, bool was_cut_
 	resize(pacer, chunk, committed, was_cut_short, elapsed_ms);
 	if (pacer->pacing.max_rows_per_second > 0)
 	{
-		pacer->owed_items = committed;
-		pacer->owed_since = GetCurrentTimestamp() - (int64) (elapsed_ms * 1000);
+		TimestampTz started = GetCurrentTimestamp() - (int64) (elapsed_ms * 1000);
+
+		/* Less than a millisecond cannot be slept, and stays owed. */
+		pacer->owed_items = items_owed_at(pacer, started) + committed;
+		pacer->owed_since = started;
 	}
 }
 
