@@ -188,6 +188,44 @@ has_capacity(void)
 	return count_live(false) < stride_max_workers && !postmaster_is_full;
 }
 
+/* Returns the team that a helper works for, unless its leader has finished. */
+static Team *
+team_of(const WorkerSlot *helper)
+{
+	Team	   *team = NULL;
+
+	foreach_slot(slot)
+		if (team == NULL)
+			team = team_led_by(slot, helper->work.database, helper->work.helped_step);
+	return team;
+}
+
+static bool
+has_recalled_helper(const Team *team)
+{
+	foreach_slot(slot)
+		if (slot_is_live(slot) && slot->gives_way && team_of(slot) == team)
+			return true;
+	return false;
+}
+
+/* Or one long step could keep every other job waiting.  The helper is replaced when there is room. */
+static void
+recall_helper(void)
+{
+	foreach_slot(slot)
+	{
+		Team	   *team = slot->state == SLOT_RUNNING && slot->work.kind == WORKER_HELPER ? team_of(slot) : NULL;
+
+		if (team != NULL && !has_recalled_helper(team))
+		{
+			slot->gives_way = true;
+			team->wanted++;
+			return;
+		}
+	}
+}
+
 static void
 start_launches(void)
 {
@@ -197,17 +235,19 @@ start_launches(void)
 	{
 		QueuedLaunch *launch = dlist_container(QueuedLaunch, link, iterator.cur);
 		const Request *request = &launch->request;
-		WorkerSlot *slot;
+		WorkerSlot *slot = NULL;
 
-		if (!has_capacity())
-			return;
 		if (request->max_concurrent > 0 &&
 			count_executions_locked(request->database, request->execution.job_id) >= request->max_concurrent)
 			continue;
-		slot = start_worker(&(Assignment) {WORKER_JOB, request->database, request->role,
-							.depth = 1, .executions = {request->execution}});
+		if (has_capacity())
+			slot = start_worker(&(Assignment) {WORKER_JOB, request->database, request->role,
+								.depth = 1, .executions = {request->execution}});
 		if (slot == NULL)
+		{
+			recall_helper();
 			return;
+		}
 		started[slot - shared->slots].request = *request;
 		withdraw_launch(request);
 	}
@@ -218,6 +258,8 @@ start_helpers(const WorkerSlot *leader, Team *team)
 {
 	Assignment	work = leader->work;
 
+	if (has_recalled_helper(team))
+		return;
 	work.kind = WORKER_HELPER;
 	work.helped_step = team->step_id;
 	work.depth = work.inherited_depth = team->depth;

@@ -94,8 +94,9 @@ typedef struct WorkerSlot
 	int			team_count;
 	Team		teams[MAX_TEAMS];
 
-	/* The worker reads these two without the lock. */
+	/* The worker reads these without the lock. */
 	volatile bool stop;
+	volatile bool gives_way;	/* a helper, to a launch, after its partition */
 	volatile uint32 tunings;
 
 	/* It writes these without the lock; they are only shown. */

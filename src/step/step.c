@@ -135,6 +135,10 @@ take_partitions(StepLife *life, int at_most)
 		run_partition(life);
 		step->partition = NULL;
 		MemoryContextReset(context);
+
+		/* Not in a step that it leads itself, within a split's flow. */
+		if (my_slot->gives_way && my_slot->work.helped_step == step->id)
+			break;
 	}
 	MemoryContextSwitchTo(step->context);
 }
