@@ -60,12 +60,18 @@ leave_step(StepLife *life)
 	MemoryContextDelete(life->run.context);
 }
 
+static bool
+is_cancel(const ErrorData *error)
+{
+	return error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED && !error_is_timeout(error);
+}
+
 Outcome
 outcome_of_error(JobRun *job, ErrorData *error)
 {
 	if (error->sqlerrcode == ERRCODE_STRIDE_STOPPED && stop_is_due(job))
 		return (Outcome) {STRIDE_STOPPED};
-	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED && !error_is_timeout(error))
+	if (is_cancel(error))
 	{
 		if (my_slot->stop)
 			return (Outcome) {STRIDE_STOPPED};
@@ -102,8 +108,11 @@ run_partition(StepLife *life)
 		bookkeeping_begin();
 		partition_end(partition, &life->outcome);
 
-		/* Ranges are one piece of work; a partitioner's rows and a split's flows are each their own. */
-		if (partition->params == NULL && !step->type->always_plans)
+		/*
+		 * Ranges are one piece of work; a partitioner's rows and a split's
+		 * flows are each their own, but an operator's cancel is meant for all.
+		 */
+		if ((partition->params == NULL && !step->type->always_plans) || is_cancel(error))
 			partitions_stop_unclaimed(step->id);
 		bookkeeping_commit(COMMIT_ASYNC);
 	}
