@@ -9,6 +9,7 @@
 #include "catalog/pg_type.h"
 #include "utils/timestamp.h"
 
+#include "base/errors.h"
 #include "base/json.h"
 #include "base/transaction.h"
 #include "query/script.h"
@@ -47,18 +48,33 @@ struct Pacer
 	bool		is_paused;
 };
 
-static void
-apply_tuning(Pacer *pacer, Jsonb *tuning)
+/* A job is also tuned by the tuning of the job whose step runs it. */
+static Jsonb *
+find_tuning(int64 execution_id)
 {
-	MemoryContext caller = MemoryContextSwitchTo(pacer->step->context);
-	int			old_size = pacer->pacing.chunk_size;
+	Execution  *execution = execution_id != 0 ? execution_find(execution_id) : NULL;
 
+	return execution ? json_merge(find_tuning(execution->parent_id), execution->tuning) : NULL;
+}
+
+static void
+load_tuning(Pacer *pacer)
+{
+	int			old_size = pacer->pacing.chunk_size;
+	MemoryContext caller;
+	Jsonb	   *tuning;
+
+	pacer->tunings_seen = my_slot->tunings;
+	bookkeeping_begin();
+	tuning = find_tuning(pacer->step->job->execution->id);
+	caller = MemoryContextSwitchTo(pacer->step->context);
 	pacer->pacing = pacer->step->definition->pacing;
 	pacing_parse(&pacer->pacing, tuning);
 	if (pacer->pacing.chunk_size != old_size && pacer->pacing.chunk_size > 0)
 		pacer->size = pacer->pacing.chunk_size;
 	pacer->pause_query = NULL;
 	MemoryContextSwitchTo(caller);
+	bookkeeping_commit(COMMIT_ASYNC);
 }
 
 Pacer *
@@ -72,20 +88,9 @@ step_pacer(StepRun *step)
 		step->pacer->target_ms = json_milliseconds(step->definition->options, "chunk_time", 0);
 		if (step->pacer->target_ms == 0)
 			step->pacer->target_ms = TARGET_CHUNK_MS;
-		apply_tuning(step->pacer, step->job->execution->tuning);
+		load_tuning(step->pacer);
 	}
 	return step->pacer;
-}
-
-static void
-reload_tuning(Pacer *pacer)
-{
-	if (pacer->tunings_seen == my_slot->tunings)
-		return;
-	pacer->tunings_seen = my_slot->tunings;
-	bookkeeping_begin();
-	apply_tuning(pacer, execution_find(pacer->step->job->execution->id)->tuning);
-	bookkeeping_commit(COMMIT_ASYNC);
 }
 
 /* The workers of a step share its rate equally. */
@@ -114,9 +119,11 @@ evaluate_pause(void *arg)
 {
 	Pacer	   *pacer = arg;
 	StepRun    *step = pacer->step;
+	ErrorContextCallback scope;
 	bool		isnull;
 
 	step_transaction_begin(step, false);
+	error_scope_begin(&scope, "pause_while");
 	if (pacer->pause_query == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(step->context);
@@ -128,6 +135,7 @@ evaluate_pause(void *arg)
 	if (pacer->is_paused)
 		slot_show_wait("pause_while");
 	pacer->is_paused = DatumGetBool(statement_value(pacer->pause_query, &isnull)) && !isnull;
+	error_scope_end(&scope);
 	step_transaction_commit(step);
 }
 
@@ -140,7 +148,8 @@ pacer_wait(Pacer *pacer)
 	{
 		int64		delay;
 
-		reload_tuning(pacer);
+		if (pacer->tunings_seen != my_slot->tunings)
+			load_tuning(pacer);
 		if ((delay = rate_delay_ms(pacer)) > 0)
 			step_sleep(step, delay, "max_rows_per_second");
 		else if (pacer->pacing.max_replica_lag_ms > 0 &&
