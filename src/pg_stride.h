@@ -38,6 +38,9 @@
 /* In class 23, so that the default skip list covers it. */
 #define ERRCODE_STRIDE_ITEM_NOT_APPLIED	MAKE_SQLSTATE('2','3','S','0','1')
 
+/* In class 54, with the other limits. */
+#define ERRCODE_STRIDE_CHUNK_TOO_LARGE	MAKE_SQLSTATE('5','4','S','0','1')
+
 typedef enum AutoResume
 {
 	AUTO_RESUME_OFF,

@@ -41,9 +41,9 @@ add_block(Chunk *chunk, Size needed)
 {
 	if (chunk->bytes + needed > MAX_CHUNK_BYTES)
 		ereport(ERROR,
-				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				(errcode(ERRCODE_STRIDE_CHUNK_TOO_LARGE),
 				 errmsg("chunk is larger than %d MB", MAX_CHUNK_BYTES / (1024 * 1024)),
-				 errdetail("Items with equal keys, or of one group, must fit in one chunk, "
+				 errdetail("An item, with those of equal key or of the same group, must fit in one chunk, "
 						   "as must all that the processor makes of a chunk."),
 				 errhint("Add a unique column to the key, or set a smaller chunk_size.")));
 	chunk->free_bytes = Max(needed, BLOCK_BYTES);

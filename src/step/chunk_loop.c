@@ -14,6 +14,7 @@
 #include "base/json.h"
 #include "base/transaction.h"
 #include "item/replay_reader.h"
+#include "pg_stride.h"
 #include "repository/skips.h"
 #include "step/chunk_loop.h"
 #include "step/completion.h"
@@ -278,6 +279,14 @@ fail_on_skip_limit(ChunkLoop *loop)
 	ReThrowError(loop->error);
 }
 
+/* A reader minds the size in bytes itself, and passes it only for items that cannot be parted. */
+static bool
+was_too_large(const ChunkLoop *loop, const ErrorData *error)
+{
+	return error_is_timeout(error) ||
+		(error->sqlerrcode == ERRCODE_STRIDE_CHUNK_TOO_LARGE && loop->sieve.phase != PHASE_READ);
+}
+
 /* Returns false if the job is to stop. */
 static bool
 recover(ChunkLoop *loop, ErrorData *error)
@@ -286,7 +295,7 @@ recover(ChunkLoop *loop, ErrorData *error)
 	int			items = loop->sieve.end;
 
 	note_rollback(step, error);
-	if (error_is_timeout(error) && pacer_is_adaptive(loop->pacer) && pacer_shrink(loop->pacer, items))
+	if (was_too_large(loop, error) && pacer_is_adaptive(loop->pacer) && pacer_shrink(loop->pacer, items))
 	{
 		step->partition->counters.n[COUNT_RETRY]++;
 		return true;

@@ -213,7 +213,13 @@ resize(Pacer *pacer, const Chunk *chunk, int committed, bool was_cut_short, doub
 		size = Min(size, pacer->pacing.chunk_size);
 	else if (committed > 0)
 	{
-		size = Min(size, committed * aim_ms(pacer, committed, elapsed_ms) / Max(elapsed_ms, 0.001));
+		double		aim = aim_ms(pacer, committed, elapsed_ms);
+		int64		timeout_ms = step_timeout_ms(pacer->step);
+
+		/* Or it would grow into the timeout again and again. */
+		if (timeout_ms > 0)
+			aim = Min(aim, (double) timeout_ms / 2);
+		size = Min(size, committed * aim / Max(elapsed_ms, 0.001));
 
 		/* A short last chunk is mostly fixed cost, and says little. */
 		if (chunk->is_last && committed == chunk->count && elapsed_ms < (double) pacer->target_ms)

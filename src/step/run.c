@@ -74,6 +74,12 @@ step_sleep(StepRun *step, int64 milliseconds, const char *waiting_for)
 	return !stop_is_due(step->job);
 }
 
+int64
+step_timeout_ms(const StepRun *step)
+{
+	return step->definition->timeout_ms == LIMIT_UNSET ? StatementTimeout : step->definition->timeout_ms;
+}
+
 void
 step_transaction_begin(StepRun *step, bool needs_repeatable_read)
 {
@@ -85,8 +91,7 @@ step_transaction_begin(StepRun *step, bool needs_repeatable_read)
 	reload_settings_if_asked();
 	slot_show_wait(NULL);
 	step->added = (Counters) {0};
-	transaction_begin(isolation,
-					  definition->timeout_ms == LIMIT_UNSET ? StatementTimeout : definition->timeout_ms);
+	transaction_begin(isolation, step_timeout_ms(step));
 	PushActiveSnapshot(GetTransactionSnapshot());
 }
 

@@ -86,6 +86,9 @@ extern bool note_stop_seen(void);
 /* Sleeps, outside a transaction.  Returns false if a stop cut that short. */
 extern bool step_sleep(StepRun *step, int64 milliseconds, const char *waiting_for);
 
+/* Of one transaction; 0 for none. */
+extern int64 step_timeout_ms(const StepRun *step);
+
 /* A transaction with the step's isolation level and timeout, and a snapshot. */
 extern void step_transaction_begin(StepRun *step, bool needs_repeatable_read);
 
