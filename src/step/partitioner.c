@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "base/values.h"
 #include "item/reader.h"
 #include "pg_stride.h"
@@ -13,6 +15,7 @@
 typedef struct PartitionRows
 {
 	MemoryContext context;
+	MemoryContext scratch;
 	TupleDesc	desc;
 	List	   *rows;
 } PartitionRows;
@@ -43,6 +46,28 @@ partitioner_bindings(const StepDefinition *step, Bindings *job_params)
 	return bindings_extend(job_params, PARAMS_QUALIFIER, columns);
 }
 
+/* JSON has no place for some values, such as its own null; the step would get others. */
+static void
+check_values_survive(TupleDesc desc, TupleTableSlot *row, Jsonb *stored)
+{
+	Datum	   *values = palloc(desc->natts * sizeof(Datum));
+	bool	   *isnull = palloc(desc->natts * sizeof(bool));
+
+	row_from_object(desc, stored, values, isnull);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+		char	   *given = row->tts_isnull[i] ? NULL : value_to_text(row->tts_values[i], column->atttypid);
+
+		if (given != NULL && (isnull[i] || strcmp(given, value_to_text(values[i], column->atttypid)) != 0))
+			ereport(ERROR,
+					(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					 errmsg("value \"%s\" of partitioner's column \"%s\" cannot be stored unchanged",
+							given, NameStr(column->attname)),
+					 errhint("Cast the column to text, and back where it is used.")));
+	}
+}
+
 static bool
 keep_row(TupleTableSlot *row, void *arg)
 {
@@ -56,7 +81,10 @@ keep_row(TupleTableSlot *row, void *arg)
 				 errhint("Use \"workers\" alone to divide a step by its key.")));
 	slot_getallattrs(row);
 	result->rows = lappend(result->rows, row_to_object(result->desc, row->tts_values, row->tts_isnull));
+	MemoryContextSwitchTo(result->scratch);
+	check_values_survive(result->desc, row, llast(result->rows));
 	MemoryContextSwitchTo(caller);
+	MemoryContextReset(result->scratch);
 	return true;
 }
 
@@ -65,7 +93,11 @@ partitioner_run(const StepDefinition *step, Bindings *job_params)
 {
 	Statement  *query = prepare(step, job_params);
 	TupleDesc	columns = statement_columns(query);
-	PartitionRows result = {CurrentMemoryContext, leading_columns(columns, columns->natts)};
+	PartitionRows result = {
+		CurrentMemoryContext,
+		AllocSetContextCreate(CurrentMemoryContext, "pg_stride partitioner", ALLOCSET_DEFAULT_SIZES),
+		leading_columns(columns, columns->natts)
+	};
 
 	statement_run(query, keep_row, &result);
 	return result.rows;
