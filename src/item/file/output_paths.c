@@ -35,6 +35,9 @@ check_distinct_paths(Jsonb *writer, Bindings *params, List *partitions)
 {
 	List	   *paths = NIL;
 
+	/* A dml step has none. */
+	if (writer == NULL)
+		return;
 	foreach_ptr(char, template, path_templates(writer))
 	{
 		foreach_ptr(Jsonb, values, partitions)
