@@ -46,15 +46,25 @@ is_from_earlier_round(const Walk *walk, const StepAttempt *attempt)
 	return attempt->visit <= walk->previous_visit && step_leads_to(walk->step, walk->previous);
 }
 
+/* A crash must not change the way taken, and leave the work along it half done. */
+static bool
+failure_stands(const Walk *walk, const StepAttempt *last)
+{
+	return last->error->sqlerrcode != ERRCODE_STRIDE_INTERRUPTED &&
+		execution_resumes(walk->job->execution->id, last->job_execution_id);
+}
+
 static bool
 can_pass_over(const Walk *walk, const StepDefinition *step, const StepAttempt *last)
 {
-	const Transition *transition = last->stopped_flow ?
+	const Transition *transition = last->status == STRIDE_FAILED || last->stopped_flow ?
 		find_transition(step, last->exit_code, last->status == STRIDE_FAILED) : NULL;
 
 	/* The stop has been taken.  Unless it names another place, a failed step is tried again. */
 	if (transition != NULL && transition->kind == TRANSITION_STOP)
-		return last->status == STRIDE_COMPLETED || transition->target != NULL;
+		return last->stopped_flow && (last->status == STRIDE_COMPLETED || transition->target != NULL);
+	if (transition != NULL && last->status == STRIDE_FAILED)
+		return failure_stands(walk, last);
 	if (last->status != STRIDE_COMPLETED || step->allow_start_if_complete)
 		return false;
 
@@ -102,7 +112,7 @@ visit_step(Walk *walk)
 	bookkeeping_commit(COMMIT_ASYNC);
 
 	if (walk->passed_over)
-		walk->outcome = (Outcome) {attempt->status, attempt->exit_code};
+		walk->outcome = (Outcome) {attempt->status, attempt->exit_code, attempt->error};
 	else
 	{
 		bool		resumes = attempt != NULL &&

@@ -155,6 +155,23 @@ launch(Child *child, int64 parent_id)
 	return id;
 }
 
+/* With a parent that resumes after a crash, the child resumes too: with the definition it had. */
+static int64
+restart(const Child *child, Instance *instance, int64 parent_id)
+{
+	Execution  *last = execution_find(instance->last_execution_id);
+	Job			job = *child->job;
+	int64		id;
+
+	if (last == NULL || last->error == NULL || last->error->sqlerrcode != ERRCODE_STRIDE_INTERRUPTED ||
+		!execution_resumes(parent_id, last->parent_id))
+		return instance_restart(&job, instance, parent_id);
+	job.definition_id = last->definition_id;
+	id = instance_restart(&job, instance, parent_id);
+	execution_set_resumed_by(last->id, id);
+	return id;
+}
+
 static int64
 launch_or_restart(Child *child)
 {
@@ -166,7 +183,7 @@ launch_or_restart(Child *child)
 		return launch(child, parent_id);
 	if (instance->status == STRIDE_COMPLETED)
 		return instance->last_execution_id;
-	return instance_restart(child->job, instance, parent_id);
+	return restart(child, instance, parent_id);
 }
 
 static void

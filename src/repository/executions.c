@@ -103,6 +103,16 @@ execution_claim(int64 id, Oid role)
 									ARG_INT(id), ARG_OID(role), arg_text(store_origin())), 0);
 }
 
+bool
+execution_resumes(int64 id, int64 earlier_id)
+{
+	Execution  *earlier = execution_find(earlier_id);
+
+	while (earlier != NULL && earlier->resumed_by != id)
+		earlier = execution_find(earlier->resumed_by);
+	return earlier != NULL;
+}
+
 void
 execution_set_deadline(Execution *execution, TimestampTz deadline)
 {

@@ -53,6 +53,9 @@ extern Execution *execution_claim(int64 id, Oid role);
 /* Those that have not ended, in order; job_id may be 0 for all. */
 extern List *executions_running(int64 job_id);
 
+/* Does one go on from the other by automatic resumes alone? */
+extern bool execution_resumes(int64 id, int64 earlier_id);
+
 extern void execution_set_deadline(Execution *execution, TimestampTz deadline);
 extern void execution_request_stop(int64 id);
 

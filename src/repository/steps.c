@@ -25,6 +25,7 @@ attempt_from_rows(const Rows *rows)
 	attempt->kind = row_text(rows, 0, "kind");
 	attempt->status = status_from_name(row_text(rows, 0, "status"));
 	attempt->exit_code = row_text(rows, 0, "exit_code");
+	attempt->error = error_from_json(row_json(rows, 0, "error"));
 	attempt->stopped_flow = row_bool(rows, 0, "stopped_flow");
 	attempt->is_planned = row_bool(rows, 0, "is_planned");
 	attempt->has_external_effects = row_bool(rows, 0, "external_effects");

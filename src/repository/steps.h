@@ -17,6 +17,7 @@ typedef struct StepAttempt
 	const char *kind;
 	Status		status;
 	const char *exit_code;
+	ErrorData  *error;
 	bool		stopped_flow;
 	bool		is_planned;
 	bool		has_external_effects;

@@ -92,22 +92,32 @@ foreach my $how (sort keys %interruptions)
 	is($trace{"$how $_"}, "@visits", "$how at $_") foreach @visits;
 }
 
-# One flow has taken a stop while another still runs.
+# A child has failed over to another step.  And in another job, one flow has
+# taken a stop while another still runs.
 sql(<<'SQL');
+CREATE TABLE divisor AS SELECT 0 AS n;
+SELECT stride.define_job('fallback', params => 'run text',
+	steps => ARRAY[stride.tasklet('primary', 'SELECT 1 / n FROM divisor'), step('spare')],
+	transitions => ARRAY[stride.transition('primary', 'FAILED', 'spare'), stride.transition('primary', '*', outcome => 'end')]);
+SELECT stride.define_job('caller', ARRAY[stride.job_step('call', 'fallback', '{"run": "fallback spare1"}')]);
 INSERT INTO trap VALUES ('crash');
 SELECT stride.define_job('gated', params => 'run text',
 	steps => ARRAY[stride.split('both', ARRAY[stride.flow(ARRAY[step('ask'), step('approved')]), step('slow')])],
 	transitions => ARRAY[stride.transition('ask', '*', outcome => 'stop')]);
 SQL
+start_job($node, 'caller');
 my $id = start_job($node, 'gated', '{"run": "gate slow1"}');
 wait_until($node, "SELECT status = 'COMPLETED' FROM stride.step_executions WHERE step_name = 'ask'");
-wait_until($node, "SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'");
-sql('DELETE FROM trap');
+wait_until($node, "SELECT count(*) = 2 FROM pg_stat_activity WHERE wait_event = 'PgSleep'");
+sql(q{DELETE FROM trap; UPDATE divisor SET n = 1;
+	  SELECT stride.define_job('fallback', ARRAY[step('redefined')], params => 'run text')});
 $node->stop('immediate');
 $node->start;
 final_status($node, $id);
 is(sql("SELECT held, resumed_by FROM stride.job_executions WHERE id = $id"),
 	'stopped by a transition|', 'a crash does not carry a job past a stop');
 is(final_status($node, sql("SELECT stride.restart_job($id)")), 'COMPLETED', 'an operator does');
+wait_until($node, $none_running);
+is(sql("SELECT mark FROM trace WHERE run = 'fallback spare1'"), 'spare1', 'a crash changes neither the way nor the definition');
 
 done_testing();
