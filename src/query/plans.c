@@ -101,6 +101,10 @@ plan_streams_items(const Plan *plan)
 {
 	if (IsA(plan, SubqueryScan))
 		return plan_streams_items(((const SubqueryScan *) plan)->subplan);
+
+	/* A processor with WHERE but no FROM joins the items to a lone row, which may come first. */
+	if (IsA(plan, NestLoop) && IsA(plan->lefttree, Result) && plan->lefttree->lefttree == NULL)
+		return plan_streams_items(plan->righttree);
 	if (IsA(plan, Result) || IsA(plan, ProjectSet) || IsA(plan, NestLoop))
 		return plan->lefttree != NULL && plan_streams_items(plan->lefttree);
 	return is_item_scan(plan);
