@@ -103,6 +103,22 @@ ALTER TABLE target DROP CONSTRAINT target_id_check;
 CALL restart();
 SELECT is(outcome(), 'COMPLETED read=2 write=2', 'and the restart does the rest');
 
+-- Read skips share the limit.
+\set file :scratch '/skip.csv'
+CREATE PROCEDURE load(path text, lines text[], skip_limit int) LANGUAGE plpgsql AS $$
+BEGIN
+	CALL new_target('id int CHECK (id <> 4)');
+	EXECUTE format('COPY (SELECT unnest(%L::text[])) TO %L', lines, path);
+	CALL run(stride.chunk('s', stride.csv_reader(path, 'id int', header => false), stride.table_writer('target'),
+						  chunk_size => 2, skip_limit => skip_limit));
+END $$;
+CALL load(:'file', '{1,2,x,4,x,6}', 3);
+SELECT is(outcome() || ' ' || stored(), 'COMPLETED read=4 write=3 read_skip=2 write_skip=1 1,2,6', 'unreadable lines are not counted as read');
+CALL load(:'file', '{1,2,x,4,x,6}', 1);
+SELECT is(outcome() || ' ' || stored(), 'FAILED 23514 read=2 write=2 read_skip=1 1,2', 'a write skip too many');
+CALL load(:'file', '{1,x,x,4,x,6}', 3);
+SELECT is(outcome() || ' ' || stored(), 'FAILED 22P02 read=2 write=1 read_skip=2 write_skip=1 1', 'a read skip too many');
+
 -- Lists.
 CREATE PROCEDURE fail_with(code text, skip text[], no_rollback text[] DEFAULT NULL, skip_limit int DEFAULT 9) LANGUAGE plpgsql AS $$
 BEGIN
