@@ -85,9 +85,27 @@ keyed_select(const KeyedQuery *keyed, SelectStmt *source, KeyedColumns columns, 
 	return select_in_order(source, sort_list_of(keyed->keyset, false), columns, condition);
 }
 
-/* Resolves a column's number, and refuses a column that the reader lacks. */
+/* The name under which a query shows "table.column", or NULL. */
+static const char *
+selected_name(SelectStmt *query, const ColumnRef *wanted)
+{
+	const char *table = strVal(linitial(wanted->fields));
+	const char *column = strVal(lsecond(wanted->fields));
+
+	foreach_ptr(ResTarget, target, query->targetList)
+	{
+		if (equal(target->val, wanted))
+			return target->name ? target->name : column;
+		if (equal(target->val, make_column(table, NULL)) ||
+			(equal(target->val, make_column(NULL, NULL)) && tree_names_relation((Node *) query, table)))
+			return column;
+	}
+	return NULL;
+}
+
+/* Resolves a column's number or table, and refuses a column that the reader lacks. */
 static void
-resolve_key_part(SortBy *sort, TupleDesc desc)
+resolve_key_part(SortBy *sort, SelectStmt *query, TupleDesc desc)
 {
 	A_Const    *number = (A_Const *) sort->node;
 	SelectStmt *holder = make_select(list_make1(make_target(sort->node, NULL)), NIL);
@@ -105,15 +123,18 @@ resolve_key_part(SortBy *sort, TupleDesc desc)
 	}
 	foreach_ptr(ColumnRef, ref, tree_find((Node *) holder, T_ColumnRef))
 	{
-		const char *name = NameListToString(ref->fields);
+		const char *name = list_length(ref->fields) == 2 && IsA(lsecond(ref->fields), String) ?
+			selected_name(query, ref) : NULL;
 
+		if (name != NULL)
+			ref->fields = list_make1(makeString(pstrdup(name)));
+		name = NameListToString(ref->fields);
 		if (list_length(ref->fields) == 1 ? column_index(desc, name) < 0 :
 			strcmp(strVal(linitial(ref->fields)), PARAMS_QUALIFIER) != 0)
 			ereport(ERROR,
 					(errcode(ERRCODE_UNDEFINED_COLUMN),
 					 errmsg("key column \"%s\" is not a column of the reader", name),
-					 errhint("Select it in the reader's query, and name it without a table.  "
-							 "The reader's columns are %s.", column_names(desc))));
+					 errhint("Select it in the reader's query, whose columns are %s.", column_names(desc))));
 	}
 }
 
@@ -129,7 +150,7 @@ keyed_query_create(SelectStmt *query, const char *text, List *sort_list, Binding
 				(errcode(ERRCODE_TOO_MANY_COLUMNS),
 				 errmsg("key can have at most %d columns", INDEX_MAX_KEYS)));
 	foreach_ptr(SortBy, sort, sort_list)
-		resolve_key_part(sort, columns);
+		resolve_key_part(sort, query, columns);
 
 	keyed->query = query;
 	keyed->text = text;

@@ -123,16 +123,6 @@ item_to_string(TupleDesc desc, const ChunkItem *item)
 	return clip_for_message(json_to_string(item_to_object(desc, item)));
 }
 
-/* Returns the list that was published before. */
-ItemList *
-items_publish(ItemList *items)
-{
-	ItemList   *previous = published;
-
-	published = items;
-	return previous;
-}
-
 ItemList *
 published_items(void)
 {
@@ -142,16 +132,17 @@ published_items(void)
 uint64
 statement_run_on(Statement *statement, ItemList *items, RowCallback callback, void *arg)
 {
-	ItemList   *previous = items_publish(items);
+	ItemList   *previous = published;
 	volatile uint64 processed = 0;
 
+	published = items;
 	PG_TRY();
 	{
 		processed = statement_run(statement, callback, arg);
 	}
 	PG_FINALLY();
 	{
-		items_publish(previous);
+		published = previous;
 	}
 	PG_END_TRY();
 	return processed;
@@ -203,7 +194,7 @@ make_item_index(void)
 	return make_column(ROWS_ALIAS, INDEX_COLUMN);
 }
 
-SelectStmt *
+static SelectStmt *
 make_items_query(TupleDesc desc)
 {
 	return make_select(make_item_targets(desc), list_make1(make_rows_function(desc, false)));

@@ -93,7 +93,6 @@ extern char *item_to_string(TupleDesc desc, const ChunkItem *item);
 /* Runs a statement with these items visible to it and to all that it calls. */
 extern uint64 statement_run_on(Statement *statement, ItemList *items,
 							   RowCallback callback, void *arg);
-extern ItemList *items_publish(ItemList *items);
 extern ItemList *published_items(void);
 
 /*
@@ -102,9 +101,6 @@ extern ItemList *published_items(void);
  */
 extern List *make_items_from(TupleDesc desc, const char *alias);
 extern Node *make_item_index(void);
-
-/* "SELECT * FROM" the published items. */
-extern SelectStmt *make_items_query(TupleDesc desc);
 
 /* Lets a statement read the relation "items". */
 extern void provide_items_relation(Node *statement, TupleDesc desc);

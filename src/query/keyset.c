@@ -358,7 +358,7 @@ make_test(const Keyset *keyset, int index, End end, Test test)
 							   make_hidden_reference(bound_number(index, end)), -1);
 }
 
-Node *
+static Node *
 keyset_condition(const Keyset *keyset, const char *segment)
 {
 	Node	   *condition = NULL;

@@ -57,7 +57,6 @@ typedef struct KeyRange
  * index can scan.  A segment is named by a string.
  */
 extern List *keyset_bind_range(Keyset *keyset, const KeyRange *range);
-extern Node *keyset_condition(const Keyset *keyset, const char *segment);
 
 extern List *btree_operator_name(Oid type, int16 strategy);
 extern Node *make_null_test(Node *value, bool is_null);

@@ -131,7 +131,9 @@ FROM (VALUES ('TABLE task', 'n, id', '%cannot assign column "n"%'),
 			 ('TABLE task', 'random()', '%volatile%'),
 			 ('SELECT id, random() AS k FROM task', 'k', '%volatile%'),
 			 ('TABLE task', 'id LIMIT 1', '%ORDER BY list%'),
-			 ('TABLE task', 'task.id', '%not a column of the reader%'),
+			 ('TABLE task', 'other.id', '%not a column of the reader%'),
+			 ('SELECT t.id, t.n AS k FROM task t', 't.n', '%cannot assign column "n"%'),
+			 ('SELECT * FROM task', 'task.n', '%cannot assign column "n"%'),
 			 ('SELECT id, to_json(id) AS k FROM task', 'k', '%ordering operator%')) c (query, key, message);
 
 SELECT * FROM finish();
