@@ -91,6 +91,10 @@ step_transaction_begin(StepRun *step, bool needs_repeatable_read)
 	reload_settings_if_asked();
 	slot_show_wait(NULL);
 	step->added = (Counters) {0};
+
+	/* Or our commit would vouch for a version of the row that was rolled back. */
+	if (step->partition != NULL && !step->partition->row_is_committed)
+		step->partition->row_file = InvalidOid;
 	transaction_begin(isolation, step_timeout_ms(step));
 	PushActiveSnapshot(GetTransactionSnapshot());
 }
