@@ -50,6 +50,10 @@ SELECT is(outcome(), 'FAILED 57014', 'unless its size is fixed');
 CALL run(noting(60, '{"timeout": "100ms"}', 'SELECT pg_sleep(3600)'));
 SELECT is(outcome(), 'FAILED 57014', 'or one item is too slow');
 
+-- Half of this timeout is time for 15 items, where 200 ms would be for 20.
+CALL run(noting(100, '{"timeout": "300ms"}', 'SELECT pg_sleep(0.01 * count(*)) FROM items'));
+SELECT is_empty('SELECT FROM chunks WHERE n > (SELECT min(n) FROM chunks) AND size > 15', 'chunks aim at half the timeout');
+
 CREATE FUNCTION conflict() RETURNS void LANGUAGE plpgsql AS 'BEGIN RAISE serialization_failure; END';
 CALL run(noting(60, work => 'SELECT conflict() FROM items HAVING count(*) > 10'));
 SELECT is(outcome(), 'COMPLETED read=60 write=60', 'conflicts shrink a chunk');
