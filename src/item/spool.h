@@ -15,8 +15,8 @@ extern Spool *spool_create(void);
 /* Forgets all rows. */
 extern void spool_clear(Spool *spool);
 
-/* A RowCallback.  All rows must be added in one transaction. */
-extern bool spool_add_row(TupleTableSlot *row, void *spool);
+/* A RowCallback whose argument is the Spool.  All rows must be added in one transaction. */
+extern bool spool_add_row(TupleTableSlot *row, void *arg);
 extern int64 spool_row_count(const Spool *spool);
 
 /* Passes on the rows not yet discarded; returns true if the callback wanted them all. */

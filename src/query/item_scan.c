@@ -234,7 +234,7 @@ stride_items(PG_FUNCTION_ARGS)
 	List	   *targets = NIL;
 	ProjectionInfo *projection;
 
-	for (AttrNumber i = 0; i < result->setDesc->natts; i++)
+	for (int i = 0; i < result->setDesc->natts; i++)
 		targets = lappend(targets,
 						  makeTargetEntry(convert_item_column(list, TupleDescAttr(result->setDesc, i), PG_NARGS() == 0),
 										  (AttrNumber) (i + 1), NULL, false));

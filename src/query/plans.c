@@ -169,7 +169,7 @@ column_definition(Query **query, const Var *column)
 
 	if (entry->rtekind == RTE_JOIN)
 		return list_nth(entry->joinaliasvars, column->varattno - 1);
-	if (rte_group_expressions(entry) != NIL)
+	if (list_length(rte_group_expressions(entry)) > 0)
 		return list_nth(rte_group_expressions(entry), column->varattno - 1);
 	if (entry->rtekind != RTE_SUBQUERY || entry->subquery->setOperations != NULL)
 		return NULL;

@@ -30,19 +30,18 @@ record_fields(const SkipRecord *record, StoreArg *fields)
 void
 skips_store(const Partition *partition, int64 job_id, const SkipRecord *records, int count)
 {
-	ArrayBuildState *columns[RECORD_FIELDS] = {0};
+	ArrayBuildState *columns[RECORD_FIELDS];
 	StoreArg	args[RECORD_FIELDS + 3];
 
+	record_fields(&records[0], args);
+	for (int f = 0; f < RECORD_FIELDS; f++)
+		columns[f] = initArrayResult(args[f].type, CurrentMemoryContext, false);
 	for (int i = 0; i < count; i++)
 	{
 		record_fields(&records[i], args);
 		for (int f = 0; f < RECORD_FIELDS; f++)
-		{
-			if (columns[f] == NULL)
-				columns[f] = initArrayResult(args[f].type, CurrentMemoryContext, false);
 			accumArrayResult(columns[f], args[f].value, args[f].isnull, args[f].type,
 							 CurrentMemoryContext);
-		}
 	}
 	for (int f = 0; f < RECORD_FIELDS; f++)
 		args[f] = (StoreArg) {

@@ -22,6 +22,7 @@ typedef struct SkipRecord
 	const ErrorData *error;
 } SkipRecord;
 
+/* "count" is at least 1. */
 extern void skips_store(const Partition *partition, int64 job_id, const SkipRecord *records, int count);
 
 /* The committed skips that count against a step's limit, over all its attempts. */
