@@ -7,7 +7,7 @@ RETURNS text LANGUAGE c STABLE PARALLEL RESTRICTED STRICT AS 'MODULE_PATHNAME', 
 COMMENT ON FUNCTION stride.param IS 'the value of a parameter of the running job';
 
 CREATE FUNCTION stride.context_get(key text, scope text DEFAULT 'step')
-RETURNS jsonb LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'stride_context_get';
+RETURNS jsonb LANGUAGE c STABLE PARALLEL RESTRICTED STRICT AS 'MODULE_PATHNAME', 'stride_context_get';
 COMMENT ON FUNCTION stride.context_get IS 'a value from the context of the running step or job';
 
 CREATE FUNCTION stride.context_set(key text, value jsonb, scope text DEFAULT 'step')
