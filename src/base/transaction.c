@@ -87,6 +87,7 @@ transaction_commit(Durability durability)
 		if (synchronous_commit == SYNCHRONOUS_COMMIT_OFF)
 			set_local("synchronous_commit", "local");
 	}
+	EndImplicitTransactionBlock();
 	CommitTransactionCommand();
 	after_transaction(context);
 }

@@ -96,6 +96,9 @@ step_transaction_begin(StepRun *step, bool needs_repeatable_read)
 	if (step->partition != NULL && !step->partition->row_is_committed)
 		step->partition->row_file = InvalidOid;
 	transaction_begin(isolation, step_timeout_ms(step));
+
+	/* Outside a block, Citus takes each statement for the whole transaction, and lets a shard commit it at once. */
+	BeginImplicitTransactionBlock();
 	PushActiveSnapshot(GetTransactionSnapshot());
 }
 

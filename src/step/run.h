@@ -89,7 +89,7 @@ extern bool step_sleep(StepRun *step, int64 milliseconds, const char *waiting_fo
 /* Of one transaction; 0 for none. */
 extern int64 step_timeout_ms(const StepRun *step);
 
-/* A transaction with the step's isolation level and timeout, and a snapshot. */
+/* A transaction block with the step's isolation level and timeout, and a snapshot. */
 extern void step_transaction_begin(StepRun *step, bool needs_repeatable_read);
 
 /* Saves "added" and a checkpoint, which may be NULL to keep the last. */

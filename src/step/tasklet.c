@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -154,6 +155,7 @@ run_statement_by_statement(void *arg)
 	for (; tasklet->next < list_length(tasklet->script->trees); tasklet->next++)
 	{
 		step_transaction_begin(step, false);
+		EndImplicitTransactionBlock();
 		PopActiveSnapshot();
 		script_run_statement(tasklet->script, tasklet->next, NULL, &tasklet->result);
 		PushActiveSnapshot(GetTransactionSnapshot());
