@@ -10,6 +10,7 @@
 #include "funcapi.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -81,11 +82,28 @@ make_hidden_reference(int number)
 	return make_column(HIDDEN_QUALIFIER, psprintf("%d", number));
 }
 
+ParamListInfo
+bindings_for_executor(const Bindings *bindings)
+{
+	return bindings->count > 0 ? bindings->values : NULL;
+}
+
+/* An executor may copy every value, even one set for an earlier chunk, so a hidden binding keeps its own. */
 void
 bindings_set(Bindings *bindings, int column, Datum value, bool isnull)
 {
 	ParamExternData *param = &bindings->values->params[bindings->first_own + column];
 
+	if (column >= bindings->own_columns->natts && !get_typbyval(param->ptype))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(bindings));
+
+		if (!isnull)
+			value = datumCopy(value, false, get_typlen(param->ptype));
+		if (!param->isnull)
+			pfree(DatumGetPointer(param->value));
+		MemoryContextSwitchTo(caller);
+	}
 	param->value = value;
 	param->isnull = isnull;
 }

@@ -37,6 +37,9 @@ extern Bindings *bindings_copy(const Bindings *base);
 extern int	bindings_add_hidden(Bindings *bindings, Oid type);
 extern Node *make_hidden_reference(int number);
 
+/* NULL if there are none, as the server itself passes; Citus crashes on an empty list. */
+extern ParamListInfo bindings_for_executor(const Bindings *bindings);
+
 /* These set the bindings that were added to the base, counted from 0. */
 extern void bindings_set(Bindings *bindings, int column, Datum value, bool isnull);
 extern void bindings_set_from_object(Bindings *bindings, Jsonb *object);

@@ -180,7 +180,7 @@ run_in_executor(Statement *statement, CachedPlan *plan, DestReceiver *dest)
 {
 	QueryDesc  *query = CreateQueryDesc(linitial(plan->stmt_list), statement->text,
 										GetActiveSnapshot(), InvalidSnapshot, dest,
-										statement->bindings->values, NULL, 0);
+										bindings_for_executor(statement->bindings), NULL, 0);
 	uint64		processed;
 
 	ExecutorStart(query, 0);
@@ -205,7 +205,7 @@ run_in_portal(Statement *statement, CachedPlan *plan, DestReceiver *dest)
 	portal->visible = false;
 	PortalDefineQuery(portal, NULL, statement->text, statement->source->commandTag,
 					  plan->stmt_list, plan);
-	PortalStart(portal, statement->bindings->values, 0, InvalidSnapshot);
+	PortalStart(portal, bindings_for_executor(statement->bindings), 0, InvalidSnapshot);
 	InitializeQueryCompletion(&completion);
 	PortalRun(portal, FETCH_ALL, (statement->flags & STATEMENT_TOP_LEVEL) != 0,
 			  dest, dest, &completion);
