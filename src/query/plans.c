@@ -6,6 +6,7 @@
 
 #include "access/relation.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "nodes/nodeFuncs.h"
@@ -159,6 +160,22 @@ writing_queries(List *queries)
 			writing = lappend(writing, query);
 	}
 	return writing;
+}
+
+bool
+changes_foreign_rows(List *queries)
+{
+	foreach_ptr(Query, query, writing_queries(queries))
+	{
+		ListCell   *cell;
+
+		if (query->commandType == CMD_INSERT)
+			continue;
+		foreach(cell, find_all_inheritors(rt_fetch(query->resultRelation, query->rtable)->relid, AccessShareLock, NULL))
+			if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
+				return true;
+	}
+	return false;
 }
 
 /* Looks one level behind a column of a join or a subquery; NULL if it cannot. */

@@ -19,6 +19,9 @@ extern bool calls_unknown_code(Node *expression_or_query);
 /* The queries of a statement that write, those in WITH included. */
 extern List *writing_queries(List *queries);
 
+/* Does one of them update or delete rows of a foreign table? */
+extern bool changes_foreign_rows(List *queries);
+
 typedef struct TableColumn
 {
 	Oid			table;

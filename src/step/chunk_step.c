@@ -8,6 +8,7 @@
 
 #include "base/json.h"
 #include "item/file/output_paths.h"
+#include "query/plans.h"
 #include "repository/replays.h"
 #include "step/check.h"
 #include "step/chunk_loop.h"
@@ -17,11 +18,16 @@
 #include "step/retry.h"
 #include "step/tables.h"
 
-/* Key ranges could part a group, and a file has one end to write at. */
+/*
+ * Key ranges could part a group, and a file has one end to write at.  A join
+ * of items with a foreign table locks rows of other ranges too, and no server
+ * sees a deadlock that spans two of them.
+ */
 static bool
 can_divide(const Pipeline *pipeline)
 {
-	return !completion_has_groups(pipeline->completion) && !writer_has_position(pipeline->writer);
+	return !completion_has_groups(pipeline->completion) && !writer_has_position(pipeline->writer) &&
+		(pipeline->items_are_keys || !changes_foreign_rows(pipeline->writes.queries));
 }
 
 static void
@@ -40,7 +46,8 @@ check_pipeline(void *arg)
 	if (check->step->workers > 1 && check->step->partitioner == NULL && !can_divide(pipeline))
 		ereport(NOTICE,
 				(errmsg("step \"%s\" will use one worker", check->step->name),
-				 errdetail("A step with group_by, or one that writes a file, cannot be divided by key."),
+				 errdetail("A step cannot be divided by key if it has group_by, writes a file, "
+						   "or updates or deletes rows of a foreign table."),
 				 errhint("Give it a partitioner.")));
 	check->earlier_code |= pipeline->writes.is_opaque;
 }
