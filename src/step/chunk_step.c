@@ -72,6 +72,11 @@ open_pipeline(StepRun *step, MemoryContext parent)
 	*environment = step_environment(step);
 	pipeline = pipeline_open(step->definition, environment);
 	MemoryContextSwitchTo(caller);
+	foreach_ptr(Writer, writer, writer_and_parts(pipeline->writer))
+	{
+		foreach_ptr(Statement, statement, writer->statements)
+			foresee_writes(statement);
+	}
 	note_used_tables(step);
 	MemoryContextSetParent(context, parent);
 	return pipeline;

@@ -128,7 +128,7 @@ commit(StepRun *step, Durability durability)
 void
 step_transaction_commit(StepRun *step)
 {
-	commit(step, step->has_external_effects ? COMMIT_DURABLE : COMMIT_AS_SET);
+	commit(step, step->has_external_effects || step->writes_elsewhere ? COMMIT_DURABLE : COMMIT_AS_SET);
 }
 
 void

@@ -69,6 +69,7 @@ struct StepRun
 	struct Listeners *listeners;
 	struct Pacer *pacer;
 	bool		has_external_effects;
+	bool		writes_elsewhere;	/* on other servers, whatever external_effects says */
 	bool		has_seen_stop;	/* stride.stop_requested() has returned true */
 	bool		is_shared;		/* other workers may be on it too */
 };

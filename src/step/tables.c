@@ -7,6 +7,10 @@
  * tables a transaction used, those of functions and triggers included.  They
  * are too slow to list for every chunk, so the executor is watched for tables
  * that only a later chunk reaches.
+ *
+ * A table that an extension distributes looks like any other in the catalog.
+ * It shows in the plan of a write, which leaves no table for our executor to
+ * change, and it counts as foreign.
  */
 #include "postgres.h"
 
@@ -16,13 +20,17 @@
 #include "catalog/pg_inherits.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "optimizer/planner.h"
+#include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "base/errors.h"
 #include "base/json.h"
 #include "pg_stride.h"
+#include "query/plans.h"
 #include "query/tree.h"
 #include "step/tables.h"
 
@@ -36,6 +44,7 @@ typedef struct UsedTables
 /* The unlogged and foreign tables that the running step's statements have opened. */
 static List *met_reading;
 static List *met_writing;
+static bool met_distributed_write;
 static bool has_unnoted_table;
 
 static ExecutorEnd_hook_type next_executor_end;
@@ -56,10 +65,41 @@ meet_table(List **met, Relation table)
 }
 
 static void
+meet_write(const PlannedStmt *plan)
+{
+	if (plan->resultRelations == NIL && !met_distributed_write)
+		met_distributed_write = has_unnoted_table = true;
+}
+
+static void
+plan_write(void *arg)
+{
+	Statement  *statement = arg;
+
+	foreach_ptr(Query, query, statement_queries(statement))
+	{
+		if (writing_queries(list_make1(query)) != NIL)
+			meet_write(pg_plan_query(query, statement->text, 0, statement->bindings->values));
+	}
+}
+
+/* The plan is not kept, and an error is left for the statement's own turn. */
+void
+foresee_writes(Statement *statement)
+{
+	ErrorData  *error = planner_hook ? try_in_subtransaction(plan_write, statement) : NULL;
+
+	if (error != NULL && error_is_interruption(error->sqlerrcode))
+		ReThrowError(error);
+}
+
+static void
 at_executor_end(QueryDesc *query)
 {
 	EState	   *state = query->estate;
 
+	if (query->operation != CMD_SELECT)
+		meet_write(query->plannedstmt);
 	for (Index i = 0; i < state->es_range_table_size; i++)
 		meet_table(&met_reading, state->es_relations[i]);
 	foreach_ptr(ResultRelInfo, target, state->es_opened_result_relations)
@@ -74,7 +114,7 @@ static void
 at_transaction_event(XactEvent event, void *arg)
 {
 	if (event == XACT_EVENT_ABORT)
-		has_unnoted_table = met_reading != NIL || met_writing != NIL;
+		has_unnoted_table = met_reading != NIL || met_writing != NIL || met_distributed_write;
 }
 
 void
@@ -89,7 +129,7 @@ watch_tables(void)
 	list_free(met_reading);
 	list_free(met_writing);
 	met_reading = met_writing = NIL;
-	has_unnoted_table = false;
+	met_distributed_write = has_unnoted_table = false;
 }
 
 bool
@@ -119,7 +159,7 @@ static UsedTables
 find_used_tables(void)
 {
 	LockData   *locks = GetLockStatusData();
-	UsedTables	used = {0};
+	UsedTables	used = {.wrote_foreign = met_distributed_write};
 	ListCell   *member;
 
 	foreach(member, met_reading)
@@ -162,6 +202,7 @@ put_tables(JsonBuilder *builder, List *tables, bool written)
 static void
 note_external_effects(StepRun *step, const UsedTables *used)
 {
+	step->writes_elsewhere |= used->wrote_foreign;
 	if (used->wrote_foreign && json_bool(step->definition->options, "external_effects", true))
 	{
 		step_note_external_effects(step->id);

@@ -5,12 +5,16 @@
 #ifndef STRIDE_TABLES_H
 #define STRIDE_TABLES_H
 
+#include "query/statement.h"
 #include "repository/steps.h"
 #include "step/run.h"
 
 /* Called as a step begins.  The second says whether note_used_tables() is due again. */
 extern void watch_tables(void);
 extern bool met_unnoted_table(void);
+
+/* Looks for a write to a distributed table before it is made, for the next note. */
+extern void foresee_writes(Statement *statement);
 
 /*
  * Records the unlogged tables that the current transaction has used, as an

@@ -90,7 +90,12 @@ analyze_leading_statements(void *arg)
 
 	for (int i = 0; i < list_length(tasklet->script->trees) &&
 		 is_dml_or_query(list_nth_node(RawStmt, tasklet->script->trees, i)->stmt); i++)
-		statement_queries(script_statement(tasklet->script, i));
+	{
+		Statement  *statement = script_statement(tasklet->script, i);
+
+		statement_queries(statement);
+		foresee_writes(statement);
+	}
 }
 
 /* A write to a foreign table must be on record before it is made. */
