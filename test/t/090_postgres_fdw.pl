@@ -1,0 +1,39 @@
+# Jobs on partitioned tables whose partitions are on two other servers.
+use strict;
+use warnings FATAL => 'all';
+
+use ShardedTest;
+use StrideTest;
+use Test::More;
+
+skip_all_without_extension('postgres_fdw');
+
+my @shards = map { new_node("shard$_") } 0, 1;
+my $node = new_coordinator(\@shards);
+
+$node->safe_psql(
+	'postgres', q{
+	CREATE EXTENSION postgres_fdw;
+	CREATE SCHEMA sharded;
+	CREATE TABLE sharded.source (LIKE plain.source) PARTITION BY HASH (id);
+	CREATE TABLE sharded.target (LIKE plain.target) PARTITION BY HASH (id)});
+
+for my $i (0, 1)
+{
+	my ($host, $port) = ($shards[$i]->host, $shards[$i]->port);
+
+	create_tables($shards[$i], 'shard');
+	$node->safe_psql(
+		'postgres', qq{
+		CREATE SERVER shard$i FOREIGN DATA WRAPPER postgres_fdw
+			OPTIONS (host '$host', port '$port', dbname 'postgres', use_remote_estimate 'true');
+		CREATE USER MAPPING FOR postgres SERVER shard$i;} . join '', map {
+			qq{
+		CREATE FOREIGN TABLE sharded.$_$i PARTITION OF sharded.$_ FOR VALUES WITH (MODULUS 2, REMAINDER $i)
+			SERVER shard$i OPTIONS (schema_name 'shard', table_name '$_');}
+		} qw(source target));
+}
+
+test_sharded_tables();
+
+done_testing();
