@@ -180,11 +180,17 @@ make_item_targets(TupleDesc desc)
 	return targets;
 }
 
-/* Two entries, so that "alias.*" does not include the index. */
+/*
+ * Two entries, so that "alias.*" does not include the index.  The first is a
+ * subquery, since Citus would send a bare function to run on the shards.
+ */
 List *
 make_items_from(TupleDesc desc, const char *alias)
 {
-	return list_make2(make_rows_function(desc, true),
+	SelectStmt *rows = make_select(list_make1(make_target(make_column(ROWS_ALIAS, NULL), NULL)),
+								   list_make1(make_rows_function(desc, true)));
+
+	return list_make2(make_subquery(rows, ROWS_ALIAS, false),
 					  make_subquery(make_select(make_item_targets(desc), NIL), alias, true));
 }
 
@@ -198,6 +204,15 @@ static SelectStmt *
 make_items_query(TupleDesc desc)
 {
 	return make_select(make_item_targets(desc), list_make1(make_rows_function(desc, false)));
+}
+
+bool
+selects_all_items(const SelectStmt *select)
+{
+	const RangeFunction *function = select->fromClause ? linitial(select->fromClause) : NULL;
+
+	return function != NULL && IsA(function, RangeFunction) && function->alias != NULL &&
+		strcmp(function->alias->aliasname, ROWS_ALIAS) == 0 && select->whereClause == NULL;
 }
 
 bool

@@ -102,6 +102,9 @@ extern ItemList *published_items(void);
 extern List *make_items_from(TupleDesc desc, const char *alias);
 extern Node *make_item_index(void);
 
+/* Is this one of our scans of the items, as yet without a condition? */
+extern bool selects_all_items(const SelectStmt *select);
+
 /* Lets a statement read the relation "items". */
 extern void provide_items_relation(Node *statement, TupleDesc desc);
 extern bool is_items_relation(const Node *from_entry);

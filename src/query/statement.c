@@ -22,6 +22,7 @@
 
 #include "base/errors.h"
 #include "query/bulk_insert.h"
+#include "query/delegation.h"
 #include "query/item_scan.h"
 #include "query/plans.h"
 #include "query/statement.h"
@@ -223,6 +224,28 @@ count_run(Statement *statement)
 		statement->source->gplan->is_valid = false;
 }
 
+static CachedPlan *
+acquire_plan_to_run(Statement *statement)
+{
+	CachedPlan *plan = acquire_plan(statement, CurrentResourceOwner);
+	MemoryContext caller;
+	RawStmt    *adapted;
+
+	if (list_length(plan->stmt_list) != 1 || !plan_delegates_write(linitial(plan->stmt_list)))
+		return plan;
+	adapted = copyObject(statement->raw);
+	if (!adapt_for_delegation(adapted->stmt))
+		return plan;
+
+	caller = MemoryContextSwitchTo(GetMemoryChunkContext(statement));
+	statement->raw = copyObject(adapted);
+	MemoryContextSwitchTo(caller);
+	ReleaseCachedPlan(plan, CurrentResourceOwner);
+	drop_plan(statement);
+	statement->source = NULL;
+	return acquire_plan(statement, CurrentResourceOwner);
+}
+
 uint64
 statement_run(Statement *statement, RowCallback callback, void *arg)
 {
@@ -240,7 +263,7 @@ statement_run(Statement *statement, RowCallback callback, void *arg)
 	count_run(statement);
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
-	plan = acquire_plan(statement, CurrentResourceOwner);
+	plan = acquire_plan_to_run(statement);
 
 	if (list_length(plan->stmt_list) == 1 &&
 		linitial_node(PlannedStmt, plan->stmt_list)->commandType != CMD_UTILITY)

@@ -30,7 +30,7 @@
 #include "base/errors.h"
 #include "base/json.h"
 #include "pg_stride.h"
-#include "query/plans.h"
+#include "query/delegation.h"
 #include "query/tree.h"
 #include "step/tables.h"
 
@@ -67,7 +67,7 @@ meet_table(List **met, Relation table)
 static void
 meet_write(const PlannedStmt *plan)
 {
-	if (plan->resultRelations == NIL && !met_distributed_write)
+	if (plan_delegates_write(plan) && !met_distributed_write)
 		met_distributed_write = has_unnoted_table = true;
 }
 
@@ -78,7 +78,7 @@ plan_write(void *arg)
 
 	foreach_ptr(Query, query, statement_queries(statement))
 	{
-		if (writing_queries(list_make1(query)) != NIL)
+		if (query->resultRelation > 0)
 			meet_write(pg_plan_query(query, statement->text, 0, statement->bindings->values));
 	}
 }
@@ -98,8 +98,7 @@ at_executor_end(QueryDesc *query)
 {
 	EState	   *state = query->estate;
 
-	if (query->operation != CMD_SELECT)
-		meet_write(query->plannedstmt);
+	meet_write(query->plannedstmt);
 	for (Index i = 0; i < state->es_range_table_size; i++)
 		meet_table(&met_reading, state->es_relations[i]);
 	foreach_ptr(ResultRelInfo, target, state->es_opened_result_relations)
