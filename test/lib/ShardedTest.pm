@@ -118,6 +118,10 @@ sub test_readers_and_writers
 			processor => 'SELECT s.id, item.id AS n FROM source s WHERE s.id = item.id + 50')},
 		'COMPLETED read=100 write=50 filter=50 target=51');
 	compare_with_local(
+		'a text key',
+		qq{stride.chunk('s', stride.paging_reader('SELECT id, n, md5(amount) AS hash FROM source', 'hash, id'),
+			$add_one, chunk_size => 30)}, $added);
+	compare_with_local(
 		'a cursor reader with a key',
 		qq{stride.chunk('s', stride.cursor_reader(
 			'SELECT id / 10 + 1000 AS id, count(*) AS n FROM source GROUP BY 1', 'id'), $to_target, chunk_size => 4)},
@@ -131,7 +135,9 @@ sub test_readers_and_writers
 		"stride.chunk('s', $by_id, stride.table_writer('target', on_conflict => 'nothing'), chunk_size => 30)",
 		'COMPLETED read=100 write=100 target=100');
 	compare_with_local('UPDATE FROM items', "stride.chunk('s', $by_id, $add_one, chunk_size => 30)", $added);
-	compare_with_local('two workers', "stride.chunk('s', $by_id, $add_one, chunk_size => 10, workers => 2)", $added);
+	compare_with_local('two workers that insert',
+		"stride.chunk('s', $by_id, $to_target, $shifted, chunk_size => 10, workers => 2)", $copied);
+	compare_with_local('two workers that update', "stride.chunk('s', $by_id, $add_one, chunk_size => 10, workers => 2)", $added);
 	compare_with_local(
 		'moving rows',
 		qq{stride.chunk('s', stride.paging_reader('SELECT id, n FROM source WHERE id > 40', 'id'),
