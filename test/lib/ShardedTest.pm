@@ -14,7 +14,6 @@ use Time::HiRes qw(usleep);
 our @EXPORT = qw(
   new_coordinator
   create_tables
-  run_on
   compare_with_local
   test_sharded_tables
 );

@@ -34,6 +34,19 @@ for my $i (0, 1)
 		} qw(source target));
 }
 
+compare_with_local(
+	'an UPDATE that sends its keys to the servers',
+	q{stride.chunk('s', stride.paging_reader('SELECT id FROM source', 'id'), chunk_size => 30, writer => stride.sql_writer(
+		'UPDATE source s SET n = 1 FROM items i WHERE s.id = i.id AND s.id = ANY (ARRAY(SELECT id FROM items))'))},
+	'COMPLETED read=100 write=100 added=100 target=1');
+like(
+	error_of(
+		$node, q{SELECT stride.define_job('team', ARRAY[
+			stride.chunk('s', stride.paging_reader('SELECT id FROM sharded.source', 'id'), workers => 2,
+				writer => stride.sql_writer('DELETE FROM sharded.source s USING items i WHERE s.id = i.id'))])}),
+	qr/will use one worker/,
+	'workers that could deadlock across servers are not started');
+
 test_sharded_tables();
 
 done_testing();
