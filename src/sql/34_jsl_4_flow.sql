@@ -139,7 +139,8 @@ COMMENT ON FUNCTION stride.jsl_parameters IS 'internal: declarations of the para
 CREATE FUNCTION stride.jsl_job(
 	jsl xml, artifacts jsonb,
 	OUT name text, OUT steps jsonb[], OUT params text, OUT restartable boolean, OUT listeners jsonb, OUT transitions jsonb[])
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- The planner takes these tiny sets for large ones, and would spend seconds compiling.
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
 	job jsonb;
 	properties jsonb;
