@@ -9,10 +9,15 @@
 
 #include "access/xact.h"
 #include "parser/parser.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
 
+#include "base/errors.h"
 #include "query/delegation.h"
 #include "query/items.h"
 #include "query/tree.h"
+
+#define ROUTER_SETTING "citus.enable_router_execution"
 
 bool
 plan_delegates_write(const PlannedStmt *plan)
@@ -34,17 +39,17 @@ keep_error_codes(InsertStmt *insert)
 	return true;
 }
 
-/* A statement for a single shard is sent there whole, but for its volatile parts; the items are only here. */
+/* A write to a single shard is sent there whole, but for its volatile parts; the items are only here. */
 static bool
 keep_items_here(Node *statement)
 {
 	bool		changed = false;
 
-	foreach_ptr(SelectStmt, select, tree_find(statement, T_SelectStmt))
+	foreach_ptr(SelectStmt, select, find_item_selects(statement))
 	{
 		NullTest   *always;
 
-		if (!selects_all_items(select))
+		if (select->whereClause != NULL)
 			continue;
 		always = makeNode(NullTest);
 		always->arg = (Expr *) makeFuncCall(SystemFuncName("clock_timestamp"), NIL, COERCE_EXPLICIT_CALL, -1);
@@ -60,4 +65,31 @@ bool
 adapt_for_delegation(Node *statement)
 {
 	return IsA(statement, InsertStmt) ? keep_error_codes((InsertStmt *) statement) : keep_items_here(statement);
+}
+
+static void
+plan_without_router(void *arg)
+{
+	Statement  *statement = arg;
+
+	set_config_option(ROUTER_SETTING, "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+	pg_plan_queries(copyObject(statement->source->query_list), statement->text, 0, statement->bindings->values);
+}
+
+/*
+ * Citus's router sends a query of a single shard there whole, volatile or not.
+ * But some queries cannot be planned without it.
+ */
+const char *
+setting_that_ships_items(Statement *statement)
+{
+	const bool	undo = true;
+	ErrorData  *error;
+
+	if (GetConfigOption(ROUTER_SETTING, true, false) == NULL || find_item_selects(statement->raw->stmt) == NIL)
+		return NULL;
+	error = try_and_undo_if(plan_without_router, statement, &undo);
+	if (error != NULL && error_is_interruption(error->sqlerrcode))
+		ReThrowError(error);
+	return error == NULL ? ROUTER_SETTING : NULL;
 }

@@ -206,13 +206,20 @@ make_items_query(TupleDesc desc)
 	return make_select(make_item_targets(desc), list_make1(make_rows_function(desc, false)));
 }
 
-bool
-selects_all_items(const SelectStmt *select)
+List *
+find_item_selects(Node *statement)
 {
-	const RangeFunction *function = select->fromClause ? linitial(select->fromClause) : NULL;
+	List	   *found = NIL;
 
-	return function != NULL && IsA(function, RangeFunction) && function->alias != NULL &&
-		strcmp(function->alias->aliasname, ROWS_ALIAS) == 0 && select->whereClause == NULL;
+	foreach_ptr(SelectStmt, select, tree_find(statement, T_SelectStmt))
+	{
+		const RangeFunction *function = select->fromClause ? linitial(select->fromClause) : NULL;
+
+		if (function != NULL && IsA(function, RangeFunction) && function->alias != NULL &&
+			strcmp(function->alias->aliasname, ROWS_ALIAS) == 0)
+			found = lappend(found, select);
+	}
+	return found;
 }
 
 bool

@@ -102,8 +102,8 @@ extern ItemList *published_items(void);
 extern List *make_items_from(TupleDesc desc, const char *alias);
 extern Node *make_item_index(void);
 
-/* Is this one of our scans of the items, as yet without a condition? */
-extern bool selects_all_items(const SelectStmt *select);
+/* The SelectStmts by which a raw statement scans the published items. */
+extern List *find_item_selects(Node *statement);
 
 /* Lets a statement read the relation "items". */
 extern void provide_items_relation(Node *statement, TupleDesc desc);

@@ -96,6 +96,8 @@ analyzed_source(Statement *statement)
 	SaveCachedPlan(source);
 	statement->source = source;
 	error_scope_end(&scope);
+	statement->planned_without = (statement->flags & STATEMENT_AVOID_SORT) ? "enable_sort" :
+		setting_that_ships_items(statement);
 	return source;
 }
 
@@ -130,10 +132,10 @@ acquire_plan(Statement *statement, ResourceOwner owner)
 	ErrorContextCallback scope;
 	CachedPlan *plan;
 
-	if (avoid_sort && may_plan)
+	if (statement->planned_without != NULL && may_plan)
 	{
 		guc_level = NewGUCNestLevel();
-		set_config_option("enable_sort", "off", PGC_USERSET, PGC_S_SESSION,
+		set_config_option(statement->planned_without, "off", PGC_USERSET, PGC_S_SESSION,
 						  GUC_ACTION_SAVE, true, 0, false);
 	}
 	sql_scope_begin(&scope, statement->text);

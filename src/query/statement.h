@@ -31,6 +31,7 @@ typedef struct Statement
 	Bindings   *bindings;
 	int			flags;
 	CachedPlanSource *source;	/* NULL until first used */
+	const char *planned_without;	/* a setting to turn off, or NULL */
 	uint64		runs;
 	struct BulkInsert *bulk;
 	MemoryContextCallback cleanup;

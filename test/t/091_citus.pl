@@ -15,7 +15,6 @@ my @workers = map { new_node("worker$_", %options) } 1, 2;
 my $node = new_coordinator(\@workers, %options);
 
 $_->safe_psql('postgres', 'CREATE EXTENSION citus') for $node, @workers;
-$node->safe_psql('postgres', sprintf("SELECT citus_set_coordinator_host('%s', %d)", $node->host, $node->port));
 $node->safe_psql('postgres', sprintf("SELECT citus_add_node('%s', %d)", $_->host, $_->port)) for @workers;
 create_tables($node, 'sharded');
 $node->safe_psql(
@@ -41,6 +40,21 @@ compare_with_local(
 	q{stride.chunk('s', stride.paging_reader('SELECT id FROM source WHERE id > 1', 'id'), stride.table_writer('target'),
 		processor => 'SELECT item.id, r.n FROM rate r WHERE r.id = item.id', chunk_size => 30)},
 	'COMPLETED read=99 write=99 target=100');
+compare_with_local(
+	'a writer that does',
+	q{stride.chunk('s', stride.paging_reader('SELECT id FROM source WHERE id > 1', 'id'),
+		stride.sql_writer('INSERT INTO target SELECT id, r.n FROM items JOIN rate r USING (id)'), chunk_size => 30)},
+	'COMPLETED read=99 write=99 target=100');
+compare_with_local(
+	'a writer that joins an aggregate over all shards',
+	q{stride.chunk('s', stride.paging_reader('SELECT id FROM source WHERE id > 1', 'id'), chunk_size => 30,
+		writer => stride.sql_writer('INSERT INTO target SELECT id, top FROM items, (SELECT max(id) AS top FROM source) m'))},
+	'COMPLETED read=99 write=99 target=100');
+compare_with_local(
+	'MERGE from a subquery',
+	q{stride.dml('s', 'MERGE INTO target t USING (SELECT * FROM source) s ON t.id = s.id
+		WHEN NOT MATCHED THEN INSERT VALUES (s.id, s.n)', chunk_size => 30)},
+	'COMPLETED read=100 write=99 filter=1 target=100');
 compare_with_local(
 	'writers that reach a single shard',
 	q{stride.chunk('s', stride.paging_reader('SELECT id FROM source', 'id'), stride.composite_writer(
