@@ -171,23 +171,24 @@ sub test_errors
 	return;
 }
 
+# The conditions leave out few rows, or else the plan would decide how many keys are read.
 sub test_dml
 {
 	my $options = q{key => 'id', chunk_size => 30};
 
 	compare_with_local('a dml step that updates',
-		"stride.dml('s', 'UPDATE source SET n = n + 1 WHERE id % 2 = 0', $options, workers => 2)",
-		'COMPLETED read=100 write=50 filter=50 added=50 target=1');
+		"stride.dml('s', 'UPDATE source SET n = n + 1 WHERE id <> 50', $options, workers => 2)",
+		'COMPLETED read=100 write=99 filter=1 added=99 target=1');
 	compare_with_local('... skips',
 		"stride.dml('s', 'UPDATE source SET n = sign(amount::int)', $options, skip_limit => 10)",
 		'COMPLETED read=100 write=97 write_skip=3 added=97 target=1');
 	compare_with_local('... inserts',
-		"stride.dml('s', 'INSERT INTO target SELECT id, n FROM source WHERE id % 2 = 0', $options)",
-		'COMPLETED read=100 write=50 filter=50 target=51');
+		"stride.dml('s', 'INSERT INTO target SELECT id, n FROM source WHERE id <> 1', $options)",
+		'COMPLETED read=100 write=99 filter=1 target=100');
 	is( in_schema(
 			'sharded',
-			"CALL refill(); CALL stride.run_dml('DELETE FROM source WHERE id % 4 = 0', $options); SELECT outcome()"),
-		'COMPLETED read=100 write=25 filter=75 removed=25 target=1',
+			"CALL refill(); CALL stride.run_dml('DELETE FROM source WHERE id <> 50', $options); SELECT outcome()"),
+		'COMPLETED read=100 write=99 filter=1 removed=99 target=1',
 		'run_dml');
 	return;
 }
