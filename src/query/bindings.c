@@ -41,7 +41,7 @@ bindings_extend(const Bindings *base, const char *qualifier, TupleDesc columns)
 		Form_pg_attribute column = TupleDescAttr(bindings->own_columns, i);
 
 		bindings->names[bindings->first_own + i] = (Binding) {
-			qualifier, NameStr(column->attname), column->atttypid, column->atttypmod
+			qualifier, NameStr(column->attname), column->atttypid, column->atttypmod, palloc0(sizeof(bool))
 		};
 		bindings->values->params[bindings->first_own + i] = (ParamExternData) {
 			.isnull = true, .pflags = PARAM_FLAG_CONST, .ptype = column->atttypid
@@ -129,8 +129,21 @@ find_binding(const Bindings *bindings, const char *qualifier, const char *name)
 	for (int i = bindings->count - 1; i >= 0; i--)
 		if (strcmp(bindings->names[i].qualifier, qualifier) == 0 &&
 			strcmp(bindings->names[i].name, name) == 0)
+		{
+			if (bindings->names[i].is_used != NULL)
+				*bindings->names[i].is_used = true;
 			return i;
+		}
 	return -1;
+}
+
+bool
+bindings_are_used(const Bindings *bindings)
+{
+	for (int i = 0; i < bindings->own_columns->natts; i++)
+		if (*bindings->names[bindings->first_own + i].is_used)
+			return true;
+	return false;
 }
 
 static void

@@ -17,6 +17,7 @@ typedef struct Binding
 	const char *name;
 	Oid			type;
 	int32		typmod;
+	bool	   *is_used;		/* shared by its copies; NULL if hidden */
 } Binding;
 
 /* Binding i is the parameter $(i + 1), with its value in values->params[i]. */
@@ -46,6 +47,9 @@ extern void bindings_set_from_object(Bindings *bindings, Jsonb *object);
 
 /* A parameter's value as text, or NULL; an unknown name is an error. */
 extern char *bindings_param_text(const Bindings *bindings, const char *name);
+
+/* Has any SQL or template named one of those that were added to the base? */
+extern bool bindings_are_used(const Bindings *bindings);
 
 extern void bindings_setup_parser(ParseState *pstate, void *bindings);
 

@@ -7,7 +7,10 @@
 #include "utils/memutils.h"
 
 #include "base/json.h"
+#include "base/values.h"
 #include "item/file/output_paths.h"
+#include "query/plans.h"
+#include "query/tree.h"
 #include "query/plans.h"
 #include "repository/replays.h"
 #include "step/check.h"
@@ -30,6 +33,35 @@ can_divide(const Pipeline *pipeline)
 		(pipeline->items_are_keys || !changes_foreign_rows(pipeline->writes.queries));
 }
 
+/* A function may learn its partition from stride.param(), or need none, as a queue's reader does. */
+static bool
+source_calls_unknown_code(const StepCheck *check)
+{
+	Jsonb	   *reader = json_child(check->step->options, "reader");
+	const char *sql = json_text(reader ? reader : check->step->options, "sql");
+	const char *kind = json_text(reader, "kind");
+
+	if (sql == NULL)
+		return false;
+	if (kind != NULL && (strcmp(kind, "function_reader") == 0 || strcmp(kind, "procedure_reader") == 0))
+		return true;
+	return calls_unknown_code((Node *) statement_queries(statement_create((Node *) parse_statement(sql, "reader"),
+																		  sql, check->params, 0)));
+}
+
+static void
+check_partitions_differ(const StepCheck *check, const Pipeline *pipeline)
+{
+	if (!bindings_are_used(check->params) && !pipeline->writes.is_opaque && !source_calls_unknown_code(check))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("no column of the partitioner is used"),
+				 errdetail("Each partition would do all the rows again.  The columns are %s.",
+						   column_names(check->params->own_columns)),
+				 errhint("Select a partition's rows with a condition on params.name, "
+						 "or use \"workers\" alone to divide the step by its key.")));
+}
+
 static void
 check_pipeline(void *arg)
 {
@@ -43,6 +75,8 @@ check_pipeline(void *arg)
 		check->earlier_code = true;
 		return;
 	}
+	if (check->step->partitioner != NULL)
+		check_partitions_differ(check, pipeline);
 	if (check->step->workers > 1 && check->step->partitioner == NULL && !can_divide(pipeline))
 		ereport(NOTICE,
 				(errmsg("step \"%s\" will use one worker", check->step->name),

@@ -86,4 +86,14 @@ SELECT ok(pg_cancel_backend(pid), 'the worker is cancelled') FROM stride.progres
 CALL await(:id);
 SELECT is(parts(), 'east FAILED 0,o''hare STOPPED 0,west STOPPED 0,STOPPED 0', 'and begins no further partition');
 
+SELECT throws_like(format($$SELECT stride.define_job('j', ARRAY[%L::jsonb])$$, step || '{"partitioner": "VALUES (1), (2)"}'),
+	'%no column of the partitioner is used', 'partitions that would each do every row are refused: ' || (step ->> 'kind'))
+FROM (VALUES (stride.chunk('s', stride.paging_reader('TABLE sale', 'id'), stride.table_writer('target'))),
+			 (stride.dml('s', 'UPDATE sale SET region = region || 1'))) v (step);
+TRUNCATE target;
+CREATE VIEW own_sale AS SELECT * FROM sale WHERE region IS NOT DISTINCT FROM stride.param('region');
+CALL run(stride.chunk('s', stride.paging_reader('TABLE own_sale', 'id'), stride.table_writer('target'),
+	partitioner => 'SELECT DISTINCT region FROM sale'));
+SELECT bag_eq('TABLE target', 'TABLE sale', 'but a view may pick the partition''s rows');
+
 SELECT * FROM finish();

@@ -14,7 +14,7 @@ CREATE FUNCTION step(name text) RETURNS jsonb
 RETURN stride.tasklet(name, 'INSERT INTO trace VALUES (params.n); SELECT pg_sleep(1000) FROM trap');
 
 SELECT stride.define_job('child', params => 'n int', max_concurrent => 1, steps => ARRAY[stride.split('s', ARRAY[step('a'),
-	stride.chunk('b', stride.cursor_reader('SELECT params.n'), stride.table_writer('trace'),
+	stride.chunk('b', stride.cursor_reader('SELECT params.n WHERE params.part > 0'), stride.table_writer('trace'),
 		partitioner => 'SELECT generate_series(1, 2) AS part', workers => 2)])]);
 SELECT stride.define_job('parent', params => 'n int', steps => ARRAY[stride.split('outer', ARRAY[
 	stride.job_step('call', 'child'), stride.split('inner', ARRAY[step('c'), step('d')])])]);
