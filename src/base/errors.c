@@ -14,6 +14,7 @@
 #include "utils/timeout.h"
 
 #include "base/errors.h"
+#include "base/hints.h"
 #include "base/json.h"
 #include "base/transaction.h"
 
@@ -29,6 +30,7 @@ take_error(MemoryContext context)
 	MemoryContextSwitchTo(context);
 	error = CopyErrorData();
 	FlushErrorState();
+	add_usage_hint(error);
 	return error;
 }
 

@@ -75,4 +75,9 @@ SELECT is(outcome() || ' ' || affected_count, 'COMPLETED read=2 write=2 3', 'an 
 CALL run(stride.chunk('s', ids(4, 7), stride.composite_writer(stride.table_writer('items'), stride.sql_writer(:'update')), skip_limit => 1));
 SELECT is(list('TABLE public.items') || ' ' || counts(), '99,4 0,0,0,1', 'a composite writer undoes its earlier parts');
 
+CALL run(stride.chunk('s', ids(1), stride.sql_writer($$DO 'BEGIN PERFORM FROM stride.items; END'$$)));
+SELECT alike(error_hint, '%stride.items(NULL::row_type)%', 'a DO block is told how to read the chunk') FROM last_job;
+CALL run(stride.chunk('s', ids(1), stride.sql_writer($$DO 'BEGIN PERFORM params.day; END'$$)));
+SELECT alike(error_hint, '%stride.param(%', 'and a parameter') FROM last_job;
+
 SELECT * FROM finish();
