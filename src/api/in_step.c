@@ -7,10 +7,13 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "utils/builtins.h"
 
 #include "api/calls.h"
 #include "pg_stride.h"
+#include "base/errors.h"
+#include "base/values.h"
 #include "repository/contexts.h"
 #include "repository/steps.h"
 #include "step/listeners.h"
@@ -84,12 +87,30 @@ stride_context_get(PG_FUNCTION_ARGS)
 	PG_RETURN_JSONB_P(value);
 }
 
+/* A literal without a type is JSON text. */
+static Jsonb *
+json_argument(FunctionCallInfo fcinfo, int index)
+{
+	Oid			type = get_fn_expr_argtype(fcinfo->flinfo, index);
+	ErrorContextCallback scope;
+	Datum		json;
+
+	if (PG_ARGISNULL(index))
+		return NULL;
+	if (type != UNKNOWNOID)
+		return value_to_json(PG_GETARG_DATUM(index), type);
+	error_scope_begin(&scope, "literal read as JSON; cast it to text to store a string");
+	json = DirectFunctionCall1(jsonb_in, PG_GETARG_DATUM(index));
+	error_scope_end(&scope);
+	return DatumGetJsonbP(json);
+}
+
 Datum
 stride_context_set(PG_FUNCTION_ARGS)
 {
 	context_set(context_of_scope("stride.context_set()", TextDatumGetCString(required_argument(fcinfo, 2, "scope"))),
 				TextDatumGetCString(required_argument(fcinfo, 0, "key")),
-				PG_ARGISNULL(1) ? NULL : PG_GETARG_JSONB_P(1));
+				json_argument(fcinfo, 1));
 	PG_RETURN_VOID();
 }
 

@@ -10,7 +10,7 @@ CREATE FUNCTION stride.context_get(key text, scope text DEFAULT 'step')
 RETURNS jsonb LANGUAGE c STABLE PARALLEL RESTRICTED STRICT AS 'MODULE_PATHNAME', 'stride_context_get';
 COMMENT ON FUNCTION stride.context_get IS 'a value from the context of the running step or job';
 
-CREATE FUNCTION stride.context_set(key text, value jsonb, scope text DEFAULT 'step')
+CREATE FUNCTION stride.context_set(key text, value "any", scope text DEFAULT 'step')
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_context_set';
 COMMENT ON FUNCTION stride.context_set IS 'stores a value in the context, or removes it if null';
 

@@ -92,4 +92,10 @@ SELECT count(stride.start_job(name, '{"n": 1}')) FROM stride.jobs WHERE name LIK
 SELECT is(final_status(id), 'COMPLETED', job_name || ' accepts') FROM stride.job_executions WHERE job_name LIKE 'by%';
 SELECT throws_ok($$SELECT stride.define_job('x', ARRAY[step('a')], validator => 'params.typo')$$, '42P02');
 
+SELECT stride.define_job('typed', ARRAY[stride.tasklet('t', $$SELECT stride.context_set('n', count(*)),
+	stride.context_set('s', '7'::text), stride.context_set('j', '[7]'), stride.context_set(value => date '2030-01-02', key => 'd') FROM source$$)]);
+CALL stride.run_job('typed');
+SELECT is(context, '{"n": 6, "s": "7", "j": [7], "d": "2030-01-02"}', 'a value may have any type')
+FROM stride.step_executions WHERE job_name = 'typed';
+
 SELECT * FROM finish();
