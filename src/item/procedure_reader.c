@@ -137,11 +137,12 @@ learn_columns(ProcedureReader *reader)
 static Statement *
 prepare_call(const char *text, Bindings *params)
 {
-	RawStmt    *tree = parse_statement(text, "reader");
-	Statement  *call = statement_create((Node *) tree, text, params, 0);
+	Node	   *tree = is_utility_text(text) ? parse_statement(text, "reader")->stmt :
+		(Node *) parse_query_or_expression(text, "reader");
+	Statement  *call = statement_create(tree, text, params, 0);
 	TupleDesc	columns = NULL;
 
-	if (IsA(tree->stmt, CallStmt) || IsA(tree->stmt, SelectStmt))
+	if (IsA(tree, CallStmt) || IsA(tree, SelectStmt))
 		columns = statement_columns(call);
 	for (int i = 0; columns != NULL && i < columns->natts; i++)
 		if (TupleDescAttr(columns, i)->atttypid == REFCURSOROID)

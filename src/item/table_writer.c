@@ -86,6 +86,12 @@ conflict_clause(const char *option, Relation table, TupleDesc items)
 		return "DO NOTHING";
 	if (pg_strcasecmp(option, "update") == 0 || pg_strcasecmp(option, "do update") == 0)
 		return upsert_clause(table, items);
+	if (strpbrk(option, " \t\r\n(") == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("unrecognized on_conflict \"%s\"", option),
+				 errhint("Use \"nothing\", \"update\" or a whole ON CONFLICT clause.  "
+						 "Without on_conflict, a conflict is an error, which a skip_limit covers.")));
 	return pstrdup(option);
 }
 

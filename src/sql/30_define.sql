@@ -89,7 +89,11 @@ COMMENT ON FUNCTION stride.cursor_reader IS 'reads the result of any query, run 
 
 CREATE FUNCTION stride.table_writer(target text, on_conflict text DEFAULT NULL)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
-COMMENT ON FUNCTION stride.table_writer IS 'inserts items into a table, by column name';
+COMMENT ON FUNCTION stride.table_writer(text, text) IS 'inserts items into a table, by column name';
+
+CREATE FUNCTION stride.table_writer(target regclass, on_conflict text DEFAULT NULL)
+RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
+COMMENT ON FUNCTION stride.table_writer(regclass, text) IS 'inserts items into a table that exists already';
 
 CREATE FUNCTION stride.sql_writer(sql text, assert_updates boolean DEFAULT NULL)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';

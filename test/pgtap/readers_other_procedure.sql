@@ -77,9 +77,13 @@ SELECT is(error_of('width'), 'cursor has the columns (id, label), but the reader
 
 SELECT throws_ok(format('SELECT define(%L, %L)', 'bad', reader), code, NULL, 'refused: ' || what)
 FROM (VALUES (stride.procedure_reader('SELECT 1'), '42804', 'no cursor'),
-			 (stride.procedure_reader('DELETE FROM source'), '42804', 'another kind of statement'),
+			 (stride.procedure_reader($$DO 'BEGIN END'$$), '42804', 'another kind of statement'),
 			 (stride.procedure_reader('SELECT open_rows(1)', 0), '22023', 'position 0'),
 			 (stride.procedure_reader('SELECT open_rows(1)', columns => 'id int, other text'), '42703',
 			  'declared columns that the writer cannot take')) AS bad (reader, code, what);
+
+SELECT define('bare', stride.procedure_reader('open_rows(3)'));
+CALL stride.run_job('bare');
+SELECT is(count(*)::int, 3, 'a call needs no SELECT') FROM target;
 
 SELECT * FROM finish();

@@ -170,4 +170,9 @@ SELECT is(list('SELECT p FROM price p ORDER BY id') || ' ' || affected_count, '(
 CALL run(stride.chunk('s', stride.cursor_reader('SELECT id, v FROM source WHERE id < 3'), stride.table_writer('price', 'update')));
 SELECT is(list('SELECT p FROM price p ORDER BY id'), '(1,v1,mine),(2,v2,kept)', 'on_conflict => update');
 
+SELECT throws_like($$SELECT stride.define_job('j', ARRAY[stride.chunk('s', stride.cursor_reader('TABLE price'), stride.table_writer('price', 'skip'))])$$,
+	'%unrecognized on_conflict "skip"', 'another word is refused by name');
+CALL run(stride.chunk('s', stride.cursor_reader('SELECT 3 AS id'), stride.table_writer('price'::regclass)));
+SELECT is(list('SELECT id FROM price ORDER BY id'), '1,2,3', 'the target may be a regclass');
+
 SELECT * FROM finish();
