@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "access/relation.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
@@ -145,6 +146,29 @@ bool
 calls_unknown_code(Node *expression_or_query)
 {
 	return find_unknown_code(expression_or_query, NULL);
+}
+
+static bool
+is_user_function(Oid function, void *context)
+{
+	return function >= FirstNormalObjectId;
+}
+
+static bool
+find_user_function(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, find_user_function, context, 0);
+	return check_functions_in_node(node, is_user_function, context) ||
+		expression_tree_walker(node, find_user_function, context);
+}
+
+bool
+calls_user_function(List *queries)
+{
+	return find_user_function((Node *) queries, NULL);
 }
 
 List *

@@ -16,6 +16,9 @@ extern bool plan_streams_items(const Plan *plan);
 /* Could a function called here write, or see the running statement's writes? */
 extern bool calls_unknown_code(Node *expression_or_query);
 
+/* Any function that is not built in, whatever its volatility. */
+extern bool calls_user_function(List *queries);
+
 /* The queries of a statement that write, those in WITH included. */
 extern List *writing_queries(List *queries);
 

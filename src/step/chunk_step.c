@@ -35,7 +35,7 @@ can_divide(const Pipeline *pipeline)
 
 /* A function may learn its partition from stride.param(), or need none, as a queue's reader does. */
 static bool
-source_calls_unknown_code(const StepCheck *check)
+source_calls_user_function(const StepCheck *check)
 {
 	Jsonb	   *reader = json_child(check->step->options, "reader");
 	const char *sql = json_text(reader ? reader : check->step->options, "sql");
@@ -45,14 +45,14 @@ source_calls_unknown_code(const StepCheck *check)
 		return false;
 	if (kind != NULL && (strcmp(kind, "function_reader") == 0 || strcmp(kind, "procedure_reader") == 0))
 		return true;
-	return calls_unknown_code((Node *) statement_queries(statement_create((Node *) parse_statement(sql, "reader"),
-																		  sql, check->params, 0)));
+	return calls_user_function(statement_queries(statement_create((Node *) parse_statement(sql, "reader"),
+																  sql, check->params, 0)));
 }
 
 static void
 check_partitions_differ(const StepCheck *check, const Pipeline *pipeline)
 {
-	if (!bindings_are_used(check->params) && !pipeline->writes.is_opaque && !source_calls_unknown_code(check))
+	if (!bindings_are_used(check->params) && !pipeline->writes.is_opaque && !source_calls_user_function(check))
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("no column of the partitioner is used"),

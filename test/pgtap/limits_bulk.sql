@@ -20,9 +20,9 @@ SELECT is(error_message, 'chunk is larger than 512 MB', 'a larger item') FROM la
 CALL run(reading('TABLE t', '{"processor": "SELECT megabytes(52 + item.id)"}'));
 SELECT is(outcome(), 'COMPLETED read=9 write=9', 'an adaptive chunk shrinks if the processor makes too much of it');
 
-CALL run(reading('TABLE t', '{"partitioner": "SELECT generate_series(0, 100000) AS part"}'));
+CALL run(reading('SELECT * FROM t WHERE params.part >= 0', '{"partitioner": "SELECT generate_series(0, 100000) AS part"}'));
 SELECT is(error_message, 'partitioner can return at most 100000 rows', 'too many partitions') FROM last_job;
-CALL run(reading('TABLE t', '{"partitioner": "SELECT generate_series(1, 100000) AS part", "listeners": {"after_chunk": "SELECT stop_here() WHERE params.part = 20"}}'));
+CALL run(reading('SELECT * FROM t WHERE params.part >= 0', '{"partitioner": "SELECT generate_series(1, 100000) AS part", "listeners": {"after_chunk": "SELECT stop_here() WHERE params.part = 20"}}'));
 SELECT results_eq($$SELECT status::text, count(*)::int FROM stride.partition_executions
 					WHERE step_execution_id = (SELECT id FROM last_step) GROUP BY 1 ORDER BY 1$$,
 	$$VALUES ('COMPLETED', 20), ('STOPPED', 99980)$$, '100000 partitions are stored, and run until a stop');
