@@ -11,9 +11,10 @@
 #include "utils/builtins.h"
 
 #include "api/calls.h"
-#include "pg_stride.h"
 #include "base/errors.h"
+#include "base/hints.h"
 #include "base/values.h"
+#include "pg_stride.h"
 #include "repository/contexts.h"
 #include "repository/steps.h"
 #include "step/listeners.h"
@@ -33,7 +34,7 @@ require_place(bool is_there, const char *function, const char *place)
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				 errmsg("%s can only be called from within %s", function, place),
-				 errhint("It is for the SQL that a job runs.")));
+				 errhint(NOT_IN_JOB_HINT)));
 }
 
 static void

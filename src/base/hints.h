@@ -5,6 +5,9 @@
 #ifndef STRIDE_HINTS_H
 #define STRIDE_HINTS_H
 
+/* Marks the error of a function that works only inside a job. */
+#define NOT_IN_JOB_HINT "It is for the SQL that a job runs."
+
 extern void add_usage_hint(ErrorData *error);
 
 #endif							/* STRIDE_HINTS_H */

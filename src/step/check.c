@@ -8,6 +8,7 @@
 #include "mb/pg_wchar.h"
 #include "utils/formatting.h"
 
+#include "base/hints.h"
 #include "base/json.h"
 #include "base/role.h"
 #include "query/plans.h"
@@ -89,7 +90,10 @@ check_attempt(StepCheck *check, Action action, void *arg)
 	const bool	undo = true;
 	ErrorData  *error = try_and_undo_if(action, arg, &undo);
 
-	if (error != NULL && !may_be_mended_earlier(check, error))
+	/* For its estimates the planner calls stride.param() and the like, which have no value yet. */
+	if (error != NULL && error->hint != NULL && strcmp(error->hint, NOT_IN_JOB_HINT) == 0)
+		check->earlier_code = true;
+	else if (error != NULL && !may_be_mended_earlier(check, error))
 		ReThrowError(error);
 	return error == NULL;
 }

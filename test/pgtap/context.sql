@@ -98,4 +98,14 @@ CALL stride.run_job('typed');
 SELECT is(context, '{"n": 6, "s": "7", "j": [7], "d": "2030-01-02"}', 'a value may have any type')
 FROM stride.step_executions WHERE job_name = 'typed';
 
+CREATE TABLE picked (id int);
+CREATE FUNCTION top() RETURNS int LANGUAGE plpgsql STABLE AS $$BEGIN RETURN stride.param('top'); END$$;
+SELECT stride.define_job('planned', params => 'top int', steps => ARRAY[
+	stride.tasklet('bound', $$SELECT stride.context_set('low', 2, 'job')$$),
+	stride.chunk('page', stride.paging_reader($$SELECT id FROM source WHERE id < stride.context_get('low', 'job')::int$$, 'id'), stride.table_writer('picked')),
+	stride.chunk('cursor', stride.cursor_reader('SELECT id FROM source WHERE id = top()'), stride.table_writer('picked'), workers => 2),
+	stride.dml('dml', 'INSERT INTO picked SELECT id FROM source WHERE id > top()', workers => 2)]);
+CALL stride.run_job('planned', '{"top": 5}');
+SELECT bag_eq('TABLE picked', 'VALUES (1), (5), (6)', 'a reader''s condition may read the context, or a parameter through a function');
+
 SELECT * FROM finish();
