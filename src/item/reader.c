@@ -86,3 +86,12 @@ report_unfit_checkpoint(const char *detail)
 			 errhint("Put back what changed and restart the job, or close this instance with "
 					 "stride.abandon_job() and begin another.")));
 }
+
+bool
+reader_calls_routine(Jsonb *definition)
+{
+	const char *kind = json_text(definition, "kind");
+
+	return kind != NULL &&
+		(strcmp(kind, function_reader_methods.kind) == 0 || strcmp(kind, procedure_reader_methods.kind) == 0);
+}

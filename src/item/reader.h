@@ -119,4 +119,7 @@ extern void check_distinct_columns(TupleDesc desc, const char *what);
 
 pg_noreturn extern void report_unfit_checkpoint(const char *detail);
 
+/* Is it a function or procedure reader, whose SQL may be a bare call or name? */
+extern bool reader_calls_routine(Jsonb *definition);
+
 #endif							/* STRIDE_READER_H */

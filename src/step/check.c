@@ -164,8 +164,14 @@ check_syntax_within(StepCheck *check, Jsonb *options)
 	static const char *const parts[] = {"reader", "writer", "writers"};
 
 	for (int i = 0; i < (int) lengthof(scripts); i++)
-		if (json_member(options, scripts[i]) != NULL)
-			script_create(json_text(options, scripts[i]), check->params, NULL, 0);
+	{
+		const char *sql = json_text(options, scripts[i]);
+
+		if (sql != NULL && reader_calls_routine(options) && !is_utility_text(sql))
+			parse_query_or_expression(sql, "reader");
+		else if (sql != NULL)
+			script_create(sql, check->params, NULL, 0);
+	}
 	for (int i = 0; i < (int) lengthof(parts); i++)
 	{
 		foreach_ptr(Jsonb, part, json_children(options, parts[i]))

@@ -39,11 +39,10 @@ source_calls_user_function(const StepCheck *check)
 {
 	Jsonb	   *reader = json_child(check->step->options, "reader");
 	const char *sql = json_text(reader ? reader : check->step->options, "sql");
-	const char *kind = json_text(reader, "kind");
 
 	if (sql == NULL)
 		return false;
-	if (kind != NULL && (strcmp(kind, "function_reader") == 0 || strcmp(kind, "procedure_reader") == 0))
+	if (reader_calls_routine(reader))
 		return true;
 	return calls_user_function(statement_queries(statement_create((Node *) parse_statement(sql, "reader"),
 																  sql, check->params, 0)));

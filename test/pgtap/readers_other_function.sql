@@ -95,4 +95,8 @@ FROM (VALUES ('no_such_function', '42883', 'a missing function'),
 			 ('SELECT 1 AS id, 1 AS checkpoint', '42804', 'a checkpoint of another type'),
 			 ('SELECT NULL::jsonb AS checkpoint', '42804', 'no item')) AS bad (sql, code, what);
 
+SELECT lives_ok($$SELECT stride.define_job('later', ARRAY[stride.tasklet('make', 'DO $do$BEGIN END$do$'),
+	stride.chunk('s', stride.function_reader('written_later'), stride.table_writer('made_later'))])$$,
+	'a lone name is accepted in a step that cannot be checked yet');
+
 SELECT * FROM finish();
