@@ -14,12 +14,10 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "utils/array.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "base/json.h"
+#include "item/key_bounds.h"
 #include "item/keyed_recall.h"
 #include "item/paging_reader.h"
 #include "item/source_guard.h"
@@ -250,82 +248,16 @@ paging_guard(Reader *base, const WriteSet *writes)
 	return true;
 }
 
-static void
-put_key(JsonBuilder *builder, const char *name, const Keyset *keyset, Key key)
-{
-	if (key.values != NULL)
-		json_put_texts(builder, name, keyset_to_texts(keyset, key));
-}
-
-static Jsonb *
-make_bounds(const PagingReader *reader, Key after, Key through, bool is_open)
-{
-	JsonBuilder bounds;
-
-	json_begin(&bounds);
-	json_put_text(&bounds, "key", keyed_query_signature(reader->keyed));
-	json_put_text(&bounds, "table", keyed_query_key_table(reader->keyed));
-	put_key(&bounds, "after", reader->keyset, after);
-	put_key(&bounds, "through", reader->keyset, through);
-	if (is_open)
-		json_put_bool(&bounds, "open", true);
-	return json_finish(&bounds);
-}
-
 static List *
 paging_divide(Reader *base, int workers)
 {
 	PagingReader *reader = (PagingReader *) base;
-	List	   *bounds = NIL;
-	Key			after = {0};
-	Key			last;
 
-	/* A lone spool shows its own end, so the query need not run for that. */
-	if (reader->spool != NULL && workers == 1)
-		return list_make1(make_bounds(reader, after, after, true));
+	if (reader->spool == NULL)
+		return key_bounds_divide(reader->keyed, workers > 1 ? workers * PARTS_PER_WORKER : 1);
 
-	last = keyed_query_last_key(reader->keyed);
-	if (last.values != NULL && workers > 1)
-	{
-		/* Every part of a spooled query scans its source, so there are few. */
-		int			wanted = reader->spool ? workers : workers * PARTS_PER_WORKER;
-
-		foreach_ptr(Key, cut, keyed_query_cuts(reader->keyed, wanted, last))
-		{
-			bounds = lappend(bounds, make_bounds(reader, after, *cut, false));
-			after = *cut;
-		}
-	}
-	return lappend(bounds, make_bounds(reader, after, last, false));
-}
-
-static void
-check_bounds_fit(const PagingReader *reader, Jsonb *bounds)
-{
-	const char *old_key = json_text(bounds, "key");
-	const char *new_key = keyed_query_signature(reader->keyed);
-	const char *old_table = json_text(bounds, "table");
-	const char *new_table = keyed_query_key_table(reader->keyed);
-
-	if (old_key == NULL)
-		report_unfit_checkpoint("The step was begun with a reader that has no key.");
-	if (strcmp(old_key, new_key) != 0)
-		report_unfit_checkpoint(psprintf("The step was begun with the key (%s), and now has (%s).",
-										 old_key, new_key));
-	if (old_table != NULL && new_table != NULL && strcmp(old_table, new_table) != 0)
-		report_unfit_checkpoint(psprintf("The step was begun on table %s, and now reads %s.",
-										 old_table, new_table));
-}
-
-static Key
-load_key(const PagingReader *reader, MemoryContext context, Jsonb *object, const char *name)
-{
-	List	   *texts = json_texts(object, name);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	Key			key = keyset_from_texts(reader->keyset, texts);
-
-	MemoryContextSwitchTo(caller);
-	return key;
+	/* Every part of a spooled query scans its source, so there are few; a lone one shows its own end. */
+	return workers > 1 ? key_bounds_divide(reader->keyed, workers) : list_make1(key_bounds_open(reader->keyed));
 }
 
 static bool
@@ -365,13 +297,13 @@ paging_seek(Reader *base, Jsonb *bounds, Jsonb *position)
 	PagingReader *reader = (PagingReader *) base;
 	bool		is_open = json_bool(bounds, "open", false);
 
-	check_bounds_fit(reader, bounds);
+	key_bounds_check(reader->keyed, bounds);
 	MemoryContextReset(reader->bounds_context);
 	MemoryContextReset(reader->position_context);
-	reader->remaining.lower = load_key(reader, reader->position_context,
-									   position ? position : bounds, "after");
-	reader->remaining.upper = load_key(reader, reader->bounds_context,
-									   is_open ? position : bounds, "through");
+	reader->remaining.lower = key_load(position ? position : bounds, "after", reader->keyset,
+									   reader->position_context);
+	reader->remaining.upper = key_load(is_open ? position : bounds, "through", reader->keyset,
+									   reader->bounds_context);
 	reader->bounds_are_open = is_open;
 
 	/* An index may have been added since the bounds were made. */
@@ -515,9 +447,9 @@ paging_checkpoint(Reader *base, Chunk *chunk, int count)
 	MemoryContextSwitchTo(caller);
 
 	json_begin(&position);
-	put_key(&position, "after", reader->keyset, end);
+	key_put(&position, "after", reader->keyset, end);
 	if (reader->bounds_are_open)
-		put_key(&position, "through", reader->keyset, reader->remaining.upper);
+		key_put(&position, "through", reader->keyset, reader->remaining.upper);
 	return json_finish(&position);
 }
 
