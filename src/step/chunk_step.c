@@ -35,28 +35,28 @@ can_divide(const Pipeline *pipeline)
 
 /* A function may learn its partition from stride.param(), or need none, as a queue's reader does. */
 static bool
-source_calls_user_function(const StepCheck *check)
+source_calls_user_function(const StepDefinition *step, Bindings *params)
 {
-	Jsonb	   *reader = json_child(check->step->options, "reader");
-	const char *sql = json_text(reader ? reader : check->step->options, "sql");
+	Jsonb	   *reader = json_child(step->options, "reader");
+	const char *sql = json_text(reader ? reader : step->options, "sql");
 
 	if (sql == NULL)
 		return false;
 	if (reader_calls_routine(reader))
 		return true;
 	return calls_user_function(statement_queries(statement_create((Node *) parse_statement(sql, "reader"),
-																  sql, check->params, 0)));
+																  sql, params, 0)));
 }
 
 static void
-check_partitions_differ(const StepCheck *check, const Pipeline *pipeline)
+check_partitions_differ(const StepDefinition *step, Bindings *params, const Pipeline *pipeline)
 {
-	if (!bindings_are_used(check->params) && !pipeline->writes.is_opaque && !source_calls_user_function(check))
+	if (!bindings_are_used(params) && !pipeline->writes.is_opaque && !source_calls_user_function(step, params))
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("no column of the partitioner is used"),
 				 errdetail("Each partition would do all the rows again.  The columns are %s.",
-						   column_names(check->params->own_columns)),
+						   column_names(params->own_columns)),
 				 errhint("Select a partition's rows with a condition on params.name, "
 						 "or use \"workers\" alone to divide the step by its key.")));
 }
@@ -75,7 +75,7 @@ check_pipeline(void *arg)
 		return;
 	}
 	if (check->step->partitioner != NULL)
-		check_partitions_differ(check, pipeline);
+		check_partitions_differ(check->step, check->params, pipeline);
 	if (check->step->workers > 1 && check->step->partitioner == NULL && !can_divide(pipeline))
 		ereport(NOTICE,
 				(errmsg("step \"%s\" will use one worker", check->step->name),
@@ -175,6 +175,10 @@ open_for_partition(void *arg)
 	{
 		bounds = linitial(pipeline->reader->methods->divide(pipeline->reader, 1));
 		partition_set_bounds(partition, bounds);
+
+		/* define_job may have been unable to.  A listener, not yet prepared, could use them. */
+		if (!step_is_replay(step) && step->definition->listeners[EVENT_BEFORE_CHUNK] == NIL)
+			check_partitions_differ(step->definition, step->params, pipeline);
 	}
 	step_transaction_commit(step);
 	partition->bounds = bounds;

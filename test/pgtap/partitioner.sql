@@ -96,4 +96,16 @@ CALL run(stride.chunk('s', stride.paging_reader('TABLE own_sale', 'id'), stride.
 	partitioner => 'SELECT DISTINCT region FROM sale'));
 SELECT bag_eq('TABLE target', 'TABLE sale', 'but a view may pick the partition''s rows');
 
+CALL run(stride.tasklet('make', 'CREATE TABLE later (id int)'),
+	stride.chunk('s', stride.cursor_reader('SELECT id FROM sale'), stride.table_writer('later'), partitioner => 'VALUES (1), (2)'));
+SELECT is(outcome(), 'FAILED 22023', 'a step that define_job could not check is refused when it begins');
+CALL run(stride.chunk('s', stride.cursor_reader('SELECT 1 AS id'), partitioner => 'VALUES (1), (2)',
+	writer => stride.sql_writer('INSERT INTO later SELECT id * params.column1 FROM items')));
+SELECT bag_eq('TABLE later', 'VALUES (1), (2)', 'partitions may differ in their writer alone');
+CALL run(stride.chunk('out', stride.cursor_reader('SELECT 1 AS id'), partitioner => 'VALUES (1), (2)',
+	writer => stride.csv_writer(:'scratch' || '/partition-{column1}.csv')),
+	stride.chunk('in', stride.csv_reader(:'scratch' || '/partition-{column1}.csv', 'id int'), stride.table_writer('later'),
+	partitioner => 'VALUES (1), (2)'));
+SELECT is(outcome(), 'COMPLETED read=2 write=2', 'or in a path');
+
 SELECT * FROM finish();
