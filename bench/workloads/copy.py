@@ -42,7 +42,7 @@ WORKLOADS = [
     Workload("copy-key", "Copy, primary key", setup=DST_WITH_KEY, expected=AMOUNTS,
              comparisons=against_sql(1.5, 2, "pg_total_relation_size('src')")),
 
-    Workload("copy-20", "Copy, 20 rows a chunk", setup=DST_WITH_KEY, expected=AMOUNTS, sizes=[0.1], comparisons=[
+    Workload("copy-20", "Copy, 20 rows a chunk", setup=DST_WITH_KEY, expected=AMOUNTS, comparisons=[
         Versus(CHUNKS_OF_20, [LOOP_OF_20], 4),
         Versus(CHUNKS_OF_20, [replace(LOOP_OF_20, name="loop of 20, asynchronous commit", before=commit_mode(True))])]),
 ]

@@ -20,6 +20,7 @@
 #include "item/key_bounds.h"
 #include "item/keyed_recall.h"
 #include "item/paging_reader.h"
+#include "item/read_ahead.h"
 #include "item/source_guard.h"
 #include "item/spool.h"
 #include "query/plans.h"
@@ -41,6 +42,7 @@ typedef struct PagingReader
 	int			limit_binding;
 	int64		lookahead;		/* rows past a page's end to ask for, to see its ties */
 
+	ReadAhead  *ahead;			/* NULL if rows must not be read early */
 	KeyedRecall *recall;
 
 	bool		key_is_checked;
@@ -55,7 +57,8 @@ typedef struct PagingReader
 	MemoryContext position_context;
 	MemoryContext pending_context;
 	Key			pending;
-	int			pending_rows;	/* of the spool */
+	Spool	   *pending_spool;	/* that the pending rows came from, or NULL */
+	int			pending_rows;
 } PagingReader;
 
 typedef struct KeyPage
@@ -65,6 +68,7 @@ typedef struct KeyPage
 	Chunk	   *rows;
 	bool		has_more;
 	bool		all_reread;
+	Spool	   *spool;			/* that its rows came from, or NULL */
 } KeyPage;
 
 static Key
@@ -149,12 +153,16 @@ choose_access(PagingReader *reader)
 	KeyedQuery *keyed = reader->keyed;
 	Statement  *walk = keyed->ordered;
 	Plan	   *cheapest = statement_plan(keyed->ordered)->planTree;
+	PlannedStmt *walk_plan;
 
 	if (plan_blocks_on_input(cheapest))
 		walk = statement_create((Node *) keyed->ordered->raw, keyed->text, keyed->ordered->bindings,
 								STATEMENT_AVOID_SORT);
-	if (reader->mode == READ_ONE_SNAPSHOT || walk_is_wasteful(statement_plan(walk), cheapest))
+	walk_plan = statement_plan(walk);
+	if (reader->mode == READ_ONE_SNAPSHOT || walk_is_wasteful(walk_plan, cheapest))
 		reader->spool = spool_create();
+	else if (reader->mode == READ_CURRENT_ROWS)
+		reader->ahead = read_ahead_create(keyed->analyzed, walk_plan->planTree);
 	reader->base.total = cheapest->plan_rows;
 	reader->base.statements = list_make1(reader->spool ? keyed->ordered : walk);
 }
@@ -233,6 +241,7 @@ paging_guard(Reader *base, const WriteSet *writes)
 
 	base->needs_repeatable_read = reader->guard->writes_lookup || reader->guard->locking_query == NULL;
 	reader->reread = NULL;
+	reader->ahead = NULL;
 	if (reader->guard->written == NIL || (reader->guard->locking_query == NULL && reader->spool == NULL))
 		return true;
 
@@ -314,6 +323,8 @@ paging_seek(Reader *base, Jsonb *bounds, Jsonb *position)
 		reader->remaining.upper = keyed_query_last_key(reader->keyed);
 		MemoryContextSwitchTo(caller);
 	}
+	if (reader->ahead != NULL)
+		spool_clear(reader->ahead->rows);
 	if (reader->spool != NULL)
 		fill_spool(reader, is_open && position == NULL);
 }
@@ -359,15 +370,56 @@ scan_index(PagingReader *reader, KeyPage *page)
 }
 
 static void
+scan_ahead(PagingReader *reader, int64 rows)
+{
+	Spool	   *spool = reader->ahead->rows;
+
+	spool_clear(spool);
+	reader->ahead->filled_at = reader->ahead->asked_at;
+	foreach_ptr(char, segment, keyset_bind_range(reader->keyset, &reader->remaining))
+	{
+		if (spool_row_count(spool) == rows)
+			break;
+		bindings_set(reader->keyset->bindings, reader->limit_binding,
+					 Int64GetDatum(rows - spool_row_count(spool)), false);
+		statement_run(range_statement_for(reader->pages[ITEM_AND_KEY], segment), spool_add_row, spool);
+	}
+}
+
+/* Rows read ahead make a page only if one follows it, which shows that no tie is cut. */
+static bool
+take_page_read_ahead(PagingReader *reader, KeyPage *page)
+{
+	Spool	   *spool = reader->ahead->rows;
+
+	if (spool_scan(spool, take_row, page))
+	{
+		chunk_clear(page->rows);
+		scan_ahead(reader, (int64) READ_AHEAD_CHUNKS * page->rows->max_items + 1);
+		spool_scan(spool, take_row, page);
+	}
+	if (page->has_more)
+		page->spool = spool;
+	else
+		spool_clear(spool);
+	return page->has_more;
+}
+
+static void
 read_page(PagingReader *reader, KeyPage *page)
 {
+	page->spool = reader->spool;
 	if (reader->spool != NULL)
 		spool_scan(reader->spool, take_row, page);
-	else if (reader->remaining.upper.values != NULL)
+	else if (reader->remaining.upper.values != NULL &&
+			 !(reader->ahead != NULL && read_ahead_pays(reader->ahead, page->rows) &&
+			   take_page_read_ahead(reader, page)))
 	{
 		while (!scan_index(reader, page))
 			reader->lookahead = Max(reader->lookahead * 8, page->rows->max_items);
 	}
+	if (reader->ahead != NULL)
+		reader->ahead->last_bytes = page->rows->bytes;
 }
 
 static void
@@ -421,6 +473,7 @@ end_of_items(PagingReader *reader, Chunk *chunk, int count)
 	Key			end = count > 0 ? chunk_key(reader, chunk, count - 1) : reader->remaining.lower;
 
 	reader->pending_rows = 0;
+	reader->pending_spool = page ? page->spool : NULL;
 	if (page == NULL || page->rows->count == 0)
 		return end;
 	if (count == chunk->count && page->all_reread)
@@ -428,7 +481,7 @@ end_of_items(PagingReader *reader, Chunk *chunk, int count)
 		reader->pending_rows = page->rows->count;
 		return page_key(page, page->rows->count - 1);
 	}
-	while (reader->spool != NULL && count > 0 && reader->pending_rows < page->rows->count &&
+	while (page->spool != NULL && count > 0 && reader->pending_rows < page->rows->count &&
 		   keyset_compare(reader->keyset, page_key(page, reader->pending_rows), end) <= 0)
 		reader->pending_rows++;
 	return end;
@@ -462,8 +515,8 @@ paging_advance(Reader *base)
 	reader->remaining.lower = reader->pending;
 	reader->position_context = reader->pending_context;
 	reader->pending_context = outdated;
-	if (reader->spool != NULL)
-		spool_discard(reader->spool, reader->pending_rows);
+	if (reader->pending_spool != NULL)
+		spool_discard(reader->pending_spool, reader->pending_rows);
 }
 
 static char *

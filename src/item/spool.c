@@ -71,7 +71,8 @@ open_store(Spool *spool, TupleDesc desc)
 	spool->store = tuplestore_begin_heap(false, true, work_mem);
 	tuplestore_alloc_read_pointer(spool->store, EXEC_FLAG_REWIND);
 	MemoryContextSwitchTo(spool->context);
-	spool->slot = MakeSingleTupleTableSlot(CreateTupleDescCopy(desc), &TTSOpsMinimalTuple);
+	if (spool->slot == NULL)
+		spool->slot = MakeSingleTupleTableSlot(CreateTupleDescCopy(desc), &TTSOpsMinimalTuple);
 	MemoryContextSwitchTo(caller);
 }
 
