@@ -181,7 +181,11 @@ sub crash_process
 	usleep(1000) while kill 0, $pid;
 
 	# The postmaster has logged the death by the time it takes this connection.
-	$node->psql('postgres', 'SELECT', stderr => \my $ignored);
+	# It may refuse it, so nothing is written to psql's input.
+	$node->psql(
+		'postgres', '',
+		extra_params => [ '--command', 'SELECT' ],
+		stderr => \my $ignored);
 	return 0 unless slurp_file($node->logfile, $offset) =~ /by signal 9/;
 	$node->wait_for_log(qr/ready to accept connections/, $offset);
 	return 1;

@@ -104,7 +104,7 @@ watch_server() {
 	mv "$pg_ctl" "$pg_ctl.real"
 	cat >"$pg_ctl" <<-SCRIPT
 		#!/bin/sh
-		case \$1 in -V) exec $pg_ctl.real -V ;; esac
+		case \$1 in -V | --version) exec $pg_ctl.real -V ;; esac
 		exec $pg_ctl.real -p $server "\$@"
 	SCRIPT
 	chmod +x "$server" "$pg_ctl"
