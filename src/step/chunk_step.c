@@ -11,7 +11,6 @@
 #include "item/file/output_paths.h"
 #include "query/plans.h"
 #include "query/tree.h"
-#include "query/plans.h"
 #include "repository/replays.h"
 #include "step/check.h"
 #include "step/chunk_loop.h"
