@@ -106,7 +106,7 @@ CREATE VIEW stride.progress WITH (security_invoker) AS
 SELECT e.id AS job_execution_id, j.name AS job_name, s.step_name, w.pid, w.workers,
 	   n.done, n.total,
 	   round(100 * f.fraction, 1) AS percent,
-	   '[' || rpad(repeat('#', (20 * f.fraction)::integer), 20, '-') || ']' AS bar,
+	   '[' || rpad(repeat('#', floor(10 * f.fraction)::integer), 10, '-') || ']' AS bar,
 	   round(f.rate)::bigint AS rows_per_second,
 	   ceil((n.total - n.done) / nullif(f.rate, 0)) * interval '1 second' AS eta,
 	   w.chunk_size,
@@ -135,3 +135,39 @@ CROSS JOIN LATERAL (
 WHERE e.ended_at IS NULL AND (s.id IS NOT NULL OR e.status = 'STARTING');
 COMMENT ON VIEW stride.progress IS 'one row for each running step, and for each launch that waits for a worker';
 
+
+/*
+ * Summaries of the above, which fit a terminal.
+ */
+
+CREATE VIEW stride.running WITH (security_invoker) AS
+SELECT e.id, e.job_name, p.step_name,
+	   date_trunc('second', clock_timestamp() - coalesce(e.started_at, e.created_at)) AS elapsed,
+	   p.done, p.percent, p.eta, p.waiting_for
+FROM stride.job_executions e
+LEFT JOIN stride.progress p ON p.job_execution_id = e.id
+WHERE e.ended_at IS NULL
+ORDER BY e.id, p.step_name;
+COMMENT ON VIEW stride.running IS 'what is running or queued, in brief';
+
+CREATE FUNCTION stride.fold_line(line text) RETURNS text IMMUTABLE STRICT PARALLEL SAFE
+RETURN rtrim(regexp_replace(line, '(\S.{0,33}(?=\s|$)|\S{34})\s*', E'\\1\n  ', 'gn'), E'\n ');
+COMMENT ON FUNCTION stride.fold_line(text) IS 'internal: breaks text into lines of 36 characters, with a hanging indent';
+
+CREATE VIEW stride.history WITH (security_invoker) AS
+SELECT e.id, e.job_name, to_char(e.started_at, 'Mon DD HH24:MI') AS started,
+	   (e.ended_at - e.started_at)::interval(1) AS took, e.status,
+	   concat_ws(E'\n',
+		   (SELECT string_agg(stride.fold_line(concat_ws(' ',
+					   s.step_name || ': ' || coalesce(s.exit_code, s.status),
+					   'read=' || nullif(s.read_count, 0),
+					   'written=' || nullif(s.write_count, 0),
+					   'skipped=' || nullif(s.read_skip_count + s.process_skip_count + s.write_skip_count, 0),
+					   'affected=' || nullif(s.affected_count, s.write_count))), E'\n' ORDER BY s.id)
+			FROM stride.step_executions s WHERE s.job_execution_id = e.id),
+		   stride.fold_line('error ' || e.error_sqlstate || ': ' || left(e.error_message, 200)),
+		   stride.fold_line('held: ' || e.held),
+		   'resumed as ' || e.resumed_by) AS summary
+FROM stride.job_executions e
+ORDER BY e.id DESC;
+COMMENT ON VIEW stride.history IS 'executions in brief, newest first: how each step ended, and why';

@@ -91,6 +91,8 @@ FROM unnest(ARRAY[
 	$$SELECT stride.start_job('busy', '{"n": 1}')$$,
 	$$SELECT stride.purge('1 day')$$,
 	$$TABLE stride.progress$$,
+	$$TABLE stride.running$$,
+	$$TABLE stride.history LIMIT 2$$,
 	$$TABLE stride.jobs$$,
 	$$SELECT * FROM stride.job_executions WHERE id = 2000$$,
 	$$SELECT * FROM stride.job_executions WHERE job_name = 'busy' ORDER BY id DESC LIMIT 5$$,

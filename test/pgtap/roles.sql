@@ -100,7 +100,8 @@ BEGIN
 END $$;
 SELECT cmp_ok(rows_in(oid), '>', 0::bigint, 'the owner sees rows in ' || relname)
 FROM pg_class WHERE relnamespace = 'stride'::regnamespace
-	AND relname IN ('jobs', 'job_instances', 'job_executions', 'step_executions', 'skipped_items', 'progress');
+	AND relname IN ('jobs', 'job_instances', 'job_executions', 'step_executions', 'skipped_items', 'progress',
+					'running', 'history');
 
 SET ROLE bob;
 SELECT is(rows_in(oid), 0::bigint, 'another role, even with pg_read_all_data, sees nothing in ' || relname)
