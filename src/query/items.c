@@ -231,40 +231,6 @@ is_items_relation(const Node *from_entry)
 		strcmp(relation->relname, ITEMS_RELATION) == 0;
 }
 
-/* The parts of a statement that matter here, wherever its kind keeps them. */
-typedef struct StatementParts
-{
-	RangeVar   *target;
-	WithClause **with;
-	List	   *from;
-} StatementParts;
-
-static StatementParts
-statement_parts(Node *statement)
-{
-	SelectStmt *select = (SelectStmt *) statement;
-	InsertStmt *insert = (InsertStmt *) statement;
-	UpdateStmt *update = (UpdateStmt *) statement;
-	DeleteStmt *delete = (DeleteStmt *) statement;
-	MergeStmt  *merge = (MergeStmt *) statement;
-
-	switch (nodeTag(statement))
-	{
-		case T_InsertStmt:
-			select = (SelectStmt *) insert->selectStmt;
-			return (StatementParts) {insert->relation, &insert->withClause,
-				select ? select->fromClause : NIL};
-		case T_UpdateStmt:
-			return (StatementParts) {update->relation, &update->withClause, update->fromClause};
-		case T_DeleteStmt:
-			return (StatementParts) {delete->relation, &delete->withClause, delete->usingClause};
-		case T_MergeStmt:
-			return (StatementParts) {merge->relation, &merge->withClause, NIL};
-		default:
-			return (StatementParts) {NULL, &select->withClause, select->fromClause};
-	}
-}
-
 static void
 refuse_items_relation(const RangeVar *target)
 {
@@ -301,9 +267,9 @@ reads_items(Node *statement)
 
 /* A statement that rules turn into several cannot have a WITH clause. */
 static void
-inline_items(List *from_clause, TupleDesc desc)
+inline_items(List *from_entries, TupleDesc desc)
 {
-	foreach_ptr(NodePtr, place, tree_from_entries(from_clause))
+	foreach_ptr(NodePtr, place, from_entries)
 	{
 		if (is_items_relation(*place))
 		{
@@ -334,7 +300,7 @@ provide_items_relation(Node *statement, TupleDesc desc)
 	refuse_items_as_target(statement);
 	parts = statement_parts(statement);
 	if (parts.target != NULL && relation_has_rules(parts.target))
-		inline_items(parts.from, desc);
+		inline_items(parts.from_entries, desc);
 	if (!reads_items(statement))
 		return;
 

@@ -192,6 +192,7 @@ is_dml_or_query(const Node *statement)
 typedef struct NodeSearch
 {
 	NodeTag		tag;
+	bool		is_raw;
 	List	   *found;
 } NodeSearch;
 
@@ -202,21 +203,47 @@ collect_nodes(Node *node, NodeSearch *search)
 		return false;
 	if (nodeTag(node) == search->tag)
 		search->found = lappend(search->found, node);
-	return raw_expression_tree_walker(node, collect_nodes, search);
+	if (search->is_raw)
+		return raw_expression_tree_walker(node, collect_nodes, search);
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, collect_nodes, search, QTW_EXAMINE_RTES_BEFORE);
+	return !IsA(node, RangeTblEntry) && expression_tree_walker(node, collect_nodes, search);
 }
 
-/* All nodes of one kind in a statement; none in DDL, which cannot be walked. */
+/* All nodes of one kind in a raw statement; none in DDL, which cannot be walked. */
 List *
 tree_find(Node *statement, NodeTag tag)
 {
-	NodeSearch	search = {tag, NIL};
+	NodeSearch	search = {.tag = tag, .is_raw = true};
 
 	if (IsA(statement, CallStmt))
-		statement = (Node *) ((CallStmt *) statement)->funccall;
-	else if (!is_dml_or_query(statement))
-		return NIL;
-	collect_nodes(statement, &search);
+		collect_nodes((Node *) ((CallStmt *) statement)->funccall, &search);
+	else if (is_dml_or_query(statement))
+		collect_nodes(statement, &search);
 	return search.found;
+}
+
+/* The same for an analyzed tree, with its subqueries and range tables. */
+List *
+query_find(Node *query_or_expression, NodeTag tag)
+{
+	NodeSearch	search = {.tag = tag};
+
+	collect_nodes(query_or_expression, &search);
+	return search.found;
+}
+
+/* Of a raw or an analyzed condition. */
+List *
+conjuncts_of(Node *condition)
+{
+	List	   *conjuncts = NIL;
+
+	if (!is_andclause(condition))
+		return condition ? list_make1(condition) : NIL;
+	foreach_ptr(Node, part, ((BoolExpr *) condition)->args)
+		conjuncts = list_concat(conjuncts, conjuncts_of(part));
+	return conjuncts;
 }
 
 /* Is there a table or an alias of this name anywhere in the statement? */
@@ -282,6 +309,35 @@ tree_from_entries(List *from_clause)
 	foreach(cell, from_clause)
 		places = append_from_entry(places, (Node **) &lfirst(cell));
 	return places;
+}
+
+StatementParts
+statement_parts(Node *statement)
+{
+	SelectStmt *select = (SelectStmt *) statement;
+	InsertStmt *insert = (InsertStmt *) statement;
+	UpdateStmt *update = (UpdateStmt *) statement;
+	DeleteStmt *delete = (DeleteStmt *) statement;
+	MergeStmt  *merge = (MergeStmt *) statement;
+
+	switch (nodeTag(statement))
+	{
+		case T_InsertStmt:
+			return (StatementParts) {&insert->withClause, insert->relation,
+				insert->selectStmt ? statement_parts(insert->selectStmt).from_entries : NIL, NULL};
+		case T_UpdateStmt:
+			return (StatementParts) {&update->withClause, update->relation,
+				tree_from_entries(update->fromClause), &update->whereClause};
+		case T_DeleteStmt:
+			return (StatementParts) {&delete->withClause, delete->relation,
+				tree_from_entries(delete->usingClause), &delete->whereClause};
+		case T_MergeStmt:
+			return (StatementParts) {&merge->withClause, merge->relation,
+				append_from_entry(NIL, &merge->sourceRelation), NULL};
+		default:
+			return (StatementParts) {&select->withClause, NULL,
+				tree_from_entries(select->fromClause), &select->whereClause};
+	}
 }
 
 /* Other than the rule that makes it a view. */

@@ -15,6 +15,15 @@
 
 typedef Node *NodePtr;
 
+/* The clauses of a raw query or DML statement, wherever its kind keeps them. */
+typedef struct StatementParts
+{
+	WithClause **with;
+	RangeVar   *target;			/* NULL for a query */
+	List	   *from_entries;	/* as tree_from_entries() gives them */
+	Node	  **where;			/* NULL for INSERT and MERGE */
+} StatementParts;
+
 /* "what" names the text in messages, as in "reader". */
 extern List *parse_statements(const char *text);
 extern RawStmt *parse_statement(const char *text, const char *what);
@@ -28,9 +37,12 @@ extern TupleDesc parse_column_definitions(const char *text);
 extern bool is_utility_text(const char *text);
 extern bool is_dml_or_query(const Node *statement);
 extern List *tree_find(Node *statement, NodeTag tag);
+extern List *query_find(Node *query_or_expression, NodeTag tag);
+extern List *conjuncts_of(Node *condition);
 extern bool tree_names_relation(Node *statement, const char *name);
 extern void tree_forget_locations(Node *expression);
 extern List *tree_from_entries(List *from_clause);
+extern StatementParts statement_parts(Node *statement);
 extern bool relation_has_rules(const RangeVar *name);
 
 /* A NULL qualifier leaves the name bare; a NULL name is "*". */

@@ -25,6 +25,17 @@ typedef struct DmlOpening
 	Split	   *split;
 } DmlOpening;
 
+/* "what" goes on from "cannot split a statement". */
+void
+refuse_split(const char *what, const char *detail, const char *hint)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("cannot split a statement %s", what),
+			 errdetail("%s", detail),
+			 errhint("%s", hint)));
+}
+
 static void
 check_statement_kind(const Node *statement)
 {

@@ -20,6 +20,45 @@
 
 #include "step/dml/split.h"
 
+static bool
+is_lossless_cast(const FuncExpr *call)
+{
+	switch (call->funcid)
+	{
+		case F_INT2_INT4:
+		case F_INT2_INT8:
+		case F_INT4_INT2:
+		case F_INT4_INT8:
+		case F_INT8_INT2:
+		case F_INT8_INT4:
+		case F_NUMERIC_INT2:
+		case F_NUMERIC_INT4:
+		case F_NUMERIC_INT8:
+			return true;
+		case F_VARCHAR_VARCHAR_INT4_BOOL:
+		case F_BPCHAR_BPCHAR_INT4_BOOL:
+			/* Only an explicit cast cuts a string that is too long. */
+			return call->funcformat == COERCE_IMPLICIT_CAST;
+		default:
+			return false;
+	}
+}
+
+/* Removes casts that never make two values into one. */
+Node *
+strip_lossless_casts(Node *expression)
+{
+	if (expression == NULL)
+		return NULL;
+	if (IsA(expression, RelabelType))
+		return strip_lossless_casts((Node *) ((RelabelType *) expression)->arg);
+	if (IsA(expression, CoerceToDomain))
+		return strip_lossless_casts((Node *) ((CoerceToDomain *) expression)->arg);
+	if (IsA(expression, FuncExpr) && is_lossless_cast((FuncExpr *) expression))
+		return strip_lossless_casts(linitial(((FuncExpr *) expression)->args));
+	return expression;
+}
+
 /* The column that an expression of this query shows unchanged, or NULL. */
 static Var *
 bare_column(Query *query, Node *expression)

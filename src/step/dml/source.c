@@ -23,43 +23,7 @@ typedef struct Scope
 	struct Scope *outer;
 } Scope;
 
-typedef struct RawParts
-{
-	RangeVar   *target;			/* if its own rows can be ranged */
-	List	   *places;			/* of the entries of FROM */
-	Node	  **where;
-	WithClause *with;
-} RawParts;
-
 static List *sources_in(Scope *scope, List *levels);
-
-static RawParts
-raw_parts(Node *raw)
-{
-	SelectStmt *select = (SelectStmt *) raw;
-	UpdateStmt *update = (UpdateStmt *) raw;
-	DeleteStmt *delete = (DeleteStmt *) raw;
-	MergeStmt  *merge = (MergeStmt *) raw;
-
-	switch (nodeTag(raw))
-	{
-		case T_InsertStmt:
-			return (RawParts) {.with = ((InsertStmt *) raw)->withClause};
-		case T_UpdateStmt:
-			return (RawParts) {update->relation, tree_from_entries(update->fromClause),
-				&update->whereClause, update->withClause};
-		case T_DeleteStmt:
-			return (RawParts) {delete->relation, tree_from_entries(delete->usingClause),
-				&delete->whereClause, delete->withClause};
-		case T_MergeStmt:
-			return (RawParts) {NULL, IsA(merge->sourceRelation, JoinExpr) ?
-				tree_from_entries(list_make1(merge->sourceRelation)) : list_make1(&merge->sourceRelation),
-				NULL, merge->withClause};
-		default:
-			return (RawParts) {NULL, tree_from_entries(select->fromClause),
-				&select->whereClause, select->withClause};
-	}
-}
 
 static List *
 with_level(List *levels, Query *query, int entry)
@@ -86,7 +50,7 @@ sources_in_cte(Scope *scope, const RangeTblEntry *entry, List *levels)
 
 	for (Index i = 0; i < entry->ctelevelsup; i++)
 		scope = scope->outer;
-	foreach_ptr(CommonTableExpr, cte, raw_parts(scope->raw).with->ctes)
+	foreach_ptr(CommonTableExpr, cte, (*statement_parts(scope->raw).with)->ctes)
 	{
 		if (strcmp(cte->ctename, entry->ctename) == 0)
 			raw = cte;
@@ -125,13 +89,13 @@ has_aliased_join(const Query *query)
 static List *
 sources_in_from(Scope *scope, List *levels)
 {
-	RawParts	parts = raw_parts(scope->raw);
+	StatementParts parts = statement_parts(scope->raw);
 	Query	   *query = scope->query;
 	List	   *sources = NIL;
 	int			number = 0;
 
 	/* Each entry of FROM made one entry of the range table, in order. */
-	foreach_ptr(NodePtr, place, parts.places)
+	foreach_ptr(NodePtr, place, parts.from_entries)
 	{
 		RangeTblEntry *entry;
 		List	   *inner;
@@ -156,7 +120,7 @@ sources_in_from(Scope *scope, List *levels)
 static List *
 sources_in(Scope *scope, List *levels)
 {
-	RawParts	parts = raw_parts(scope->raw);
+	StatementParts parts = statement_parts(scope->raw);
 	Query	   *query = scope->query;
 	List	   *sources;
 
@@ -172,7 +136,7 @@ sources_in(Scope *scope, List *levels)
 	}
 
 	sources = sources_in_from(scope, levels);
-	if (parts.target != NULL && !query->hasModifyingCTE)
+	if ((query->commandType == CMD_UPDATE || query->commandType == CMD_DELETE) && !query->hasModifyingCTE)
 		sources = lcons(make_source(with_level(levels, query, query->resultRelation),
 									parts.target, NULL, parts.where),
 						sources);

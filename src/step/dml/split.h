@@ -85,6 +85,9 @@ typedef struct Split
 #define CURSOR_HINT \
 	"Use a chunk step with a cursor_reader and materialize => true, which runs a query once."
 
+/* dml.c */
+pg_noreturn extern void refuse_split(const char *what, const char *detail, const char *hint);
+
 /* source.c */
 extern List *find_sources(const DmlStatement *statement, const char *over);
 extern char *source_column_name(const Source *source, AttrNumber column);
@@ -93,6 +96,7 @@ extern Node *statement_with_condition(const DmlStatement *statement, const Sourc
 									  Node *condition);
 
 /* shape.c */
+extern Node *strip_lossless_casts(Node *expression);
 extern List *find_groupings(const Source *source);
 extern void check_row_order(const Split *split, int workers);
 
@@ -119,11 +123,5 @@ extern void check_key_is_kept(const Split *split);
 /* key_reader.c and range_writer.c */
 extern Reader *key_reader_create(Split *split, const ItemEnvironment *environment);
 extern Writer *range_writer_create(const Split *split, const ItemEnvironment *environment);
-
-/* support.c */
-pg_noreturn extern void refuse_split(const char *what, const char *detail, const char *hint);
-extern List *query_find(Node *query_or_expression, NodeTag tag);
-extern List *conjuncts_of(Node *condition);
-extern Node *strip_lossless_casts(Node *expression);
 
 #endif							/* STRIDE_DML_SPLIT_H */
