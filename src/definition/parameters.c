@@ -4,7 +4,11 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "parser/parse_type.h"
 #include "parser/parser.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "base/errors.h"
 #include "definition/parameters.h"
@@ -88,4 +92,29 @@ parse_parameters(JobDefinition *job, const char *declarations, List *non_identif
 					 errhint("Declare it in the \"params\" argument.")));
 		parameter->is_identifying = false;
 	}
+}
+
+TupleDesc
+parameter_columns(const JobDefinition *job)
+{
+	TupleDesc	desc = CreateTemplateTupleDesc(list_length(job->parameters));
+	AttrNumber	number = 0;
+	ErrorContextCallback scope;
+
+	sql_scope_begin(&scope, job->parameter_source);
+	foreach_ptr(Parameter, parameter, job->parameters)
+	{
+		Oid			type;
+		int32		typmod;
+
+		typenameTypeIdAndMod(NULL, parameter->type, &type, &typmod);
+		if (get_typtype(type) == TYPTYPE_PSEUDO)
+			ereport(ERROR,
+					(errcode(ERRCODE_INVALID_FUNCTION_DEFINITION),
+					 errmsg("parameter \"%s\" cannot be of pseudo-type %s", parameter->name,
+							format_type_be(type))));
+		TupleDescInitEntry(desc, ++number, parameter->name, type, typmod, 0);
+	}
+	error_scope_end(&scope);
+	return desc;
 }

@@ -24,26 +24,7 @@
 Bindings *
 parameter_bindings(const JobDefinition *job)
 {
-	TupleDesc	desc = CreateTemplateTupleDesc(list_length(job->parameters));
-	AttrNumber	number = 0;
-	ErrorContextCallback scope;
-
-	sql_scope_begin(&scope, job->parameter_source);
-	foreach_ptr(Parameter, parameter, job->parameters)
-	{
-		Oid			type;
-		int32		typmod;
-
-		typenameTypeIdAndMod(NULL, parameter->type, &type, &typmod);
-		if (get_typtype(type) == TYPTYPE_PSEUDO)
-			ereport(ERROR,
-					(errcode(ERRCODE_INVALID_FUNCTION_DEFINITION),
-					 errmsg("parameter \"%s\" cannot be of pseudo-type %s", parameter->name,
-							format_type_be(type))));
-		TupleDescInitEntry(desc, ++number, parameter->name, type, typmod, 0);
-	}
-	error_scope_end(&scope);
-	return bindings_extend(NULL, PARAMS_QUALIFIER, desc);
+	return bindings_extend(NULL, PARAMS_QUALIFIER, parameter_columns(job));
 }
 
 static Statement *
@@ -211,7 +192,7 @@ check_argument_names(const JobDefinition *job, Jsonb *given)
 					(errcode(ERRCODE_UNDEFINED_PARAMETER),
 					 errmsg("job \"%s\" has no parameter \"%s\"", job->name, name),
 					 job->parameters == NIL ? errhint("It has no parameters.") :
-					 errhint("Its parameters are %s.", column_names(parameter_bindings(job)->own_columns))));
+					 errhint("Its parameters are %s.", column_names(parameter_columns(job)))));
 	}
 }
 

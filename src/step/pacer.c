@@ -7,12 +7,16 @@
 #include <math.h>
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "utils/timestamp.h"
 
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/role.h"
 #include "base/transaction.h"
+#include "definition/parameters.h"
 #include "query/script.h"
+#include "repository/jobs.h"
 #include "shmem/slots.h"
 #include "step/pacer.h"
 #include "step/replica_lag.h"
@@ -44,17 +48,25 @@ struct Pacer
 	TimestampTz owed_since;
 
 	ReplicaLag	lag;
+	int64		pause_execution_id; /* the one that was given pause_while */
+	JobRun		outer_job;		/* its job, if that is not the step's */
 	Statement  *pause_query;
 	bool		is_paused;
 };
 
 /* A job is also tuned by the tuning of the job whose step runs it. */
 static Jsonb *
-find_tuning(int64 execution_id)
+find_tuning(Pacer *pacer, int64 execution_id)
 {
 	Execution  *execution = execution_id != 0 ? execution_find(execution_id) : NULL;
+	Jsonb	   *inherited;
 
-	return execution ? json_merge(find_tuning(execution->parent_id), execution->tuning) : NULL;
+	if (execution == NULL)
+		return NULL;
+	inherited = find_tuning(pacer, execution->parent_id);
+	if (json_has_key(execution->tuning, "pause_while"))
+		pacer->pause_execution_id = execution->id;
+	return json_merge(inherited, execution->tuning);
 }
 
 static void
@@ -66,7 +78,8 @@ load_tuning(Pacer *pacer)
 
 	pacer->tunings_seen = my_slot->tunings;
 	bookkeeping_begin();
-	tuning = find_tuning(pacer->step->job->execution->id);
+	pacer->pause_execution_id = pacer->step->job->execution->id;
+	tuning = find_tuning(pacer, pacer->step->job->execution->id);
 	caller = MemoryContextSwitchTo(pacer->step->context);
 	pacer->pacing = pacer->step->definition->pacing;
 	pacing_parse(&pacer->pacing, tuning);
@@ -114,27 +127,78 @@ rate_delay_ms(const Pacer *pacer)
 	return (int64) Min(1000 * items_owed_at(pacer, GetCurrentTimestamp()) / own_rate(pacer), POLL_MS);
 }
 
+static bool
+ask_pause_query(Pacer *pacer, const JobRun *job)
+{
+	bool		isnull;
+
+	if (pacer->pause_query == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(pacer->step->context);
+
+		pacer->pause_query = value_query_create(pacer->pacing.pause_while, "pause_while", job->params, BOOLOID);
+		MemoryContextSwitchTo(caller);
+	}
+	return DatumGetBool(statement_value(pacer->pause_query, &isnull)) && !isnull;
+}
+
+/*
+ * A condition that an outer job was given means what it would in that job.
+ * The job is read from the tables, since a helper has not come through it.
+ */
+static bool
+ask_as_outer_job(Pacer *pacer)
+{
+	MemoryContext caller = MemoryContextSwitchTo(pacer->step->context);
+	JobRun	   *job = &pacer->outer_job;
+	StepRun		step = *pacer->step;
+	RoleScope	scope;
+	volatile bool pauses = false;
+
+	if (pacer->pause_query == NULL)
+	{
+		job->execution = execution_find(pacer->pause_execution_id);
+		job->definition = definition_parse(job_definition_body(job->execution->definition_id));
+	}
+	role_scope_begin(&scope, GetUserId(), job->definition->search_path);
+	if (pacer->pause_query == NULL)
+	{
+		job->params = bindings_extend(NULL, PARAMS_QUALIFIER, parameter_columns(job->definition));
+		bindings_set_from_object(job->params, job->execution->params);
+	}
+	MemoryContextSwitchTo(caller);
+
+	/* For stride.param() and the job's context. */
+	step.params = job->params;
+	running_job = job;
+	running_step = &step;
+	PG_TRY();
+	{
+		pauses = ask_pause_query(pacer, job);
+	}
+	PG_FINALLY();
+	{
+		running_job = pacer->step->job;
+		running_step = pacer->step;
+	}
+	PG_END_TRY();
+	role_scope_end(&scope);
+	return pauses;
+}
+
 static void
 evaluate_pause(void *arg)
 {
 	Pacer	   *pacer = arg;
 	StepRun    *step = pacer->step;
 	ErrorContextCallback scope;
-	bool		isnull;
 
 	step_transaction_begin(step, false);
 	error_scope_begin(&scope, "pause_while");
-	if (pacer->pause_query == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(step->context);
-
-		pacer->pause_query = value_query_create(pacer->pacing.pause_while, "pause_while",
-												step->job->params, BOOLOID);
-		MemoryContextSwitchTo(caller);
-	}
 	if (pacer->is_paused)
 		slot_show_wait("pause_while");
-	pacer->is_paused = DatumGetBool(statement_value(pacer->pause_query, &isnull)) && !isnull;
+	pacer->is_paused = pacer->pause_execution_id == step->job->execution->id ?
+		ask_pause_query(pacer, step->job) : ask_as_outer_job(pacer);
 	error_scope_end(&scope);
 	step_transaction_commit(step);
 }

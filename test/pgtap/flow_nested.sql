@@ -133,4 +133,26 @@ SELECT stride.start_next('of_timed') AS id \gset
 SELECT is(outcome(:id), 'STOPPED: a', 'a child that runs out of time stops its parent');
 SELECT is((execution(:id)).held, NULL, 'for the scheduler to go on with');
 
+-- The pause lasts until the outer job's day, not the inner job's, has left the gate.
+CREATE TABLE elsewhere.gate AS SELECT 1 AS day;
+CREATE TABLE counted AS SELECT id, 0 AS n FROM generate_series(1, 20) id;
+ALTER TABLE counted ADD PRIMARY KEY (id);
+SELECT stride.define_job('paced', params => 'day int', steps => ARRAY[
+	stride.dml('count', 'UPDATE counted SET n = params.day', chunk_size => 1, workers => 2)]);
+SET search_path = elsewhere, public;
+SELECT stride.define_job('pacing', params => 'day int, own int DEFAULT 1', steps => ARRAY[
+	stride.tasklet('note', $$SELECT stride.context_set('day', params.day, 'job')$$),
+	stride.job_step('call', 'paced', '{"day": 2}')]);
+RESET search_path;
+BEGIN;
+SELECT stride.start_job('pacing', '{"day": 1}') AS id \gset
+SELECT stride.tune(:id, pause_while => $$SELECT true FROM gate WHERE day = ALL (ARRAY[
+	params.day, params.own, stride.param('day')::int, stride.context_get('day', 'job')::int])$$);
+COMMIT;
+SELECT lives_ok($$SELECT wait_until('SELECT count(*) = 2 FROM stride.worker_activity() WHERE waiting_for = ''pause_while''', '30 s')$$,
+	'a tuned pause_while keeps its job''s parameters, context and search_path within a job step, also in a helper');
+DELETE FROM elsewhere.gate;
+SELECT is(final_status(:id), 'COMPLETED');
+SELECT is(sum(n), 40::bigint, 'while the inner job keeps its own') FROM counted;
+
 SELECT * FROM finish();
