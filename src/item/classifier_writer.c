@@ -39,7 +39,8 @@ prepare_classifier(const char *text, Bindings *params, TupleDesc items)
 	if (processor_create(query, text, params, items)->desc->natts != 1)
 		ereport(ERROR,
 				(errcode(ERRCODE_SYNTAX_ERROR),
-				 errmsg("classifier must return one column")));
+				 errmsg("classifier must return one column"),
+				 errhint("Give an expression over item whose value names one of the writers.")));
 	named = (RangeSubselect *) make_subquery(query, CLASS_ALIAS, false);
 	named->alias->colnames = list_make1(makeString(CLASS_ALIAS));
 	as_text->arg = make_column(CLASS_ALIAS, CLASS_ALIAS);

@@ -17,6 +17,8 @@
 #include "item/counted_reader.h"
 #include "pg_stride.h"
 
+#define BOUNDS_MARK "counted"
+
 /* A sum, so that the rows already done may come in another order. */
 static uint64
 add_to_digest(uint64 digest, TupleDesc desc, const Datum *values, const bool *isnull)
@@ -51,11 +53,7 @@ add_to_digest(uint64 digest, TupleDesc desc, const Datum *values, const bool *is
 static List *
 counted_divide(Reader *reader, int workers)
 {
-	JsonBuilder bounds;
-
-	json_begin(&bounds);
-	json_put_bool(&bounds, "counted", true);
-	return list_make1(json_finish(&bounds));
+	return undivided_bounds(BOUNDS_MARK);
 }
 
 static bool
@@ -92,8 +90,7 @@ counted_seek(Reader *base, Jsonb *bounds, Jsonb *position)
 	CountedReader *reader = (CountedReader *) base;
 	int			guc_level;
 
-	if (!json_bool(bounds, "counted", false))
-		report_unfit_checkpoint("The step was begun with another kind of reader.");
+	check_bounds_mark(bounds, BOUNDS_MARK);
 	reader->rows = json_int(position, "rows", 0);
 	reader->digest = (uint64) json_int(position, "digest", 0);
 

@@ -10,8 +10,6 @@
 
 #include "access/xact.h"
 #include "catalog/pg_type.h"
-#include "miscadmin.h"
-#include "utils/memutils.h"
 
 #include "base/json.h"
 #include "base/values.h"
@@ -20,6 +18,7 @@
 
 #define ARGUMENT_QUALIFIER	"reader"
 #define CHECKPOINT_COLUMN	"checkpoint"
+#define BOUNDS_MARK			"function"
 
 typedef enum Argument
 {
@@ -109,11 +108,7 @@ function_open(Jsonb *definition, const ItemEnvironment *environment)
 static List *
 function_divide(Reader *reader, int workers)
 {
-	JsonBuilder bounds;
-
-	json_begin(&bounds);
-	json_put_bool(&bounds, "function", true);
-	return list_make1(json_finish(&bounds));
+	return undivided_bounds(BOUNDS_MARK);
 }
 
 static void
@@ -131,8 +126,7 @@ function_seek(Reader *base, Jsonb *bounds, Jsonb *position)
 {
 	FunctionReader *reader = (FunctionReader *) base;
 
-	if (!json_bool(bounds, "function", false))
-		report_unfit_checkpoint("The step was begun with another kind of reader.");
+	check_bounds_mark(bounds, BOUNDS_MARK);
 	keep_position(reader, &reader->position, position);
 }
 

@@ -309,7 +309,7 @@ run_search(Search *search, const SourceGuard *guard)
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "pg_stride recall",
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	Bindings   *bindings = bindings_extend(keyed->ordered->bindings, PARAMS_QUALIFIER, CreateTemplateTupleDesc(0));
+	Bindings   *bindings = bindings_copy(keyed->ordered->bindings);
 	SelectStmt *locking = guard ? guard->locking_query : NULL;
 	Node	   *condition = NULL;
 	Statement  *statement;
@@ -364,10 +364,11 @@ filter_by_mark(TupleDesc desc, List *candidates, const char *name, const char *m
 		mark = value_to_text(value_from_text(mark, type, -1), type);
 	foreach_ptr(Candidate, candidate, candidates)
 	{
-		if (candidate->texts[column] == NULL)
-			candidate->texts[column] = column_text(desc, &candidate->row, column);
-		if (mark == NULL || candidate->texts[column] == NULL ? mark == candidate->texts[column] :
-			strcmp(mark, candidate->texts[column]) == 0)
+		char	  **text = &candidate->texts[column];
+
+		if (*text == NULL)
+			*text = column_text(desc, &candidate->row, column);
+		if (mark == NULL ? *text == NULL : *text != NULL && strcmp(mark, *text) == 0)
 			matches = lappend(matches, candidate);
 	}
 	return matches;
@@ -392,6 +393,8 @@ take_one_row(const KeyedQuery *keyed, const Wanted *wanted, Jsonb *locator, Chun
 	CHECK_FOR_INTERRUPTS();
 	for (int i = 0; i < list_length(names); i++)
 		matches = filter_by_mark(keyed->desc, matches, list_nth(names, i), list_nth(marks, i));
+
+	/* It is gone, unless it may be one of the key's rows that has changed. */
 	if (must_be_unchanged ? wanted->candidates == NIL : matches == NIL)
 		return;
 

@@ -43,7 +43,8 @@ typedef struct MaterializedReader
 	ColumnCodec *codecs;		/* NULL until a copy is made or read */
 	bool		always;
 	bool		key_is_checked;
-	bool		key_moves;		/* so it cannot find a row again */
+	bool		key_moves;		/* the step assigns it, so it cannot find a row
+								 * again */
 	int64		job_id;
 	int64		instance_id;
 
@@ -328,6 +329,8 @@ materialized_checkpoint(Reader *base, Chunk *chunk, int count)
 		return reader->source->methods->checkpoint(reader->source, chunk, count);
 
 	reader->pending_row = reader->next_row + count;
+
+	/* Only a chunk that reaches the end of a block has one to delete. */
 	if (count > 0 &&
 		(reader->next_row < reader->block.first_row || reader->pending_row >= reader->block.end_row))
 		materialized_delete_rows(reader->result_id, reader->next_row, reader->pending_row);
@@ -363,7 +366,10 @@ materialized_locate(Reader *base, Chunk *chunk, int ordinal, ItemOrigin *origin)
 {
 	MaterializedReader *reader = (MaterializedReader *) base;
 
-	(reader->key_moves ? locate_by_value : reader_locate) (reader->source, chunk, ordinal, origin);
+	if (reader->key_moves)
+		locate_by_value(reader->source, chunk, ordinal, origin);
+	else
+		reader_locate(reader->source, chunk, ordinal, origin);
 }
 
 static void
@@ -371,10 +377,16 @@ materialized_recall(Reader *base, Recall *recalls, int count, Chunk *chunk)
 {
 	MaterializedReader *reader = (MaterializedReader *) base;
 
-	(reader->key_moves ? recall_by_value : reader_recall) (reader->source, recalls, count, chunk);
+	if (reader->key_moves)
+		recall_by_value(reader->source, recalls, count, chunk);
+	else
+		reader_recall(reader->source, recalls, count, chunk);
 }
 
-/* Only a source that is never run twice may have its key assigned, which its guard refuses. */
+/*
+ * The source's guard refuses a step that assigns its key.  That is safe if the
+ * source is sure to run only once, so the guard is then not asked.
+ */
 static bool
 materialized_guard(Reader *base, const WriteSet *writes)
 {

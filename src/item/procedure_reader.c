@@ -20,6 +20,8 @@
 #include "item/procedure_reader.h"
 #include "query/tree.h"
 
+#define COLUMNS_HINT "The argument \"columns\" must list the columns of the cursor, in their order."
+
 typedef struct ProcedureReader
 {
 	CountedReader counted;
@@ -80,7 +82,8 @@ check_cursor_columns(TupleDesc expected, TupleDesc found)
 		ereport(ERROR,
 				(errcode(ERRCODE_DATATYPE_MISMATCH),
 				 errmsg("cursor has the columns (%s), but the reader has (%s)",
-						column_names(found), column_names(expected))));
+						column_names(found), column_names(expected)),
+				 errhint(COLUMNS_HINT)));
 	for (int i = 0; i < found->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(expected, i);
@@ -90,7 +93,8 @@ check_cursor_columns(TupleDesc expected, TupleDesc found)
 					(errcode(ERRCODE_DATATYPE_MISMATCH),
 					 errmsg("column \"%s\" of the cursor is of type %s, not %s", NameStr(column->attname),
 							format_type_be(TupleDescAttr(found, i)->atttypid),
-							format_type_be(column->atttypid))));
+							format_type_be(column->atttypid)),
+					 errhint(COLUMNS_HINT)));
 	}
 }
 

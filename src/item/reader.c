@@ -87,6 +87,23 @@ report_unfit_checkpoint(const char *detail)
 					 "stride.abandon_job() and begin another.")));
 }
 
+List *
+undivided_bounds(const char *mark)
+{
+	JsonBuilder bounds;
+
+	json_begin(&bounds);
+	json_put_bool(&bounds, mark, true);
+	return list_make1(json_finish(&bounds));
+}
+
+void
+check_bounds_mark(Jsonb *bounds, const char *mark)
+{
+	if (!json_has_key(bounds, mark))
+		report_unfit_checkpoint("The step was begun with another kind of reader.");
+}
+
 bool
 reader_calls_routine(Jsonb *definition)
 {

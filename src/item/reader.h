@@ -119,6 +119,13 @@ extern void check_distinct_columns(TupleDesc desc, const char *what);
 
 pg_noreturn extern void report_unfit_checkpoint(const char *detail);
 
+/*
+ * The bounds of each kind of reader have a member, the mark, that those of no
+ * other kind have.  For an input that is one part, that is all they hold.
+ */
+extern List *undivided_bounds(const char *mark);
+extern void check_bounds_mark(Jsonb *bounds, const char *mark);
+
 /* Is it a function or procedure reader, whose SQL may be a bare call or name? */
 extern bool reader_calls_routine(Jsonb *definition);
 

@@ -98,15 +98,6 @@ locate_by_value(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin)
 	origin->locator = json_finish(&locator);
 }
 
-void
-reader_locate(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin)
-{
-	if (reader->methods->locate != NULL)
-		reader->methods->locate(reader, chunk, ordinal, origin);
-	else
-		locate_by_value(reader, chunk, ordinal, origin);
-}
-
 static void
 make_from_record(Reader *reader, const SkippedItem *skipped, Datum *values, bool *isnull)
 {
@@ -127,16 +118,25 @@ make_from_record(Reader *reader, const SkippedItem *skipped, Datum *values, bool
 }
 
 void
+recall_by_value(Reader *reader, Recall *recalls, int count, Chunk *chunk)
+{
+	recall_each(reader, recalls, count, chunk, make_from_record);
+}
+
+void
+reader_locate(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin)
+{
+	if (reader->methods->locate != NULL)
+		reader->methods->locate(reader, chunk, ordinal, origin);
+	else
+		locate_by_value(reader, chunk, ordinal, origin);
+}
+
+void
 reader_recall(Reader *reader, Recall *recalls, int count, Chunk *chunk)
 {
 	if (reader->methods->recall != NULL)
 		reader->methods->recall(reader, recalls, count, chunk);
 	else
 		recall_by_value(reader, recalls, count, chunk);
-}
-
-void
-recall_by_value(Reader *reader, Recall *recalls, int count, Chunk *chunk)
-{
-	recall_each(reader, recalls, count, chunk, make_from_record);
 }

@@ -43,19 +43,32 @@ writer_open(Jsonb *definition, const ItemEnvironment *environment, TupleDesc ite
 	return find_kind(definition)->open(definition, environment, items);
 }
 
-bool
-writer_writes_files(Jsonb *definition)
+/* A classifier's writers are the members of an object, a composite's the elements of an array. */
+static List *
+part_definitions(Jsonb *definition)
 {
-	const WriterMethods *kind = find_kind(definition);
-	Jsonb	   *named = kind == &classifier_writer_methods ? json_child(definition, "writers") : NULL;
-	List	   *parts = named ? NIL : json_children(definition, "writers");
-	bool		writes_files = kind->writes_files;
+	Jsonb	   *by_class = json_child(definition, "writers");
+	List	   *parts = NIL;
 
-	foreach_ptr(char, name, json_keys(named))
-		parts = lappend(parts, json_child(named, name));
-	foreach_ptr(Jsonb, part, parts)
-		writes_files |= writer_writes_files(part);
-	return writes_files;
+	if (find_kind(definition) != &classifier_writer_methods)
+		return json_children(definition, "writers");
+	foreach_ptr(char, class, json_keys(by_class))
+		parts = lappend(parts, json_child(by_class, class));
+	return parts;
+}
+
+List *
+writer_paths(Jsonb *definition)
+{
+	List	   *paths = NIL;
+
+	if (definition == NULL)
+		return NIL;
+	if (find_kind(definition)->writes_files)
+		return list_make1(json_required_text(definition, "path"));
+	foreach_ptr(Jsonb, part, part_definitions(definition))
+		paths = list_concat(paths, writer_paths(part));
+	return paths;
 }
 
 List *

@@ -56,8 +56,8 @@ struct Writer
 
 extern Writer *writer_open(Jsonb *definition, const ItemEnvironment *environment, TupleDesc items);
 
-/* Does it, or any of its parts?  This opens nothing. */
-extern bool writer_writes_files(Jsonb *definition);
+/* The "path" arguments of a writer and its parts, unopened.  A dml step's NULL writer has none. */
+extern List *writer_paths(Jsonb *definition);
 
 /* These reach a writer and all its parts. */
 extern List *writer_and_parts(Writer *writer);

@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "nodes/value.h"
+
 #include "base/json.h"
 #include "base/transaction.h"
 #include "item/writer.h"
@@ -25,7 +27,7 @@ find_obstacle(const StepDefinition *step)
 {
 	if (step == NULL || step_type_of(step)->run != chunk_step_type.run)
 		return "The job no longer has a chunk or dml step of that name.";
-	if (json_has_key(step->options, "writer") && writer_writes_files(json_child(step->options, "writer")))
+	if (writer_paths(json_child(step->options, "writer")) != NIL)
 		return "The step writes a file, which has been closed, or will be continued by a restart.";
 	return NULL;
 }
@@ -37,19 +39,19 @@ report_obstacles(const JobDefinition *definition, int64 instance_id)
 	List	   *names = replay_step_names(instance_id);
 	int			level = ERROR;
 
-	foreach_ptr(char, name, names)
+	foreach_ptr(String, name, names)
 	{
-		if (find_obstacle(definition_find_step(definition, name)) == NULL)
+		if (find_obstacle(definition_find_step(definition, strVal(name))) == NULL)
 			level = WARNING;
 	}
-	foreach_ptr(char, name, names)
+	foreach_ptr(String, name, names)
 	{
-		const char *obstacle = find_obstacle(definition_find_step(definition, name));
+		const char *obstacle = find_obstacle(definition_find_step(definition, strVal(name)));
 
 		if (obstacle != NULL)
 			ereport(level,
 					(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					 errmsg("cannot replay the skipped items of step \"%s\"", name),
+					 errmsg("cannot replay the skipped items of step \"%s\"", strVal(name)),
 					 errdetail("%s", obstacle),
 					 errhint("Run a new instance of the job, or take the items from stride.skipped_items.")));
 	}
@@ -97,17 +99,6 @@ replay_adapt_definition(JobDefinition *definition)
 	}
 }
 
-static bool
-is_named(const StepDefinition *step, List *names)
-{
-	foreach_ptr(char, name, names)
-	{
-		if (strcmp(name, step->name) == 0)
-			return true;
-	}
-	return false;
-}
-
 Outcome
 replay_run(JobRun *job)
 {
@@ -123,7 +114,7 @@ replay_run(JobRun *job)
 		StepAttempt *attempt;
 		Outcome		outcome;
 
-		if (!is_named(step, names) || find_obstacle(step) != NULL)
+		if (!list_member(names, makeString(pstrdup(step->name))) || find_obstacle(step) != NULL)
 			continue;
 		if (stop_is_due(job))
 			return (Outcome) {STRIDE_STOPPED};

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "utils/array.h"
+#include "nodes/value.h"
 
 #include "base/json.h"
 #include "repository/replays.h"
@@ -34,6 +34,7 @@ static const char *const outcome_names[] = {
 	[REPLAY_FAILED] = "failed",
 };
 
+/* "+ 0" keeps the planner from walking the primary key for the minimum. */
 int64
 replay_running(int64 instance_id)
 {
@@ -52,6 +53,7 @@ skips_outstanding(int64 instance_id)
 				   0, "count");
 }
 
+/* "OFFSET 0" keeps EXISTS one probe for each attempt, rather than a join with all skips. */
 List *
 replay_step_names(int64 instance_id)
 {
@@ -62,7 +64,7 @@ replay_step_names(int64 instance_id)
 	List	   *names = NIL;
 
 	for (uint64 row = 0; row < rows->count; row++)
-		names = lappend(names, row_text(rows, row, "step_name"));
+		names = lappend(names, makeString(row_text(rows, row, "step_name")));
 	return names;
 }
 

@@ -46,7 +46,7 @@ extern int64 replay_running(int64 instance_id);
 /* The number of an instance's skips that await a replay. */
 extern int64 skips_outstanding(int64 instance_id);
 
-/* The names of the steps that have skips to replay. */
+/* The names of the steps that have skips to replay, as String nodes. */
 extern List *replay_step_names(int64 instance_id);
 
 /* A Partition, with its values, for each that has skips to replay; "total" gets their number. */

@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "item/file/csv_layout.h"
+#include "item/file/options.h"
 #include "item/recall.h"
 
 #define USUAL_DELIMITERS ",;\t|"
@@ -130,7 +131,7 @@ csv_reader_open(Jsonb *definition, const ItemEnvironment *environment)
 	Dialect    *dialect = &reader->base.stream.dialect;
 
 	file_reader_init(&reader->base, &format, definition, environment);
-	dialect_set_csv_options(dialect, definition);
+	read_dialect_options(dialect, definition);
 	reader->delimiters = dialect->delimiter ? pnstrdup(&dialect->delimiter, 1) : USUAL_DELIMITERS;
 	reader->has_header = json_bool(definition, "header", true);
 	reader->keeps_empty_rows = json_bool(definition, "keep_empty_rows", false);

@@ -13,11 +13,9 @@
 #include "utils/lsyscache.h"
 
 #include "base/json.h"
-#include "item/file/dialect.h"
 #include "item/file/file_writer.h"
+#include "item/file/options.h"
 #include "query/template.h"
-
-#define DIGITS "0123456789"
 
 typedef struct ColumnOutput
 {
@@ -239,7 +237,7 @@ read_options(CsvWriter *writer, Jsonb *definition)
 	Dialect    *dialect = &writer->dialect;
 	const char *null_text = json_text(definition, "null_text");
 
-	dialect_set_csv_options(dialect, definition);
+	read_dialect_options(dialect, definition);
 	if (dialect->quote == '\0')
 		report_invalid_option("quote", "must not be empty in a writer");
 	if (dialect->delimiter == '\0')

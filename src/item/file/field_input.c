@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/heap.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
@@ -16,8 +17,7 @@
 #include "base/json.h"
 #include "base/role.h"
 #include "item/file/field_input.h"
-
-#define DIGITS "0123456789"
+#include "item/file/options.h"
 
 static InputKind
 input_kind(Oid type, int32 typmod)
@@ -82,16 +82,13 @@ field_input_init(FieldInput *input, TupleDesc desc, Jsonb *definition)
 	input->columns = palloc(desc->natts * sizeof(ColumnInput));
 	for (int i = 0; i < desc->natts; i++)
 	{
+		Form_pg_attribute attribute = TupleDescAttr(desc, i);
 		ColumnInput *column = &input->columns[i];
 		Oid			function;
 
-		column->type = TupleDescAttr(desc, i)->atttypid;
-		column->typmod = TupleDescAttr(desc, i)->atttypmod;
-		if (get_typtype(column->type) == TYPTYPE_PSEUDO)
-			ereport(ERROR,
-					(errcode(ERRCODE_INVALID_TABLE_DEFINITION),
-					 errmsg("column \"%s\" has pseudo-type %s",
-							NameStr(TupleDescAttr(desc, i)->attname), format_type_be(column->type))));
+		CheckAttributeType(NameStr(attribute->attname), attribute->atttypid, attribute->attcollation, NIL, 0);
+		column->type = attribute->atttypid;
+		column->typmod = attribute->atttypmod;
 		column->kind = input_kind(column->type, column->typmod);
 		column->lacks_zone = getBaseType(column->type) == TIMESTAMPOID;
 		getTypeInputInfo(column->type, &function, &column->ioparam);

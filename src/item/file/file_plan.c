@@ -140,8 +140,7 @@ file_plan_segments(const FileReader *reader, Jsonb *bounds)
 	const char *path = json_text(bounds, "path");
 	List	   *segments = NIL;
 
-	if (path == NULL)
-		report_unfit_checkpoint("The step was begun with another kind of reader.");
+	check_bounds_mark(bounds, "path");
 	if (strcmp(path, reader->path) != 0)
 		report_unfit_checkpoint(psprintf("The step was begun on \"%s\", and its path is now \"%s\".",
 										 path, reader->path));

@@ -13,8 +13,10 @@
 #include "utils/memutils.h"
 
 #include "base/json.h"
+#include "item/file/access.h"
 #include "item/file/file_plan.h"
 #include "item/file/input_files.h"
+#include "item/file/options.h"
 #include "item/recall.h"
 #include "query/template.h"
 #include "query/tree.h"
@@ -55,7 +57,7 @@ file_reader_begin_file(FileReader *reader)
 	stream_skip_lines(stream, reader->skip_lines, reader->skip_last_lines);
 	if (reader->format->examine != NULL)
 	{
-		MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "stride file layout",
+		MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "pg_stride file layout",
 													  ALLOCSET_DEFAULT_SIZES);
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
 
@@ -360,7 +362,7 @@ file_reader_init(FileReader *reader, const FileFormat *format, Jsonb *definition
 	reader->missing_ok = json_bool(definition, "missing_ok", false);
 	reader->skip_lines = (int) integer_option(definition, "skip_lines", 0, 0, PG_INT32_MAX - 1);
 	reader->skip_last_lines = (int) integer_option(definition, "skip_last_lines", 0, 0, PG_INT32_MAX);
-	reader->part_context = AllocSetContextCreate(CurrentMemoryContext, "stride file part",
+	reader->part_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride file part",
 												 ALLOCSET_DEFAULT_SIZES);
 	stream_init(&reader->stream,
 				(int) integer_option(definition, "max_record_bytes", DEFAULT_RECORD_BYTES, 1, MAX_RECORD_BYTES));

@@ -8,6 +8,7 @@
 #include "item/file/decoder.h"
 #include "item/file/field_input.h"
 #include "item/file/record_stream.h"
+#include "item/reader.h"
 
 typedef struct FileReader FileReader;
 
@@ -21,7 +22,8 @@ typedef struct FileFormat
 
 	/*
 	 * Makes values of a record's text, which is in the server's encoding and
-	 * not terminated.  Returns false for an empty row.
+	 * not terminated.  Returns false for an empty row.  Its errors give their
+	 * advice as a detail, since the record of a skip has no hint.
 	 */
 	bool		(*parse) (FileReader *reader, const char *text, int length,
 						  Datum *values, bool *isnull);

@@ -17,8 +17,9 @@
 
 #include "base/json.h"
 #include "base/values.h"
-#include "item/file/dialect.h"
+#include "item/file/access.h"
 #include "item/file/file_writer.h"
+#include "item/file/options.h"
 #include "query/template.h"
 
 /* Ends the line that begins at "start", and puts it into the file's encoding. */
@@ -286,6 +287,6 @@ file_writer_init(FileWriter *writer, const LineFormat *format, Jsonb *definition
 
 	initStringInfo(&writer->lines);
 	writer->context = CurrentMemoryContext;
-	writer->item_context = AllocSetContextCreate(CurrentMemoryContext, "stride file line",
+	writer->item_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride file line",
 												 ALLOCSET_DEFAULT_SIZES);
 }

@@ -11,6 +11,7 @@
 
 #include "base/json.h"
 #include "item/file/file_reader.h"
+#include "item/file/options.h"
 
 #define MAX_POSITION (10 * 1000 * 1000)
 

@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "base/json.h"
+#include "item/file/access.h"
 #include "item/file/input_files.h"
 #include "pg_stride.h"
 
@@ -50,7 +51,8 @@ match_pattern(const char *pattern)
 	if (list_length(paths) > MAX_FILES)
 		ereport(ERROR,
 				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				 errmsg("more than %d files match \"%s\"", MAX_FILES, pattern)));
+				 errmsg("more than %d files match \"%s\"", MAX_FILES, pattern),
+				 errhint("Use a narrower pattern, or a partitioner that gives each partition its own.")));
 	list_sort(paths, compare_paths);
 	return paths;
 }

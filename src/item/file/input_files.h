@@ -5,7 +5,9 @@
 #ifndef STRIDE_INPUT_FILES_H
 #define STRIDE_INPUT_FILES_H
 
-#include "item/file/access.h"
+#include "utils/jsonb.h"
+
+#include "item/file/open_file.h"
 
 /* The file called "path", or else those that match "pattern", in byte order. */
 extern List *find_input_files(const char *path, const char *pattern, bool missing_ok);

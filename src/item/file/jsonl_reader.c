@@ -15,6 +15,7 @@
 #include "base/values.h"
 #include "item/file/column_names.h"
 #include "item/file/file_reader.h"
+#include "item/file/options.h"
 
 typedef struct JsonlReader
 {
@@ -180,7 +181,7 @@ jsonl_reader_open(Jsonb *definition, const ItemEnvironment *environment)
 		reader->is_json[i] = type == JSONOID || type == JSONBOID;
 		reader->nested[i] = type_is_array(type) || type_is_rowtype(type) ? single_column(desc, i) : NULL;
 	}
-	reader->line_context = AllocSetContextCreate(CurrentMemoryContext, "stride JSON line",
+	reader->line_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride JSON line",
 												 ALLOCSET_DEFAULT_SIZES);
 	return &reader->base.base;
 }

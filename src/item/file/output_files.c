@@ -16,6 +16,7 @@
 
 #include "storage/fd.h"
 
+#include "item/file/access.h"
 #include "item/file/output_files.h"
 
 /* As COPY makes them. */
@@ -52,21 +53,13 @@ is_published(const OutputFiles *output, int number)
 	return !path_exists(partial_path(output, number), &status);
 }
 
-pg_noreturn static void
-report_failure(const char *verb, const char *path)
-{
-	ereport(ERROR,
-			(errcode_for_file_access(),
-			 errmsg("could not %s file \"%s\": %m", verb, path)));
-}
-
 static bool
 remove_if_exists(const char *path)
 {
 	if (unlink(path) == 0)
 		return true;
 	if (errno != ENOENT)
-		report_failure("remove", path);
+		report_file_failure("remove", path);
 	return false;
 }
 
@@ -117,7 +110,7 @@ open_partial(OutputFiles *output, int flags)
 				 errhint("Give each writer its own path.")));
 	}
 	if (ftruncate(file->fd, output->position.size) != 0)
-		report_failure("truncate", file->path);
+		report_file_failure("truncate", file->path);
 	output->needs_sync = true;
 }
 
@@ -204,7 +197,7 @@ output_append(OutputFiles *output, const char *data, int size)
 	if (size > 0 && output->file->path == NULL)
 	{
 		if (rename(final_path(output, position->number), partial_path(output, position->number)) != 0)
-			report_failure("rename", final_path(output, position->number));
+			report_file_failure("rename", final_path(output, position->number));
 		sync_directory(output);
 		open_partial(output, 0);
 	}
@@ -217,7 +210,7 @@ output_append(OutputFiles *output, const char *data, int size)
 		if (count == 0)
 			errno = ENOSPC;
 		if (count <= 0)
-			report_failure("write to", output->file->path);
+			report_file_failure("write to", output->file->path);
 		COMP_CRC32C(position->checksum, data, count);
 		position->size += count;
 		data += count;
@@ -230,7 +223,7 @@ void
 output_sync(OutputFiles *output)
 {
 	if (output->file->path != NULL && output->needs_sync && pg_fdatasync(output->file->fd) != 0)
-		report_failure("fsync", output->file->path);
+		report_file_failure("fsync", output->file->path);
 	output->needs_sync = false;
 }
 
@@ -248,7 +241,7 @@ publish_file(const OutputFiles *output, int number)
 	}
 	(void) check_destination(output, number);
 	if (rename(partial, final) != 0)
-		report_failure("rename", partial);
+		report_file_failure("rename", partial);
 }
 
 /* Files numbered past ours: from an attempt that was undone, or from the output that we replace. */

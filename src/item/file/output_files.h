@@ -5,7 +5,7 @@
 #ifndef STRIDE_OUTPUT_FILES_H
 #define STRIDE_OUTPUT_FILES_H
 
-#include "item/file/access.h"
+#include "item/file/open_file.h"
 
 typedef struct OutputPosition
 {

@@ -6,39 +6,15 @@
 
 #include "item/file/access.h"
 #include "item/file/output_paths.h"
+#include "item/writer.h"
 #include "query/template.h"
-
-/* The "path" arguments in a tree of writers. */
-static List *
-path_templates(Jsonb *writer)
-{
-	JsonbIterator *iterator = JsonbIteratorInit(&writer->root);
-	JsonbIteratorToken token;
-	JsonbValue	value;
-	List	   *templates = NIL;
-	bool		is_path = false;
-
-	while ((token = JsonbIteratorNext(&iterator, &value, false)) != WJB_DONE)
-	{
-		char	   *text = (token == WJB_KEY || token == WJB_VALUE) && value.type == jbvString ?
-			pnstrdup(value.val.string.val, value.val.string.len) : NULL;
-
-		if (is_path && text != NULL)
-			templates = lappend(templates, text);
-		is_path = token == WJB_KEY && text != NULL && strcmp(text, "path") == 0;
-	}
-	return templates;
-}
 
 void
 check_distinct_paths(Jsonb *writer, Bindings *params, List *partitions)
 {
 	List	   *paths = NIL;
 
-	/* A dml step has none. */
-	if (writer == NULL)
-		return;
-	foreach_ptr(char, template, path_templates(writer))
+	foreach_ptr(char, template, writer_paths(writer))
 	{
 		foreach_ptr(Jsonb, values, partitions)
 		{

@@ -34,7 +34,8 @@ fill_buffer(RecordStream *stream, int64 offset, int64 wanted)
 	if (file_read(stream->file, stream->buffer, size, offset) < size)
 		ereport(ERROR,
 				(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
-				 errmsg("file \"%s\" was cut short while it was being read", stream->file->path)));
+				 errmsg("file \"%s\" was cut short while it was being read", stream->file->path),
+				 errhint("Start the job only once the file is complete.")));
 	stream->buffer_offset = offset;
 	stream->filled = size;
 }
@@ -137,7 +138,7 @@ stream_next_line(RecordStream *stream, Record *line)
 	Dialect		plain = {.newline = stream->dialect.newline};
 	StreamResult result = next_in_dialect(stream, &plain, line);
 
-	if (result > STREAM_END)
+	if (result != STREAM_RECORD && result != STREAM_END)
 		stream_report(stream, result);
 	return result == STREAM_RECORD;
 }

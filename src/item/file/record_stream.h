@@ -5,7 +5,7 @@
 #ifndef STRIDE_RECORD_STREAM_H
 #define STRIDE_RECORD_STREAM_H
 
-#include "item/file/access.h"
+#include "item/file/open_file.h"
 #include "item/file/splitter.h"
 
 typedef struct Place

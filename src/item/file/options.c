@@ -1,13 +1,13 @@
 /*
- * dialect.c
- *		The characters that give a file its shape, and the options that set them.
+ * options.c
+ *		The arguments that readers and writers of files share.
  */
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
 
 #include "base/json.h"
-#include "item/file/dialect.h"
+#include "item/file/options.h"
 
 void
 report_invalid_option(const char *name, const char *requirement)
@@ -32,7 +32,7 @@ character_option(Jsonb *definition, const char *name, char absent)
 }
 
 void
-dialect_set_csv_options(Dialect *dialect, Jsonb *definition)
+read_dialect_options(Dialect *dialect, Jsonb *definition)
 {
 	const char *quote = json_text(definition, "quote");
 
