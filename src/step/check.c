@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
 #include "utils/formatting.h"
@@ -88,7 +89,21 @@ bool
 check_attempt(StepCheck *check, Action action, void *arg)
 {
 	const bool	undo = true;
-	ErrorData  *error = try_and_undo_if(action, arg, &undo);
+	int			earlier_flags = MyXactFlags;
+	bool		uses_temporary;
+	ErrorData  *error;
+
+	/* Opening a temporary relation sets this flag, which the rollback leaves alone. */
+	MyXactFlags &= ~XACT_FLAGS_ACCESSEDTEMPNAMESPACE;
+	error = try_and_undo_if(action, arg, &undo);
+	uses_temporary = (MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE) != 0;
+	MyXactFlags |= earlier_flags;
+	if (uses_temporary)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot use a temporary table of this session"),
+				 errdetail("A job runs in another session, where that name means another table or none."),
+				 errhint("Use an ordinary or an unlogged table.  If the job creates its own, drop this session's first.")));
 
 	/* For its estimates the planner calls stride.param() and the like, which have no value yet. */
 	if (error != NULL && error->hint != NULL && strcmp(error->hint, NOT_IN_JOB_HINT) == 0)

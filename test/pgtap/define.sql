@@ -56,7 +56,14 @@ INSERT INTO fault (step, code, message) VALUES
 	(copy(writer => stride.sql_writer('TRUNCATE items')), '42809', 'cannot write to "items"'),
 	(copy(writer => stride.sql_writer('SELECT v FROM items')), '42703', 'column "v" does not exist'),
 	(copy(writer => stride.sql_writer('TABLE items', assert_updates => true)), '0A000', 'cannot assert updates'),
-	(copy(writer => stride.composite_writer(VARIADIC '{}')), '22023', 'at least one writer');
+	(copy(writer => stride.composite_writer(VARIADIC '{}')), '22023', 'at least one writer'),
+	(copy(stride.cursor_reader('TABLE mine')), '0A000', 'temporary table of this session'),
+	(copy(writer => stride.table_writer('mine')), '0A000', 'temporary table of this session'),
+	(stride.tasklet('s', 'DELETE FROM mine'), '0A000', 'temporary table of this session');
+
+-- A worker would take this name for the other table.
+CREATE TABLE mine (id int);
+CREATE TEMPORARY TABLE mine (id int);
 
 CREATE FUNCTION refusal(call text) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
@@ -67,6 +74,12 @@ EXCEPTION WHEN others THEN
 END $$;
 SELECT alike(refusal(format('%L, ARRAY[%L::jsonb]', 'j', step)), format('%s step "s": %%%s%%', code, message), message)
 FROM fault ORDER BY turn;
+
+BEGIN;
+INSERT INTO mine VALUES (1);
+SELECT is(refusal($$'j', ARRAY[copy()]$$), 'accepted', 'the caller''s own use of a temporary table is no fault');
+SELECT stride.drop_job('j') \gset
+COMMIT;
 
 \set noop 'ARRAY[stride.tasklet(''s'', ''SELECT'')]'
 SELECT alike(refusal(call), want, call) FROM (VALUES

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "parser/analyze.h"
-#include "parser/parse_relation.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 
@@ -145,10 +144,6 @@ open_pipeline(void *arg)
 
 	split->statement = analyze_statement(json_required_text(opening->step->options, "sql"),
 										 opening->environment->params);
-	if (opening->environment->checking && isQueryUsingTempRelation(split->statement->query))
-		refuse_split("that uses a temporary table",
-					 "It would run in another session, where that name means another table or none.",
-					 "Use an ordinary or an unlogged table.");
 	check_rereads(split->statement);
 	choose_source(opening);
 	pipeline->reader = key_reader_create(split, opening->environment);
