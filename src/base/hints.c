@@ -10,8 +10,8 @@
 #include "base/hints.h"
 
 #define ITEMS_HINT \
-	"A writer's own SQL reads the chunk as items, and a function or DO block that it calls as " \
-	"stride.items(NULL::row_type).  A processor reads one item, as item.column."
+	"A writer's own SQL reads the chunk as the table items, in FROM or USING, and a function or DO block " \
+	"that it calls as stride.items(NULL::row_type).  A processor reads one item, as item.column."
 
 static const struct
 {

@@ -176,6 +176,20 @@ bindings_param_text(const Bindings *bindings, const char *name)
 	return param->isnull ? NULL : value_to_text(param->value, param->ptype);
 }
 
+/* The parser would report the same, but without the hint. */
+static void
+check_not_bare_param(const Bindings *bindings, const ColumnRef *ref, ParseState *pstate)
+{
+	const char *name = list_length(ref->fields) == 1 ? strVal(linitial(ref->fields)) : NULL;
+
+	if (name != NULL && find_binding(bindings, PARAMS_QUALIFIER, name) >= 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_COLUMN),
+				 errmsg("column \"%s\" does not exist", name),
+				 errhint("To read the parameter, write params.%s.", quote_identifier(name)),
+				 parser_errposition(pstate, ref->location)));
+}
+
 static bool
 is_qualified_name(const ColumnRef *ref)
 {
@@ -191,6 +205,8 @@ resolve_reference(ParseState *pstate, ColumnRef *ref, Node *column)
 	int			index;
 	Param	   *param;
 
+	if (column == NULL)
+		check_not_bare_param(bindings, ref, pstate);
 	if (!is_qualified_name(ref))
 		return NULL;
 	qualifier = strVal(linitial(ref->fields));

@@ -81,6 +81,17 @@ SELECT is(refusal($$'j', ARRAY[copy()]$$), 'accepted', 'the caller''s own use of
 SELECT stride.drop_job('j') \gset
 COMMIT;
 
+CREATE FUNCTION hint_for(sql text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+	hint text;
+BEGIN
+	PERFORM stride.define_job('j', ARRAY[stride.tasklet('s', sql)], params => '"Since" date');
+EXCEPTION WHEN undefined_column THEN
+	GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
+	RETURN hint;
+END $$;
+SELECT alike(hint_for('DELETE FROM target WHERE day < "Since"'), '%write params."Since".', 'a bare parameter gets a hint');
+
 \set noop 'ARRAY[stride.tasklet(''s'', ''SELECT'')]'
 SELECT alike(refusal(call), want, call) FROM (VALUES
 	('NULL, ' || :'noop', '42602 name of a job%'),

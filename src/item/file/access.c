@@ -49,7 +49,7 @@ permitted_path(Jsonb *definition, const ItemEnvironment *environment, FileUse us
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_NAME),
 				 errmsg("path \"%s\" is not absolute", path),
-				 errhint("Give the file's full path on the database server.")));
+				 errhint("Give the file's full path on the database server.  In it, {name} stands for a parameter.")));
 	return path;
 }
 
