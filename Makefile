@@ -42,7 +42,7 @@ endif
 
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 ifeq ($(wildcard $(PGXS)),)
-$(error "$(PG_CONFIG)" did not locate PGXS: install PostgreSQL's server headers, or set PG_CONFIG)
+$(error "$(PG_CONFIG)" did not locate PGXS: install PostgreSQL's server headers (on Debian, postgresql-server-dev-VERSION), or set PG_CONFIG)
 endif
 include $(PGXS)
 include $(srcdir)/tools/conda.mk
