@@ -219,6 +219,7 @@ sub outcome_of
 	return in_schema('sharded', "SELECT outcome('$job')");
 }
 
+# The lock that it waits for may be on any server.
 sub has_ended_or_waits
 {
 	my ($job) = @_;
@@ -276,6 +277,7 @@ sub test_crashes
 	return;
 }
 
+# Needs new_coordinator, and the tables of create_tables in the schema "sharded".
 sub test_sharded_tables
 {
 	test_readers_and_writers();
