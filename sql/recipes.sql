@@ -1,7 +1,7 @@
 -- # Recipes
 --
 -- Each recipe runs in the test suite, and the output below is what it printed. The sample rows come from
--- [sql/recipes.sql](../sql/recipes.sql), from which this page is made. Progress notices and hints are left out.
+-- [sql/recipes.sql](../sql/recipes.sql), from which this page is made. Of an error, only the first line is shown.
 \set ECHO none
 \set VERBOSITY terse
 \pset footer off
@@ -37,8 +37,8 @@ SELECT stride.define_job('purge_events', max_runtime => '1 second', steps => ARR
   stride.dml('purge', $$DELETE FROM event WHERE at < now() - interval '90 days'$$,
              max_rows_per_second => 500, max_replica_lag => '10 seconds')]);
 CALL stride.run_job('purge_events', next => true);
--- With pg_cron, schedule `cron.schedule('0 1 * * *', $$SELECT stride.start_next('purge_events')$$)`. Here is the next
--- night, with the throttle lifted for that run:
+-- With pg_cron, `cron.schedule('0 1 * * *', $$SELECT stride.start_next('purge_events')$$)` opens the window each night.
+-- Here is the next night, with the throttle lifted for that run:
 SELECT stride.tune(stride.start_next('purge_events'), max_rows_per_second => 0);
 \set ECHO none
 -- A slow machine may need more nights, which must not change the ids shown later.
@@ -106,8 +106,8 @@ SELECT * FROM payment ORDER BY id;
 --
 -- ## Reconcile once for each business date
 --
--- The date identifies the instance, so a date that has completed cannot run twice. A decider stops the job for review
--- when there are breaks; `restart_job` is the approval.
+-- The date identifies the instance, so a date that has completed cannot run twice, and the validator refuses
+-- weekends. A decider stops the job for review when there are breaks; `restart_job` is the approval.
 CREATE TABLE ledger (day date, ref int, amount numeric);
 CREATE TABLE bank (LIKE ledger);
 CREATE TABLE break (day date, ref int, ours numeric, theirs numeric);
@@ -138,7 +138,8 @@ CALL stride.run_job('reconcile', '{"day": "2027-01-04"}');
 -- ## Post month-end interest, never twice
 --
 -- Adding to a balance is not idempotent. It need not be: postings, balances and the checkpoint commit together, and the
--- month identifies the instance. Here the first run fails half way, on an account without a rate.
+-- month identifies the instance. The validator takes only the first of a month, since another day would be another
+-- instance. Here the first run fails half way, on an account without a rate.
 CREATE TABLE account (id int PRIMARY KEY, balance numeric NOT NULL, rate numeric);
 CREATE TABLE posting (account_id int, month date, amount numeric NOT NULL);
 \set ECHO none
@@ -163,6 +164,7 @@ SELECT balance, count(*) AS postings FROM account JOIN posting ON account_id = i
 --
 -- The reader gives only keys, and the processor looks up the rest. It is written for one item and runs once for a whole
 -- chunk, so there is no query for each key. With `materialize`, the keys are chosen once, even across a restart.
+-- To call a function of your own for each key instead, use `stride.sql_writer('SELECT settle(trader) FROM items')`.
 CREATE TABLE trade (id bigint PRIMARY KEY, trader int NOT NULL, quantity int NOT NULL);
 CREATE INDEX ON trade (trader);
 CREATE TABLE position_report (trader int PRIMARY KEY, trades bigint, net bigint);
