@@ -108,13 +108,14 @@ parse_column_definitions(const char *text)
 {
 	const char *source = psprintf("SELECT FROM f() AS t(%s\n)", text);
 	SelectStmt *query = parse_query(source, "column list");
-	RangeFunction *function = linitial(query->fromClause);
+	RangeFunction *function = list_length(query->fromClause) == 1 ? linitial(query->fromClause) : NULL;
 	ErrorContextCallback scope;
 	TupleDesc	desc;
 	AttrNumber	number = 0;
 
-	if (list_length(query->fromClause) != 1 || !IsA(function, RangeFunction) ||
-		function->coldeflist == NIL)
+	/* The text may close the parenthesis, and go on with other clauses. */
+	if (function == NULL || !IsA(function, RangeFunction) || function->coldeflist == NIL ||
+		!equal(query, make_select(NIL, query->fromClause)))
 		ereport(ERROR,
 				(errcode(ERRCODE_SYNTAX_ERROR),
 				 errmsg("column list must give a name and a type for each column"),
