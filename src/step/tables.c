@@ -32,6 +32,7 @@
 #include "pg_stride.h"
 #include "query/delegation.h"
 #include "query/tree.h"
+#include "step/retry.h"
 #include "step/tables.h"
 
 typedef struct UsedTables
@@ -78,18 +79,18 @@ plan_write(void *arg)
 
 	foreach_ptr(Query, query, statement_queries(statement))
 	{
-		if (query->resultRelation > 0)
+		if (query->resultRelation > 0 && planner_hook != NULL)
 			meet_write(pg_plan_query(query, statement->text, 0, statement->bindings->values));
 	}
 }
 
-/* The plan is not kept, and an error is left for the statement's own turn. */
+/* The plan is not kept, and an error of the statement's own is left for its turn. */
 void
 foresee_writes(Statement *statement)
 {
-	ErrorData  *error = planner_hook ? try_in_subtransaction(plan_write, statement) : NULL;
+	ErrorData  *error = try_in_subtransaction(plan_write, statement);
 
-	if (error != NULL && error_is_interruption(error->sqlerrcode))
+	if (error != NULL && (error_is_interruption(error->sqlerrcode) || error_is_conflict(error->sqlerrcode)))
 		ReThrowError(error);
 }
 

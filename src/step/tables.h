@@ -9,11 +9,13 @@
 #include "repository/steps.h"
 #include "step/run.h"
 
-/* Called as a step begins.  The second says whether note_used_tables() is due again. */
+/* Called as a step begins. */
 extern void watch_tables(void);
+
+/* Is note_used_tables() due again? */
 extern bool met_unnoted_table(void);
 
-/* Looks for a write to a distributed table before it is made, for the next note. */
+/* Shows the next note which tables a statement will write, without running it. */
 extern void foresee_writes(Statement *statement);
 
 /*
@@ -23,7 +25,7 @@ extern void foresee_writes(Statement *statement);
  */
 extern void note_used_tables(StepRun *step);
 
-/* Only the second, for a transaction that has done no more than analyze. */
+/* Notes only the external effects, for a transaction that has just foreseen writes. */
 extern void note_foreign_writes(StepRun *step);
 
 /* Fails if a crash has emptied a table that an earlier attempt's work is in. */

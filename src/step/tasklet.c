@@ -83,31 +83,22 @@ tasklet_has_external_effects(const StepDefinition *step)
 	return false;
 }
 
-static void
-analyze_leading_statements(void *arg)
-{
-	Tasklet    *tasklet = arg;
-
-	for (int i = 0; i < list_length(tasklet->script->trees) &&
-		 is_dml_or_query(list_nth_node(RawStmt, tasklet->script->trees, i)->stmt); i++)
-	{
-		Statement  *statement = script_statement(tasklet->script, i);
-
-		statement_queries(statement);
-		foresee_writes(statement);
-	}
-}
-
-/* A write to a foreign table must be on record before it is made. */
+/*
+ * A write to a foreign table must be on record before it is made.  This has a
+ * script of its own, since a statement may change what a later one's names mean.
+ */
 static void
 look_ahead(void *arg)
 {
-	Tasklet    *tasklet = arg;
+	StepRun    *step = arg;
+	Script	   *script = script_create(tasklet_sql(step->definition), step->params, NULL, 0);
 
-	step_transaction_begin(tasklet->step, false);
-	analyze_leading_statements(tasklet);
-	note_foreign_writes(tasklet->step);
-	step_transaction_commit(tasklet->step);
+	step_transaction_begin(step, false);
+	for (int i = 0; i < list_length(script->trees); i++)
+		if (is_dml_or_query(list_nth_node(RawStmt, script->trees, i)->stmt))
+			foresee_writes(script_statement(script, i));
+	note_foreign_writes(step);
+	step_transaction_commit(step);
 }
 
 static void
@@ -203,7 +194,7 @@ tasklet_run(StepRun *step)
 	tasklet.script = script_create(tasklet_sql(definition), step->params, NULL,
 								   STATEMENT_PARALLEL_OK | (is_transactional(definition) ? 0 : STATEMENT_TOP_LEVEL));
 	MemoryContextSwitchTo(round_context);
-	if (!step->has_external_effects && !run_with_retry(step, look_ahead, &tasklet))
+	if (!step->has_external_effects && !run_with_retry(step, look_ahead, step))
 		return STRIDE_STOPPED;
 	while (!tasklet.is_done)
 	{

@@ -13,6 +13,12 @@ CALL run(stride.tasklet('s', say('1') || say('(SELECT count(*) + 1 FROM log)')))
 SELECT is(concat_ws(' ', said(), affected_count, commit_count), '1,2 2 1', 'statements see those before them, and commit once') FROM last_step;
 CALL run(stride.tasklet('s', say('1') || :'fail'));
 SELECT is(outcome() || said(), 'FAILED 22012', 'or not at all');
+CREATE FUNCTION make_table() RETURNS void LANGUAGE plpgsql AS 'BEGIN CREATE TABLE made (n int); END';
+CALL run(stride.tasklet('s', 'SELECT make_table(); INSERT INTO made VALUES (1)'));
+SELECT is(outcome(), 'COMPLETED', 'a statement may use a table that a query before it has made');
+CREATE SCHEMA stage;
+CALL run(stride.tasklet('s', 'SELECT * INTO stage.made FROM made; DELETE FROM made', settings => '{"search_path": "stage, public"}'));
+SELECT is(((SELECT count(*) FROM public.made), (SELECT count(*) FROM stage.made))::text, '(1,0)', 'even one that hides another');
 CREATE PROCEDURE twice(n int) LANGUAGE plpgsql AS $$
 BEGIN
 	INSERT INTO log (line) VALUES (n);
