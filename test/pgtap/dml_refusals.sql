@@ -45,6 +45,11 @@ SELECT refused('UPDATE t SET id = id + 100', 'assigns its key column "id"');
 SELECT accepted('UPDATE t SET id = id + 100', key => 'g');
 SELECT refused('UPDATE t SET v = v + 1', 'assigns its key column "twice"', key => 'twice');
 SELECT refused('UPDATE tv SET v = v + 1', 'assigns its key column "same"', key => 'same');
+CREATE TABLE watched (LIKE s INCLUDING ALL);
+CREATE FUNCTION let_through() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+CREATE TRIGGER let_through BEFORE INSERT OR UPDATE ON watched FOR EACH ROW EXECUTE FUNCTION let_through();
+SELECT refused('WITH u AS (UPDATE watched SET v = 1 RETURNING id) INSERT INTO log TABLE u', 'trigger could change its key', key => 'ref');
+SELECT accepted('WITH u AS (UPDATE watched SET v = 1 RETURNING id) INSERT INTO log TABLE u');
 SELECT throws_ok($$SELECT verdict('DELETE FROM t', key => 'nope')$$, '42703', NULL, 'a key that is no column');
 SELECT throws_ok($$SELECT verdict('DELETE FROM t', key => 'id + 1')$$, '42P10', NULL, 'a key that is an expression');
 SELECT refused('DELETE FROM t', 'over "s"', "over" => 's');
@@ -76,6 +81,9 @@ SELECT refused('INSERT INTO numbered (id) SELECT id FROM t ORDER BY v', 'ORDER B
 SELECT accepted('INSERT INTO numbered (id) SELECT id FROM t ORDER BY v DESC', key => 'v DESC');
 SELECT matches(verdict('INSERT INTO numbered (id) SELECT id FROM t ORDER BY id', workers => 2), 'one worker');
 SELECT refused('INSERT INTO s SELECT g, id FROM t ORDER BY v ON CONFLICT DO NOTHING', 'ORDER BY');
+CREATE FUNCTION next_number() RETURNS bigint LANGUAGE plpgsql AS 'BEGIN RETURN nextval(''numbered_n_seq''); END';
+SELECT refused('INSERT INTO log SELECT id, next_number() FROM t ORDER BY v', 'ORDER BY');
+SELECT refused('INSERT INTO watched SELECT id FROM t ORDER BY v', 'ORDER BY');
 
 -- A second read of the target.
 SELECT refused('UPDATE t SET v = v - (SELECT min(v) FROM t)', 'reads its target "t" a second time');
@@ -125,6 +133,12 @@ SELECT accepted('DELETE FROM tree WHERE v = 1');
 SELECT refused('DELETE FROM tree WHERE v < (SELECT count(*) FROM leaf)', 'through foreign key "leaf_tree_fkey"');
 SELECT accepted('DELETE FROM tree x WHERE NOT EXISTS (SELECT FROM leaf WHERE leaf.tree = x.id)');
 SELECT accepted('DELETE FROM tree WHERE id IN (SELECT leaf.tree FROM leaf)');
+SELECT accepted('DELETE FROM tree USING leaf WHERE leaf.tree = tree.id AND leaf.id < 9');
+SELECT accepted('DELETE FROM tree x WHERE EXISTS (SELECT FROM leaf WHERE leaf.tree = x.id LIMIT 1)');
+SELECT refused('DELETE FROM tree x WHERE EXISTS (SELECT FROM leaf WHERE leaf.tree = x.id OR leaf.id = x.v)', 'through foreign key');
+SELECT refused('DELETE FROM tree WHERE id IN (SELECT leaf.tree FROM leaf ORDER BY id LIMIT 2)', 'through foreign key');
+SELECT refused('DELETE FROM tree USING (SELECT leaf.tree, rank() OVER (ORDER BY id) FROM leaf) x WHERE x.tree = id AND rank < 3',
+	'through foreign key');
 
 -- Row security.
 CREATE ROLE dml_blind LOGIN;

@@ -95,8 +95,31 @@ SELECT results_eq('SELECT DISTINCT error_sqlstate FROM stride.job_executions WHE
 SELECT is((SELECT sum(v) FROM t), 100::bigint, 'nothing was changed');
 CALL stride.run_dml('UPDATE t SET g = least_v() + 6', chunk_size => 10);
 SELECT is((SELECT sum(g) FROM t), 700::bigint, 'it may read other columns');
+ALTER TABLE t ADD twice int GENERATED ALWAYS AS (v * 2) STORED;
+CREATE FUNCTION least_twice() RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT min(twice) FROM t); END';
+SELECT stride.start_dml('UPDATE t SET v = v - least_twice()', chunk_size => 10) AS id \gset
+SELECT is(final_status(:id), 'FAILED');
+SELECT is(error_sqlstate, '0A000', 'unless they are generated from a changed one') FROM last_step;
+ALTER TABLE t DROP twice;
 
 -- Triggers.
+CREATE TABLE tally AS SELECT 0 AS changes, 7 AS factor;
+CREATE FUNCTION count_change() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN UPDATE tally SET changes = changes + 1; RETURN NEW; END';
+CREATE TRIGGER count_change AFTER UPDATE ON t FOR EACH ROW EXECUTE FUNCTION count_change();
+SELECT stride.start_dml('UPDATE t SET g = changes FROM tally', chunk_size => 10) AS id \gset
+SELECT is(final_status(:id), 'FAILED');
+SELECT alike(error_message, '%triggers or functions write to "tally"', 'a trigger may not write what the statement looks up')
+FROM stride.job_executions WHERE id = :id;
+CALL stride.run_dml('UPDATE t SET g = factor FROM tally', chunk_size => 10);
+SELECT is((SELECT changes FROM tally), 100, 'it may write other columns');
+DROP TRIGGER count_change ON t;
+
+CREATE TABLE part (id int REFERENCES t ON DELETE CASCADE);
+INSERT INTO t VALUES (101);
+INSERT INTO part VALUES (101);
+CALL stride.run_dml('DELETE FROM t WHERE id IN (TABLE part)');
+SELECT is_empty('TABLE part', 'and a foreign key may delete the rows joined along it');
+
 CREATE FUNCTION bump() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.g := OLD.g + 1; RETURN NEW; END';
 UPDATE t SET g = id;
 CREATE TRIGGER bump BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION bump();

@@ -146,6 +146,7 @@ open_pipeline(void *arg)
 										 opening->environment->params);
 	check_rereads(split->statement);
 	choose_source(opening);
+	split->statement->lookups = find_lookups(split->statement, split->source);
 	pipeline->reader = key_reader_create(split, opening->environment);
 	pipeline->writer = range_writer_create(split, opening->environment);
 	pipeline->items_are_keys = true;

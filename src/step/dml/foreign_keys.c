@@ -41,12 +41,11 @@ typedef struct CascadeCheck
 	List	   *updated_through;
 } CascadeCheck;
 
-/* Counts the tests of a statement that equate two columns. */
+/* Counts the tests that equate two columns, and that no row can pass by. */
 typedef struct JoinSearch
 {
 	TableColumn ends[2];
 	List	   *queries;		/* innermost first */
-	Query	   *subquery;		/* of the IN whose test is being walked */
 	int			found;
 } JoinSearch;
 
@@ -78,7 +77,7 @@ load_foreign_key(Oid id)
 	return key;
 }
 
-/* Each has one trigger for DELETE on the table that it refers to. */
+/* Found by the one trigger for DELETE that each has on the table it refers to. */
 static List *
 foreign_keys_to(List *tables)
 {
@@ -103,10 +102,23 @@ foreign_keys_to(List *tables)
 	return keys;
 }
 
+/* Could the rows that it returns for one value depend on those of others? */
 static bool
-is_join_end(const JoinSearch *search, Node *operand, int end)
+ranks_rows(Query *subquery)
 {
-	Query	   *query = search->subquery;
+	foreach_ptr(Query, query, query_find((Node *) subquery, T_Query))
+	{
+		if (query->limitCount != NULL || query->limitOffset != NULL || query->hasWindowFuncs || query->hasDistinctOn)
+			return true;
+	}
+	return false;
+}
+
+/* "subquery" is that of the IN whose test this is, or NULL. */
+static bool
+is_join_end(const JoinSearch *search, Node *operand, Query *subquery, int end)
+{
+	Query	   *query = subquery;
 	TableColumn origin;
 
 	operand = copyObject(strip_lossless_casts(operand));
@@ -114,38 +126,47 @@ is_join_end(const JoinSearch *search, Node *operand, int end)
 		operand = (Node *) get_tle_by_resno(query->targetList, (AttrNumber) ((Param *) operand)->paramid)->expr;
 	else if (IsA(operand, Var))
 	{
-		query = list_nth(search->queries, (int) ((Var *) operand)->varlevelsup);
-		((Var *) operand)->varlevelsup = 0;
+		Var		   *column = (Var *) operand;
+
+		query = list_nth(search->queries, (int) column->varlevelsup);
+		subquery = rt_fetch(column->varno, query->rtable)->subquery;
+		column->varlevelsup = 0;
 	}
 	else
 		return false;
-	return trace_to_table_column(query, operand, &origin) &&
+	return trace_to_table_column(query, operand, &origin) && !ranks_rows(subquery) &&
 		origin.table == search->ends[end].table && origin.column == search->ends[end].column;
+}
+
+static void
+count_tests(JoinSearch *search, List *tests, Query *subquery)
+{
+	foreach_ptr(OpExpr, test, tests)
+	{
+		for (int end = 0; IsA(test, OpExpr) && get_mergejoin_opfamilies(test->opno) != NIL && end < 2; end++)
+			search->found += is_join_end(search, linitial(test->args), subquery, end) &&
+				is_join_end(search, lsecond(test->args), subquery, 1 - end);
+	}
 }
 
 static bool
 count_joins(Node *node, JoinSearch *search)
 {
-	OpExpr	   *test = (OpExpr *) node;
-	Query	   *outer_subquery = search->subquery;
-
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
 	{
 		search->queries = lcons(node, search->queries);
+		count_tests(search, join_tests((Query *) node), NULL);
 		query_tree_walker((Query *) node, count_joins, search, QTW_IGNORE_JOINALIASES);
 		search->queries = list_delete_first(search->queries);
 		return false;
 	}
-	if (IsA(node, SubLink))
-		search->subquery = (Query *) ((SubLink *) node)->subselect;
-	for (int end = 0; IsA(node, OpExpr) && get_mergejoin_opfamilies(test->opno) != NIL && end < 2; end++)
-		search->found += is_join_end(search, linitial(test->args), end) &&
-			is_join_end(search, lsecond(test->args), 1 - end);
-	expression_tree_walker(node, count_joins, search);
-	search->subquery = outer_subquery;
-	return false;
+	if (IsA(node, JoinExpr))
+		count_tests(search, conjuncts_of(((JoinExpr *) node)->quals), NULL);
+	if (IsA(node, SubLink) && ((SubLink *) node)->subLinkType == ANY_SUBLINK)
+		count_tests(search, conjuncts_of(((SubLink *) node)->testexpr), (Query *) ((SubLink *) node)->subselect);
+	return expression_tree_walker(node, count_joins, search);
 }
 
 /* Rows reached only along the foreign key belong to the range that changes them. */
@@ -209,7 +230,7 @@ report_action(const ForeignKey *key, bool deletes)
 			 errdetail("They are not counted, and each goes in the transaction of the row it refers to.")));
 }
 
-/* "assigned" is of columns' names. */
+/* Follows the actions that deleting rows of these tables, or assigning these columns, sets off. */
 static void
 follow_change(CascadeCheck *check, List *tables, bool deletes, List *assigned)
 {

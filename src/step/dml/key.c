@@ -11,6 +11,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
 #include "parser/parsetree.h"
 #include "storage/bufmgr.h"
 #include "utils/builtins.h"
@@ -57,23 +58,13 @@ table_indexes(Oid id)
 	return indexes;
 }
 
-static Query *
-select_all_of(const Source *source)
-{
-	SelectStmt *select = make_select(list_make1(make_target(make_column(NULL, NULL), NULL)),
-									 list_make1(source->name));
-
-	return linitial(statement_queries(statement_create((Node *) select, "",
-													   bindings_extend(NULL, NULL, CreateTemplateTupleDesc(0)), 0)));
-}
-
 /* For each column of a source, the table's column that it shows, or zeros. */
 static TableColumn *
 column_origins(const Source *source)
 {
 	int			count = list_length(source->entry->eref->colnames);
 	TableColumn *origins = palloc0(count * sizeof(TableColumn));
-	Query	   *view = source->entry->relkind == RELKIND_VIEW ? select_all_of(source) : NULL;
+	Query	   *view = source->entry->relkind == RELKIND_VIEW ? source_query(source) : NULL;
 
 	for (int i = 0; i < count; i++)
 	{
@@ -342,17 +333,6 @@ unindexed_pages(const Source *source, AttrNumber column)
 	return pages;
 }
 
-/* The names of a column and, if it is generated, of those that it is made from. */
-static List *
-column_and_inputs(TableColumn column)
-{
-	List	   *names = list_make1(get_attname(column.table, column.column, false));
-
-	foreach_ptr(Var, input, generation_inputs(column))
-		names = lappend(names, get_attname(column.table, input->varattno, false));
-	return names;
-}
-
 static bool
 assigns_column(const Split *split, AttrNumber column)
 {
@@ -361,12 +341,10 @@ assigns_column(const Split *split, AttrNumber column)
 	Query	   *view;
 	List	   *origins;
 
-	if (level->entry != level->query->resultRelation)
-		return false;
 	if (get_tle_by_resno(level->query->targetList, column) != NULL)
 		return true;
 
-	view = source->entry->relkind == RELKIND_VIEW ? select_all_of(source) : NULL;
+	view = source->entry->relkind == RELKIND_VIEW ? source_query(source) : NULL;
 	origins = view == NULL ? list_make1(&column_origins(source)[column - 1]) :
 		table_columns_behind(view, (Node *) get_tle_by_resno(view->targetList, column)->expr);
 	foreach_ptr(TableColumn, origin, origins)
@@ -374,16 +352,31 @@ assigns_column(const Split *split, AttrNumber column)
 		foreach_ptr(Mention, target, split->statement->mentions)
 		{
 			if (target->writer != NULL && target->table == origin->table &&
-				columns_overlap(target->assigned_columns, column_and_inputs(*origin)))
+				columns_overlap(target->assigned_columns,
+								list_make1(get_attname(origin->table, origin->column, false))))
 				return true;
 		}
 	}
 	return false;
 }
 
+static bool
+key_is_primary(const Split *split)
+{
+	Bitmapset  *columns = NULL;
+
+	foreach_ptr(KeyPart, part, primary_key_of(split->source))
+		columns = bms_add_member(columns, part->column);
+	return key_is_within(split->key, columns);
+}
+
 void
 check_key_is_kept(const Split *split)
 {
+	Level	   *level = llast(split->source->levels);
+
+	if (level->query->commandType != CMD_UPDATE || level->entry != level->query->resultRelation)
+		return;
 	foreach_ptr(KeyPart, part, split->key)
 	{
 		if (assigns_column(split, part->column))
@@ -391,4 +384,10 @@ check_key_is_kept(const Split *split)
 								  source_column_name(split->source, part->column)),
 						 MOVED_KEY_DETAIL, MOVED_KEY_HINT);
 	}
+
+	/* The writer watches the keys that an UPDATE returns, but cannot within WITH. */
+	if (list_length(split->source->levels) > 1 && !key_is_primary(split) &&
+		fires_row_trigger(split->statement, TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_UPDATE))
+		refuse_split("whose trigger could change its key within WITH", MOVED_KEY_DETAIL,
+					 "Leave out \"key\", to range by the primary key.");
 }

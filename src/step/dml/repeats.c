@@ -31,7 +31,7 @@ refuse_volatile(Node *part)
 					 STAGE_HINT "  If the function only reads, declare it STABLE.");
 }
 
-/* Does it use a column of a query this many levels up, or more? */
+/* Does it use a column of a query that is "first_level" or more levels up? */
 static bool
 is_correlated(Node *part, int first_level, const RepeatCheck *check)
 {

@@ -3,103 +3,22 @@
  *		Refusing a statement that reads what it writes.
  *
  * One statement never sees its own changes, but a range sees those of the
- * ranges before it.  Most such reads show in the statement.  Those of functions
- * show only as they run, and then fail the chunk before it commits.
+ * ranges before it.  Most such reads show in the statement.  What functions and
+ * triggers do shows only as they run, and then fails the chunk before it commits.
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
-#include "catalog/pg_class.h"
-#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "step/dml/split.h"
 
-#define WHOLE_ROW "*"
 #define REREAD_DETAIL "Later ranges would see the changes of earlier ones."
 
 static ExecutorStart_hook_type next_executor_start;
 static const DmlStatement *watched;
 static CommandId watched_command;
-
-/* Names, since a column's number differs between partitions. */
-static List *
-column_names_of(Oid table, const Bitmapset *columns)
-{
-	List	   *names = NIL;
-
-	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
-	{
-		AttrNumber	column = (AttrNumber) (i + FirstLowInvalidHeapAttributeNumber);
-
-		names = lappend(names, column == 0 ? WHOLE_ROW : get_attname(table, column, false));
-	}
-	return names;
-}
-
-static Mention *
-make_mention(const RangeTblEntry *entry, const RTEPermissionInfo *use)
-{
-	Mention    *mention = palloc0(sizeof(Mention));
-
-	mention->table = entry->relid;
-	mention->tables = entry->inh || entry->relkind == RELKIND_PARTITIONED_TABLE ?
-		find_all_inheritors(entry->relid, AccessShareLock, NULL) : list_make1_oid(entry->relid);
-	mention->read_columns = column_names_of(entry->relid, use->selectedCols);
-	mention->assigned_columns = column_names_of(entry->relid, use->updatedCols);
-	return mention;
-}
-
-static bool
-is_table_entry(const RangeTblEntry *entry)
-{
-	return entry->rtekind == RTE_RELATION && entry->relkind != RELKIND_VIEW &&
-		entry->relkind != RELKIND_COMPOSITE_TYPE && rte_has_permissions(entry);
-}
-
-List *
-find_mentions(Query *statement)
-{
-	List	   *mentions = NIL;
-
-	foreach_ptr(Query, query, query_find((Node *) statement, T_Query))
-	{
-		for (int i = 0; i < list_length(query->rtable); i++)
-		{
-			RangeTblEntry *entry = list_nth(query->rtable, i);
-			Mention    *mention;
-
-			if (!is_table_entry(entry))
-				continue;
-			mention = make_mention(entry, getRTEPermissionInfo(query->rteperminfos, entry));
-			mention->writer = query->resultRelation == i + 1 ? query : NULL;
-			mentions = lappend(mentions, mention);
-		}
-	}
-	return mentions;
-}
-
-/* Each is a table and all below it, so if they overlap, one holds the other's first. */
-bool
-tables_overlap(List *a, List *b)
-{
-	return list_member_oid(a, linitial_oid(b)) || list_member_oid(b, linitial_oid(a));
-}
-
-bool
-columns_overlap(List *a, List *b)
-{
-	foreach_ptr(char, one, a)
-	{
-		foreach_ptr(char, other, b)
-		{
-			if (strcmp(one, other) == 0 || strcmp(one, WHOLE_ROW) == 0 || strcmp(other, WHOLE_ROW) == 0)
-				return true;
-		}
-	}
-	return false;
-}
 
 void
 check_rereads(const DmlStatement *statement)
@@ -119,6 +38,28 @@ check_rereads(const DmlStatement *statement)
 	}
 }
 
+/*
+ * The tables behind the source are left out: a trigger that writes one of them
+ * usually writes the row in hand, as an INSTEAD OF trigger does.
+ */
+List *
+find_lookups(const DmlStatement *statement, const Source *source)
+{
+	List	   *ranged = find_mentions(source_query(source));
+	List	   *lookups = NIL;
+
+	foreach_ptr(Mention, mention, statement->mentions)
+	{
+		bool		is_lookup = mention->writer == NULL;
+
+		foreach_ptr(Mention, other, ranged)
+			is_lookup &= !tables_overlap(mention->tables, other->tables);
+		if (is_lookup)
+			lookups = lappend(lookups, mention);
+	}
+	return lookups;
+}
+
 static void
 check_function_read(const Mention *read)
 {
@@ -133,27 +74,51 @@ check_function_read(const Mention *read)
 	}
 }
 
+static void
+check_function_write(const Mention *written, bool adds_or_deletes)
+{
+	foreach_ptr(Mention, read, watched->lookups)
+	{
+		if (tables_overlap(written->tables, read->tables) &&
+			(adds_or_deletes || columns_overlap(written->assigned_columns, read->read_columns)))
+			refuse_split(psprintf("that reads what its triggers or functions write to \"%s\"",
+								  get_rel_name(read->table)),
+						 REREAD_DETAIL, STAGE_HINT);
+	}
+}
+
 /*
  * Stable functions, inlined or not, read with the statement's own snapshot.
- * Volatile ones and triggers see its changes even if it is not split.
+ * Volatile ones and triggers see its changes even if it is not split, but it
+ * would not have seen theirs.
  */
+static void
+check_starting_query(const QueryDesc *query)
+{
+	/* Only a foreign key's action runs in this mode, and foreign_keys.c has judged it. */
+	bool		checks_writes = watched->lookups != NIL && !InNoForceRLSOperation();
+
+	if (query->sourceText == watched->text)
+		watched_command = query->snapshot->curcid;
+	foreach_ptr(RangeTblEntry, entry, query->plannedstmt->rtable)
+	{
+		RTEPermissionInfo *use;
+
+		if (!is_table_entry(entry))
+			continue;
+		use = getRTEPermissionInfo(query->plannedstmt->permInfos, entry);
+		if (use->requiredPerms == ACL_SELECT && query->snapshot->curcid == watched_command)
+			check_function_read(make_mention(entry, use));
+		else if (use->requiredPerms != ACL_SELECT && checks_writes)
+			check_function_write(make_mention(entry, use), (use->requiredPerms & (ACL_INSERT | ACL_DELETE)) != 0);
+	}
+}
+
 static void
 start_executor(QueryDesc *query, int flags)
 {
 	if (watched != NULL && query->snapshot != InvalidSnapshot)
-	{
-		if (query->sourceText == watched->text)
-			watched_command = query->snapshot->curcid;
-		foreach_ptr(RangeTblEntry, entry, query->snapshot->curcid == watched_command ?
-					query->plannedstmt->rtable : NIL)
-		{
-			RTEPermissionInfo *use = is_table_entry(entry) ?
-				getRTEPermissionInfo(query->plannedstmt->permInfos, entry) : NULL;
-
-			if (use != NULL && use->requiredPerms == ACL_SELECT)
-				check_function_read(make_mention(entry, use));
-		}
-	}
+		check_starting_query(query);
 	next_executor_start(query, flags);
 }
 

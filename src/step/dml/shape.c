@@ -10,6 +10,7 @@
 #include "access/stratnum.h"
 #include "access/sysattr.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -162,15 +163,21 @@ join_column_is_kept(List *levels, AttrNumber target_column, const Var *key)
 	return true;
 }
 
+/* The parts of a query's WHERE, or of the ON of a MERGE. */
+List *
+join_tests(const Query *query)
+{
+	return conjuncts_of(query->commandType == CMD_MERGE ? merge_join_condition(query) : query->jointree->quals);
+}
+
 /* A row of the target must meet all the rows that it joins in one range. */
 static Grouping *
 grouping_by_target(List *levels)
 {
 	Query	   *query = ((Level *) linitial(levels))->query;
-	bool		is_merge = query->commandType == CMD_MERGE;
 	Bitmapset  *columns = NULL;
 
-	foreach_ptr(OpExpr, test, conjuncts_of(is_merge ? merge_join_condition(query) : query->jointree->quals))
+	foreach_ptr(OpExpr, test, join_tests(query))
 	{
 		for (int side = 0; IsA(test, OpExpr) && list_length(test->args) == 2 && side < 2; side++)
 		{
@@ -183,7 +190,7 @@ grouping_by_target(List *levels)
 				columns = bms_add_member(columns, key->varattno);
 		}
 	}
-	return make_grouping(is_merge ? "in which a row of the target could match rows" :
+	return make_grouping(query->commandType == CMD_MERGE ? "in which a row of the target could match rows" :
 						 "in which a row of the target could join rows", columns, true);
 }
 
@@ -212,6 +219,7 @@ grouping_by_conflict(List *levels)
 {
 	Query	   *query = ((Level *) linitial(levels))->query;
 	Grouping   *grouping = make_grouping(NULL, NULL, true);
+	Bitmapset  *columns = NULL;
 	ListCell   *cell;
 
 	grouping->is_advice = true;
@@ -221,9 +229,10 @@ grouping_by_conflict(List *levels)
 		Var		   *column = inserted ? source_column_behind(levels, (Node *) inserted->expr) : NULL;
 
 		if (column == NULL)
-			return NULL;
-		grouping->columns = bms_add_member(grouping->columns, column->varattno);
+			return grouping;
+		columns = bms_add_member(columns, column->varattno);
 	}
+	grouping->columns = columns;
 	return grouping;
 }
 
@@ -291,7 +300,7 @@ groupings_of_level(List *levels)
 		(query->commandType == CMD_UPDATE && level->entry != query->resultRelation))
 		groupings = lappend(groupings, grouping_by_target(levels));
 	if (query->onConflict != NULL && query->onConflict->action == ONCONFLICT_UPDATE)
-		groupings = list_delete_ptr(lappend(groupings, grouping_by_conflict(levels)), NULL);
+		groupings = lappend(groupings, grouping_by_conflict(levels));
 	return groupings;
 }
 
@@ -309,20 +318,24 @@ find_groupings(const Source *source)
 	return groupings;
 }
 
+/* A user's function or trigger may number the rows as a sequence does. */
 static bool
-depends_on_row_order(Query *query)
+depends_on_row_order(const DmlStatement *statement)
 {
-	foreach_ptr(FuncExpr, call, query_find((Node *) query, T_FuncExpr))
+	Node	   *query = (Node *) statement->rewritten;
+
+	foreach_ptr(FuncExpr, call, query_find(query, T_FuncExpr))
 	{
 		if (call->funcid == F_NEXTVAL)
 			return true;
 	}
-	foreach_ptr(OnConflictExpr, conflict, query_find((Node *) query, T_OnConflictExpr))
+	foreach_ptr(OnConflictExpr, conflict, query_find(query, T_OnConflictExpr))
 	{
 		if (conflict->action == ONCONFLICT_NOTHING)
 			return true;
 	}
-	return query_find((Node *) query, T_NextValueExpr) != NIL;
+	return query_find(query, T_NextValueExpr) != NIL || calls_unknown_code(query) ||
+		fires_row_trigger(statement, TRIGGER_TYPE_INSERT);
 }
 
 static bool
@@ -355,10 +368,10 @@ check_row_order(const Split *split, int workers)
 
 	for (int i = 0; i < list_length(levels); i++)
 		if (((Level *) list_nth(levels, i))->query->sortClause != NIL &&
-			depends_on_row_order(split->statement->rewritten) &&
+			depends_on_row_order(split->statement) &&
 			(workers > 1 || !key_follows_order(split->key, list_copy_tail(levels, i))))
 			refuse_split("whose result depends on its ORDER BY",
-						 "The order decides which row gets which number of a sequence, or which one "
-						 "ON CONFLICT keeps, but it would hold only within each range.",
+						 "The order matters to a sequence, a volatile function, a trigger or ON CONFLICT, "
+						 "but it would hold only within each range.",
 						 "Give the same columns as \"key\" and use one worker, or leave out ORDER BY.");
 }

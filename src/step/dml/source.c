@@ -190,6 +190,16 @@ find_sources(const DmlStatement *statement, const char *over)
 				 "Use a chunk step with a cursor_reader, or run it whole in a tasklet.");
 }
 
+/* SELECT * FROM the source, with views expanded. */
+Query *
+source_query(const Source *source)
+{
+	SelectStmt *select = make_select(list_make1(make_target(make_column(NULL, NULL), NULL)),
+									 list_make1(source->name));
+
+	return linitial(statement_queries(statement_create((Node *) select, "", bindings_copy(NULL), 0)));
+}
+
 char *
 source_column_name(const Source *source, AttrNumber column)
 {

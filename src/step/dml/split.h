@@ -22,15 +22,17 @@ typedef struct DmlStatement
 	Query	   *query;			/* analyzed; a view is still a relation */
 	Query	   *rewritten;
 	List	   *mentions;		/* of tables in "rewritten" */
+	List	   *lookups;		/* those of them that are neither written nor ranged */
 } DmlStatement;
 
+/* One place where a statement names a table. */
 typedef struct Mention
 {
 	Oid			table;
 	List	   *tables;			/* OIDs of it and of the children it stands for */
 	List	   *read_columns;	/* names; "*" for the whole row */
 	Query	   *writer;			/* the query whose target it is, or NULL */
-	List	   *assigned_columns;
+	List	   *assigned_columns;	/* names, with those generated from them */
 } Mention;
 
 /* A query, and the entry of its range table through which the rows come. */
@@ -62,12 +64,13 @@ typedef struct KeyPart
 /* Rows that agree in "columns" belong together, so a key may have no others. */
 typedef struct Grouping
 {
-	const char *reason;
+	const char *reason;			/* for refuse_split() */
 	Bitmapset  *columns;
-	bool		chooses_key;	/* if the primary key has others */
-	bool		is_advice;		/* the statement fails if there are two such rows */
+	bool		chooses_key;	/* they replace a default key that has others */
+	bool		is_advice;		/* any key will do: two such rows are an error anyway */
 } Grouping;
 
+/* A statement, and how it is to be ranged. */
 typedef struct Split
 {
 	DmlStatement *statement;
@@ -90,6 +93,7 @@ pg_noreturn extern void refuse_split(const char *what, const char *detail, const
 
 /* source.c */
 extern List *find_sources(const DmlStatement *statement, const char *over);
+extern Query *source_query(const Source *source);
 extern char *source_column_name(const Source *source, AttrNumber column);
 extern Node *source_column(const Source *source, AttrNumber column);
 extern Node *statement_with_condition(const DmlStatement *statement, const Source *source,
@@ -97,16 +101,23 @@ extern Node *statement_with_condition(const DmlStatement *statement, const Sourc
 
 /* shape.c */
 extern Node *strip_lossless_casts(Node *expression);
+extern List *join_tests(const Query *query);
 extern List *find_groupings(const Source *source);
 extern void check_row_order(const Split *split, int workers);
 
 /* repeats.c */
 extern void check_repeated_parts(const DmlStatement *statement, const Source *source);
 
-/* rereads.c */
+/* mentions.c */
+extern bool is_table_entry(const RangeTblEntry *entry);
+extern Mention *make_mention(const RangeTblEntry *entry, const RTEPermissionInfo *use);
 extern List *find_mentions(Query *statement);
+extern bool fires_row_trigger(const DmlStatement *statement, int type);
 extern bool tables_overlap(List *a, List *b);
 extern bool columns_overlap(List *a, List *b);
+
+/* rereads.c */
+extern List *find_lookups(const DmlStatement *statement, const Source *source);
 extern void check_rereads(const DmlStatement *statement);
 extern void watch_rereads(const DmlStatement *statement);
 
