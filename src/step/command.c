@@ -241,11 +241,15 @@ report_failure(const Program *program, const ProgramResult *result)
 	int			status = result->wait_status;
 
 	if (result->end == PROGRAM_TIMED_OUT)
+	{
+		/* By this error_is_timeout() tells it from an operator's cancel. */
+		errno = ETIMEDOUT;
 		ereport(ERROR,
 				(errcode(ERRCODE_QUERY_CANCELED),
 				 errmsg("program \"%s\" was killed at its timeout of %lld ms", name,
 						(long long) program->timeout_ms),
 				 errdetail_output(result)));
+	}
 	ereport(ERROR,
 			(errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION),
 			 WIFEXITED(status) ?

@@ -70,6 +70,7 @@ CALL run(stride.command('c', ARRAY['echo', '{value}']));
 SELECT is(error_sqlstate, '22004', 'a null parameter') FROM last;
 CALL run(stride.command('c', shell('trap "echo cleaned up; exit" TERM; sleep 600 & wait'), timeout => '1 s'));
 SELECT is(ARRAY[error_sqlstate, stdout], ARRAY['57014', E'cleaned up\n'], 'a timeout lets the program clean up') FROM last;
+SELECT is(held, NULL, 'and does not hold the job') FROM stride.job_executions WHERE id = (SELECT job_execution_id FROM last);
 
 -- The privilege
 CREATE ROLE runner LOGIN;
