@@ -25,6 +25,26 @@ check_statement_kind(const Node *statement)
 				 errhint("Use a file on the server, or csv_reader or csv_writer.")));
 }
 
+/* SELECT INTO is CREATE TABLE AS.  Analysis says so too, but until then it would pass for a query. */
+static Node *
+rewrite_select_into(Node *statement)
+{
+	SelectStmt *first = (SelectStmt *) statement;
+	CreateTableAsStmt *create;
+
+	while (IsA(first, SelectStmt) && first->op != SETOP_NONE)
+		first = first->larg;
+	if (!IsA(first, SelectStmt) || first->intoClause == NULL)
+		return statement;
+	create = makeNode(CreateTableAsStmt);
+	create->query = statement;
+	create->into = first->intoClause;
+	create->objtype = OBJECT_TABLE;
+	create->is_select_into = true;
+	first->intoClause = NULL;
+	return (Node *) create;
+}
+
 Script *
 script_create(const char *text, Bindings *bindings, TupleDesc items, int flags)
 {
@@ -42,6 +62,7 @@ script_create(const char *text, Bindings *bindings, TupleDesc items, int flags)
 	{
 		check_statement_kind(tree->stmt);
 		bindings_check_references(bindings, tree->stmt);
+		tree->stmt = rewrite_select_into(tree->stmt);
 	}
 	script->statements = palloc0(list_length(script->trees) * sizeof(Statement *));
 	return script;

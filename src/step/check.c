@@ -158,15 +158,12 @@ check_script(StepCheck *check, const char *sql, Bindings *bindings)
 
 	foreach_ptr(RawStmt, tree, call.script->trees)
 	{
-		bool		is_utility = !is_dml_or_query(tree->stmt) ||
-			(IsA(tree->stmt, SelectStmt) && ((SelectStmt *) tree->stmt)->intoClause != NULL);
-
-		if (!is_utility && !check_attempt(check, analyze_statement, &call))
-			check->earlier_code |= tree_find(tree->stmt, T_FuncCall) != NIL;
 		if (IsA(tree->stmt, CallStmt))
 			check_attempt(check, analyze_statement, &call);
-		if (is_utility)
+		if (!is_dml_or_query(tree->stmt))
 			note_utility_statement(check, call.script, tree);
+		else if (!check_attempt(check, analyze_statement, &call))
+			check->earlier_code |= tree_find(tree->stmt, T_FuncCall) != NIL;
 		call.index++;
 	}
 }

@@ -19,6 +19,9 @@ SELECT is(outcome(), 'COMPLETED', 'a statement may use a table that a query befo
 CREATE SCHEMA stage;
 CALL run(stride.tasklet('s', 'SELECT * INTO stage.made FROM made; DELETE FROM made', settings => '{"search_path": "stage, public"}'));
 SELECT is(((SELECT count(*) FROM public.made), (SELECT count(*) FROM stage.made))::text, '(1,0)', 'even one that hides another');
+CALL run(stride.chunk('s', stride.cursor_reader('SELECT generate_series(1, 3) AS n'), chunk_size => 2,
+	writer => stride.sql_writer('SELECT * INTO TEMP kept FROM items; INSERT INTO made TABLE kept; DROP TABLE kept')));
+SELECT is(list('SELECT n FROM made ORDER BY n'), '1,1,2,3', 'a writer''s statements may too');
 CREATE PROCEDURE twice(n int) LANGUAGE plpgsql AS $$
 BEGIN
 	INSERT INTO log (line) VALUES (n);
