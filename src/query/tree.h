@@ -1,6 +1,6 @@
 /*
  * tree.h
- *		Parsing a job's SQL, and building raw parse trees around it.
+ *		Searching parse trees, and building raw ones around a job's SQL.
  *
  * Statements are combined as trees, never as text, so that a comment, a
  * semicolon or an OR in the user's SQL cannot change what surrounds it.
@@ -12,6 +12,7 @@
 #include "nodes/parsenodes.h"
 
 #include "compat.h"
+#include "query/parse.h"
 
 typedef Node *NodePtr;
 
@@ -24,17 +25,6 @@ typedef struct StatementParts
 	Node	  **where;			/* NULL for INSERT and MERGE */
 } StatementParts;
 
-/* "what" names the text in messages, as in "reader". */
-extern List *parse_statements(const char *text);
-extern RawStmt *parse_statement(const char *text, const char *what);
-extern SelectStmt *parse_query(const char *text, const char *what);
-extern SelectStmt *parse_query_or_expression(const char *text, const char *what);
-extern List *parse_sort_list(const char *text, const char *what);
-extern RangeVar *parse_table_name(const char *text);
-extern TupleDesc parse_column_definitions(const char *text);
-
-/* Does the text begin with DO or CALL? */
-extern bool is_utility_text(const char *text);
 extern bool is_dml_or_query(const Node *statement);
 extern List *tree_find(Node *statement, NodeTag tag);
 extern List *query_find(Node *query_or_expression, NodeTag tag);
