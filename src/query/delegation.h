@@ -10,7 +10,7 @@
 /* Is this a write that leaves no table for our executor to change? */
 extern bool plan_delegates_write(const PlannedStmt *plan);
 
-/* Fits the raw tree of such a write for that.  Returns false if it was fit already. */
+/* Changes the raw tree of such a write as the extension needs.  False if no change was due. */
 extern bool adapt_for_delegation(Node *statement);
 
 /* A setting that must be off while an analyzed statement is planned, or NULL. */

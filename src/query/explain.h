@@ -5,8 +5,6 @@
 #ifndef STRIDE_EXPLAIN_H
 #define STRIDE_EXPLAIN_H
 
-#include "lib/stringinfo.h"
-
 #include "query/statement.h"
 
 /* Of any number of statements.  Starts zeroed. */

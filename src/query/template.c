@@ -66,19 +66,6 @@ template_check(const char *template, const Bindings *params)
 	}
 }
 
-static const char *
-piece_text(const Piece *piece, const char *template, const Bindings *params)
-{
-	const char *text = piece->is_name ? bindings_param_text(params, piece->text) : piece->text;
-
-	if (text == NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				 errmsg("parameter \"%s\" must not be null, since \"%s\" uses it",
-						piece->text, template)));
-	return text;
-}
-
 char *
 template_expand_escaped(const char *template, const Bindings *params,
 						char *(*escape) (const char *value))
@@ -88,8 +75,13 @@ template_expand_escaped(const char *template, const Bindings *params,
 	initStringInfo(&result);
 	foreach_ptr(Piece, piece, split_template(template))
 	{
-		const char *text = piece_text(piece, template, params);
+		const char *text = piece->is_name ? bindings_param_text(params, piece->text) : piece->text;
 
+		if (text == NULL)
+			ereport(ERROR,
+					(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+					 errmsg("parameter \"%s\" must not be null, since \"%s\" uses it",
+							piece->text, template)));
 		appendStringInfoString(&result, piece->is_name ? escape(text) : text);
 	}
 	return result.data;
@@ -101,43 +93,53 @@ template_expand(const char *template, const Bindings *params)
 	return template_expand_escaped(template, params, pstrdup);
 }
 
-/* Is there a ".." at or after the path's component that holds this offset? */
-static bool
-climbs_from(const char *path, int offset)
+static char *
+escape_wildcards(const char *value)
 {
-	const char *component = path + offset;
+	StringInfoData escaped;
 
-	while (component > path && component[-1] != '/')
-		component--;
-	return strstr(psprintf("/%s/", component), "/../") != NULL;
+	initStringInfo(&escaped);
+	for (; *value != '\0'; value++)
+	{
+		if (strchr("*?[\\", *value) != NULL)
+			appendStringInfoChar(&escaped, '\\');
+		appendStringInfoChar(&escaped, *value);
+	}
+	return escaped.data;
+}
+
+/* Is there a ".." at or after the path's component that holds the first value? */
+static bool
+value_climbs(const char *path, List *pieces)
+{
+	const char *component = path;
+
+	foreach_ptr(Piece, piece, pieces)
+	{
+		if (piece->is_name)
+		{
+			while (component > path && component[-1] != '/')
+				component--;
+			return strstr(psprintf("/%s/", component), "/../") != NULL;
+		}
+		component += strlen(piece->text);
+	}
+	return false;
 }
 
 char *
 template_expand_path(const char *template, const Bindings *params, bool is_glob)
 {
 	List	   *pieces = split_template(template);
-	int			first_value = -1;
-	StringInfoData path;
+	char	   *path;
 
 	if (list_length(pieces) == 1)
 		return template_expand(template, params);
-
-	initStringInfo(&path);
-	foreach_ptr(Piece, piece, pieces)
-	{
-		if (piece->is_name && first_value < 0)
-			first_value = path.len;
-		for (const char *c = piece_text(piece, template, params); *c != '\0'; c++)
-		{
-			if (is_glob && piece->is_name && strchr("*?[\\", *c) != NULL)
-				appendStringInfoChar(&path, '\\');
-			appendStringInfoChar(&path, *c);
-		}
-	}
-	if (first_value >= 0 && climbs_from(path.data, first_value))
+	path = template_expand_escaped(template, params, is_glob ? escape_wildcards : pstrdup);
+	if (value_climbs(path, pieces))
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("path \"%s\" climbs out of its directory", path.data),
+				 errmsg("path \"%s\" climbs out of its directory", path),
 				 errdetail("In \"%s\", \"..\" may come only before the first parameter.", template)));
-	return path.data;
+	return path;
 }

@@ -84,7 +84,7 @@ may_be_mended_earlier(const StepCheck *check, const ErrorData *error)
 	return check->earlier_ddl.len > 0 && (name == NULL || strstr(check->earlier_ddl.data, name) != NULL);
 }
 
-/* Undone in any case, which releases the locks that analysis took. */
+/* The attempt is undone in any case, which releases the locks that analysis took. */
 bool
 check_attempt(StepCheck *check, Action action, void *arg)
 {

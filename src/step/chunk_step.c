@@ -123,7 +123,7 @@ chunk_plan(StepRun *step)
 	if (step_is_replay(step))
 		return replay_partitions(step->job->execution->instance_id, step->definition->name, &step->total);
 
-	/* Each of these gets its bounds when it starts. */
+	/* A partitioner's partitions get their bounds as each starts. */
 	if (step->definition->partitioner != NULL)
 	{
 		List	   *rows = partitioner_run(step->definition, step->job->params);
@@ -175,7 +175,10 @@ open_for_partition(void *arg)
 		bounds = linitial(pipeline->reader->methods->divide(pipeline->reader, 1));
 		partition_set_bounds(partition, bounds);
 
-		/* define_job may have been unable to.  A listener, not yet prepared, could use them. */
+		/*
+		 * define_job cannot check a step whose tables do not exist yet.  Here
+		 * we cannot if a listener, not yet prepared, may be what uses the columns.
+		 */
 		if (!step_is_replay(step) && step->definition->listeners[EVENT_BEFORE_CHUNK] == NIL)
 			check_partitions_differ(step->definition, step->params, pipeline);
 	}

@@ -71,7 +71,8 @@ check_variables(Jsonb *variables, const Bindings *params)
 		if (name[0] == '\0' || strchr(name, '=') != NULL)
 			ereport(ERROR,
 					(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					 errmsg("invalid name for an environment variable: \"%s\"", name)));
+					 errmsg("invalid name for an environment variable: \"%s\"", name),
+					 errdetail("A name cannot be empty or contain \"=\".")));
 		if (json_text(variables, name) != NULL)
 			template_check(json_text(variables, name), params);
 	}
@@ -87,7 +88,8 @@ command_check(StepCheck *check)
 	if (arguments == NIL || list_member_ptr(arguments, NULL))
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("argv must name a program, and have no null element")));
+				 errmsg("argv must name a program, and have no null element"),
+				 errhint("Write it like ARRAY['gzip', '--', '{file}'].")));
 	foreach_ptr(char, argument, arguments)
 		template_check(argument, check->params);
 	if (directory != NULL)

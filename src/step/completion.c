@@ -38,7 +38,7 @@ is_aggregate(const FuncCall *call)
 
 /* In complete_when, an aggregate covers the chunk up to and including the item. */
 static void
-make_aggregates_run(SelectStmt *query)
+make_aggregates_cumulative(SelectStmt *query)
 {
 	List	   *in_subqueries = NIL;
 
@@ -72,7 +72,8 @@ open_groups(Completion *completion, const char *text, Bindings *params, TupleDes
 		if (!OidIsValid(equals))
 			ereport(ERROR,
 					(errcode(ERRCODE_UNDEFINED_FUNCTION),
-					 errmsg("cannot group by type %s, which has no equality operator", format_type_be(type))));
+					 errmsg("cannot group by type %s, which has no equality operator", format_type_be(type)),
+					 errhint("Cast it to another type, such as text.")));
 		fmgr_info(get_opcode(equals), &completion->equals[i]);
 	}
 }
@@ -83,7 +84,7 @@ open_predicate(Completion *completion, const char *text, Bindings *params, Tuple
 	SelectStmt *query = parse_query_or_expression(text, "complete_when");
 
 	if (query->fromClause == NIL)
-		make_aggregates_run(query);
+		make_aggregates_cumulative(query);
 	completion->predicate = processor_create_for_values(query, text, params, items);
 	check_single_column(completion->predicate->desc, "complete_when", BOOLOID);
 }

@@ -103,7 +103,7 @@ notify_step_listeners(StepRun *step, Event event, Jsonb *fields)
 	if (!step_listens(step, event))
 		return;
 
-	/* They go with the parameters, which a partitioner changes. */
+	/* The scripts last as long as the parameters, which a partitioner changes. */
 	caller = MemoryContextSwitchTo(GetMemoryChunkContext(step->params));
 	if (step->listeners == NULL)
 	{

@@ -9,7 +9,7 @@
 #include "base/values.h"
 #include "item/reader.h"
 #include "pg_stride.h"
-#include "query/tree.h"
+#include "query/parse.h"
 #include "step/partitioner.h"
 
 typedef struct PartitionRows
@@ -63,7 +63,7 @@ check_values_survive(TupleDesc desc, TupleTableSlot *row, Jsonb *stored)
 			ereport(ERROR,
 					(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					 errmsg("value \"%s\" of partitioner's column \"%s\" cannot be stored unchanged",
-							given, NameStr(column->attname)),
+							clip_for_message(given), NameStr(column->attname)),
 					 errhint("Cast the column to text, and back where it is used.")));
 	}
 }

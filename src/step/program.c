@@ -152,7 +152,7 @@ become_program(const Launch *launch, pid_t group, int highest_file, int error_fi
 	_exit(write(error_file, &error, sizeof(error)) < 0 ? 126 : 127);
 }
 
-/* The pipe ends without a word if the program has started. */
+/* A successful exec closes the pipe with nothing written. */
 static void
 await_start(ProcessGroup *group, const Launch *launch)
 {
@@ -207,29 +207,29 @@ start_process(ProcessGroup *group, const Launch *launch, pid_t *pid)
 static void
 start_watchdog(ProcessGroup *group)
 {
-	open_pipe(&group->lifeline);
-	start_process(group,
-				  &(Launch) {
-					  string_array(list_make3("/bin/sh", "-c", "read line; kill -s KILL 0")),
-					  string_array(NIL), "/",
-					  {group->lifeline.read_end, group->null_device, group->null_device}, true
-				  },
-				  &group->watchdog);
+	Launch		launch = {
+		.arguments = string_array(list_make3("/bin/sh", "-c", "read line; kill -s KILL 0")),
+		.environment = string_array(NIL),
+		.directory = "/",
+		.files = {group->lifeline.read_end, group->null_device, group->null_device},
+		.ignores_signals = true,
+	};
+
+	start_process(group, &launch, &group->watchdog);
 }
 
 static void
 start_child(ProcessGroup *group, const Program *program)
 {
-	for (int i = 0; i < PROGRAM_STREAM_COUNT; i++)
-		open_pipe(&group->streams[i]);
-	start_process(group,
-				  &(Launch) {
-					  string_array(program->arguments), string_array(program->environment),
-					  program->directory,
-					  {group->null_device, group->streams[PROGRAM_STDOUT].write_end,
-					  group->streams[PROGRAM_STDERR].write_end}, false
-				  },
-				  &group->child);
+	Launch		launch = {
+		.arguments = string_array(program->arguments),
+		.environment = string_array(program->environment),
+		.directory = program->directory,
+		.files = {group->null_device, group->streams[PROGRAM_STDOUT].write_end,
+		group->streams[PROGRAM_STDERR].write_end},
+	};
+
+	start_process(group, &launch, &group->child);
 	for (int i = 0; i < PROGRAM_STREAM_COUNT; i++)
 		close_file(&group->streams[i].write_end);
 }
@@ -253,7 +253,7 @@ read_stream(int *file, StringInfo output)
 	output->data[output->len] = '\0';
 }
 
-/* Returns false if there was none.  A signal ends the wait. */
+/* Returns false if no output came in time.  A signal ends the wait. */
 static bool
 collect_output(ProcessGroup *group, int timeout_ms)
 {
@@ -360,7 +360,10 @@ start_and_supervise(ProcessGroup *group, const Program *program)
 		ereport(ERROR,
 				(errcode_for_file_access(),
 				 errmsg("could not open file \"%s\": %m", DEVNULL)));
+	open_pipe(&group->lifeline);
 	start_watchdog(group);
+	for (int i = 0; i < PROGRAM_STREAM_COUNT; i++)
+		open_pipe(&group->streams[i]);
 	start_child(group, program);
 	end = supervise(group, program);
 

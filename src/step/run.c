@@ -92,7 +92,7 @@ step_transaction_begin(StepRun *step, bool needs_repeatable_read)
 	slot_show_wait(NULL);
 	step->added = (Counters) {0};
 
-	/* Or our commit would vouch for a version of the row that was rolled back. */
+	/* A rollback has undone the version of the partition's row whose place we remember. */
 	if (step->partition != NULL && !step->partition->row_is_committed)
 		step->partition->row_file = InvalidOid;
 	transaction_begin(isolation, step_timeout_ms(step));

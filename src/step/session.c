@@ -82,7 +82,7 @@ session_prepare(const JobRun *job, const StepDefinition *step)
 		if (json_bool(step->options, "transactional", true))
 			set_for_session("synchronous_commit", "off");
 
-		/* It would be compiled anew for every chunk. */
+		/* JIT would compile the same statements anew for every chunk. */
 		if (strcmp(step->kind, "tasklet") != 0)
 			set_for_session("jit", "off");
 		apply_step_settings(step, set_for_session);

@@ -145,7 +145,7 @@ take_partitions(StepLife *life, int at_most)
 		step->partition = NULL;
 		MemoryContextReset(context);
 
-		/* Not in a step that it leads itself, within a split's flow. */
+		/* A helper gives way only in the step that it helps, not in one that it leads within a split's flow. */
 		if (my_slot->gives_way && my_slot->work.helped_step == step->id)
 			break;
 	}
@@ -270,7 +270,7 @@ record_end(StepLife *life)
 	stops_flow = transition != NULL && transition->kind == TRANSITION_STOP;
 	step_end(life->run.id, outcome, stops_flow);
 
-	/* Already now, or a resume after a crash would go past the stop unasked. */
+	/* Held with the step's end, or a resume after a crash would go past the stop. */
 	if (stops_flow)
 		execution_hold(life->run.job->execution->id, "stopped by a transition");
 }

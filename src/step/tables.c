@@ -31,7 +31,7 @@
 #include "base/json.h"
 #include "pg_stride.h"
 #include "query/delegation.h"
-#include "query/tree.h"
+#include "query/parse.h"
 #include "step/retry.h"
 #include "step/tables.h"
 

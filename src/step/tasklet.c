@@ -40,7 +40,7 @@ is_transactional(const StepDefinition *step)
 	return json_bool(step->options, "transactional", true);
 }
 
-/* The usual ones; the server refuses the rest when they run. */
+/* Names the usual such commands; the server refuses the rest when they run. */
 static const char *
 needs_own_transaction(const Node *statement)
 {
@@ -69,7 +69,7 @@ tasklet_check(StepCheck *check)
 	check_script(check, tasklet_sql(check->step), check->params);
 }
 
-/* What commits apart from our record could be done twice; maintenance can be. */
+/* What commits apart from our record could be done twice, which is harmless only for maintenance. */
 static bool
 tasklet_has_external_effects(const StepDefinition *step)
 {
@@ -128,7 +128,7 @@ run_in_one_transaction(void *arg)
 	step_transaction_begin(tasklet->step, false);
 	notify_step_listeners(tasklet->step, EVENT_BEFORE_CHUNK, NULL);
 
-	/* Ours would hold back vacuum for all the statements, not each for its own. */
+	/* Each statement takes its own snapshot; ours would hold back vacuum until the last. */
 	PopActiveSnapshot();
 	tasklet->result = script_run(tasklet->script, NULL);
 	PushActiveSnapshot(GetTransactionSnapshot());

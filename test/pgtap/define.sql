@@ -43,6 +43,7 @@ INSERT INTO fault (step, code, message) VALUES
 	(copy(stride.paging_reader('SELECT id, id FROM source', 'id')), '42701', 'more than one column named "id"'),
 	(copy(stride.cursor_reader('WITH d AS (DELETE FROM source RETURNING id) TABLE d')), '0A000', 'reader cannot change data'),
 	(copy(stride.cursor_reader('TABLE source')), '42703', 'column "v" of relation "target" does not exist'),
+	(copy(stride.csv_reader('/in.csv', 'id int) UNION (SELECT 1')), '42601', 'column list must give a name and a type'),
 	(copy(processor => 'SELECT item.nope'), '42703', 'item.nope does not exist'),
 	(copy(processor => 'SELECT item.id AS day'), '42804', 'column "day" is of type date'),
 	(copy(processor => 'item.id + 1'), '42601', 'syntax error'),
