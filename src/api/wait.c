@@ -194,7 +194,7 @@ stride_wait_by_name(PG_FUNCTION_ARGS)
 
 	require_own_transaction(fcinfo, "stride.wait()");
 	job = require_job(name_argument(fcinfo, 0), JOB_UNLOCKED);
-	if ((latest = execution_find_latest(job->id)) == NULL)
+	if ((latest = execution_find_latest(job->id, true)) == NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_STRIDE_NOT_RUNNING),
 				 errmsg("job \"%s\" has no executions", job->name),

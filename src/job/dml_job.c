@@ -79,7 +79,7 @@ dml_job_launch(Jsonb *options)
 {
 	const char *name = name_for_statement(json_required_text(options, "sql"));
 	Job		   *job = job_find(name, JOB_UNLOCKED);
-	Execution  *last = job ? execution_find_latest(job->id) : NULL;
+	Execution  *last = job ? execution_find_latest(job->id, false) : NULL;
 
 	if (job != NULL && job->owner != GetUserId())
 		ereport(ERROR,

@@ -84,12 +84,15 @@ execution_lock_unless_busy(int64 id)
 									"FOR NO KEY UPDATE SKIP LOCKED", ARG_INT(id)), 0);
 }
 
+/* The row comparison leaves one index fit for the order; the primary key would pass other jobs' history. */
 Execution *
-execution_find_latest(int64 job_id)
+execution_find_latest(int64 job_id, bool with_replays)
 {
 	return execution_from_row(STORE("SELECT * FROM stride.job_execution "
-									"WHERE (job_id, id) < ($1 + 1, 0) AND job_id >= $1 "
-									"ORDER BY job_id DESC, id DESC LIMIT 1", ARG_INT(job_id)), 0);
+									"WHERE (job_id, id) < ($1 + 1, 0) AND job_id >= $1"
+									"  AND ($2 OR replay_of IS NULL) "
+									"ORDER BY job_id DESC, id DESC LIMIT 1",
+									ARG_INT(job_id), ARG_BOOL(with_replays)), 0);
 }
 
 Execution *

@@ -45,7 +45,7 @@ extern void execution_insert(const Execution *execution);
 extern Execution *execution_find(int64 id);
 extern Execution *execution_lock(int64 id);
 extern Execution *execution_lock_unless_busy(int64 id);
-extern Execution *execution_find_latest(int64 job_id);
+extern Execution *execution_find_latest(int64 job_id, bool with_replays);
 
 /* Also NULL unless it was STARTING, from this origin, and of a job that the role owns. */
 extern Execution *execution_claim(int64 id, Oid role);

@@ -124,4 +124,13 @@ END $$;
 SELECT is_empty($$SELECT * FROM stop WHERE status NOT IN ('STOPPED', 'COMPLETED') OR counted <> stored OR repeated
 					OR status = 'COMPLETED' AND stored <> 60$$, 'a hundred stops at random moments');
 
+CREATE TABLE tally AS SELECT id, 0 AS n FROM generate_series(1, 3) id;
+ALTER TABLE tally ADD PRIMARY KEY (id);
+\set count_up 'UPDATE tally SET n = n + 1 + 0 / (id - 3)'
+SELECT stride.start_dml(:'count_up', skip_limit => 1) AS id \gset
+SELECT final_status(:id) \gset
+SELECT stride.replay_skipped(:id) AS replay, stride.start_dml(:'count_up', skip_limit => 1) AS id \gset
+SELECT final_status(:replay), final_status(:id) \gset
+SELECT is(max(n), 2, 'a statement that is sent again does not take a replay for its own run') FROM tally;
+
 SELECT * FROM finish();
