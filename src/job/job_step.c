@@ -181,7 +181,7 @@ launch_or_restart(Child *child)
 
 	if (instance == NULL || instance->status == STRIDE_ABANDONED || instance->job_id != child->job->id)
 		return launch(child, parent_id);
-	if (instance->status == STRIDE_COMPLETED)
+	if (instance->status == STRIDE_COMPLETED || status_is_running(instance->status))
 		return instance->last_execution_id;
 	return restart(child, instance, parent_id);
 }

@@ -91,6 +91,20 @@ SELECT stride.define_job('twice', ARRAY[stride.split('s', ARRAY[stride.job_step(
 SELECT stride.start_job('twice') AS id \gset
 SELECT is(outcome(:id), 'COMPLETED: slow slow', 'two flows take turns with one job');
 
+CALL reset('{gated}');
+SELECT stride.define_job('gated', ARRAY[step('gated', 'SELECT pg_advisory_xact_lock(1)')]);
+SELECT stride.define_job('of_gated', ARRAY[stride.job_step('call', 'gated'), step('after')]);
+SELECT stride.start_job('of_gated') AS id \gset
+SELECT is(outcome(:id), 'FAILED');
+CALL reset();
+SELECT pg_advisory_lock(1), stride.restart_job(id) FROM stride.job_executions WHERE parent_id = :id;
+SELECT wait_until($$SELECT waiting_for = 'lock' FROM stride.running$$);
+SELECT stride.restart_job(:id) AS id \gset
+SELECT wait_until(format($$SELECT NOT EXISTS (SELECT FROM stride.running
+	WHERE id = %s AND waiting_for IS DISTINCT FROM 'child job')$$, :id));
+SELECT pg_advisory_unlock(1);
+SELECT is(outcome(:id), 'COMPLETED: gated after', 'a restart waits for a child that was restarted by itself');
+
 SELECT throws_like($$SELECT stride.define_job('self', ARRAY[stride.job_step('a', 'self')])$$, '%would contain itself');
 SELECT throws_like($$SELECT stride.define_job('slow', ARRAY[stride.job_step('a', 'twice')])$$, '%would contain itself');
 SELECT throws_like($$SELECT stride.define_job('x', ARRAY[stride.job_step('a', 'absent')])$$, '%"absent" does not exist');
