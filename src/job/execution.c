@@ -51,8 +51,6 @@ load_job(JobRun *job)
 	Instance   *instance = instance_find(job->execution->instance_id);
 
 	job->definition = job_load_definition(job->execution->definition_id);
-	if (job->execution->replay_of != 0)
-		replay_adapt_definition(job->definition);
 	job->settings = instance->settings;
 	job->launched_at = instance->created_at;
 }
@@ -65,6 +63,8 @@ bind_parameters(JobRun *job)
 	session_prepare(job, NULL);
 	begin_job_transaction();
 	definition_apply_params(job->definition, job->execution->params);
+	if (job->execution->replay_of != 0)
+		replay_adapt_definition(job->definition);
 	params = parameter_bindings(job->definition);
 	bindings_set_from_object(params, job->execution->params);
 	commit_job_transaction(COMMIT_ASYNC);

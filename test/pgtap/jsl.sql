@@ -133,4 +133,17 @@ SELECT throws_like(format('SELECT stride.define_job_from_jsl(%L, artifacts())', 
 	('<beans/>', 'element <beans> is not a job'),
 	('no XML', 'jsl must be an XML document%')) bad (document, message);
 
+CREATE PROCEDURE define_divider(skip_limit int) LANGUAGE sql AS $$
+	SELECT stride.define_job_from_jsl(
+		format('<job id="divider"><step id="s"><chunk item-count="#{jobParameters[''size'']}" skip-limit="%s">
+				<reader ref="r"/><processor ref="p"/><writer ref="w"/></chunk></step></job>', skip_limit),
+		'{"r": "SELECT 0 AS n", "p": "SELECT 1 / item.n AS n", "w": "SELECT FROM items"}')
+$$;
+CALL define_divider(1);
+SELECT stride.start_job('divider', '{"size": 5}') AS id \gset
+SELECT final_status(:id) \gset
+CALL define_divider(0);
+SELECT stride.replay_skipped(:id) AS id \gset
+SELECT is(final_status(:id), 'COMPLETED', 'a replay has no skip limit, also where options come from parameters');
+
 SELECT * FROM finish();
