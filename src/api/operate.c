@@ -155,7 +155,9 @@ check_tuning(const Job *job, const Execution *execution, Jsonb *tuning)
 	RoleScope	scope;
 
 	pacing_parse(&pacing, tuning);
-	if (pacing.pause_while == NULL)
+
+	/* An execution without an owner is about to be swept. */
+	if (pacing.pause_while == NULL || !OidIsValid(job->owner))
 		return;
 	definition = job_load_definition(execution->definition_id);
 	role_scope_begin(&scope, job->owner, definition->search_path);

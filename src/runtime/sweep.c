@@ -45,7 +45,7 @@ post_patiently(const Request *request)
 
 /* A NULL cause means that it only waits for a worker. */
 static Interruption
-find_interruption(const Execution *execution)
+find_interruption(const Execution *execution, const Job *job)
 {
 	const char *here = store_origin();
 	bool		is_queued = execution->status == STRIDE_STARTING;
@@ -53,6 +53,8 @@ find_interruption(const Execution *execution)
 
 	if (strncmp(execution->origin, here, strcspn(here, "/") + 1) != 0)
 		return (Interruption) {"its database was restored from a dump, copied or upgraded"};
+	if (job == NULL || !OidIsValid(job->owner))
+		return (Interruption) {"its owner has been dropped", false, last_words};
 	if (strcmp(execution->origin, here) != 0)
 		return (Interruption) {"a standby was promoted, or the server was recovered to a point in time",
 		stride_auto_resume == AUTO_RESUME_ALWAYS};
@@ -111,7 +113,7 @@ describe_interruption(const Interruption *interruption, int64 resumed_by)
 }
 
 static void
-end_interrupted(const Execution *execution, const Interruption *interruption)
+end_interrupted(const Job *job, const Execution *execution, const Interruption *interruption)
 {
 	Outcome		outcome = {STRIDE_FAILED};
 	const char *held = interruption->cause;
@@ -126,7 +128,7 @@ end_interrupted(const Execution *execution, const Interruption *interruption)
 
 		held = reason_to_hold(execution, stalls);
 		if (held == NULL && json_bool(job_definition_body(execution->definition_id), "restartable", true))
-			resumed_by = resume(job_find_by_id(execution->job_id), execution, stalls);
+			resumed_by = resume(job, execution, stalls);
 	}
 	if (outcome.status == STRIDE_FAILED)
 		outcome.error = describe_interruption(interruption, resumed_by);
@@ -154,12 +156,13 @@ sweep_execution(void *arg)
 	bookkeeping_begin();
 	if (lacks_worker(execution = execution_lock_unless_busy(id)))
 	{
-		Interruption interruption = find_interruption(execution);
+		const Job  *job = job_find_by_id(execution->job_id);
+		Interruption interruption = find_interruption(execution, job);
 
 		if (interruption.cause != NULL)
-			end_interrupted(execution, &interruption);
+			end_interrupted(job, execution, &interruption);
 		else
-			request = launch_request(job_find_by_id(execution->job_id), id);
+			request = launch_request(job, id);
 	}
 
 	/* One user's open transaction must not hold up the sweeps of all databases. */

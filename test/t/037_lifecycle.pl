@@ -37,10 +37,13 @@ wait_until($node, $no_workers);
 
 my $sleep = q{ARRAY[stride.tasklet('sleep', 'SELECT pg_sleep(3600)')]};
 sql(qq{CREATE ROLE leaver LOGIN; SET ROLE leaver;
-	   SELECT stride.define_job('orphan', $sleep); SELECT stride.start_job('orphan')});
+	   SELECT stride.define_job('orphan', $sleep, params => 'n int DEFAULT 1', max_concurrent => 1);
+	   SELECT stride.start_job('orphan'), stride.start_job('orphan', '{"n": 2}')});
 wait_until($node, 'SELECT count(step_name) = 1 FROM stride.progress');
 sql('DROP ROLE leaver');
-like(last_execution($node, 'orphan'), qr/^FAILED\|57P01/, 'DROP ROLE ends the jobs of that role');
+wait_until($node, 'SELECT count(*) = 0 FROM stride.running');
+is(sql("SELECT status, error_sqlstate = '57P01' FROM stride.job_executions WHERE job_name = 'orphan' ORDER BY id"),
+	"FAILED|t\nFAILED|f", 'DROP ROLE ends the jobs of that role, queued ones too');
 is(sql("SELECT owner FROM stride.jobs WHERE name = 'orphan'"), '-', '... and leaves no OID that another could get');
 like(error_of($node, "SELECT stride.start_next('orphan')"), qr/owner of job "orphan" has been dropped/, '... nor a job to launch');
 
