@@ -172,10 +172,24 @@ check_nesting(int depth, const char *what)
 				 errmsg("%s can be nested at most %d deep", what, MAX_NESTING)));
 }
 
+/* A composite has an array of writers, and a classifier an object of them. */
+static List *
+writer_parts(Jsonb *writer)
+{
+	Jsonb	   *writers = json_child(writer, "writers");
+	List	   *parts = NIL;
+
+	if (writers == NULL || !JB_ROOT_IS_OBJECT(writers))
+		return json_children(writer, "writers");
+	foreach_ptr(char, label, json_keys(writers))
+		parts = lappend(parts, json_child(writers, label));
+	return parts;
+}
+
 static void
 check_writer_nesting(Jsonb *writer, int depth)
 {
-	foreach_ptr(Jsonb, part, json_children(writer, "writers"))
+	foreach_ptr(Jsonb, part, writer_parts(writer))
 	{
 		check_nesting(depth, "writers");
 		check_writer_nesting(part, depth + 1);

@@ -43,6 +43,8 @@ CALL run(reading('SELECT 7 AS id', jsonb_build_object('writer', writers(8))));
 SELECT is(list('TABLE target'), '7', 'writers 8 deep');
 SELECT refused($$'j', ARRAY[reading('SELECT 1 AS id', jsonb_build_object('writer', writers(9)))]$$,
 	'writers can be nested at most 8 deep');
+SELECT refused($$'j', ARRAY[reading('SELECT 1 AS id', jsonb_build_object('writer',
+	stride.classifier_writer('item.id', jsonb_build_object('1', writers(8)))))]$$, 'writers can be nested at most 8 deep');
 
 SELECT stride.define_job('nest0', ARRAY[noop()]);
 SELECT stride.define_job('nest' || g, ARRAY[stride.job_step('call', 'nest' || g - 1, again => true)]) FROM generate_series(1, 8) g;
