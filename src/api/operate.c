@@ -183,9 +183,15 @@ stride_tune(PG_FUNCTION_ARGS)
 Datum
 stride_purge(PG_FUNCTION_ARGS)
 {
-	Datum		before = DirectFunctionCall2(timestamptz_mi_interval, TimestampTzGetDatum(GetCurrentTimestamp()),
-											 required_argument(fcinfo, 0, "older_than"));
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz before = DatumGetTimestampTz(DirectFunctionCall2(timestamptz_mi_interval, TimestampTzGetDatum(now),
+																 required_argument(fcinfo, 0, "older_than")));
 
 	begin_call("stride.purge()");
-	PG_RETURN_INT64(history_purge(DatumGetTimestampTz(before), GetUserId(), 0));
+	if (before > now)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("older_than must not be negative"),
+				 errhint("Write an age such as '90 days', without a sign or \"ago\".")));
+	PG_RETURN_INT64(history_purge(before, GetUserId(), 0));
 }

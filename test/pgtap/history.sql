@@ -17,6 +17,7 @@ SELECT stride.abandon_job(:abandoned);
 SELECT wait_until('SELECT count(step_name) = 1 FROM stride.progress');
 
 SELECT is(stride.purge('1 hour'), 0::bigint, 'purge spares what is recent');
+SELECT throws_ok($$SELECT stride.purge('90 days ago')$$, '22023', NULL, 'and takes no negative age, which would spare nothing');
 SELECT is(stride.purge('0'), 2::bigint, 'purge counts what it deletes');
 SELECT is(statuses(), '0 FAILED, -1 STARTED', 'it spares what is running or restartable');
 SELECT is_empty($$SELECT FROM stride.skipped_item UNION ALL SELECT FROM stride.partition_execution
