@@ -11,6 +11,7 @@
 #include "utils/syscache.h"
 
 #include "api/calls.h"
+#include "base/errors.h"
 #include "base/json.h"
 #include "base/values.h"
 #include "job/define.h"
@@ -49,9 +50,7 @@ Datum
 required_argument(FunctionCallInfo fcinfo, int index, const char *name)
 {
 	if (PG_ARGISNULL(index))
-		ereport(ERROR,
-				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				 errmsg("argument \"%s\" must not be null", name)));
+		report_null_argument(name);
 	return PG_GETARG_DATUM(index);
 }
 

@@ -66,7 +66,7 @@ put_outcome(JsonBuilder *row, const Rehearsal *rehearsal)
 	json_put_children(row, "sample", rehearsal->sample);
 	json_put_int(row, "read_count", counts[COUNT_READ]);
 	json_put_int(row, "write_count", counts[COUNT_WRITE]);
-	json_put_int(row, "skip_count", counts[COUNT_READ_SKIP] + counts[COUNT_PROCESS_SKIP] + counts[COUNT_WRITE_SKIP]);
+	json_put_int(row, "skip_count", counters_skips(&rehearsal->counts));
 	json_put_int(row, "affected_count", counts[COUNT_AFFECTED]);
 	if (rehearsal->scale < 0)
 		return;

@@ -161,7 +161,7 @@ check_tuning(const Job *job, const Execution *execution, Jsonb *tuning)
 		return;
 	definition = job_load_definition(execution->definition_id);
 	role_scope_begin(&scope, job->owner, definition->search_path);
-	value_query_create(pacing.pause_while, "pause_while", parameter_bindings(definition), BOOLOID);
+	value_query_create(pacing.pause_while, "pause_while", parameter_bindings(definition, NULL), BOOLOID);
 	role_scope_end(&scope);
 }
 

@@ -17,6 +17,7 @@
 #include "base/hints.h"
 #include "base/json.h"
 #include "base/transaction.h"
+#include "pg_stride.h"
 
 /* A message that quotes a huge value is cut here when it is stored. */
 #define MAX_STORED_FIELD_BYTES	8192
@@ -127,6 +128,23 @@ bool
 error_is_timeout(const ErrorData *error)
 {
 	return error->sqlerrcode == ERRCODE_QUERY_CANCELED && error->saved_errno == ETIMEDOUT;
+}
+
+void
+report_null_argument(const char *name)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+			 errmsg("argument \"%s\" must not be null", name)));
+}
+
+void
+check_nesting(int depth, const char *what)
+{
+	if (depth > MAX_NESTING)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("%s can be nested at most %d deep", what, MAX_NESTING)));
 }
 
 void

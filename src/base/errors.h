@@ -27,6 +27,10 @@ extern bool error_is_timeout(const ErrorData *error);
 extern ErrorData *error_create(int sqlerrcode, char *message, char *detail, char *hint);
 extern void error_add_context(ErrorData *error, const char *line);
 
+/* Refusals that several layers share.  "what" is a plural noun. */
+pg_noreturn extern void report_null_argument(const char *name);
+extern void check_nesting(int depth, const char *what);
+
 /* For an error that came while another was being dealt with; NULL is ignored. */
 extern void log_secondary_error(const ErrorData *error);
 extern char *clip_for_message(const char *text);

@@ -10,8 +10,8 @@
 #include "utils/numeric.h"
 #include "utils/timestamp.h"
 
+#include "base/errors.h"
 #include "base/json.h"
-#include "compat.h"
 
 static JsonbValue *
 find_member(Jsonb *object, const char *key)
@@ -58,9 +58,7 @@ json_required_text(Jsonb *object, const char *key)
 	char	   *value = json_text(object, key);
 
 	if (value == NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				 errmsg("argument \"%s\" must not be null", key)));
+		report_null_argument(key);
 	return value;
 }
 

@@ -103,6 +103,15 @@ row_to_object(TupleDesc desc, Datum *values, bool *isnull)
 	return value_to_json(HeapTupleGetDatum(heap_form_tuple(desc, values, isnull)), RECORDOID);
 }
 
+Jsonb *
+slot_to_object(TupleTableSlot *slot)
+{
+	TupleDesc	desc = slot->tts_tupleDescriptor;
+
+	slot_getallattrs(slot);
+	return row_to_object(leading_columns(desc, desc->natts), slot->tts_values, slot->tts_isnull);
+}
+
 /* Columns that the object lacks are NULL. */
 void
 row_from_object(TupleDesc desc, Jsonb *object, Datum *values, bool *isnull)

@@ -5,7 +5,7 @@
 #ifndef STRIDE_VALUES_H
 #define STRIDE_VALUES_H
 
-#include "access/tupdesc.h"
+#include "executor/tuptable.h"
 #include "utils/jsonb.h"
 
 extern int	enter_portable_formats(void);
@@ -14,6 +14,7 @@ extern void leave_portable_formats(int level);
 extern char *value_to_text(Datum value, Oid type);
 extern Datum value_from_text(const char *text, Oid type, int32 typmod);
 extern Jsonb *value_to_json(Datum value, Oid type);
+extern Jsonb *slot_to_object(TupleTableSlot *slot);
 
 /* "desc" must have been blessed. */
 extern Jsonb *row_to_object(TupleDesc desc, Datum *values, bool *isnull);

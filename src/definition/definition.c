@@ -163,15 +163,6 @@ pacing_parse(Pacing *pacing, Jsonb *options)
 		pacing->pause_while = NULL;
 }
 
-static void
-check_nesting(int depth, const char *what)
-{
-	if (depth > MAX_NESTING)
-		ereport(ERROR,
-				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				 errmsg("%s can be nested at most %d deep", what, MAX_NESTING)));
-}
-
 /* A composite has an array of writers, and a classifier an object of them. */
 static List *
 writer_parts(Jsonb *writer)

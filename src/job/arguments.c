@@ -22,9 +22,13 @@
 #include "query/tree.h"
 
 Bindings *
-parameter_bindings(const JobDefinition *job)
+parameter_bindings(const JobDefinition *job, Jsonb *values)
 {
-	return bindings_extend(NULL, PARAMS_QUALIFIER, parameter_columns(job));
+	Bindings   *bindings = bindings_extend(NULL, PARAMS_QUALIFIER, parameter_columns(job));
+
+	if (values != NULL)
+		bindings_set_from_object(bindings, values);
+	return bindings;
 }
 
 static Statement *
@@ -60,7 +64,7 @@ refuse_later_parameter(Node *node, const Bindings *earlier)
 void
 check_defaults(const JobDefinition *job)
 {
-	Bindings   *bindings = parameter_bindings(job);
+	Bindings   *bindings = parameter_bindings(job, NULL);
 	Bindings	earlier = {.names = bindings->names};
 
 	foreach_ptr(Parameter, parameter, job->parameters)
@@ -200,7 +204,7 @@ Arguments *
 arguments_resolve(const JobDefinition *job, Jsonb *given)
 {
 	Arguments  *arguments = palloc0(sizeof(Arguments));
-	Bindings   *bindings = parameter_bindings(job);
+	Bindings   *bindings = parameter_bindings(job, NULL);
 
 	arguments->given = arguments->defaults = arguments->identity = json_empty_object();
 	check_argument_names(job, given);
@@ -272,7 +276,7 @@ ask_validator(const JobDefinition *job, Bindings *params)
 }
 
 void
-run_validator(JobDefinition *job, Jsonb *values)
+validate_arguments(JobDefinition *job, Jsonb *values)
 {
 	JobRun		launching = {.definition = job};
 	JobRun	   *outer_job = running_job;
@@ -281,8 +285,7 @@ run_validator(JobDefinition *job, Jsonb *values)
 	definition_apply_params(job, values);
 	if (job->validator == NULL)
 		return;
-	launching.params = parameter_bindings(job);
-	bindings_set_from_object(launching.params, values);
+	launching.params = parameter_bindings(job, values);
 
 	/* So that stride.param() works in what it calls. */
 	running_job = &launching;

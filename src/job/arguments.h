@@ -21,8 +21,8 @@ typedef struct Arguments
 	bool		gives_identity; /* an identifying one was given */
 } Arguments;
 
-/* A null binding for each parameter. */
-extern Bindings *parameter_bindings(const JobDefinition *job);
+/* A binding for each parameter; without "values", all are null. */
+extern Bindings *parameter_bindings(const JobDefinition *job, Jsonb *values);
 
 /* Refuses unknown, missing and ill-typed values. */
 extern Arguments *arguments_resolve(const JobDefinition *job, Jsonb *given);
@@ -36,6 +36,8 @@ extern Jsonb *declared_values(const JobDefinition *job, Jsonb *values);
 
 extern void check_argument_names(const JobDefinition *job, Jsonb *given);
 extern void check_defaults(const JobDefinition *job);
-extern void run_validator(JobDefinition *job, Jsonb *values);
+
+/* Applies the options that come from parameters, which checks them, and runs the validator. */
+extern void validate_arguments(JobDefinition *job, Jsonb *values);
 
 #endif							/* STRIDE_ARGUMENTS_H */

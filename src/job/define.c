@@ -86,7 +86,7 @@ check_one_step(void *arg)
 static void
 check_definition(const JobDefinition *job)
 {
-	Bindings   *params = parameter_bindings(job);
+	Bindings   *params = parameter_bindings(job, NULL);
 	StepCheck	check = {.job = job, .params = params};
 
 	initStringInfo(&check.earlier_ddl);

@@ -134,9 +134,8 @@ run_job(void *arg)
 
 	role_scope_begin(&scope, job->owner, run->definition->search_path);
 	run->execution->params = arguments_values(run->definition, arguments_resolve(run->definition, dry->params), NULL);
-	run_validator(run->definition, run->execution->params);
-	run->params = parameter_bindings(run->definition);
-	bindings_set_from_object(run->params, run->execution->params);
+	validate_arguments(run->definition, run->execution->params);
+	run->params = parameter_bindings(run->definition, run->execution->params);
 
 	running_job = run;
 	foreach_ptr(StepDefinition, step, run->definition->steps)

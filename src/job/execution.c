@@ -65,8 +65,7 @@ bind_parameters(JobRun *job)
 	definition_apply_params(job->definition, job->execution->params);
 	if (job->execution->replay_of != 0)
 		replay_adapt_definition(job->definition);
-	params = parameter_bindings(job->definition);
-	bindings_set_from_object(params, job->execution->params);
+	params = parameter_bindings(job->definition, job->execution->params);
 	commit_job_transaction(COMMIT_ASYNC);
 	job->params = params;
 }

@@ -29,9 +29,8 @@ typedef struct Child
 {
 	StepRun    *step;
 	Job		   *job;
-	int64		execution_id;	/* 0 if its instance has completed; -1 if it must wait */
-	const char *exit_code;		/* of that completed instance */
-	bool		is_entered;
+	Execution  *execution;		/* NULL if it has completed and been purged */
+	bool		is_entered;		/* in our slot, and so ours to run */
 } Child;
 
 static Job *
@@ -47,28 +46,27 @@ require_child_job(const char *name, JobLock lock)
 	return job;
 }
 
+/* "cleared" lists each job with a depth at which it has passed, or shared children would take exponential time. */
 static void
 refuse_cycle(const char *outermost, const char *name, int depth, List **cleared)
 {
+	String	   *place = makeString(psprintf("%d %s", depth, name));
 	Job		   *job;
 
 	if (strcmp(name, outermost) == 0)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-				 errmsg("job \"%s\" would contain itself", outermost)));
-	if (depth > MAX_NESTING)
-		ereport(ERROR,
-				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				 errmsg("job steps can be nested at most %d deep", MAX_NESTING)));
-	job = job_find(name, JOB_UNLOCKED);
-	if (job == NULL || list_member(*cleared, makeString(psprintf("%d %s", depth, name))))
+				 errmsg("job \"%s\" would contain itself", outermost),
+				 errhint("To repeat steps, add a transition that leads back to them.")));
+	check_nesting(depth, "job steps");
+	if (list_member(*cleared, place) || (job = job_find(name, JOB_UNLOCKED)) == NULL)
 		return;
 	foreach_ptr(StepDefinition, step, job_load_definition(job->definition_id)->steps)
 	{
 		if (strcmp(step->kind, job_step_type.kind) == 0)
 			refuse_cycle(outermost, json_text(step->options, "job"), depth + 1, cleared);
 	}
-	*cleared = lappend(*cleared, makeString(psprintf("%d %s", depth, name)));
+	*cleared = lappend(*cleared, place);
 }
 
 static Statement *
@@ -114,9 +112,7 @@ keep_params(TupleTableSlot *row, void *arg)
 	ComputedParams *computed = arg;
 	MemoryContext caller = MemoryContextSwitchTo(computed->context);
 
-	slot_getallattrs(row);
-	computed->values = row_to_object(leading_columns(row->tts_tupleDescriptor, row->tts_tupleDescriptor->natts),
-									 row->tts_values, row->tts_isnull);
+	computed->values = slot_to_object(row);
 	MemoryContextSwitchTo(caller);
 	return false;
 }
@@ -137,6 +133,12 @@ child_params(const Child *child)
 					  computed.values);
 }
 
+static bool
+has_completed(const Execution *execution)
+{
+	return execution == NULL || execution->status == STRIDE_COMPLETED;
+}
+
 /* A job that was to run, and silently did not, would pass for done. */
 static int64
 launch(Child *child, int64 parent_id)
@@ -144,9 +146,8 @@ launch(Child *child, int64 parent_id)
 	const StepDefinition *step = child->step->definition;
 	bool		again = json_bool(step->options, "again", step->allow_start_if_complete);
 	int64		id = job_launch(child->job, child_params(child), again ? LAUNCH_AGAIN : LAUNCH_NEXT, parent_id);
-	Execution  *execution = execution_find(id);
 
-	if ((execution == NULL || execution->status == STRIDE_COMPLETED) && json_member(step->options, "again") == NULL)
+	if (has_completed(execution_find(id)) && json_member(step->options, "again") == NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_STRIDE_COMPLETED),
 				 errmsg("job \"%s\" has already completed with these parameters", child->job->name),
@@ -194,74 +195,74 @@ leave_child(Child *child)
 	child->is_entered = false;
 }
 
+/* A run by another worker is waited for.  A queued one is refused, since it might need our slot. */
+static bool
+enter_child(const Child *child)
+{
+	const Execution *execution = child->execution;
+
+	if (execution_has_worker(execution->id))
+		return false;
+	if (execution->parent_id != child->step->job->execution->id || execution->status != STRIDE_STARTING)
+		refuse_unless_unfinished(child->job, instance_find(execution->instance_id));
+	return slot_enter_execution((ExecutionRef) {execution->id, child->job->id}, child->job->max_concurrent);
+}
+
 /* The checkpoint names the child's instance, so that a restart goes on with the same one. */
 static void
 create_child(void *arg)
 {
 	Child	   *child = arg;
 	StepRun    *step = child->step;
-	Execution  *execution;
 	JsonBuilder checkpoint;
 
 	leave_child(child);
 	step_transaction_begin(step, false);
 	child->job = require_child_job(json_text(step->definition->options, "job"), JOB_KEPT);
-	execution = execution_find(launch_or_restart(child));
-	child->execution_id = 0;
-	if (execution == NULL || execution->status == STRIDE_COMPLETED)
+	child->execution = execution_find(launch_or_restart(child));
+
+	/* Entered before it is visible, so that no stop can miss it. */
+	child->is_entered = !has_completed(child->execution) && enter_child(child);
+	if (child->is_entered)
 	{
-		child->exit_code = execution ? execution->exit_code : NULL;
+		json_begin(&checkpoint);
+		json_put_int(&checkpoint, "instance", child->execution->instance_id);
+		step_save_progress(step, json_finish(&checkpoint), false);
+	}
+	if (child->is_entered || has_completed(child->execution))
 		step_transaction_commit(step);
-		return;
-	}
-
-	/* A run by another worker is waited for.  A queued one might need our slot. */
-	if (!execution_has_worker(execution->id))
-	{
-		if (execution->parent_id != step->job->execution->id || execution->status != STRIDE_STARTING)
-			refuse_unless_unfinished(child->job, instance_find(execution->instance_id));
-
-		/* Entered before it is visible, so that no stop can miss it. */
-		child->is_entered = slot_enter_execution((ExecutionRef) {execution->id, child->job->id},
-												 child->job->max_concurrent);
-	}
-	if (!child->is_entered)
-	{
-		child->execution_id = -1;
+	else
 		transaction_abort();
-		return;
-	}
-	json_begin(&checkpoint);
-	json_put_int(&checkpoint, "instance", execution->instance_id);
-	step_save_progress(step, json_finish(&checkpoint), false);
-	step_transaction_commit(step);
-	child->execution_id = execution->id;
+}
+
+static Outcome
+run_entered_child(const Child *child)
+{
+	Outcome		outcome = execution_run(child->execution->id);
+	Execution  *ended;
+
+	bookkeeping_begin();
+	ended = execution_find(child->execution->id);
+	outcome.exit_code = ended->exit_code;
+	if (ended->held != NULL)
+		execution_hold(child->step->job->execution->id, ended->held);
+	bookkeeping_commit(COMMIT_ASYNC);
+	return outcome;
 }
 
 static Outcome
 run_child(Child *child)
 {
-	StepRun    *step = child->step;
-	Outcome		outcome;
-	Execution  *ended;
-
-	do
+	while (run_with_retry(child->step, create_child, child))
 	{
-		if (!run_with_retry(step, create_child, child) ||
-			(child->execution_id < 0 && !step_sleep(step, POLL_MS, "child job")))
-			return (Outcome) {STRIDE_STOPPED};
-	} while (child->execution_id < 0);
-	if (child->execution_id == 0)
-		return (Outcome) {STRIDE_COMPLETED, child->exit_code};
-
-	outcome = execution_run(child->execution_id);
-	bookkeeping_begin();
-	ended = execution_find(child->execution_id);
-	outcome.exit_code = ended->exit_code;
-	if (ended->held != NULL)
-		execution_hold(step->job->execution->id, ended->held);
-	bookkeeping_commit(COMMIT_ASYNC);
-	return outcome;
+		if (child->is_entered)
+			return run_entered_child(child);
+		if (has_completed(child->execution))
+			return (Outcome) {STRIDE_COMPLETED, child->execution ? child->execution->exit_code : NULL};
+		if (!step_sleep(child->step, POLL_MS, "child job"))
+			break;
+	}
+	return (Outcome) {STRIDE_STOPPED};
 }
 
 static Status

@@ -206,7 +206,7 @@ create_execution(const Launch *launch, Instance *instance)
 	RoleScope	scope;
 
 	role_scope_begin(&scope, launch->job->owner, launch->definition->search_path);
-	run_validator(launch->definition, execution.params);
+	validate_arguments(launch->definition, execution.params);
 	role_scope_end(&scope);
 
 	instance->last_execution_id = execution.id = execution_next_id();

@@ -65,12 +65,9 @@ add_sample_row(TupleTableSlot *row, void *arg)
 {
 	Rehearsal  *rehearsal = arg;
 	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(rehearsal));
-	TupleDesc	desc = row->tts_tupleDescriptor;
 
-	slot_getallattrs(row);
 	if (list_length(rehearsal->sample) < SAMPLE_ROWS)
-		rehearsal->sample = lappend(rehearsal->sample, row_to_object(leading_columns(desc, desc->natts),
-																	 row->tts_values, row->tts_isnull));
+		rehearsal->sample = lappend(rehearsal->sample, slot_to_object(row));
 	MemoryContextSwitchTo(caller);
 	return list_length(rehearsal->sample) < SAMPLE_ROWS;
 }

@@ -84,10 +84,7 @@ slot_enter_execution(ExecutionRef execution, int max_concurrent)
 {
 	bool		has_room;
 
-	if (my_slot->work.depth == MAX_JOB_DEPTH)
-		ereport(ERROR,
-				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				 errmsg("job steps can be nested at most %d deep", MAX_NESTING)));
+	check_nesting(my_slot->work.depth, "job steps");
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
 	has_room = max_concurrent == 0 || count_executions_locked(MyDatabaseId, execution.job_id) < max_concurrent;
 	if (has_room)
