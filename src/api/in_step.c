@@ -133,6 +133,8 @@ stride_add_counts(PG_FUNCTION_ARGS)
 {
 	require_place(running_step != NULL && running_step->partition != NULL, "stride.add_counts()",
 				  "the work of a step");
+
+	/* The arguments are in the order of the first counters. */
 	for (Counter counter = COUNT_READ; counter <= COUNT_FILTER; counter++)
 	{
 		int64		amount = PG_ARGISNULL(counter) ? 0 : PG_GETARG_INT64(counter);

@@ -76,14 +76,17 @@ report_end(const Job *job, const Execution *execution)
 	ErrorData  *error = execution->error;
 	int64		skips;
 
-	if (execution->status == STRIDE_ABANDONED || execution->status == STRIDE_STOPPED)
+	if (execution->status == STRIDE_ABANDONED)
 		ereport(ERROR,
-				(errcode(execution->status == STRIDE_STOPPED ? ERRCODE_STRIDE_STOPPED : ERRCODE_STRIDE_ABANDONED),
-				 errmsg("execution %lld of job \"%s\" was %s", id, job->name,
-						execution->status == STRIDE_STOPPED ? "stopped" : "abandoned"),
-				 execution->status != STRIDE_STOPPED ? 0 :
+				(errcode(ERRCODE_STRIDE_ABANDONED),
+				 errmsg("execution %lld of job \"%s\" was abandoned", id, job->name),
+				 errhint("To begin it anew, use stride.start_next() with again => true.")));
+	if (execution->status == STRIDE_STOPPED)
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_STOPPED),
+				 errmsg("execution %lld of job \"%s\" was stopped", id, job->name),
 				 errdetail("The reason is: %s.", execution->held ? execution->held : "its max_runtime was up"),
-				 execution->status != STRIDE_STOPPED ? 0 : errhint("Go on with stride.restart_job(%lld).", id)));
+				 errhint("Go on with stride.restart_job(%lld).", id)));
 	if (execution->status == STRIDE_FAILED)
 		ereport(ERROR,
 				(errcode(error->sqlerrcode),
@@ -144,8 +147,11 @@ void
 wait_for_execution(int64 id, int64 timeout_ms)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	Wait		wait = {id, timeout_ms < 0 ? DT_NOEND : TimestampTzPlusMilliseconds(now, timeout_ms),
-	TimestampTzPlusMilliseconds(now, NOTICE_INTERVAL_MS / 2)};
+	Wait		wait = {
+		.id = id,
+		.deadline = timeout_ms < 0 ? DT_NOEND : TimestampTzPlusMilliseconds(now, timeout_ms),
+		.next_notice = TimestampTzPlusMilliseconds(now, NOTICE_INTERVAL_MS / 2)
+	};
 	ErrorContextCallback scope = {error_context_stack, explain_cancel, &wait};
 	MemoryContext context;
 

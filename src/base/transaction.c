@@ -24,8 +24,8 @@ set_local(const char *name, const char *value)
 	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
 }
 
-static void
-start(int isolation)
+void
+transaction_begin(int isolation, int64 timeout_ms)
 {
 	MemoryContext context = CurrentMemoryContext;
 
@@ -36,12 +36,7 @@ start(int isolation)
 	StartTransactionCommand();
 	XactIsoLevel = isolation;
 	MemoryContextSwitchTo(context);
-}
 
-void
-transaction_begin(int isolation, int64 timeout_ms)
-{
-	start(isolation);
 	deadline = DT_NOEND;
 	if (timeout_ms > 0)
 	{

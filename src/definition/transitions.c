@@ -114,7 +114,8 @@ require_step(const JobDefinition *job, const char *name)
 	if (step == NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_OBJECT),
-				 errmsg("transition names step \"%s\", which the job does not have", name)));
+				 errmsg("transition names step \"%s\", which the job does not have", name),
+				 errhint("Names of steps are case-sensitive.")));
 	return step;
 }
 
@@ -158,7 +159,8 @@ parse_transition(JobDefinition *job, Jsonb *source)
 	if ((next == NULL) == (outcome == NULL))
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("transition from step \"%s\" must have either \"next\" or \"outcome\"", from->name)));
+				 errmsg("transition from step \"%s\" must have either \"next\" or \"outcome\"", from->name),
+				 errhint("To stop and later go on at a step, use outcome => 'stop' with restart_at.")));
 	transition->pattern = json_required_text(source, "on_exit");
 	transition->kind = next ? TRANSITION_NEXT : parse_outcome(outcome, from);
 	if (restart_at != NULL && transition->kind != TRANSITION_STOP)

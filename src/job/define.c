@@ -69,16 +69,16 @@ check_validator(StepCheck *check)
 	error_scope_end(&scope);
 }
 
-typedef struct NamedCheck
+typedef struct StepCheckCall
 {
 	StepCheck  *check;
 	Bindings   *params;
-} NamedCheck;
+} StepCheckCall;
 
 static void
 check_one_step(void *arg)
 {
-	NamedCheck *call = arg;
+	StepCheckCall *call = arg;
 
 	check_step(call->check, step_type_of(call->check->step), call->params);
 }
@@ -99,7 +99,7 @@ check_definition(const JobDefinition *job)
 		ErrorData  *error;
 
 		check.step = step;
-		if ((error = try_in_subtransaction(check_one_step, &(NamedCheck) {&check, params})) != NULL)
+		if ((error = try_in_subtransaction(check_one_step, &(StepCheckCall) {&check, params})) != NULL)
 			rethrow_naming_step(error, step);
 	}
 	check.params = params;
@@ -119,6 +119,7 @@ job_define(Jsonb *arguments)
 	body = json_merge(arguments, json_finish(&session));
 	definition = definition_parse(body);
 
+	/* Again, if another session has created the job meanwhile. */
 	for (;;)
 	{
 		Job		   *job = job_find(definition->name, JOB_UNLOCKED);

@@ -9,11 +9,12 @@
 #include "repository/contexts.h"
 #include "repository/store.h"
 
-#define INSTANCE_ROW	" WHERE id = $1"
-#define STEP_ROW		" WHERE id = $1"
+#define ROW_BY_ID		" WHERE id = $1"
 #define PARTITION_ROW	" WHERE step_execution_id = $1 AND number = $2"
 
 #define GET(table, row) "SELECT context -> $3 AS value FROM stride." table row
+
+/* The last concatenation has the size measured uncompressed. */
 #define SET(table, row) \
 	"UPDATE stride." table " SET context = CASE WHEN $4 IS NULL THEN context - $3" \
 	"  ELSE context || jsonb_build_object($3, $4) END" row " RETURNING pg_column_size(context || '{}') AS bytes"
@@ -22,8 +23,8 @@ Jsonb *
 context_get(ContextRef context, const char *key)
 {
 	static const char *const queries[] = {
-		[CONTEXT_JOB] = GET("job_instance", INSTANCE_ROW),
-		[CONTEXT_STEP] = GET("step_execution", STEP_ROW),
+		[CONTEXT_JOB] = GET("job_instance", ROW_BY_ID),
+		[CONTEXT_STEP] = GET("step_execution", ROW_BY_ID),
 		[CONTEXT_PARTITION] = GET("partition_execution", PARTITION_ROW),
 	};
 
@@ -36,8 +37,8 @@ void
 context_set(ContextRef context, const char *key, Jsonb *value)
 {
 	static const char *const updates[] = {
-		[CONTEXT_JOB] = SET("job_instance", INSTANCE_ROW),
-		[CONTEXT_STEP] = SET("step_execution", STEP_ROW),
+		[CONTEXT_JOB] = SET("job_instance", ROW_BY_ID),
+		[CONTEXT_STEP] = SET("step_execution", ROW_BY_ID),
 		[CONTEXT_PARTITION] = SET("partition_execution", PARTITION_ROW),
 	};
 

@@ -124,6 +124,7 @@ execution_set_deadline(Execution *execution, TimestampTz deadline)
 		  ARG_INT(execution->id), arg_deadline(deadline));
 }
 
+/* "id + 0" keeps the planner from walking the whole history in the order of its key. */
 List *
 executions_running(int64 job_id)
 {

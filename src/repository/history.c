@@ -34,7 +34,10 @@ id_array(const Rows *rows)
 	return (StoreArg) {INT8ARRAYOID, row_datum(rows, 0, "ids"), false};
 }
 
-/* The definitions d of job j that were made before $2 and that nothing uses. */
+/*
+ * The definitions d of job j that were made before $2 and that nothing uses.
+ * Here and below, OFFSET 0 keeps a test an index probe, rather than a join.
+ */
 #define UNUSED_DEFINITION \
 	"d.job_id = j.id AND d.id <> j.definition_id AND d.created_at < $2 AND NOT EXISTS (" \
 	"  SELECT FROM stride.job_execution e WHERE e.job_id = j.id AND e.definition_id = d.id OFFSET 0)"

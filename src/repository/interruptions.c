@@ -33,7 +33,12 @@ interrupted_external_step(int64 execution_id)
 					0, "name");
 }
 
-/* A step that runs again at every restart must not hide a crash that repeats. */
+/*
+ * A step that runs again at every restart must not hide a crash that repeats.
+ * So a step's commits count only if it resumed unfinished work, is a replay,
+ * had never completed, or began a new round of a loop; and within a split that
+ * is itself being repeated, no round is new.
+ */
 bool
 execution_made_progress(int64 execution_id)
 {
