@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/memutils.h"
 
 #include "base/json.h"
 #include "base/transaction.h"
@@ -235,6 +236,25 @@ create_child(void *arg)
 		transaction_abort();
 }
 
+/* Until the child is ours to run, or has completed.  Returns false if the job is to stop first. */
+static bool
+await_child(Child *child)
+{
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride child", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	bool		is_ready = false;
+
+	while (run_with_retry(child->step, create_child, child))
+	{
+		is_ready = child->is_entered || has_completed(child->execution);
+		if (is_ready || !step_sleep(child->step, POLL_MS, "child job"))
+			break;
+		MemoryContextReset(context);
+	}
+	MemoryContextSwitchTo(caller);
+	return is_ready;
+}
+
 static Outcome
 run_entered_child(const Child *child)
 {
@@ -253,16 +273,11 @@ run_entered_child(const Child *child)
 static Outcome
 run_child(Child *child)
 {
-	while (run_with_retry(child->step, create_child, child))
-	{
-		if (child->is_entered)
-			return run_entered_child(child);
-		if (has_completed(child->execution))
-			return (Outcome) {STRIDE_COMPLETED, child->execution ? child->execution->exit_code : NULL};
-		if (!step_sleep(child->step, POLL_MS, "child job"))
-			break;
-	}
-	return (Outcome) {STRIDE_STOPPED};
+	if (!await_child(child))
+		return (Outcome) {STRIDE_STOPPED};
+	if (child->is_entered)
+		return run_entered_child(child);
+	return (Outcome) {STRIDE_COMPLETED, child->execution ? child->execution->exit_code : NULL};
 }
 
 static Status

@@ -105,6 +105,22 @@ SELECT wait_until(format($$SELECT NOT EXISTS (SELECT FROM stride.running
 SELECT pg_advisory_unlock(1);
 SELECT is(outcome(:id), 'COMPLETED: gated after', 'a restart waits for a child that was restarted by itself');
 
+-- Each look at the child runs params_query, and is rolled back; sequences keep what it saw.
+CREATE SEQUENCE looks;
+CREATE SEQUENCE bytes;
+SELECT stride.define_job('bulky', ARRAY[stride.tasklet('s', 'SELECT pg_sleep(3600) --' || repeat('x', 500000))]);
+SELECT stride.define_job('of_bulky', ARRAY[stride.job_step('call', 'bulky', params_query =>
+	$$SELECT FROM pg_backend_memory_contexts HAVING setval('bytes', sum(total_bytes)::bigint) > 0 AND nextval('looks') > 0$$)]);
+SELECT stride.start_job('bulky') AS child \gset
+SELECT await_sleepers(1);
+SELECT stride.start_job('of_bulky') AS id \gset
+SELECT wait_until('SELECT last_value > 2 FROM looks');
+SELECT (SELECT last_value FROM bytes) AS bytes, last_value AS looks FROM looks \gset
+SELECT wait_until('SELECT last_value > 8 + ' || :looks || ' FROM looks');
+SELECT cmp_ok(last_value - :bytes, '<', 2000000::bigint, 'waiting for a child does not leak memory') FROM bytes;
+SELECT stride.stop_job(:id), stride.stop_job(:child, immediate => true);
+SELECT final_status(:id), final_status(:child) \gset
+
 SELECT throws_like($$SELECT stride.define_job('self', ARRAY[stride.job_step('a', 'self')])$$, '%would contain itself');
 SELECT throws_like($$SELECT stride.define_job('slow', ARRAY[stride.job_step('a', 'twice')])$$, '%would contain itself');
 SELECT throws_like($$SELECT stride.define_job('x', ARRAY[stride.job_step('a', 'absent')])$$, '%"absent" does not exist');
