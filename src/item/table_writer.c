@@ -17,6 +17,7 @@
 #include "base/json.h"
 #include "base/values.h"
 #include "item/table_writer.h"
+#include "query/plans.h"
 #include "query/tree.h"
 
 static void
@@ -137,26 +138,17 @@ table_writer_write(Writer *writer, ItemList *items)
 	return statement_run_on(linitial(writer->statements), items, NULL, NULL);
 }
 
-static bool
-has_user_triggers(const RangeVar *name)
-{
-	Relation	table = relation_openrv(name, NoLock);
-	bool		found = false;
-
-	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
-		found |= !table->trigdesc->triggers[i].tgisinternal;
-	relation_close(table, NoLock);
-	return found;
-}
-
 /* A trigger may look at stride.items(), and a rule would run the query again. */
 static Statement *
 table_writer_write_query(Writer *writer, SelectStmt *query)
 {
 	Statement  *plain = linitial(writer->statements);
 	InsertStmt *insert = copyObject((InsertStmt *) plain->raw->stmt);
+	Relation	table = relation_openrv(insert->relation, NoLock);
+	bool		has_triggers = has_user_triggers(table);
 
-	if (has_user_triggers(insert->relation) || relation_has_rules(insert->relation))
+	relation_close(table, NoLock);
+	if (has_triggers || relation_has_rules(insert->relation))
 		return NULL;
 	insert->withClause = NULL;
 	insert->selectStmt = (Node *) query;

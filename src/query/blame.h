@@ -21,13 +21,6 @@ typedef struct Rejection
 	ErrorData  *error;
 } Rejection;
 
-/* How many violations of unique and of foreign keys have been raised. */
-typedef struct KeyErrors
-{
-	int64		duplicates;
-	int64		orphans;
-} KeyErrors;
-
 /* What one attempt at some items has learned about bad ones. */
 typedef struct Blame
 {
@@ -44,8 +37,8 @@ typedef struct Blame
 	/* A rejection will undo this attempt, so writing on after one is wasted. */
 	bool		rejection_undoes;
 
-	/* Once there has been one, it pays to look for each before inserting. */
-	KeyErrors	key_errors;
+	/* Once a unique key has been violated, it pays to look for each before inserting. */
+	int64		duplicates_met;
 
 	List	   *rejections;
 	MemoryContext context;		/* of the rejections and their errors */

@@ -20,16 +20,17 @@
 #include "executor/nodeModifyTable.h"
 #include "miscadmin.h"
 #include "parser/parsetree.h"
+#include "port/pg_bitutils.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "query/buffer_use.h"
 #include "query/bulk_insert.h"
 #include "query/item_scan.h"
 #include "query/items.h"
 #include "query/key_probe.h"
 #include "query/plans.h"
-#include "query/prefault.h"
 
 #define BUFFER_ROWS		1000
 #define BUFFER_BYTES	((Size) 256 * 1024)
@@ -45,6 +46,7 @@ typedef struct PendingRow
 	TupleTableSlot *slot;		/* in the layout of its table */
 	ResultRelInfo *table;		/* NULL once it is rejected */
 	int			ordinal;		/* of its item, or -1 */
+	TriggerSet	satisfied;		/* foreign keys that have been checked */
 } PendingRow;
 
 typedef struct Inserter
@@ -57,6 +59,7 @@ typedef struct Inserter
 	Blame	   *blame;
 	bool		screening;
 	bool		exhausted;
+	bool		runs_user_triggers; /* on the tables met so far */
 	List	   *partitions;		/* those found fit so far */
 	MemoryContext row_context;	/* reset when the buffer has been stored */
 	int			count;
@@ -167,7 +170,7 @@ fill_buffer(void *arg)
 }
 
 static void
-prepare_table(Inserter *inserter, ResultRelInfo *table)
+open_indexes(ResultRelInfo *table)
 {
 	if (table->ri_RelationDesc->rd_rel->relhasindex && table->ri_IndexRelationDescs == NULL)
 		ExecOpenIndices(table, false);
@@ -185,7 +188,8 @@ admit_partition(Inserter *inserter, ResultRelInfo *partition)
 				 errmsg("partition \"%s\" was changed concurrently",
 						RelationGetRelationName(partition->ri_RelationDesc))));
 	}
-	prepare_table(inserter, partition);
+	open_indexes(partition);
+	inserter->runs_user_triggers |= has_user_triggers(partition->ri_RelationDesc);
 	inserter->partitions = lappend(inserter->partitions, partition);
 }
 
@@ -253,6 +257,14 @@ check_buffer(void *arg)
 	}
 }
 
+/* The executor has its own copy of the triggers. */
+static void
+set_firing(ResultRelInfo *table, TriggerSet triggers, char firing)
+{
+	for (; triggers != 0; triggers &= triggers - 1)
+		table->ri_TrigDesc->triggers[pg_rightmost_one_pos64(triggers)].tgenabled = firing;
+}
+
 /* What ExecInsert() does once the row is in the table. */
 static void
 finish_row(Inserter *inserter, const PendingRow *row)
@@ -265,8 +277,12 @@ finish_row(Inserter *inserter, const PendingRow *row)
 	if (table->ri_NumIndices > 0)
 		recheck = ExecInsertIndexTuples(table, row->slot, estate, false, false, NULL, NIL, false);
 	if (table->ri_TrigDesc != NULL)
+	{
+		set_firing(table, row->satisfied, TRIGGER_DISABLED);
 		ExecARInsertTriggers(estate, table, row->slot, recheck,
 							 inserter->node->mt_transition_capture);
+		set_firing(table, row->satisfied, TRIGGER_FIRES_ON_ORIGIN);
+	}
 	if (recheck != NIL)
 		list_free(recheck);
 	if (table->ri_WithCheckOptions != NIL)
@@ -288,10 +304,8 @@ store_rows_of(Inserter *inserter, ResultRelInfo *table)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(inserter->row_context);
 
-		table_multi_insert(table->ri_RelationDesc, slots, count,
-						   inserter->estate->es_output_cid, 0, NULL);
+		fill_pages(table->ri_RelationDesc, slots, count, inserter->estate->es_output_cid);
 		MemoryContextSwitchTo(caller);
-		prefault_buffers_near(table->ri_RelationDesc, ItemPointerGetBlockNumber(&slots[count - 1]->tts_tid));
 	}
 }
 
@@ -309,9 +323,9 @@ store_buffer(Inserter *inserter)
 
 /* A duplicate is not judged against rows that may yet be undone. */
 static int64
-duplicates_met(const Blame *blame)
+duplicates_met(const Inserter *inserter)
 {
-	return blame->rejection_undoes ? 0 : blame->key_errors.duplicates;
+	return inserter->screening && !inserter->blame->rejection_undoes ? inserter->blame->duplicates_met : 0;
 }
 
 /* Rejects the rows whose keys would be violated; "one_by_one" also stores the others. */
@@ -320,22 +334,21 @@ probe_rows_of(Inserter *inserter, ResultRelInfo *table, bool one_by_one)
 {
 	Blame	   *blame = inserter->blame;
 	MemoryContext caller = MemoryContextSwitchTo(inserter->row_context);
-	List	   *probes = duplicates_met(blame) > 0 ? unique_key_probes(table) : NIL;
+	List	   *probes = list_concat(duplicates_met(inserter) > 0 ? unique_key_probes(table) : NIL,
+									 foreign_key_probes(table, inserter->runs_user_triggers));
 
-	if (blame->key_errors.orphans > 0)
-		probes = list_concat(probes, foreign_key_probes(table->ri_RelationDesc));
 	MemoryContextSwitchTo(caller);
-	for (PendingRow *row = inserter->rows; row < inserter->rows + inserter->count; row++)
+	for (PendingRow *row = inserter->rows; probes != NIL && row < inserter->rows + inserter->count; row++)
 	{
-		ErrorData  *violation;
+		KeyProbe   *violated;
 
 		if (row->table != table)
 			continue;
 		blame->suspect = row->ordinal;
-		if ((violation = key_probes_run(probes, row->slot, blame->context)) != NULL)
+		if ((violated = key_probes_run(probes, row->slot, &row->satisfied)) != NULL && inserter->screening)
 		{
 			row->table = NULL;
-			blame_reject(blame, row->ordinal, PHASE_WRITE, violation);
+			blame_reject(blame, row->ordinal, PHASE_WRITE, key_probe_error(violated, blame->context));
 		}
 		else if (one_by_one)
 		{
@@ -351,7 +364,7 @@ probe_rows_of(Inserter *inserter, ResultRelInfo *table, bool one_by_one)
 static void
 probe_buffer(Inserter *inserter)
 {
-	bool		one_by_one = duplicates_met(inserter->blame) > 1;
+	bool		one_by_one = duplicates_met(inserter) > 1;
 
 	if (inserter->node->mt_partition_tuple_routing == NULL)
 		probe_rows_of(inserter, inserter->root, one_by_one);
@@ -382,9 +395,7 @@ insert_one_buffer(Inserter *inserter)
 		for (int i = 0; i < inserter->count; i++)
 			route_row(inserter, &inserter->rows[i]);
 	run_stage(inserter, check_buffer);
-
-	if (inserter->screening && blame->key_errors.duplicates + blame->key_errors.orphans > 0)
-		probe_buffer(inserter);
+	probe_buffer(inserter);
 	if (!(blame->rejection_undoes && blame->rejections != NIL))
 		store_buffer(inserter);
 }
@@ -421,8 +432,9 @@ insert_all(PlanState *plan)
 												  ALLOCSET_DEFAULT_SIZES);
 
 	ExecBSInsertTriggers(inserter->estate, inserter->root);
+	inserter->runs_user_triggers = has_user_triggers(inserter->root->ri_RelationDesc);
 	if (node->mt_partition_tuple_routing == NULL)
-		prepare_table(inserter, inserter->root);
+		open_indexes(inserter->root);
 	while (!inserter->exhausted)
 	{
 		CHECK_FOR_INTERRUPTS();

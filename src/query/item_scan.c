@@ -41,6 +41,12 @@ make_item_scan_call(void)
 }
 
 bool
+is_item_scan_function(Oid function)
+{
+	return function == chunk_rows_function;
+}
+
+bool
 is_item_scan(const Plan *plan)
 {
 	const FunctionScan *scan = (const FunctionScan *) plan;
@@ -49,7 +55,7 @@ is_item_scan(const Plan *plan)
 	if (!IsA(plan, FunctionScan) || scan->funcordinality || list_length(scan->functions) != 1)
 		return false;
 	call = (FuncExpr *) linitial_node(RangeTblFunction, scan->functions)->funcexpr;
-	return IsA(call, FuncExpr) && call->funcid == chunk_rows_function;
+	return IsA(call, FuncExpr) && is_item_scan_function(call->funcid);
 }
 
 static ItemList *
@@ -132,7 +138,7 @@ scan_items(PlanState *node)
 }
 
 static bool
-take_over_scans(PlanState *node, void *context)
+take_over_scans(PlanState *node, bool *found)
 {
 	if (is_item_scan(node->plan))
 	{
@@ -143,18 +149,19 @@ take_over_scans(PlanState *node, void *context)
 		check_layout(published_items(), desc);
 		scan->ss_ScanTupleSlot = ExecAllocTableSlot(&node->state->es_tupleTable, desc, &TTSOpsVirtual);
 		ExecSetExecProcNode(node, scan_items);
+		*found = true;
 	}
-	return planstate_tree_walker(node, take_over_scans, context);
+	return planstate_tree_walker(node, take_over_scans, found);
 }
 
-void
+bool
 item_scan_take_over(PlanState *plan)
 {
-	MemoryContext caller = MemoryContextSwitchTo(plan->state->es_query_cxt);
+	bool		found = false;
 
 	if (published_items() != NULL)
-		take_over_scans(plan, NULL);
-	MemoryContextSwitchTo(caller);
+		take_over_scans(plan, &found);
+	return found;
 }
 
 static ReturnSetInfo *

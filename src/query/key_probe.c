@@ -1,23 +1,27 @@
 /*
  * key_probe.c
- *		Finding a key violation before the row is stored.
+ *		Checking a row's keys before it is stored.
  *
  * A violation found only by the index or the trigger costs a subtransaction,
- * and leaves dead all the rows stored with the bad one.  A probe replaces
- * neither: a row that passes is still checked as any other.  It must only
- * never reject a row that they would accept.
+ * and leaves dead all the rows stored with the bad one.  A probe must never
+ * reject a row that they would accept.
+ *
+ * A unique index still checks a row that has passed.  A foreign key's trigger
+ * need not, if the probe has found and locked the referenced row: that is all
+ * the trigger does, at ten times the cost.  Any doubt is left to it.
  */
 #include "postgres.h"
 
 #include "access/genam.h"
 #include "access/htup_details.h"
-#include "access/itup.h"
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_constraint.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "parser/parse_coerce.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -28,9 +32,10 @@
 
 #include "base/errors.h"
 #include "base/values.h"
+#include "query/index_cursor.h"
 #include "query/key_probe.h"
 
-typedef struct KeyProbe
+struct KeyProbe
 {
 	Relation	table;			/* that the row is for */
 	const char *constraint;
@@ -40,24 +45,15 @@ typedef struct KeyProbe
 	ScanKeyData keys[INDEX_MAX_KEYS];
 	int			positions[INDEX_MAX_KEYS];	/* in those, of each column of a foreign key */
 	IndexScanDesc scan;
+	IndexCursor *cursor;		/* for a key of one column; may be NULL */
 	TupleTableSlot *found;
 
-	/*
-	 * For a unique key of one column: a scan for the next entry of the index,
-	 * which shows that all keys between "gap_start" and it are free.  Keys
-	 * that arrive in order then need no search each.
-	 */
-	IndexScanDesc gap_scan;
-	ScanKeyData gap_key;
-	bool		has_gap;
-	bool		gap_is_endless;
-	Datum		gap_start;
-	Datum		gap_end;
-	int			gap_misses;		/* in a row */
-} KeyProbe;
-
-/* After so many, the keys are taken not to be in order. */
-#define MAX_GAP_MISSES 8
+	/* For a foreign key. */
+	TriggerSet	trigger;
+	bool		admits_some_nulls;
+	bool		may_be_met_later;	/* so a key that is missing now is no violation yet */
+	bool		trigger_has_run;
+};
 
 static void
 set_key(KeyProbe *probe, Relation index, int position, AttrNumber column, Oid equality)
@@ -71,14 +67,20 @@ set_key(KeyProbe *probe, Relation index, int position, AttrNumber column, Oid eq
 						   right, index->rd_indcollation[position], get_opcode(equality), (Datum) 0);
 }
 
-/* SnapshotSelf shows what has committed, and what we have stored so far. */
+/*
+ * SnapshotSelf also shows what we have stored so far.  It can miss a row that
+ * is being updated, which only a unique key can afford.
+ */
 static KeyProbe *
 begin_scan(KeyProbe *probe, Oid index_id)
 {
-	Relation	index = index_open(index_id, AccessShareLock);
-	Relation	indexed = table_open(index->rd_index->indrelid, AccessShareLock);
+	Relation	index = index_open(index_id, NoLock);
+	Relation	indexed = table_open(index->rd_index->indrelid, NoLock);
+	Snapshot	snapshot = probe->is_foreign ? GetActiveSnapshot() : SnapshotSelf;
 
-	probe->scan = index_beginscan(indexed, index, SnapshotSelf, NULL, probe->count, 0);
+	probe->scan = index_beginscan(indexed, index, snapshot, NULL, probe->count, 0);
+	if (probe->count == 1)
+		probe->cursor = index_cursor_create(indexed, index, probe->keys, snapshot);
 	probe->found = table_slot_create(indexed, NULL);
 	return probe;
 }
@@ -89,23 +91,6 @@ is_plain_btree(Relation index)
 	return index->rd_rel->relkind == RELKIND_INDEX && index->rd_rel->relam == BTREE_AM_OID &&
 		index->rd_index->indisvalid && index->rd_index->indimmediate &&
 		RelationGetIndexExpressions(index) == NIL && RelationGetIndexPredicate(index) == NIL;
-}
-
-static void
-begin_gap_scan(KeyProbe *probe, Relation index)
-{
-	Oid			type = index->rd_opcintype[0];
-
-	if (probe->count != 1 || index->rd_indoption[0] != 0 ||
-		TupleDescAttr(RelationGetDescr(index), 0)->atttypid !=
-		TupleDescAttr(RelationGetDescr(probe->table), probe->columns[0] - 1)->atttypid)
-		return;
-	ScanKeyEntryInitialize(&probe->gap_key, 0, 1, BTGreaterEqualStrategyNumber, type, index->rd_indcollation[0],
-						   get_opcode(get_opfamily_member(index->rd_opfamily[0], type, type,
-														  BTGreaterEqualStrategyNumber)),
-						   (Datum) 0);
-	probe->gap_scan = index_beginscan(probe->table, index, SnapshotSelf, NULL, 1, 0);
-	probe->gap_scan->xs_want_itup = true;
 }
 
 List *
@@ -127,7 +112,6 @@ unique_key_probes(ResultRelInfo *table)
 			set_key(probe, index, k, index->rd_index->indkey.values[k],
 					get_opfamily_member(index->rd_opfamily[k], index->rd_opcintype[k],
 										index->rd_opcintype[k], BTEqualStrategyNumber));
-		begin_gap_scan(probe, index);
 		probes = lappend(probes, begin_scan(probe, RelationGetRelid(index)));
 	}
 	return probes;
@@ -162,39 +146,49 @@ set_foreign_keys(KeyProbe *probe, HeapTuple constraint, Relation index)
 static KeyProbe *
 foreign_key_probe(Relation table, const Trigger *trigger)
 {
-	HeapTuple	constraint = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(trigger->tgconstraint));
-	Relation	index = index_open(trigger->tgconstrindid, AccessShareLock);
 	KeyProbe   *probe = palloc(sizeof(KeyProbe));
+	HeapTuple	tuple;
+	Form_pg_constraint constraint;
+	Relation	index;
 	bool		usable;
 
-	*probe = (KeyProbe) {table, NameStr(((Form_pg_constraint) GETSTRUCT(constraint))->conname), true};
-	usable = is_plain_btree(index) && set_foreign_keys(probe, constraint, index);
+	/* After REINDEX CONCURRENTLY, a cached trigger still names the old index. */
+	LockRelationOid(trigger->tgconstrrelid, RowShareLock);
+	tuple = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(trigger->tgconstraint));
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for constraint %u", trigger->tgconstraint);
+	constraint = (Form_pg_constraint) GETSTRUCT(tuple);
+	index = index_open(constraint->conindid, AccessShareLock);
+	*probe = (KeyProbe) {table, NameStr(constraint->conname), true};
+	probe->admits_some_nulls = constraint->confmatchtype == FKCONSTR_MATCH_SIMPLE;
+	usable = is_plain_btree(index) && set_foreign_keys(probe, tuple, index);
 	index_close(index, NoLock);
-	return usable ? begin_scan(probe, trigger->tgconstrindid) : NULL;
+	return usable ? begin_scan(probe, constraint->conindid) : NULL;
 }
 
-/* A later row, or a trigger, could supply the key before the real check comes. */
 List *
-foreign_key_probes(Relation table)
+foreign_key_probes(ResultRelInfo *table, bool runs_user_triggers)
 {
-	const TriggerDesc *triggers = table->trigdesc;
+	const TriggerDesc *triggers = table->ri_TrigDesc;
 	List	   *probes = NIL;
 
 	if (triggers == NULL || SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA)
 		return NIL;
-	for (int i = 0; i < triggers->numtriggers; i++)
-		if (!triggers->triggers[i].tgisinternal)
-			return NIL;
-	for (int i = 0; i < triggers->numtriggers; i++)
+	for (int i = 0; i < Min(triggers->numtriggers, TRIGGER_SET_SIZE); i++)
 	{
 		const Trigger *trigger = &triggers->triggers[i];
 		KeyProbe   *probe;
 
-		if (trigger->tgfoid == F_RI_FKEY_CHECK_INS && trigger->tgenabled == TRIGGER_FIRES_ON_ORIGIN &&
-			!trigger->tgdeferrable && trigger->tgconstrrelid != RelationGetRelid(table) &&
-			!get_rel_relispartition(trigger->tgconstrrelid) &&
-			(probe = foreign_key_probe(table, trigger)) != NULL)
-			probes = lappend(probes, probe);
+		if (trigger->tgfoid != F_RI_FKEY_CHECK_INS || trigger->tgenabled != TRIGGER_FIRES_ON_ORIGIN ||
+			(probe = foreign_key_probe(table->ri_RelationDesc, trigger)) == NULL)
+			continue;
+		probe->trigger = (TriggerSet) 1 << i;
+
+		/* A later row, or a trigger, could supply the key before the real check comes. */
+		probe->may_be_met_later = runs_user_triggers || trigger->tgdeferrable ||
+			trigger->tgconstrrelid == RelationGetRelid(table->ri_RelationDesc) ||
+			get_rel_relispartition(trigger->tgconstrrelid);
+		probes = lappend(probes, probe);
 	}
 	return probes;
 }
@@ -207,9 +201,10 @@ may_see_rows(Relation table)
 }
 
 /* Worded as the server would. */
-static ErrorData *
-describe_violation(const KeyProbe *probe)
+ErrorData *
+key_probe_error(const KeyProbe *probe, MemoryContext context)
 {
+	MemoryContext caller = MemoryContextSwitchTo(context);
 	TupleDesc	desc = RelationGetDescr(probe->table);
 	StringInfoData names;
 	StringInfoData values;
@@ -240,79 +235,89 @@ describe_violation(const KeyProbe *probe)
 	pfree(values.data);
 	if (!may_see_rows(probe->table))
 		error->detail = NULL;
+	MemoryContextSwitchTo(caller);
 	return error;
 }
 
-static bool
-comes_before(KeyProbe *probe, Datum a, Datum b)
+/* Returns how many of the key's values are null. */
+static int
+take_key(KeyProbe *probe, TupleTableSlot *row)
 {
-	return !DatumGetBool(FunctionCall2Coll(&probe->gap_key.sk_func, probe->gap_key.sk_collation, a, b));
-}
-
-/* Does the index have no entry at all for this key?  False if it may have. */
-static bool
-is_in_gap(KeyProbe *probe, Datum key)
-{
-	IndexScanDesc scan = probe->gap_scan;
-	bool		isnull;
-
-	if (scan == NULL || probe->gap_misses > MAX_GAP_MISSES)
-		return false;
-	if (probe->has_gap && comes_before(probe, probe->gap_start, key) &&
-		(probe->gap_is_endless || comes_before(probe, key, probe->gap_end)))
-		probe->gap_misses = 0;
-	else
-	{
-		probe->gap_misses++;
-		probe->gap_key.sk_argument = key;
-		index_rescan(scan, &probe->gap_key, 1, NULL, 0);
-		probe->gap_is_endless = index_getnext_tid(scan, ForwardScanDirection) == NULL;
-		if (!probe->gap_is_endless)
-			probe->gap_end = index_getattr(scan->xs_itup, 1, scan->xs_itupdesc, &isnull);
-		probe->has_gap = probe->gap_is_endless || comes_before(probe, key, probe->gap_end);
-	}
-	probe->gap_start = key;
-	return probe->has_gap;
-}
-
-static bool
-is_violated(KeyProbe *probe, TupleTableSlot *row)
-{
-	HeapTupleHeader holder;
+	int			nulls = 0;
 
 	for (int i = 0; i < probe->count; i++)
 	{
 		bool		isnull;
 
 		probe->keys[i].sk_argument = slot_getattr(row, probe->columns[i], &isnull);
-		if (isnull)
+		nulls += isnull;
+	}
+	return nulls;
+}
+
+static bool
+find_key(KeyProbe *probe)
+{
+	if (probe->cursor != NULL && index_cursor_seek(probe->cursor, probe->keys[0].sk_argument))
+	{
+		if (probe->is_foreign)
+			return index_cursor_next_row(probe->cursor, probe->found);
+		if (!index_cursor_has_entry(probe->cursor))
 			return false;
 	}
-	if (is_in_gap(probe, probe->keys[0].sk_argument))
-		return false;
 	index_rescan(probe->scan, probe->keys, probe->count, NULL, 0);
-	if (!index_getnext_slot(probe->scan, ForwardScanDirection, probe->found))
-		return probe->is_foreign;
+	return index_getnext_slot(probe->scan, ForwardScanDirection, probe->found);
+}
+
+static bool
+is_duplicate(KeyProbe *probe, TupleTableSlot *row)
+{
+	HeapTupleHeader holder;
+
+	if (take_key(probe, row) > 0 || !find_key(probe))
+		return false;
 
 	/* An insert would wait to see whether a row that is being changed goes away. */
 	holder = ExecFetchSlotHeapTuple(probe->found, false, NULL)->t_data;
-	return !probe->is_foreign &&
-		((holder->t_infomask & HEAP_XMAX_INVALID) || HEAP_XMAX_IS_LOCKED_ONLY(holder->t_infomask));
+	return (holder->t_infomask & HEAP_XMAX_INVALID) || HEAP_XMAX_IS_LOCKED_ONLY(holder->t_infomask);
 }
 
-ErrorData *
-key_probes_run(List *probes, TupleTableSlot *row, MemoryContext context)
+/* The first key is left to the trigger, which fails if the referenced table's owner may not read it. */
+static bool
+lock_referenced_row(KeyProbe *probe)
+{
+	ItemPointerData place = probe->found->tts_tid;
+	TM_FailureData failure;
+
+	if (!probe->trigger_has_run)
+	{
+		probe->trigger_has_run = true;
+		return false;
+	}
+	return table_tuple_lock(probe->scan->heapRelation, &place, probe->scan->xs_snapshot, probe->found,
+							GetCurrentCommandId(true), LockTupleKeyShare, LockWaitSkip,
+							TUPLE_LOCK_FLAG_LOCK_UPDATE_IN_PROGRESS, &failure) == TM_Ok;
+}
+
+static bool
+is_orphan(KeyProbe *probe, TupleTableSlot *row, TriggerSet *satisfied)
+{
+	int			nulls = take_key(probe, row);
+
+	if (nulls == 0 && !find_key(probe))
+		return !probe->may_be_met_later;
+	if (nulls > 0 ? probe->admits_some_nulls : lock_referenced_row(probe))
+		*satisfied |= probe->trigger;
+	return false;
+}
+
+KeyProbe *
+key_probes_run(List *probes, TupleTableSlot *row, TriggerSet *satisfied)
 {
 	foreach_ptr(KeyProbe, probe, probes)
 	{
-		if (is_violated(probe, row))
-		{
-			MemoryContext caller = MemoryContextSwitchTo(context);
-			ErrorData  *error = describe_violation(probe);
-
-			MemoryContextSwitchTo(caller);
-			return error;
-		}
+		if (probe->is_foreign ? is_orphan(probe, row, satisfied) : is_duplicate(probe, row))
+			return probe;
 	}
 	return NULL;
 }
@@ -327,8 +332,8 @@ key_probes_end(List *probes)
 
 		ExecDropSingleTupleTableSlot(probe->found);
 		index_endscan(probe->scan);
-		if (probe->gap_scan != NULL)
-			index_endscan(probe->gap_scan);
+		if (probe->cursor != NULL)
+			index_cursor_end(probe->cursor);
 		index_close(index, NoLock);
 		table_close(indexed, NoLock);
 	}

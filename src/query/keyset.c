@@ -376,7 +376,7 @@ range_statement_create(Keyset *keyset, const char *text, int flags,
 {
 	RangeStatement *ranged = palloc(sizeof(RangeStatement));
 
-	*ranged = (RangeStatement) {keyset, text, flags, build, arg, NIL, NIL, CurrentMemoryContext};
+	*ranged = (RangeStatement) {keyset, text, flags | STATEMENT_WALKS, build, arg, NIL, NIL, CurrentMemoryContext};
 	return ranged;
 }
 

@@ -16,6 +16,7 @@
 #include "rewrite/rewriteHandler.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
@@ -131,44 +132,61 @@ is_unknown_code(Oid function, void *context)
 }
 
 static bool
-find_unknown_code(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return ((Query *) node)->commandType == CMD_UTILITY ||
-			query_tree_walker((Query *) node, find_unknown_code, context, 0);
-	return check_functions_in_node(node, is_unknown_code, context) ||
-		expression_tree_walker(node, find_unknown_code, context);
-}
-
-bool
-calls_unknown_code(Node *expression_or_query)
-{
-	return find_unknown_code(expression_or_query, NULL);
-}
-
-static bool
 is_user_function(Oid function, void *context)
 {
 	return function >= FirstNormalObjectId;
 }
 
 static bool
-find_user_function(Node *node, void *context)
+may_read_tables(Oid function, void *context)
+{
+	return is_user_function(function, context) && !is_item_scan_function(function) &&
+		func_volatile(function) != PROVOLATILE_IMMUTABLE;
+}
+
+/* A utility statement could call any function. */
+static bool
+find_function(Node *node, check_function_callback *test)
 {
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, find_user_function, context, 0);
-	return check_functions_in_node(node, is_user_function, context) ||
-		expression_tree_walker(node, find_user_function, context);
+		return ((Query *) node)->commandType == CMD_UTILITY ||
+			query_tree_walker((Query *) node, find_function, test, 0);
+	return check_functions_in_node(node, *test, NULL) || expression_tree_walker(node, find_function, test);
+}
+
+static bool
+calls_function(Node *node, check_function_callback test)
+{
+	return find_function(node, &test);
+}
+
+bool
+calls_unknown_code(Node *expression_or_query)
+{
+	return calls_function(expression_or_query, is_unknown_code);
 }
 
 bool
 calls_user_function(List *queries)
 {
-	return find_user_function((Node *) queries, NULL);
+	return calls_function((Node *) queries, is_user_function);
+}
+
+bool
+may_read_unnamed_tables(List *queries)
+{
+	return calls_function((Node *) queries, may_read_tables);
+}
+
+bool
+has_user_triggers(Relation table)
+{
+	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
+		if (!table->trigdesc->triggers[i].tgisinternal)
+			return true;
+	return false;
 }
 
 List *

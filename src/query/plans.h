@@ -7,6 +7,7 @@
 
 #include "nodes/parsenodes.h"
 #include "nodes/plannodes.h"
+#include "utils/relcache.h"
 
 extern bool plan_contains(const Plan *plan, NodeTag tag);
 extern bool plan_is_local(const PlannedStmt *plan);
@@ -18,6 +19,12 @@ extern bool calls_unknown_code(Node *expression_or_query);
 
 /* Any function that is not built in, whatever its volatility. */
 extern bool calls_user_function(List *queries);
+
+/* Any such function that is not immutable. */
+extern bool may_read_unnamed_tables(List *queries);
+
+/* Any trigger that does not belong to a constraint of the server's. */
+extern bool has_user_triggers(Relation table);
 
 /* The queries of a statement that write, those in WITH included. */
 extern List *writing_queries(List *queries);

@@ -23,7 +23,9 @@
 #include "base/errors.h"
 #include "query/bulk_insert.h"
 #include "query/delegation.h"
+#include "query/index_walk.h"
 #include "query/item_scan.h"
+#include "query/ordered_lookup.h"
 #include "query/plans.h"
 #include "query/statement.h"
 #include "query/tree.h"
@@ -178,6 +180,23 @@ receive_row(TupleTableSlot *slot, DestReceiver *self)
 	return receiver->callback(slot, receiver->arg);
 }
 
+/* Gives some nodes of a started plan routines that do the same work faster. */
+static void
+take_over_nodes(Statement *statement, const CachedPlan *plan, QueryDesc *query)
+{
+	MemoryContext caller = MemoryContextSwitchTo(query->estate->es_query_cxt);
+	bool		walks = (statement->flags & STATEMENT_WALKS) != 0;
+	bool		reads_items = item_scan_take_over(query->planstate);
+
+	if (walks)
+		index_walk_take_over(query->planstate);
+	if (walks || reads_items)
+		ordered_lookup_take_over(query->planstate);
+	if (query->operation == CMD_INSERT)
+		bulk_insert_take_over(statement->bulk, statement->source, plan, query);
+	MemoryContextSwitchTo(caller);
+}
+
 static uint64
 run_in_executor(Statement *statement, CachedPlan *plan, DestReceiver *dest)
 {
@@ -187,9 +206,7 @@ run_in_executor(Statement *statement, CachedPlan *plan, DestReceiver *dest)
 	uint64		processed;
 
 	ExecutorStart(query, 0);
-	item_scan_take_over(query->planstate);
-	if (query->operation == CMD_INSERT)
-		bulk_insert_take_over(statement->bulk, statement->source, plan, query);
+	take_over_nodes(statement, plan, query);
 	ExecutorRun(query, ForwardScanDirection, 0);
 	processed = query->estate->es_processed;
 	ExecutorFinish(query);

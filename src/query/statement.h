@@ -20,7 +20,10 @@ typedef enum StatementFlag
 	STATEMENT_PARALLEL_OK = 1 << 1,
 
 	/* May commit, or refuse to run in a transaction block. */
-	STATEMENT_TOP_LEVEL = 1 << 2
+	STATEMENT_TOP_LEVEL = 1 << 2,
+
+	/* Goes through a range of keys, which no later run comes back to. */
+	STATEMENT_WALKS = 1 << 3
 } StatementFlag;
 
 /* Lives, with its plan, as long as the memory context it was created in. */

@@ -194,7 +194,7 @@ run_pipeline(Attempt *attempt)
 	sieve->blame.suspect = -1;
 	sieve->blame.rejections = NIL;
 	sieve->blame.rejection_undoes = !pipeline_rejects_cleanly(sieve->pipeline);
-	sieve->blame.key_errors = sieve->memory->key_errors;
+	sieve->blame.duplicates_met = sieve->memory->duplicates_met;
 	if (policy_drops_items(policy_of(sieve)) && !sieve->diagnosing)
 		sieve->blame.may_reject = may_reject_in_place;
 	if (items.count > 0 || attempt->from == attempt->to)
@@ -295,8 +295,7 @@ require_droppable(Sieve *sieve, ErrorData *error)
 	sieve->errors_have_items = true;
 	sieve->phase = phase;
 	sieve->blame.suspect = suspect;
-	sieve->memory->key_errors.duplicates += code == ERRCODE_UNIQUE_VIOLATION;
-	sieve->memory->key_errors.orphans += code == ERRCODE_FOREIGN_KEY_VIOLATION;
+	sieve->memory->duplicates_met += code == ERRCODE_UNIQUE_VIOLATION;
 }
 
 /*

@@ -14,7 +14,7 @@ typedef struct SieveMemory
 	int			failures;
 	double		usual_gap;		/* items between two failures */
 	int64		since_failure;
-	KeyErrors	key_errors;
+	int64		duplicates_met;
 	double		ms_per_item;
 } SieveMemory;
 
