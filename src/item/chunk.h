@@ -15,6 +15,7 @@ typedef struct Chunk
 	int			max_items;
 	Size		max_bytes;
 	bool		mark_ties;		/* part of it may commit, so "tied" must be set */
+	bool		forgoes_locks;	/* repeatable read guards its rows instead */
 
 	ChunkItem  *items;
 	int			count;

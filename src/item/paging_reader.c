@@ -240,6 +240,8 @@ paging_guard(Reader *base, const WriteSet *writes)
 		return false;
 
 	base->needs_repeatable_read = reader->guard->writes_lookup || reader->guard->locking_query == NULL;
+	base->can_forgo_locks = !base->needs_repeatable_read && reader->spool == NULL &&
+		list_length(reader->guard->tables) == 1 && !may_read_unnamed_tables(list_make1(reader->keyed->analyzed));
 	reader->reread = NULL;
 	reader->ahead = NULL;
 	if (reader->guard->written == NIL || (reader->guard->locking_query == NULL && reader->spool == NULL))
@@ -450,16 +452,17 @@ static void
 paging_read(Reader *base, Chunk *chunk)
 {
 	PagingReader *reader = (PagingReader *) base;
-	KeyPage	   *page = palloc(sizeof(KeyPage));
+	KeyPage    *page = palloc(sizeof(KeyPage));
+	bool		rereads = reader->reread != NULL && !chunk->forgoes_locks;
 
 	*page = (KeyPage) {reader, ITEM_AND_KEY, chunk, false, true};
-	if (reader->reread != NULL)
+	if (rereads)
 	{
 		page->rows = chunk_create(chunk->max_items, chunk->max_bytes);
 		page->columns = reader->spool ? ITEM_AND_KEY : KEY_ONLY;
 	}
 	read_page(reader, page);
-	if (reader->reread != NULL && page->rows->count > 0)
+	if (rereads && page->rows->count > 0)
 		reread_page(reader, page, chunk);
 	chunk->is_last = !page->has_more && page->all_reread;
 	chunk->reader_data = page;

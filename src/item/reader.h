@@ -105,6 +105,7 @@ struct Reader
 	TupleDesc	desc;			/* blessed; NULL if checking cannot tell */
 	double		total;			/* estimated number of items; negative if unknown */
 	bool		needs_repeatable_read;
+	bool		can_forgo_locks;	/* it locks rows of one table, unless the chunk says not to */
 	List	   *statements;		/* Statements that show how it reads */
 };
 

@@ -108,7 +108,8 @@ begin_chunk(ChunkLoop *loop, Chunk *chunk, bool diagnosing)
 
 	*sieve = (Sieve) {step, loop->pipeline, &loop->memory, chunk, .retries = loop->retries,
 	.diagnosing = diagnosing, .blame.suspect = -1};
-	step_transaction_begin(step, loop->reader->needs_repeatable_read);
+	chunk->forgoes_locks = loop->pipeline->is_optimistic;
+	step_transaction_begin(step, loop->reader->needs_repeatable_read || chunk->forgoes_locks);
 	if (loop->chunk_time_ms > 0 && !diagnosing)
 		sieve->deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), loop->chunk_time_ms);
 	if (loop->writer_is_ahead && loop->writer_position != NULL)
@@ -294,6 +295,12 @@ recover(ChunkLoop *loop, ErrorData *error)
 	StepRun    *step = loop->step;
 	int			items = loop->sieve.end;
 
+	/* With locks there would have been no error, so this counts as neither a rollback nor a retry. */
+	if (pipeline_is_disproved(loop->pipeline, error))
+	{
+		loop->pipeline->is_optimistic = false;
+		return true;
+	}
 	note_rollback(step, error);
 	if (was_too_large(loop, error) && pacer_is_adaptive(loop->pacer) && pacer_shrink(loop->pacer, items))
 	{

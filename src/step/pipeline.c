@@ -4,7 +4,9 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "catalog/pg_inherits.h"
+#include "utils/rel.h"
 
 #include "base/json.h"
 #include "item/replay_reader.h"
@@ -79,6 +81,49 @@ survey_writes(Pipeline *pipeline)
 	writes->is_opaque |= calls_unknown_code((Node *) writes->queries);
 }
 
+static bool
+is_plain_target(Oid target)
+{
+	List	   *family = find_all_inheritors(target, AccessShareLock, NULL);
+	bool		is_plain = true;
+
+	for (int i = 0; is_plain && i < list_length(family); i++)
+	{
+		Relation	table = relation_open(list_nth_oid(family, i), NoLock);
+
+		is_plain = table->rd_rel->relkind != RELKIND_FOREIGN_TABLE && !has_user_triggers(table);
+		relation_close(table, NoLock);
+	}
+	return is_plain;
+}
+
+/*
+ * Locking the rows costs a fifth of an update.  Repeatable read costs nothing
+ * until another session changes one of them, and differs in no other way if the
+ * step runs no code, deletes no row and reads no table but its targets.
+ */
+static bool
+can_be_optimistic(const Pipeline *pipeline, const StepDefinition *step)
+{
+	const WriteSet *writes = &pipeline->writes;
+
+	if (!pipeline->reader->can_forgo_locks || step->isolation != ISOLATION_UNSET ||
+		step->listeners[EVENT_BEFORE_CHUNK] != NIL || step->listeners[EVENT_AFTER_CHUNK] != NIL ||
+		step->listeners[EVENT_ON_SKIP] != NIL || pipeline->completion != NULL ||
+		writes->is_opaque || writes->cannot_redo || writes->lookups != NIL || may_read_unnamed_tables(writes->queries) ||
+		(pipeline->processor != NULL && may_read_unnamed_tables(statement_queries(pipeline->processor->statement))))
+		return false;
+	foreach_ptr(Query, query, writes->queries)
+	{
+		List	   *tables = tables_read(query);
+
+		if ((query->commandType != CMD_UPDATE && query->commandType != CMD_INSERT) ||
+			list_length(tables) != 1 || !is_plain_target(linitial_oid(tables)))
+			return false;
+	}
+	return true;
+}
+
 static Statement *
 find_shortcut(const Pipeline *pipeline)
 {
@@ -108,7 +153,10 @@ pipeline_open(const StepDefinition *step, const ItemEnvironment *environment)
 	pipeline->writes.cannot_redo = json_bool(step->options, "external_effects", false);
 	pipeline_guard_reader(pipeline);
 	if (!environment->checking)
+	{
 		pipeline->shortcut = find_shortcut(pipeline);
+		pipeline->is_optimistic = can_be_optimistic(pipeline, step);
+	}
 	return pipeline;
 }
 

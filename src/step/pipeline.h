@@ -24,6 +24,9 @@ typedef struct Pipeline
 	 */
 	Statement  *shortcut;
 
+	/* Chunks forgo the reader's locks, until one meets a concurrent change. */
+	bool		is_optimistic;
+
 	/*
 	 * Items are only keys, and the writer runs a statement on their rows: the
 	 * rows it changes count as written, and equal keys cannot be parted.
@@ -39,6 +42,12 @@ extern Pipeline *pipeline_open(const StepDefinition *step, const ItemEnvironment
 
 /* As ReaderMethods.guard. */
 extern bool pipeline_guard_reader(Pipeline *pipeline);
+
+static inline bool
+pipeline_is_disproved(const Pipeline *pipeline, const ErrorData *error)
+{
+	return pipeline->is_optimistic && error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE;
+}
 
 /* Can an item be rejected on its way, with no trace of it to undo? */
 extern bool pipeline_rejects_cleanly(const Pipeline *pipeline);

@@ -283,6 +283,8 @@ require_droppable(Sieve *sieve, ErrorData *error)
 	if (sieve->diagnosing ? error_is_interruption(code) :
 		!is_droppable(policy, code) || retry_is_due(policy, code, sieve->retries))
 		ReThrowError(error);
+	if (pipeline_is_disproved(sieve->pipeline, error))
+		ReThrowError(error);
 
 	/* What fails with no items at all would have every item skipped. */
 	if (!sieve->errors_have_items)

@@ -5,6 +5,7 @@ setup
 {
 	CREATE TABLE account (id int PRIMARY KEY, code int, balance int);
 	INSERT INTO account SELECT id, -id, 100 FROM generate_series(1, 3) id;
+	CREATE TABLE bonus (id int, amount int);
 	CREATE VIEW account_view AS TABLE account;
 	CREATE FUNCTION set_balances() RETURNS void LANGUAGE plpgsql AS $$
 	BEGIN
@@ -25,12 +26,13 @@ teardown
 	DROP PROCEDURE launch;
 	DROP FUNCTION set_balances;
 	DROP VIEW account_view;
-	DROP TABLE account;
+	DROP TABLE account, bonus;
 	SELECT FROM stride.drop_job('double');
 }
 
 session customer
 step deposit { BEGIN; UPDATE account SET balance = balance + 50 WHERE id = 2; }
+step award { BEGIN; SELECT FROM account WHERE id = 2 FOR UPDATE; INSERT INTO bonus VALUES (2, 50); }
 step commit { COMMIT; }
 
 session operator
@@ -43,6 +45,21 @@ step grouped { CALL launch('SELECT id, sum(balance) AS balance FROM account GROU
 step lookup
 {
 	CALL launch('SELECT generate_series(1, 3) AS id', processor => 'SELECT * FROM account WHERE id = item.id');
+}
+step strict
+{
+	DO $$BEGIN
+		PERFORM stride.define_job('double', ARRAY[stride.chunk('all', stride.paging_reader('TABLE account', 'id'),
+			stride.sql_writer('UPDATE account a SET balance = i.balance * 2 FROM items i WHERE a.id = i.id'),
+			retry_limit => 0, skip => ARRAY['serialization_failure'], skip_limit => 3)]);
+		PERFORM stride.start_job('double');
+	END$$;
+}
+step with_bonus
+{
+	CALL launch('TABLE account', writer => 'UPDATE account a
+		SET balance = 2 * (i.balance + (SELECT coalesce(sum(amount), 0) FROM bonus WHERE id = i.id))
+		FROM items i WHERE a.id = i.id');
 }
 step dml
 {
@@ -69,3 +86,9 @@ permutation deposit view blocked commit wait check
 permutation deposit grouped blocked commit wait check
 permutation deposit lookup blocked commit wait check
 permutation deposit dml blocked commit wait check
+
+# The conflict that makes a step begin to lock is neither retried nor skipped.
+permutation deposit strict blocked commit wait check
+
+# The account is only locked, and stands for its rows in another table.
+permutation award with_bonus blocked commit wait check
