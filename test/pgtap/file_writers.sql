@@ -91,6 +91,18 @@ CALL run(stride.chunk('export', stride.cursor_reader($$SELECT unnest('{a,€,b}'
 	stride.csv_writer(path_of('latin.csv'), encoding => 'LATIN1'), skip_limit => 1));
 SELECT is(content('latin.csv') || (SELECT item FROM last_skips), E't\na\nb\n{"t": "€"}', 'an item that the encoding lacks is a skip');
 
+CREATE TABLE document AS SELECT i, repeat('x', 500000) AS body FROM generate_series(1, 60) i;
+CREATE TABLE memory (bytes bigint);
+CALL run(stride.chunk('export', stride.cursor_reader('TABLE document'), stride.composite_writer(
+	stride.csv_writer(path_of('large.csv'), header => false),
+	stride.sql_writer('INSERT INTO memory SELECT sum(total_bytes) FROM pg_backend_memory_contexts')), chunk_size => 60));
+SELECT ok((pg_stat_file(path_of('large.csv'))).size > 30e6 AND max(bytes) < 15e6,
+	'the text of a chunk of compressed values is not held in memory') FROM memory;
+CALL run(stride.chunk('export', stride.cursor_reader('SELECT * FROM document WHERE i <= 5 ORDER BY i'), stride.composite_writer(
+	stride.csv_writer(path_of('undone.csv'), header => false), stride.sql_writer('INSERT INTO picky SELECT i FROM items')), skip_limit => 1));
+SELECT is(replace(content('undone.csv'), repeat('x', 500000), 'body'), E'1,body\n2,body\n3,body\n5,body\n',
+	'lines that have reached the file are undone too');
+
 CREATE PROCEDURE define_export(name text, delimiter text DEFAULT ',') LANGUAGE sql AS $$
 	SELECT stride.define_job(name, ARRAY[stride.chunk('export', stride.cursor_reader(numbers(5)), stride.composite_writer(
 		stride.csv_writer(path_of(name), delimiter => delimiter, footer => 'end'), stride.table_writer('picky')), chunk_size => 2)])

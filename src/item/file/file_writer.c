@@ -2,9 +2,10 @@
  * file_writer.c
  *		The common part of writers of files.
  *
- * Lines wait in memory until the checkpoint, so undoing a write is only
- * shortening a buffer.  Files are cut by the count of items, never by chunks,
- * which makes the output the same however often the step was restarted.
+ * Lines go to the files as they come, since a chunk of compressed values may be
+ * far larger as text.  Undoing a write is going back to a position, as a restart
+ * does.  Files are cut by the count of items, never by chunks, which makes the
+ * output the same however often the step was restarted.
  */
 #include "postgres.h"
 
@@ -21,6 +22,8 @@
 #include "item/file/file_writer.h"
 #include "item/file/options.h"
 #include "query/template.h"
+
+#define BUFFER_BYTES (256 * 1024)
 
 /* Ends the line that begins at "start", and puts it into the file's encoding. */
 static inline void
@@ -98,32 +101,44 @@ begin_file(FileWriter *writer)
 	output_append(&writer->output, header->data, header->len);
 }
 
+static void
+flush_lines(FileWriter *writer)
+{
+	if (writer->output.position.number == 0)
+		begin_file(writer);
+	output_append(&writer->output, writer->lines.data, writer->lines.len);
+	resetStringInfo(&writer->lines);
+}
+
 static uint64
 file_write(Writer *base, ItemList *items)
 {
 	FileWriter *writer = (FileWriter *) base;
-	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext caller = MemoryContextSwitchTo(writer->item_context);
 
 	for (int i = 0; i < items->count; i++)
 	{
-		int64		before = writer->items + writer->line_count;
-		int			start = writer->lines.len;
+		bool		begins_file = writer->output.is_numbered && writer->items > 0 &&
+			writer->items % writer->items_per_file == 0;
+		int			start;
 
 		CHECK_FOR_INTERRUPTS();
-		if (writer->output.is_numbered && before > 0 && before % writer->items_per_file == 0)
+		MemoryContextReset(writer->item_context);
+		if (unlikely(begins_file || writer->lines.len >= BUFFER_BYTES))
 		{
-			MemoryContextSwitchTo(writer->context);
-			writer->file_starts = lappend_int(writer->file_starts, start);
+			items->blame->suspect = -1;
+			flush_lines(writer);
+			if (begins_file)
+				begin_file(writer);
 		}
 		items->blame->suspect = items->items[i].ordinal;
-		MemoryContextReset(writer->item_context);
-		MemoryContextSwitchTo(writer->item_context);
+		start = writer->lines.len;
 		writer->format->append_item(writer, &writer->lines, &items->items[i]);
 		end_line(writer, &writer->lines, start);
-		writer->line_count++;
-		MemoryContextSwitchTo(caller);
+		writer->items++;
 	}
 	items->blame->suspect = -1;
+	MemoryContextSwitchTo(caller);
 	return items->count;
 }
 
@@ -131,44 +146,19 @@ static void
 file_settle(Writer *base, bool keep)
 {
 	FileWriter *writer = (FileWriter *) base;
+	const OutputPosition *position = &writer->output.position;
 
 	if (keep)
 	{
-		writer->kept_bytes = writer->lines.len;
-		writer->kept_count = writer->line_count;
+		flush_lines(writer);
+		writer->kept_position = *position;
+		writer->kept_items = writer->items;
 		return;
 	}
-	writer->lines.len = writer->kept_bytes;
-	writer->line_count = writer->kept_count;
-	while (writer->file_starts != NIL && llast_int(writer->file_starts) >= writer->kept_bytes)
-		writer->file_starts = list_delete_last(writer->file_starts);
-}
-
-static void
-forget_lines(FileWriter *writer)
-{
-	writer->kept_bytes = 0;
-	writer->kept_count = 0;
-	file_settle(&writer->base, false);
-}
-
-static void
-flush_lines(FileWriter *writer)
-{
-	int			done = 0;
-	ListCell   *cell;
-
-	if (writer->output.position.number == 0)
-		begin_file(writer);
-	foreach(cell, writer->file_starts)
-	{
-		output_append(&writer->output, writer->lines.data + done, lfirst_int(cell) - done);
-		done = lfirst_int(cell);
-		begin_file(writer);
-	}
-	output_append(&writer->output, writer->lines.data + done, writer->lines.len - done);
-	writer->items += writer->line_count;
-	forget_lines(writer);
+	resetStringInfo(&writer->lines);
+	writer->items = writer->kept_items;
+	if (position->number != writer->kept_position.number || position->size != writer->kept_position.size)
+		output_seek(&writer->output, writer->kept_position);
 }
 
 static Jsonb *
@@ -177,7 +167,7 @@ file_checkpoint(Writer *base)
 	FileWriter *writer = (FileWriter *) base;
 	JsonBuilder position;
 
-	flush_lines(writer);
+	file_settle(base, true);
 	output_sync(&writer->output);
 
 	json_begin(&position);
@@ -194,18 +184,22 @@ static void
 file_seek(Writer *base, Jsonb *position)
 {
 	FileWriter *writer = (FileWriter *) base;
-	OutputPosition place = {0};
+	OutputPosition *kept = &writer->kept_position;
 
-	forget_lines(writer);
-	writer->items = json_int(position, "items", 0);
+	resetStringInfo(&writer->lines);
+	writer->items = writer->kept_items = json_int(position, "items", 0);
 	writer->output.token = (uint32) json_int(position, "token", writer->own_token);
+	*kept = (OutputPosition) {0};
 	if (json_int(position, "signature", -1) == writer->signature)
-		place = (OutputPosition) {(int) json_int(position, "file", 0), json_int(position, "size", 0),
-		(pg_crc32c) json_int(position, "checksum", 0)};
+	{
+		kept->number = (int) json_int(position, "file", 0);
+		kept->size = json_int(position, "size", 0);
+		kept->checksum = (pg_crc32c) json_int(position, "checksum", 0);
+	}
 	else if (writer->items > 0)
 		report_unfit_checkpoint(psprintf("The path, options or columns of file \"%s\" are not those that it was begun with.",
 										 writer->output.path));
-	output_seek(&writer->output, place);
+	output_seek(&writer->output, *kept);
 }
 
 static void
@@ -286,7 +280,6 @@ file_writer_init(FileWriter *writer, const LineFormat *format, Jsonb *definition
 										   MyDatabaseId, environment->instance_id, environment->step_name));
 
 	initStringInfo(&writer->lines);
-	writer->context = CurrentMemoryContext;
 	writer->item_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride file line",
 												 ALLOCSET_DEFAULT_SIZES);
 }

@@ -40,16 +40,13 @@ struct FileWriter
 	uint32		own_token;
 
 	OutputFiles output;
-	int64		items;			/* in the files */
+	StringInfoData lines;		/* not yet in the files */
+	int64		items;			/* in both */
 
-	/* Lines that wait for the next checkpoint, and the part of them that is settled. */
-	StringInfoData lines;
-	int64		line_count;
-	int			kept_bytes;
-	int64		kept_count;
-	List	   *file_starts;	/* offsets of those that begin a file */
+	/* What an undone write goes back to. */
+	OutputPosition kept_position;
+	int64		kept_items;
 
-	MemoryContext context;
 	MemoryContext item_context;
 };
 
