@@ -19,6 +19,9 @@ SELECT is(outcome(), '', 'unless it is expected');
 CALL shell('mkfifo pipe');
 CALL load(NULL, stride.csv_reader(path_of('pipe'), 'id int'));
 SELECT is(outcome(), '42809 "pipe" is not a regular file', 'a pipe is refused, not waited for');
+CALL shell($$printf 'id\n1\n' > "$(printf 'glob/Gr\374n.txt')"$$);
+CALL load(NULL, stride.csv_reader(path_of('glob/*.txt'), 'id int'));
+SELECT is(outcome(), '22021 name of file "glob/Gr\xfcn.txt" is not valid in encoding "UTF8"', 'a name that is not text is not stored');
 
 -- Parameters
 SELECT stride.define_job('named', params => 'name text', steps => ARRAY[

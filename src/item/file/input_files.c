@@ -7,10 +7,12 @@
 #include <fcntl.h>
 #include <glob.h>
 
+#include "mb/pg_wchar.h"
 #include "utils/timestamp.h"
 
 #include "base/json.h"
 #include "item/file/access.h"
+#include "item/file/decoder.h"
 #include "item/file/input_files.h"
 #include "pg_stride.h"
 
@@ -25,6 +27,23 @@ note_glob_error(const char *path, int error)
 {
 	glob_errno = error;
 	return error != ENOENT && error != ENOTDIR;
+}
+
+/* The name is stored as text, and one invalid byte would keep a dump from being restored. */
+static void
+check_name_is_text(const char *path)
+{
+	int			length = (int) strlen(path);
+	Decoder		decoder;
+
+	if (pg_verifymbstr(path, length, true))
+		return;
+	decoder_init(&decoder, GetDatabaseEncoding());
+	ereport(ERROR,
+			(errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
+			 errmsg("name of file \"%s\" is not valid in encoding \"%s\"",
+					decode_for_display(&decoder, path, length), GetDatabaseEncodingName()),
+			 errhint("Rename the file, and restart the job.")));
 }
 
 static List *
@@ -53,6 +72,8 @@ match_pattern(const char *pattern)
 				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				 errmsg("more than %d files match \"%s\"", MAX_FILES, pattern),
 				 errhint("Use a narrower pattern, or a partitioner that gives each partition its own.")));
+	foreach_ptr(char, path, paths)
+		check_name_is_text(path);
 	list_sort(paths, compare_paths);
 	return paths;
 }
