@@ -103,6 +103,12 @@ CALL fail_at('mended', 'mended', 0);
 CALL put('mended', E'id\n1\n2\n');
 CALL launch('mended');
 SELECT is(outcome(), '(1) (2)', 'a file may be mended while nothing of it has been loaded');
+CALL put('batch1', E'id\nx\n');
+CALL put('batch2', E'id\n2\n');
+CALL fail_at('removed', 'batch?', 0);
+CALL shell('rm batch1');
+CALL launch('removed');
+SELECT is(outcome(), '(2)', 'or taken away');
 
 CALL put('groups', E'k,n\na,1\na,2\na,3\nb,4\nc,5\nc,6\n');
 CALL run(stride.chunk('load', stride.csv_reader(path_of('groups'), 'k text, n int'),

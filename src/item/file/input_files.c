@@ -127,11 +127,11 @@ take_fingerprint(const OpenFile *file)
 }
 
 pg_noreturn static void
-report_changed(const OpenFile *file, const char *detail)
+report_changed(const char *path, const char *detail)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
-			 errmsg("file \"%s\" has changed since the step began", file->path),
+			 errmsg("file \"%s\" has changed since the step began", path),
 			 errdetail("%s", detail),
 			 errhint("Put the file back, with its modification time, and restart the job; or close "
 					 "this instance with stride.abandon_job() and begin another.")));
@@ -145,17 +145,23 @@ check_unmodified(const OpenFile *file, Jsonb *fingerprint)
 	TimestampTz modified = json_int(fingerprint, "modified", 0);
 
 	if (status.st_size != size || modification_time(&status) != modified)
-		report_changed(file, psprintf("It had %lld bytes and was modified at %s; it has %lld and was modified at %s.",
-									  (long long) size, pstrdup(timestamptz_to_str(modified)),
-									  (long long) status.st_size,
-									  pstrdup(timestamptz_to_str(modification_time(&status)))));
+		report_changed(file->path,
+					   psprintf("It had %lld bytes and was modified at %s; it has %lld and was modified at %s.",
+								(long long) size, pstrdup(timestamptz_to_str(modified)),
+								(long long) status.st_size,
+								pstrdup(timestamptz_to_str(modification_time(&status)))));
 }
 
 void
 open_fingerprinted(OpenFile *file, Jsonb *fingerprint)
 {
-	file_open(file, json_required_text(fingerprint, "path"), O_RDONLY);
+	const char *path = json_required_text(fingerprint, "path");
+	struct stat status;
+
+	if (!path_exists(path, &status))
+		report_changed(path, "It no longer exists.");
+	file_open(file, path, O_RDONLY);
 	check_unmodified(file, fingerprint);
 	if (sample_checksum(file, json_int(fingerprint, "size", 0)) != json_int(fingerprint, "sample", -1))
-		report_changed(file, "It has the same size and modification time, but other contents.");
+		report_changed(path, "It has the same size and modification time, but other contents.");
 }
