@@ -115,6 +115,9 @@ CALL load(E'2026-04-03\n2026/4/3\n20260403\n3 Apr 2026\n"April 3, 2026"\n2024-02
 SELECT is(outcome(), repeat('(2026-04-03) ', 5) || '(2024-02-29) [7: date/time field value out of range: "2026-02-29"] '
 	'[8: date "03/04/2026" is ambiguous without date_order] [9: date "13.04.2026" is ambiguous without date_order] '
 	'[10: date "03-Apr-26" is ambiguous without date_order] [11: date "260403" is ambiguous]', 'dates are read only if no order is needed');
+CALL load(E'03_04_2026\n"03, 04, 2026"\nFri Apr 3 10:30:00 2026\n', stride.csv_reader(:'in', 'd date', header => false));
+SELECT is(outcome(), '(2026-04-03) [1: date "03_04_2026" is ambiguous without date_order] '
+	'[2: date "03, 04, 2026" is ambiguous without date_order]', 'whatever stands between their numbers');
 CALL load(E'03/04/2026,03.04.26 10:30\n2026-04-03,2026-04-03T10:30\n',
 	stride.csv_reader(:'in', 'd date, t timestamp', header => false, date_order => 'dmy'));
 SELECT is(outcome(), '(2026-04-03,"2026-04-03 10:30:00") (2026-04-03,"2026-04-03 10:30:00")', 'day first');

@@ -129,18 +129,15 @@ count_digits(const char *text)
 static bool
 order_matters(const char *text)
 {
-	const char *second = text + count_digits(text) + 1;
+	const char *second = text + count_digits(text);
+	int			digits;
 
-	/* Either the month is a number too, as in 03/04/2026 and 03 04 2026, ... */
-	if (second[-1] != '\0' && strchr("/-. ", second[-1]) != NULL)
-	{
-		int			digits;
-
-		second += strspn(second, " ");
-		digits = count_digits(second);
-		if (digits > 0 && digits <= 2 && second[digits] != ':')
-			return true;
-	}
+	/* Either the month is a number too, after any punctuation, as in 03/04/2026, ... */
+	while (*second != ':' && (ispunct((unsigned char) *second) || isspace((unsigned char) *second)))
+		second++;
+	digits = count_digits(second);
+	if (digits > 0 && digits <= 2 && second[digits] != ':')
+		return true;
 
 	/* ... or it is a name, and only a year of four digits settles the rest. */
 	for (; *text != '\0'; text += Max(count_digits(text), 1))
