@@ -103,6 +103,9 @@ SELECT is(outcome(), '(1,"José €") [3: invalid byte sequence for encoding "WI
 CALL put_bytes('in', convert_to(E'1|"表"\n2|ポ"\n3|x\n', 'SJIS'));
 CALL load(NULL, stride.csv_reader(:'in', :'columns', header => false, encoding => 'SJIS', escape => '\'));
 SELECT is(outcome(), '(1,表) (2,"ポ""") (3,x)', 'second bytes that look like a backslash or a pipe');
+CALL put_bytes('in', convert_to(E'ｱ;"a\nb;c\nd"\n', 'SJIS'));
+CALL load(NULL, stride.csv_reader(:'in', 'a text, b text', header => false, delimiter => ';', encoding => 'SJIS'));
+SELECT is(outcome(), E'(ｱ,"a\nb;c\nd")', 'and a half-width kana, which has no second byte');
 CALL put_bytes('in', '\xfffe69006400');
 CALL load(NULL, stride.csv_reader(:'in', :'columns'));
 SELECT is(outcome(), '0A000 cannot read file "in", whose encoding is UTF-16', 'UTF-16 is named');

@@ -18,6 +18,7 @@ typedef struct Dialect
 
 	/* The second byte of a character may look like ASCII, as in Shift JIS. */
 	bool		embeds_ascii;
+	bool		is_shift_jis;	/* which also has single bytes above ASCII */
 } Dialect;
 
 #endif							/* STRIDE_DIALECT_H */

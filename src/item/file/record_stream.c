@@ -91,6 +91,7 @@ stream_begin(RecordStream *stream, int encoding)
 	pass_byte_order_mark(stream, encoding);
 	stream->dialect.newline = find_newline(stream->buffer, stream->filled);
 	stream->dialect.embeds_ascii = PG_ENCODING_IS_CLIENT_ONLY(encoding);
+	stream->dialect.is_shift_jis = encoding == PG_SJIS || encoding == PG_SHIFT_JIS_2004;
 }
 
 static inline StreamResult

@@ -11,12 +11,15 @@
 
 #include "item/file/splitter.h"
 
+#define IS_HALF_WIDTH_KANA(c) ((unsigned char) (c) >= 0xA1 && (unsigned char) (c) <= 0xDF)
+
 /* No encoding's second byte is below '0', so a broken character hides no line end. */
 static inline int
-character_size(bool embeds_ascii, const char *p, const char *limit)
+character_size(const Dialect *dialect, const char *p, const char *limit)
 {
-	return unlikely(embeds_ascii) && IS_HIGHBIT_SET(*p) && p + 1 < limit &&
-		(unsigned char) p[1] >= '0' ? 2 : 1;
+	if (likely(!dialect->embeds_ascii) || !IS_HIGHBIT_SET(*p) || (dialect->is_shift_jis && IS_HALF_WIDTH_KANA(*p)))
+		return 1;
+	return p + 1 < limit && (unsigned char) p[1] >= '0' ? 2 : 1;
 }
 
 static inline const char *
@@ -53,7 +56,7 @@ closing_quote(const Dialect *dialect, const char *p, const char *limit)
 		else if (*p == dialect->quote)
 			break;
 		else
-			p += character_size(dialect->embeds_ascii, p, limit);
+			p += character_size(dialect, p, limit);
 	}
 	return p;
 }
@@ -89,7 +92,7 @@ quoted_record_end(const Dialect *dialect, const char *p, const char *limit)
 				return line_end(dialect, opening, limit);
 		}
 		while (p < limit && *p != dialect->delimiter && *p != dialect->newline)
-			p += character_size(dialect->embeds_ascii, p, limit);
+			p += character_size(dialect, p, limit);
 		if (p == limit || *p == dialect->newline)
 			return p;
 	}
