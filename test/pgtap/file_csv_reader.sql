@@ -99,7 +99,8 @@ SELECT is((SELECT string_agg(raw_line, ' ' ORDER BY line_number) FROM last_skips
 SELECT alike((SELECT detail FROM last_skips WHERE line_number = 2), '%encoding =>%', 'with the option to set');
 CALL put_bytes('in', 'id,full_name\0121,Jos\351 \200\0122,\201\012');
 CALL load(NULL, stride.csv_reader(:'in', :'columns', encoding => 'windows-1252'));
-SELECT is(outcome(), '(1,"José €") [3: invalid byte sequence for encoding "WIN1252": 0x81]', 'another encoding');
+SELECT is(outcome(), '(1,"José €") [3: character with byte sequence 0x81 in encoding "WIN1252" has no equivalent in encoding "UTF8"]',
+	'another encoding');
 CALL put_bytes('in', convert_to(E'1|"表"\n2|ポ"\n3|x\n', 'SJIS'));
 CALL load(NULL, stride.csv_reader(:'in', :'columns', header => false, encoding => 'SJIS', escape => '\'));
 SELECT is(outcome(), '(1,表) (2,"ポ""") (3,x)', 'second bytes that look like a backslash or a pipe');

@@ -7,6 +7,7 @@
 #include "catalog/namespace.h"
 #include "mb/pg_wchar.h"
 
+#include "compat.h"
 #include "item/file/decoder.h"
 
 void
@@ -50,6 +51,20 @@ decode_prefix(Decoder *decoder, const char *bytes, int size, const char **text, 
 	return size;
 }
 
+pg_noreturn static void
+report_undecodable(const Decoder *decoder, const char *bytes, int size)
+{
+	if (pg_encoding_verifymbstr(decoder->encoding, bytes, size) > 0)
+		report_untranslatable_char(decoder->encoding, GetDatabaseEncoding(), bytes, size);
+	ereport(ERROR,
+			(errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
+			 errmsg("invalid byte sequence for encoding \"%s\": 0x%02x",
+					pg_encoding_to_char(decoder->encoding), (unsigned char) bytes[0]),
+			 bytes[0] == '\0' ?
+			 errdetail("Text cannot hold a zero byte.  A file that is full of them is compressed, binary or UTF-16.") :
+			 errdetail("If the file has another encoding, name it, as in encoding => 'WIN1252'.")));
+}
+
 const char *
 decode(Decoder *decoder, const char *bytes, int *length)
 {
@@ -58,13 +73,7 @@ decode(Decoder *decoder, const char *bytes, int *length)
 	int			good = decode_prefix(decoder, bytes, size, &text, length);
 
 	if (good < size)
-		ereport(ERROR,
-				(errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
-				 errmsg("invalid byte sequence for encoding \"%s\": 0x%02x",
-						pg_encoding_to_char(decoder->encoding), (unsigned char) bytes[good]),
-				 bytes[good] == '\0' ?
-				 errdetail("Text cannot hold a zero byte.  A file that is full of them is compressed, binary or UTF-16.") :
-				 errdetail("If the file has another encoding, name it, as in encoding => 'WIN1252'.")));
+		report_undecodable(decoder, bytes + good, size - good);
 	return text;
 }
 
