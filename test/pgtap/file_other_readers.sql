@@ -25,6 +25,12 @@ CALL load(E'{"id": 1\n[1]\n{"other": 1}\n{"id": 1.5}\n{"Id": 1, "ID": 2}\n{"id":
 SELECT is(outcome(), '(6) [1: invalid input syntax for type json] [2: line is not a JSON object] '
 	'[3: object has none of the columns as a key] [4: invalid input syntax for type integer: "1.5"] '
 	'[5: object has more than one key for column "id"]', 'bad JSON lines are skipped');
+CALL load(E'{"_id": 7, "id": 1}\n{"_id": 8}\n', stride.jsonl_reader(:'in', 'id int'));
+SELECT is(outcome(), '(1) [2: key "_id" may or may not be column "id"]', 'another member does not stand in for a missing one');
+CALL load(NULL, stride.jsonl_reader(:'in', 'id int, _id int'));
+SELECT is(outcome(), '(1,7) (,8)', 'and may have its own column');
+CALL load('{"id": "1,234"}', stride.jsonl_reader(:'in', 'id int'));
+SELECT is((SELECT detail FROM last_skips), 'In column "id".', 'no option is advised that this reader lacks');
 CREATE TYPE pair AS (x int, y int);
 CALL load('{"a": [1, 2], "p": {"y": 2, "x": 1}, "j": "s", "t": [true], "b": true, "n": 12345678901234567890.10}',
 	stride.jsonl_reader(:'in', 'a int[], p pair, j jsonb, t text, b boolean, n numeric'));

@@ -276,7 +276,7 @@ field_input_explain(FieldInput *input, ErrorData *error)
 
 	if (input->column < 0)
 		return;
-	if (input->columns[input->column].kind == INPUT_NUMBER && input->text != NULL &&
+	if (input->columns[input->column].kind == INPUT_NUMBER && input->text != NULL && !input->lacks_number_options &&
 		strpbrk(input->text, input->decimal_comma ? ". '\xC2" : ", '\xC2") != NULL)
 		advice = "  If numbers are written that way, set decimal_comma or thousands_separator.";
 	error->detail = psprintf("In column \"%s\".%s%s%s",

@@ -38,6 +38,7 @@ typedef struct FieldInput
 	const char *date_order;		/* NULL if not given */
 	bool		decimal_comma;
 	const char *thousands_separator;	/* NULL if not given */
+	bool		lacks_number_options;	/* the reader takes neither of those */
 
 	/* The column in hand and its text, for an error; -1 between records. */
 	int			column;

@@ -102,6 +102,21 @@ column_value(JsonlReader *reader, int column, JsonbValue *value, char *line, boo
 	return field_to_value(&reader->base.input, column, field.text ? &field : NULL, isnull);
 }
 
+/*
+ * A line may leave out any key, so "_id" or "price %" could as well be another
+ * member as another spelling of "id" or "price".
+ */
+static void
+check_key_is_unmarked(const char *key, const char *column)
+{
+	if ((ispunct((unsigned char) key[0]) || ispunct((unsigned char) key[strlen(key) - 1])) &&
+		pg_strcasecmp(key, column) != 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				 errmsg("key \"%s\" may or may not be column \"%s\"", key, column),
+				 errdetail("Declare a column with exactly the key's name, in place of that one or beside it.")));
+}
+
 static void
 match_members(JsonlReader *reader, Jsonb *object, const Members *members)
 {
@@ -116,11 +131,17 @@ match_members(JsonlReader *reader, Jsonb *object, const Members *members)
 				 errmsg("line is not a JSON object"),
 				 errdetail("To read each line whole, name a column for it in \"document\".")));
 	for (int i = 0; i < desc->natts; i++)
-		if (reader->sources[i] == NAME_AMBIGUOUS && i != reader->document)
+	{
+		const char *column = NameStr(TupleDescAttr(desc, i)->attname);
+
+		if (reader->sources[i] == NAME_MISSING || i == reader->document)
+			continue;
+		if (reader->sources[i] == NAME_AMBIGUOUS)
 			ereport(ERROR,
 					(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-					 errmsg("object has more than one key for column \"%s\"",
-							NameStr(TupleDescAttr(desc, i)->attname))));
+					 errmsg("object has more than one key for column \"%s\"", column)));
+		check_key_is_unmarked(members->keys[reader->sources[i]], column);
+	}
 }
 
 static bool
@@ -166,6 +187,7 @@ jsonl_reader_open(Jsonb *definition, const ItemEnvironment *environment)
 	TupleDesc	desc;
 
 	file_reader_init(&reader->base, &format, definition, environment);
+	reader->base.input.lacks_number_options = true;
 	desc = reader->base.base.desc;
 	reader->document = document ? column_index(desc, document) : -1;
 	if (document != NULL && reader->document < 0)
