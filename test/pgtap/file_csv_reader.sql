@@ -131,6 +131,10 @@ CALL load(E'2026-04-03 10:30+00,2026-04-03 10:30+05:30\n2026-04-03 10:30+05:30,\
 	stride.csv_reader(:'in', 'plain timestamp, zoned timestamptz', header => false));
 SELECT is(outcome(), '("2026-04-03 10:30:00","2026-04-03 05:00:00+00") '
 	'[2: time "2026-04-03 10:30+05:30" has an offset from UTC, which type timestamp would lose]', 'an offset is never dropped');
+CALL load(E'2026-04-03T10:30Z\n2026-04-03 10:30 UTC\n10:30 AM 3 September 2026\n2026-04-03 10:30 PST\n2026-04-03 10:30 Europe/Paris\n',
+	stride.csv_reader(:'in', 't timestamp', header => false));
+SELECT is(array_agg(line_number ORDER BY line_number), '{4,5}', 'nor is a zone, unless it is UTC')
+FROM last_skips;
 
 CALL load(E'n;t\n1,234;a\n"";b\n ;c\n', stride.csv_reader(:'in', 'n numeric, t text'));
 SELECT is(outcome(), '(,b) (,c) [2: invalid input syntax for type numeric: "1,234"]',

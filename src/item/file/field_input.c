@@ -171,14 +171,36 @@ check_date_is_plain(const FieldInput *input, const char *text)
 				 errdetail("Set the reader's date_order to 'DMY', 'MDY' or 'YMD'.")));
 }
 
-/* timestamp_in() would drop it, and so change the instant. */
+/* "text" is what follows the hour of a valid timestamp, where any word but a keyword is a zone. */
+static bool
+names_other_zone(const char *text)
+{
+	while (*(text += strspn(text, DIGITS ":. ")) != '\0')
+	{
+		char		word[TOKMAXLEN + 1] = "";
+		int			length = 0;
+		int			value;
+
+		for (; isalpha((unsigned char) *text) && length < TOKMAXLEN; text++)
+			word[length++] = (char) pg_ascii_tolower(*text);
+		if (length == 0)
+			text++;
+		else if (strcmp(word, "z") != 0 && strcmp(word, "utc") != 0 && strcmp(word, "gmt") != 0 &&
+				 DecodeSpecial(0, word, &value) == UNKNOWN_FIELD)
+			return true;
+	}
+	return false;
+}
+
+/* timestamp_in() drops it, and so changes the instant. */
 static void
 refuse_utc_offset(const char *text)
 {
 	const char *time = strchr(text, ':');
 	const char *sign = time ? strpbrk(time, "+-") : NULL;
 
-	if (sign != NULL && sign[1 + strspn(sign + 1, DIGITS ": ")] == '\0' && strpbrk(sign, "123456789") != NULL)
+	if ((sign != NULL && sign[1 + strspn(sign + 1, DIGITS ": ")] == '\0' && strpbrk(sign, "123456789") != NULL) ||
+		(time != NULL && names_other_zone(time)))
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_DATETIME_FORMAT),
 				 errmsg("time \"%s\" has an offset from UTC, which type timestamp would lose", text),
@@ -258,15 +280,16 @@ field_to_value(FieldInput *input, int index, const Field *field, bool *isnull)
 		if (column->type == DATEOID && read_iso_date(field, &value))
 			return value;
 		check_date_is_plain(input, text);
-		if (column->lacks_zone)
-			refuse_utc_offset(text);
 	}
 	else if (text != NULL && column->kind == INPUT_NUMBER &&
 			 (input->decimal_comma || input->thousands_separator != NULL))
 		text = standard_number(input, text);
 
 	/* A domain checks its nulls too. */
-	return InputFunctionCall(&column->function, text, column->ioparam, column->typmod);
+	value = InputFunctionCall(&column->function, text, column->ioparam, column->typmod);
+	if (column->lacks_zone && text != NULL)
+		refuse_utc_offset(text);
+	return value;
 }
 
 void
