@@ -1,3 +1,4 @@
+-- What a replay runs, what it records, and when it is refused.
 SELECT no_plan();
 SET client_min_messages = error;
 
@@ -97,7 +98,7 @@ SELECT bag_eq('TABLE target', 'TABLE source', 'of a step that starts over at eac
 -- Refusals
 CREATE ROLE stranger;
 SET ROLE stranger;
-SELECT throws_ok(format('SELECT stride.replay_skipped(%s)', :id), NULL, NULL, 'another role cannot replay');
+SELECT throws_ok(format('SELECT stride.replay_skipped(%s)', :id), '42501', NULL, 'another role cannot replay');
 RESET ROLE;
 SELECT stride.abandon_job(:id);
 SELECT throws_ok(format('SELECT stride.replay_skipped(%s)', :id), 'ST003', NULL, 'an abandoned instance is closed');

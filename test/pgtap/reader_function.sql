@@ -1,3 +1,4 @@
+-- function_reader: checkpoints, pages, queues and groups.
 SELECT no_plan();
 SET client_min_messages = error;
 

@@ -1,3 +1,4 @@
+-- classifier_writer: each item goes to the writer of its class, or is an error.
 SELECT no_plan();
 SET client_min_messages = error;
 

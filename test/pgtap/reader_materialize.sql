@@ -1,3 +1,4 @@
+-- Materialized results: one instant across restarts and workers, and their clean-up.
 SELECT no_plan();
 
 CREATE TYPE mood AS ENUM ('sad', 'glad');

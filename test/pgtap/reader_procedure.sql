@@ -1,3 +1,4 @@
+-- procedure_reader: which cursor is read, how often the call is made, and restarts.
 SELECT no_plan();
 
 CREATE TABLE source AS SELECT g AS id, 'row ' || g AS label FROM generate_series(1, 500) g;
