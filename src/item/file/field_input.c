@@ -207,6 +207,18 @@ refuse_utc_offset(const char *text)
 				 errdetail("Declare the column as timestamptz.")));
 }
 
+static pg_noinline Datum
+read_date(const FieldInput *input, ColumnInput *column, char *text)
+{
+	Datum		value;
+
+	check_date_is_plain(input, text);
+	value = InputFunctionCall(&column->function, text, column->ioparam, column->typmod);
+	if (column->lacks_zone)
+		refuse_utc_offset(text);
+	return value;
+}
+
 /* A valid YYYY-MM-DD, for which date_in() takes ten times as long. */
 static inline bool
 read_iso_date(const Field *field, Datum *value)
@@ -276,20 +288,13 @@ field_to_value(FieldInput *input, int index, const Field *field, bool *isnull)
 	if (text != NULL && column->kind == INPUT_TEXT)
 		return PointerGetDatum(cstring_to_text_with_len(text, field->length));
 	if (text != NULL && column->kind == INPUT_DATE)
-	{
-		if (column->type == DATEOID && read_iso_date(field, &value))
-			return value;
-		check_date_is_plain(input, text);
-	}
-	else if (text != NULL && column->kind == INPUT_NUMBER &&
-			 (input->decimal_comma || input->thousands_separator != NULL))
+		return column->type == DATEOID && read_iso_date(field, &value) ? value : read_date(input, column, text);
+	if (text != NULL && column->kind == INPUT_NUMBER &&
+		(input->decimal_comma || input->thousands_separator != NULL))
 		text = standard_number(input, text);
 
 	/* A domain checks its nulls too. */
-	value = InputFunctionCall(&column->function, text, column->ioparam, column->typmod);
-	if (column->lacks_zone && text != NULL)
-		refuse_utc_offset(text);
-	return value;
+	return InputFunctionCall(&column->function, text, column->ioparam, column->typmod);
 }
 
 void
