@@ -117,8 +117,19 @@ DROP TRIGGER count_change ON t;
 CREATE TABLE part (id int REFERENCES t ON DELETE CASCADE);
 INSERT INTO t VALUES (101);
 INSERT INTO part VALUES (101);
+CREATE FUNCTION first_part() RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT min(id) FROM part); END';
+SELECT stride.start_dml('DELETE FROM t WHERE id = first_part()') AS id \gset
+SELECT is(final_status(:id), 'FAILED');
+SELECT alike(error_message, '%reads what it writes to "part"', 'a function may not read what a foreign key deletes') FROM last_step;
 CALL stride.run_dml('DELETE FROM t WHERE id IN (TABLE part)');
-SELECT is_empty('TABLE part', 'and a foreign key may delete the rows joined along it');
+SELECT is_empty('TABLE part', 'but the statement may join along that key');
+
+CREATE VIEW ranked AS SELECT id, v, max(v) OVER () AS top FROM t;
+CREATE FUNCTION write_through() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN UPDATE t SET v = NEW.v WHERE id = OLD.id; RETURN NEW; END';
+CREATE TRIGGER write_through INSTEAD OF UPDATE ON ranked FOR EACH ROW EXECUTE FUNCTION write_through();
+SELECT stride.start_dml('UPDATE ranked SET v = v + top', key => 'id', chunk_size => 10) AS id \gset
+SELECT is(final_status(:id), 'FAILED');
+SELECT alike(error_message, '%triggers or functions write to "t"', 'a view that reads across rows may not be written through') FROM last_step;
 
 CREATE FUNCTION bump() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.g := OLD.g + 1; RETURN NEW; END';
 UPDATE t SET g = id;

@@ -102,18 +102,6 @@ foreign_keys_to(List *tables)
 	return keys;
 }
 
-/* Could the rows that it returns for one value depend on those of others? */
-static bool
-ranks_rows(Query *subquery)
-{
-	foreach_ptr(Query, query, query_find((Node *) subquery, T_Query))
-	{
-		if (query->limitCount != NULL || query->limitOffset != NULL || query->hasWindowFuncs || query->hasDistinctOn)
-			return true;
-	}
-	return false;
-}
-
 /* "subquery" is that of the IN whose test this is, or NULL. */
 static bool
 is_join_end(const JoinSearch *search, Node *operand, Query *subquery, int end)
@@ -230,6 +218,16 @@ report_action(const ForeignKey *key, bool deletes)
 			 errdetail("They are not counted, and each goes in the transaction of the row it refers to.")));
 }
 
+/* Functions may read what the action changes, which shows only as they run. */
+static void
+note_cascade(DmlStatement *statement, const ForeignKey *key, bool deletes)
+{
+	Mention    *change = palloc(sizeof(Mention));
+
+	*change = (Mention) {key->table, key->tables, .assigned_columns = key->columns, .adds_or_deletes = deletes};
+	statement->cascades = lappend(statement->cascades, change);
+}
+
 /* Follows the actions that deleting rows of these tables, or assigning these columns, sets off. */
 static void
 follow_change(CascadeCheck *check, List *tables, bool deletes, List *assigned)
@@ -246,6 +244,7 @@ follow_change(CascadeCheck *check, List *tables, bool deletes, List *assigned)
 			continue;
 		*followed = lappend_oid(*followed, key->id);
 		check_action_is_unseen(check->split, key, deletes_more);
+		note_cascade(check->split->statement, key, deletes_more);
 		if (check->report)
 			report_action(key, deletes_more);
 		follow_change(check, key->tables, deletes_more, key->columns);

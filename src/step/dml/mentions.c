@@ -67,6 +67,7 @@ make_mention(const RangeTblEntry *entry, const RTEPermissionInfo *use)
 	mention->tables = entry->inh || entry->relkind == RELKIND_PARTITIONED_TABLE ?
 		find_all_inheritors(entry->relid, AccessShareLock, NULL) : list_make1_oid(entry->relid);
 	mention->read_columns = column_names_of(entry->relid, use->selectedCols);
+	mention->adds_or_deletes = (use->requiredPerms & (ACL_INSERT | ACL_DELETE)) != 0;
 	if (!bms_is_empty(use->updatedCols))
 		mention->assigned_columns = column_names_of(entry->relid,
 													with_generated_columns(entry->relid, use->updatedCols));
@@ -136,4 +137,11 @@ columns_overlap(List *a, List *b)
 		}
 	}
 	return false;
+}
+
+bool
+read_sees_change(const Mention *read, const Mention *change)
+{
+	return tables_overlap(read->tables, change->tables) &&
+		(change->adds_or_deletes || columns_overlap(read->read_columns, change->assigned_columns));
 }

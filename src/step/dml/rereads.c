@@ -20,67 +20,72 @@ static ExecutorStart_hook_type next_executor_start;
 static const DmlStatement *watched;
 static CommandId watched_command;
 
+static int
+count_overlapping(List *mentions, const Mention *mention)
+{
+	int			count = 0;
+
+	foreach_ptr(Mention, other, mentions)
+		count += tables_overlap(mention->tables, other->tables);
+	return count;
+}
+
 void
 check_rereads(const DmlStatement *statement)
 {
 	foreach_ptr(Mention, target, statement->mentions)
 	{
-		foreach_ptr(Mention, other, target->writer ? statement->mentions : NIL)
-		{
-			if (other != target && tables_overlap(target->tables, other->tables))
-				refuse_split(psprintf("that reads its target \"%s\" a second time", get_rel_name(target->table)),
-							 REREAD_DETAIL,
-							 target->writer->commandType == CMD_INSERT ?
-							 "To leave out rows that are there already, use ON CONFLICT DO NOTHING.  "
-							 "Otherwise store the new rows in another table first, and insert them from there." :
-							 STAGE_HINT);
-		}
+		if (target->writer != NULL && count_overlapping(statement->mentions, target) > 1)
+			refuse_split(psprintf("that reads its target \"%s\" a second time", get_rel_name(target->table)),
+						 REREAD_DETAIL,
+						 target->writer->commandType == CMD_INSERT ?
+						 "To leave out rows that are there already, use ON CONFLICT DO NOTHING.  "
+						 "Otherwise store the new rows in another table first, and insert them from there." :
+						 STAGE_HINT);
 	}
 }
 
 /*
- * The tables behind the source are left out: a trigger that writes one of them
- * usually writes the row in hand, as an INSTEAD OF trigger does.
+ * A table that is read only as the source, row by row, is left out: a trigger
+ * that writes it usually writes the row in hand, as INSTEAD OF triggers do.
  */
 List *
 find_lookups(const DmlStatement *statement, const Source *source)
 {
-	List	   *ranged = find_mentions(source_query(source));
+	Query	   *query = source_query(source);
+	List	   *ranged = ranks_rows(query) ? NIL : find_mentions(query);
 	List	   *lookups = NIL;
 
 	foreach_ptr(Mention, mention, statement->mentions)
 	{
-		bool		is_lookup = mention->writer == NULL;
-
-		foreach_ptr(Mention, other, ranged)
-			is_lookup &= !tables_overlap(mention->tables, other->tables);
-		if (is_lookup)
+		if (mention->writer == NULL &&
+			(count_overlapping(ranged, mention) == 0 || count_overlapping(statement->mentions, mention) > 1))
 			lookups = lappend(lookups, mention);
 	}
 	return lookups;
 }
 
+/* The statement's own plan has the reads of inlined functions, among those that foreign_keys.c has allowed. */
 static void
-check_function_read(const Mention *read)
+check_function_read(const Mention *read, bool is_in_own_plan)
 {
-	foreach_ptr(Mention, target, watched->mentions)
+	bool		is_allowed = is_in_own_plan && count_overlapping(watched->mentions, read) > 0;
+
+	foreach_ptr(Mention, change, list_concat_copy(watched->mentions, is_allowed ? NIL : watched->cascades))
 	{
-		if (target->writer != NULL && tables_overlap(target->tables, read->tables) &&
-			(target->writer->commandType != CMD_UPDATE ||
-			 columns_overlap(target->assigned_columns, read->read_columns)))
+		if (read_sees_change(read, change))
 			refuse_split(psprintf("that calls a function that reads what it writes to \"%s\"",
-								  get_rel_name(target->table)),
+								  get_rel_name(change->table)),
 						 REREAD_DETAIL, STAGE_HINT);
 	}
 }
 
 static void
-check_function_write(const Mention *written, bool adds_or_deletes)
+check_function_write(const Mention *change)
 {
 	foreach_ptr(Mention, read, watched->lookups)
 	{
-		if (tables_overlap(written->tables, read->tables) &&
-			(adds_or_deletes || columns_overlap(written->assigned_columns, read->read_columns)))
+		if (read_sees_change(read, change))
 			refuse_split(psprintf("that reads what its triggers or functions write to \"%s\"",
 								  get_rel_name(read->table)),
 						 REREAD_DETAIL, STAGE_HINT);
@@ -108,9 +113,9 @@ check_starting_query(const QueryDesc *query)
 			continue;
 		use = getRTEPermissionInfo(query->plannedstmt->permInfos, entry);
 		if (use->requiredPerms == ACL_SELECT && query->snapshot->curcid == watched_command)
-			check_function_read(make_mention(entry, use));
+			check_function_read(make_mention(entry, use), query->sourceText == watched->text);
 		else if (use->requiredPerms != ACL_SELECT && checks_writes)
-			check_function_write(make_mention(entry, use), (use->requiredPerms & (ACL_INSERT | ACL_DELETE)) != 0);
+			check_function_write(make_mention(entry, use));
 	}
 }
 

@@ -257,6 +257,18 @@ is_on_nullable_side(Node *from, int entry, bool nullable)
 	return false;
 }
 
+/* Could the rows that it returns for one value depend on those of others? */
+bool
+ranks_rows(Query *subquery)
+{
+	foreach_ptr(Query, query, query_find((Node *) subquery, T_Query))
+	{
+		if (query->limitCount != NULL || query->limitOffset != NULL || query->hasWindowFuncs || query->hasDistinctOn)
+			return true;
+	}
+	return false;
+}
+
 static void
 check_level(const Level *level)
 {

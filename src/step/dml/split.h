@@ -23,6 +23,7 @@ typedef struct DmlStatement
 	Query	   *rewritten;
 	List	   *mentions;		/* of tables in "rewritten" */
 	List	   *lookups;		/* those of them that are neither written nor ranged */
+	List	   *cascades;		/* Mentions for what foreign keys will change */
 } DmlStatement;
 
 /* One place where a statement names a table. */
@@ -33,6 +34,7 @@ typedef struct Mention
 	List	   *read_columns;	/* names; "*" for the whole row */
 	Query	   *writer;			/* the query whose target it is, or NULL */
 	List	   *assigned_columns;	/* names, with those generated from them */
+	bool		adds_or_deletes;
 } Mention;
 
 /* A query, and the entry of its range table through which the rows come. */
@@ -102,6 +104,7 @@ extern Node *statement_with_condition(const DmlStatement *statement, const Sourc
 /* shape.c */
 extern Node *strip_lossless_casts(Node *expression);
 extern List *join_tests(const Query *query);
+extern bool ranks_rows(Query *subquery);
 extern List *find_groupings(const Source *source);
 extern void check_row_order(const Split *split, int workers);
 
@@ -115,6 +118,7 @@ extern List *find_mentions(Query *statement);
 extern bool fires_row_trigger(const DmlStatement *statement, int type);
 extern bool tables_overlap(List *a, List *b);
 extern bool columns_overlap(List *a, List *b);
+extern bool read_sees_change(const Mention *read, const Mention *change);
 
 /* rereads.c */
 extern List *find_lookups(const DmlStatement *statement, const Source *source);
