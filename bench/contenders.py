@@ -1,6 +1,10 @@
 """The contenders that several groups of workloads share."""
 
-from .model import Contender
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from .model import Contender, Measures
+from .session import Session
 
 # Each run is a new instance of the job.
 RUN_JOB = "CALL stride.run_job('bench', jsonb_build_object('run', txid_current()))"
@@ -46,6 +50,19 @@ def run_dml(sql: str, workers: int = 1) -> Contender:
 
 def statement(sql: str) -> Contender:
     return Contender("one statement", sql)
+
+
+def two_halves(sql: str) -> Contender:
+    """The statement on each half of src's pages, in two sessions at once: what a second core can add to it."""
+    def run(session: Session) -> Measures:
+        middle = session.value("SELECT format('(%s,0)', pg_relation_size('src') / 8192 / 2)")
+        halves = [f"{sql} {'AND' if 'WHERE' in sql else 'WHERE'} ctid {side} '{middle}'" for side in ("<", ">=")]
+        with Session() as first, Session() as second, ThreadPoolExecutor() as pool:
+            start = time.perf_counter()
+            list(pool.map(Session.query, (first, second), halves))
+            return {"s": time.perf_counter() - start}
+
+    return Contender("two statements at once", run)
 
 
 def keyset_loop(sql: str, chunk_size: int, asynchronous: bool = False) -> Contender:

@@ -1,6 +1,6 @@
 """Big statements, and the same update as a chunk step."""
 
-from ..contenders import AMOUNTS, DST, chunk_job, floor, keyset_loop, run_dml, statement
+from ..contenders import AMOUNTS, DST, chunk_job, floor, keyset_loop, run_dml, statement, two_halves
 from ..model import Comparison, Versus, Workload
 from ..spring_batch import spring_batch
 
@@ -16,7 +16,9 @@ CHUNK_UPDATE = {workers: chunk_job("stride.paging_reader('SELECT id, qty FROM sr
 
 
 def against_statement(sql: str, one_worker: float | None = None, two_workers: float | None = None) -> list[Comparison]:
-    return [Versus(run_dml(sql), [statement(sql)], one_worker), Versus(run_dml(sql, 2), [statement(sql)], two_workers)]
+    return [Versus(run_dml(sql), [statement(sql)], one_worker),
+            Versus(run_dml(sql, 2), [statement(sql)], two_workers),
+            Versus(run_dml(sql, 2), [two_halves(sql)])]
 
 
 def in_place(name: str, title: str, size: float, expected: str, comparisons: list[Comparison]) -> Workload:
