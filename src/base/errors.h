@@ -45,4 +45,7 @@ extern void error_scope_end(ErrorContextCallback *scope);
 /* Reports an error's position within "text" rather than the client's query. */
 extern void sql_scope_begin(ErrorContextCallback *scope, const char *text);
 
+/* Returns the value of an option, or refuses it.  "unit" follows the numbers in the message. */
+extern int64 require_range(const char *option, int64 value, int64 minimum, int64 maximum, const char *unit);
+
 #endif							/* STRIDE_ERRORS_H */

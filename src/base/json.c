@@ -70,6 +70,14 @@ json_int(Jsonb *object, const char *key, int64 absent)
 	return value ? pg_strtoint64(value) : absent;
 }
 
+int64
+json_int_between(Jsonb *object, const char *key, int64 minimum, int64 maximum, int64 absent)
+{
+	if (json_member(object, key) == NULL)
+		return absent;
+	return require_range(key, json_int(object, key, 0), minimum, maximum, "");
+}
+
 double
 json_float(Jsonb *object, const char *key, double absent)
 {

@@ -13,6 +13,7 @@ extern JsonbValue *json_member(Jsonb *object, const char *key);
 extern char *json_text(Jsonb *object, const char *key);
 extern char *json_required_text(Jsonb *object, const char *key);
 extern int64 json_int(Jsonb *object, const char *key, int64 absent);
+extern int64 json_int_between(Jsonb *object, const char *key, int64 minimum, int64 maximum, int64 absent);
 extern double json_float(Jsonb *object, const char *key, double absent);
 extern bool json_bool(Jsonb *object, const char *key, bool absent);
 extern int64 json_milliseconds(Jsonb *object, const char *key, int64 absent);

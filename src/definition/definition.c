@@ -25,25 +25,6 @@ const char *const event_names[EVENT_COUNT] = {
 static List *parse_flow(JobDefinition *job, List *steps, Jsonb *inherited, int depth);
 
 static int64
-require_range(const char *option, int64 value, int64 minimum, int64 maximum, const char *unit)
-{
-	if (value < minimum || value > maximum)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("%s must be between %lld and %lld%s", option,
-						(long long) minimum, (long long) maximum, unit)));
-	return value;
-}
-
-static int64
-integer_option(Jsonb *options, const char *name, int64 minimum, int64 maximum, int64 absent)
-{
-	if (json_member(options, name) == NULL)
-		return absent;
-	return require_range(name, json_int(options, name, 0), minimum, maximum, "");
-}
-
-static int64
 duration_option(Jsonb *options, const char *name, int64 absent)
 {
 	if (json_member(options, name) == NULL)
@@ -132,12 +113,12 @@ skip_set_with_defaults(List *skip)
 static void
 parse_faults(FaultPolicy *faults, Jsonb *options)
 {
-	faults->skip_limit = integer_option(options, "skip_limit", 0, PG_INT64_MAX, 0);
+	faults->skip_limit = json_int_between(options, "skip_limit", 0, PG_INT64_MAX, 0);
 	faults->skip = error_set_parse(json_texts(options, "skip"));
 	if (faults->skip_limit > 0 || faults->skip != NIL)
 		faults->skip = skip_set_with_defaults(faults->skip);
 	faults->no_rollback = error_set_parse(json_texts(options, "no_rollback"));
-	faults->retry_limit = (int) integer_option(options, "retry_limit", 0, PG_INT32_MAX, LIMIT_UNSET);
+	faults->retry_limit = (int) json_int_between(options, "retry_limit", 0, PG_INT32_MAX, LIMIT_UNSET);
 	faults->retry = error_set_parse(json_texts(options, "retry"));
 	faults->retry = error_set_add(faults->retry, ERRCODE_T_R_SERIALIZATION_FAILURE);
 	faults->retry = error_set_add(faults->retry, ERRCODE_T_R_DEADLOCK_DETECTED);
@@ -149,7 +130,7 @@ parse_faults(FaultPolicy *faults, Jsonb *options)
 void
 pacing_parse(Pacing *pacing, Jsonb *options)
 {
-	pacing->chunk_size = (int) integer_option(options, "chunk_size", 0, MAX_CHUNK_ITEMS,
+	pacing->chunk_size = (int) json_int_between(options, "chunk_size", 0, MAX_CHUNK_ITEMS,
 											  pacing->chunk_size);
 	pacing->max_replica_lag_ms = duration_option(options, "max_replica_lag", pacing->max_replica_lag_ms);
 	pacing->max_rows_per_second = json_float(options, "max_rows_per_second", pacing->max_rows_per_second);
@@ -222,7 +203,7 @@ parse_step_options(const JobDefinition *job, StepDefinition *step)
 
 	check_options_from_params(job, options);
 	step->allow_start_if_complete = json_bool(options, "allow_start_if_complete", false);
-	step->start_limit = (int) integer_option(options, "start_limit", 0, PG_INT32_MAX, 0);
+	step->start_limit = (int) json_int_between(options, "start_limit", 0, PG_INT32_MAX, 0);
 	step->isolation = parse_isolation(json_text(options, "isolation"));
 	step->timeout_ms = duration_option(options, "timeout", LIMIT_UNSET);
 	step->lock_timeout_ms = duration_option(options, "lock_timeout", LIMIT_UNSET);
@@ -232,10 +213,10 @@ parse_step_options(const JobDefinition *job, StepDefinition *step)
 	parse_faults(&step->faults, options);
 
 	/* Only tune() takes 0, to mean adaptive again. */
-	integer_option(options, "chunk_size", 1, MAX_CHUNK_ITEMS, 0);
+	json_int_between(options, "chunk_size", 1, MAX_CHUNK_ITEMS, 0);
 	duration_option(options, "chunk_time", 0);
 	pacing_parse(&step->pacing, options);
-	step->workers = (int) integer_option(options, "workers", 1, MAX_STEP_WORKERS, 1);
+	step->workers = (int) json_int_between(options, "workers", 1, MAX_STEP_WORKERS, 1);
 	step->partitioner = json_text(options, "partitioner");
 	check_writer_nesting(json_child(options, "writer"), 1);
 }
@@ -355,7 +336,7 @@ definition_parse(Jsonb *body)
 	parse_parameters(job, json_text(body, "params"), json_texts(body, "non_identifying"));
 	job->validator = json_text(body, "validator");
 	job->restartable = json_bool(body, "restartable", true);
-	job->max_concurrent = (int) integer_option(body, "max_concurrent", 1, PG_INT32_MAX, 0);
+	job->max_concurrent = (int) json_int_between(body, "max_concurrent", 1, PG_INT32_MAX, 0);
 	job->max_runtime_ms = duration_option(body, "max_runtime", 0);
 	parse_listeners(job->listeners, body, EVENT_BEFORE_JOB);
 	job->flow = parse_flow(job, json_children(body, "steps"), NULL, 1);

@@ -153,7 +153,7 @@ classifier_write(Writer *base, ItemList *items)
 	{
 		Writer	   *part = list_nth(base->parts, place);
 
-		if (items->blame->rejections != NIL && items->blame->rejection_undoes)
+		if (blame_will_undo(items->blame))
 			break;
 		share.count = 0;
 		for (int i = 0; i < items->count; i++)

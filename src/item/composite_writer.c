@@ -32,7 +32,7 @@ composite_write(Writer *writer, ItemList *items)
 		affected += part->methods->write(part, items);
 
 		/* A later writer must not see an item that an earlier one rejected. */
-		if (items->blame->rejections != NIL && items->blame->rejection_undoes)
+		if (blame_will_undo(items->blame))
 			break;
 	}
 	return affected;

@@ -10,7 +10,7 @@
 #include "item/cursor_reader.h"
 #include "item/materialized_reader.h"
 #include "item/paging_reader.h"
-#include "query/plans.h"
+#include "query/analysis.h"
 #include "query/tree.h"
 
 static void

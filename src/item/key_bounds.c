@@ -34,7 +34,7 @@ begin_bounds(JsonBuilder *bounds, const KeyedQuery *keyed)
 }
 
 Jsonb *
-key_bounds_open(const KeyedQuery *keyed)
+key_bounds_without_end(const KeyedQuery *keyed)
 {
 	JsonBuilder bounds;
 

@@ -12,7 +12,7 @@
 extern List *key_bounds_divide(const KeyedQuery *keyed, int parts);
 
 /* Bounds of all rows, whose upper end the reader will keep in its position. */
-extern Jsonb *key_bounds_open(const KeyedQuery *keyed);
+extern Jsonb *key_bounds_without_end(const KeyedQuery *keyed);
 
 /* Fails unless the bounds were made for the same key. */
 extern void key_bounds_check(const KeyedQuery *keyed, Jsonb *bounds);

@@ -20,7 +20,7 @@
 #include "item/keyed_query.h"
 #include "item/reader.h"
 #include "pg_stride.h"
-#include "query/plans.h"
+#include "query/analysis.h"
 #include "query/tree.h"
 
 #define KEY_COLUMN "stride key %d"

@@ -6,8 +6,8 @@
 #define STRIDE_KEYED_QUERY_H
 
 #include "item/chunk.h"
+#include "query/analysis.h"
 #include "query/keyset.h"
-#include "query/plans.h"
 
 #define SOURCE_ALIAS "reader"
 

@@ -23,6 +23,7 @@
 #include "base/values.h"
 #include "item/keyed_recall.h"
 #include "pg_stride.h"
+#include "query/analysis.h"
 #include "query/tree.h"
 
 #define LOCATOR_KEY_VALUES "at"
@@ -320,8 +321,7 @@ run_search(Search *search, const SourceGuard *guard)
 													   ITEM_AND_KEY, condition),
 								 keyed->text, bindings, 0);
 
-	/* Other tables are read as of before the wait for a lock, so lock first. */
-	if (locking != NULL && list_length(guard->tables) > 1)
+	if (guard != NULL && source_guard_locks_first(guard))
 		statement_run(statement, NULL, NULL);
 	statement_run(statement, keep_candidate, search);
 	MemoryContextSwitchTo(caller);

@@ -16,9 +16,9 @@
 
 #include "base/json.h"
 #include "base/values.h"
+#include "item/key_watch.h"
 #include "item/materialized_reader.h"
 #include "item/recall.h"
-#include "item/source_guard.h"
 #include "pg_stride.h"
 #include "repository/materialized.h"
 
@@ -393,7 +393,7 @@ materialized_guard(Reader *base, const WriteSet *writes)
 	MaterializedReader *reader = (MaterializedReader *) base;
 
 	if (reader->always && reader->keyed != NULL && !reader->key_is_checked)
-		reader->key_moves = assigned_key_column(reader->keyed, writes->queries) != NULL;
+		reader->key_moves = assigns_key(reader->keyed, writes->queries);
 	reader->key_is_checked = true;
 	return !reader->key_moves && reader_guard_source(base, reader->source, writes);
 }

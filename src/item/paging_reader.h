@@ -5,20 +5,8 @@
 #ifndef STRIDE_PAGING_READER_H
 #define STRIDE_PAGING_READER_H
 
-#include "item/keyed_query.h"
+#include "item/key_pages.h"
 #include "item/reader.h"
-
-typedef enum PagingMode
-{
-	/* Each chunk reads current rows, and guards them if the step writes them. */
-	READ_CURRENT_ROWS,
-
-	/* Each chunk reads current keys; the writer reads the rows itself. */
-	READ_CURRENT_KEYS,
-
-	/* The query runs once. */
-	READ_ONE_SNAPSHOT
-} PagingMode;
 
 extern const ReaderMethods paging_reader_methods;
 

@@ -9,6 +9,7 @@
 #include "base/values.h"
 #include "item/processor.h"
 #include "pg_stride.h"
+#include "query/analysis.h"
 #include "query/item_scan.h"
 #include "query/plans.h"
 #include "query/tree.h"

@@ -12,19 +12,17 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "access/sysattr.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
-#include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
 
 #include "item/source_guard.h"
-#include "query/plans.h"
+#include "query/analysis.h"
 #include "query/tree.h"
 
 SourceGuard *
@@ -172,7 +170,7 @@ source_guard_update(SourceGuard *guard, const WriteSet *writes)
 }
 
 static bool
-leads_primary_key(TableColumn origin)
+leads_primary_key(TableColumn origin, bool alone)
 {
 	Oid			constraint;
 	Relation	index;
@@ -181,78 +179,23 @@ leads_primary_key(TableColumn origin)
 	if (get_primary_key_attnos(origin.table, true, &constraint) == NULL)
 		return false;
 	index = relation_open(get_constraint_index(constraint), AccessShareLock);
-	leads = index->rd_index->indkey.values[0] == origin.column;
+	leads = index->rd_index->indkey.values[0] == origin.column &&
+		(!alone || IndexRelationGetNumberOfKeyAttributes(index) == 1);
 	relation_close(index, AccessShareLock);
 	return leads;
 }
 
 int
-source_guard_indexed_column(const SourceGuard *guard)
+source_guard_indexed_column(const SourceGuard *guard, bool alone)
 {
 	for (int i = 0; i < guard->keyed->desc->natts; i++)
 	{
 		TableColumn origin;
 
 		if (keyed_column_origin(guard->keyed, i, &origin) &&
-			list_member_oid(guard->written, origin.table) && leads_primary_key(origin) &&
+			list_member_oid(guard->written, origin.table) && leads_primary_key(origin, alone) &&
 			OidIsValid(get_array_type(TupleDescAttr(guard->keyed->desc, i)->atttypid)))
 			return i;
 	}
 	return -1;
-}
-
-static bool
-are_related(Oid a, Oid b)
-{
-	return list_member_oid(find_all_inheritors(a, NoLock, NULL), b) ||
-		list_member_oid(find_all_inheritors(b, NoLock, NULL), a);
-}
-
-static bool
-assigns_column(List *queries, const TableColumn *column)
-{
-	const char *name = get_attname(column->table, column->column, false);
-
-	foreach_ptr(Query, query, writing_queries(queries))
-	{
-		RangeTblEntry *target = rt_fetch(query->resultRelation, query->rtable);
-
-		if (are_related(column->table, target->relid) &&
-			bms_is_member(get_attnum(target->relid, name) - FirstLowInvalidHeapAttributeNumber,
-						  query_updated_columns(query, target)))
-			return true;
-	}
-	return false;
-}
-
-TableColumn *
-assigned_key_column(const KeyedQuery *keyed, List *queries)
-{
-	foreach_ptr(TableColumn, origin, table_columns_behind(keyed->analyzed, keyed_query_key_targets(keyed)))
-	{
-		if (assigns_column(queries, origin))
-			return origin;
-		foreach_ptr(Var, input, generation_inputs(*origin))
-		{
-			origin->column = input->varattno;
-			if (assigns_column(queries, origin))
-				return origin;
-		}
-	}
-	return NULL;
-}
-
-void
-refuse_assigned_key(const KeyedQuery *keyed, List *queries)
-{
-	TableColumn *assigned = assigned_key_column(keyed, queries);
-
-	if (assigned != NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("step cannot assign column \"%s\" of \"%s\", which is part of its key",
-						get_attname(assigned->table, assigned->column, false), get_rel_name(assigned->table)),
-				 errdetail("A row whose key moved could be read twice, or never."),
-				 errhint("Use a key that the step does not change, or a cursor_reader "
-						 "with materialize => true.")));
 }

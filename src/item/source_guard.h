@@ -23,11 +23,14 @@ extern SourceGuard *source_guard_create(const KeyedQuery *keyed);
 /* Returns true if it has found a written table that it did not know of. */
 extern bool source_guard_update(SourceGuard *guard, const WriteSet *writes);
 
-/* The query's column that leads a written table's primary key, or -1. */
-extern int	source_guard_indexed_column(const SourceGuard *guard);
+/* The query's column that leads a written table's primary key, perhaps "alone" in it; or -1. */
+extern int	source_guard_indexed_column(const SourceGuard *guard, bool alone);
 
-/* A column behind the key that one of these queries assigns, or NULL. */
-extern TableColumn *assigned_key_column(const KeyedQuery *keyed, List *queries);
-extern void refuse_assigned_key(const KeyedQuery *keyed, List *queries);
+/* Other tables are read as of before the wait for a lock, so such a query is run twice. */
+static inline bool
+source_guard_locks_first(const SourceGuard *guard)
+{
+	return guard->locking_query != NULL && list_length(guard->tables) > 1;
+}
 
 #endif							/* STRIDE_SOURCE_GUARD_H */

@@ -17,7 +17,7 @@
 #include "base/json.h"
 #include "base/values.h"
 #include "item/table_writer.h"
-#include "query/plans.h"
+#include "query/analysis.h"
 #include "query/tree.h"
 
 static void

@@ -44,6 +44,12 @@ typedef struct Blame
 	MemoryContext context;		/* of the rejections and their errors */
 } Blame;
 
+static inline bool
+blame_will_undo(const Blame *blame)
+{
+	return blame->rejection_undoes && blame->rejections != NIL;
+}
+
 /*
  * Rejects an item, or raises its error if that is not allowed.  "error" must
  * live in blame->context.

@@ -25,12 +25,12 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "query/analysis.h"
 #include "query/buffer_use.h"
 #include "query/bulk_insert.h"
 #include "query/item_scan.h"
 #include "query/items.h"
 #include "query/key_probe.h"
-#include "query/plans.h"
 
 #define BUFFER_ROWS		1000
 #define BUFFER_BYTES	((Size) 256 * 1024)
@@ -252,8 +252,7 @@ check_buffer(void *arg)
 		row->table = NULL;
 		check_row(inserter, table, row->slot);
 		row->table = table;
-		if (inserter->estate->es_per_tuple_exprcontext != NULL)
-			ResetPerTupleExprContext(inserter->estate);
+		ResetPerTupleExprContext(inserter->estate);
 	}
 }
 
@@ -396,7 +395,7 @@ insert_one_buffer(Inserter *inserter)
 			route_row(inserter, &inserter->rows[i]);
 	run_stage(inserter, check_buffer);
 	probe_buffer(inserter);
-	if (!(blame->rejection_undoes && blame->rejections != NIL))
+	if (!blame_will_undo(blame))
 		store_buffer(inserter);
 }
 

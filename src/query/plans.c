@@ -1,23 +1,8 @@
 /*
  * plans.c
- *		Questions about queries and plans.
+ *		Questions about plans.
  */
 #include "postgres.h"
-
-#include "access/transam.h"
-#include "access/relation.h"
-#include "catalog/pg_class.h"
-#include "catalog/pg_inherits.h"
-#include "catalog/pg_language.h"
-#include "catalog/pg_proc.h"
-#include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
-#include "parser/parsetree.h"
-#include "rewrite/rewriteHandler.h"
-#include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
-#include "utils/rel.h"
-#include "utils/syscache.h"
 
 #include "compat.h"
 #include "query/item_scan.h"
@@ -59,6 +44,13 @@ plan_is_local(const PlannedStmt *plan)
 {
 	return !plan_contains(plan->planTree, T_ForeignScan) &&
 		!plan_contains(plan->planTree, T_CustomScan);
+}
+
+bool
+plan_may_repeat_rows(const Plan *plan)
+{
+	return plan_contains(plan, T_NestLoop) || plan_contains(plan, T_HashJoin) || plan_contains(plan, T_MergeJoin) ||
+		plan_contains(plan, T_ProjectSet);
 }
 
 /* Would each page of this ordered plan cost as much as the whole? */
@@ -111,224 +103,4 @@ plan_streams_items(const Plan *plan)
 	if (IsA(plan, Result) || IsA(plan, ProjectSet) || IsA(plan, NestLoop))
 		return plan->lefttree != NULL && plan_streams_items(plan->lefttree);
 	return is_item_scan(plan);
-}
-
-/* Compiled functions that are allowed in parallel mode neither write nor run SQL. */
-static bool
-is_unknown_code(Oid function, void *context)
-{
-	HeapTuple	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
-	Form_pg_proc proc;
-	bool		unknown;
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for function %u", function);
-	proc = (Form_pg_proc) GETSTRUCT(tuple);
-	unknown = proc->provolatile == PROVOLATILE_VOLATILE && function != F_NEXTVAL &&
-		(proc->proparallel == PROPARALLEL_UNSAFE ||
-		 (proc->prolang != INTERNALlanguageId && proc->prolang != ClanguageId));
-	ReleaseSysCache(tuple);
-	return unknown;
-}
-
-static bool
-is_user_function(Oid function, void *context)
-{
-	return function >= FirstNormalObjectId;
-}
-
-static bool
-may_read_tables(Oid function, void *context)
-{
-	return is_user_function(function, context) && !is_item_scan_function(function) &&
-		func_volatile(function) != PROVOLATILE_IMMUTABLE;
-}
-
-/* A utility statement could call any function. */
-static bool
-find_function(Node *node, check_function_callback *test)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return ((Query *) node)->commandType == CMD_UTILITY ||
-			query_tree_walker((Query *) node, find_function, test, 0);
-	return check_functions_in_node(node, *test, NULL) || expression_tree_walker(node, find_function, test);
-}
-
-static bool
-calls_function(Node *node, check_function_callback test)
-{
-	return find_function(node, &test);
-}
-
-bool
-calls_unknown_code(Node *expression_or_query)
-{
-	return calls_function(expression_or_query, is_unknown_code);
-}
-
-bool
-calls_user_function(List *queries)
-{
-	return calls_function((Node *) queries, is_user_function);
-}
-
-bool
-may_read_unnamed_tables(List *queries)
-{
-	return calls_function((Node *) queries, may_read_tables);
-}
-
-bool
-has_user_triggers(Relation table)
-{
-	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
-		if (!table->trigdesc->triggers[i].tgisinternal)
-			return true;
-	return false;
-}
-
-List *
-writing_queries(List *queries)
-{
-	List	   *writing = NIL;
-
-	foreach_ptr(Query, query, queries)
-	{
-		foreach_ptr(CommonTableExpr, cte, query->cteList)
-			writing = list_concat(writing, writing_queries(list_make1(cte->ctequery)));
-		if (query->resultRelation > 0)
-			writing = lappend(writing, query);
-	}
-	return writing;
-}
-
-bool
-changes_foreign_rows(List *queries)
-{
-	foreach_ptr(Query, query, writing_queries(queries))
-	{
-		ListCell   *cell;
-
-		if (query->commandType == CMD_INSERT)
-			continue;
-		foreach(cell, find_all_inheritors(rt_fetch(query->resultRelation, query->rtable)->relid, AccessShareLock, NULL))
-			if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
-				return true;
-	}
-	return false;
-}
-
-/* Looks one level behind a column of a join or a subquery; NULL if it cannot. */
-static Node *
-column_definition(Query **query, const Var *column)
-{
-	RangeTblEntry *entry = rt_fetch(column->varno, (*query)->rtable);
-
-	if (entry->rtekind == RTE_JOIN)
-		return list_nth(entry->joinaliasvars, column->varattno - 1);
-	if (list_length(rte_group_expressions(entry)) > 0)
-		return list_nth(rte_group_expressions(entry), column->varattno - 1);
-	if (entry->rtekind != RTE_SUBQUERY || entry->subquery->setOperations != NULL)
-		return NULL;
-	*query = entry->subquery;
-	return (Node *) get_tle_by_resno(entry->subquery->targetList, column->varattno)->expr;
-}
-
-bool
-trace_to_table_column(Query *query, Node *expression, TableColumn *origin)
-{
-	for (;;)
-	{
-		Var		   *column = (Var *) strip_implicit_coercions(expression);
-		RangeTblEntry *entry;
-
-		if (column == NULL || !IsA(column, Var) || column->varlevelsup > 0 || column->varattno <= 0)
-			return false;
-		entry = rt_fetch(column->varno, query->rtable);
-		if (entry->rtekind == RTE_RELATION)
-		{
-			*origin = (TableColumn) {entry->relid, column->varattno};
-			return true;
-		}
-		expression = column_definition(&query, column);
-	}
-}
-
-List *
-table_columns_behind(Query *query, Node *expression)
-{
-	List	   *origins = NIL;
-
-	foreach_ptr(Var, column, pull_vars_of_level(expression, 0))
-	{
-		Query	   *inner = query;
-		TableColumn *origin = palloc(sizeof(TableColumn));
-
-		if (trace_to_table_column(query, (Node *) column, origin))
-			origins = lappend(origins, origin);
-		else if (column->varattno > 0)
-		{
-			Node	   *definition = column_definition(&inner, column);
-
-			origins = list_concat(origins, table_columns_behind(inner, definition));
-		}
-	}
-	return origins;
-}
-
-List *
-generation_inputs(TableColumn column)
-{
-	Relation	table = relation_open(column.table, AccessShareLock);
-	List	   *inputs = NIL;
-
-	if (get_attgenerated(column.table, column.column))
-		inputs = pull_vars_of_level(build_column_default(table, column.column), 0);
-	relation_close(table, NoLock);
-	return inputs;
-}
-
-bool
-depends_on_volatile(Query *query, Node *expression)
-{
-	foreach_ptr(Var, column, pull_vars_of_level(expression, 0))
-	{
-		Query	   *inner = query;
-		Node	   *definition = column->varattno > 0 ? column_definition(&inner, column) : NULL;
-
-		if (depends_on_volatile(inner, definition))
-			return true;
-	}
-	return contain_volatile_functions(expression);
-}
-
-static bool
-collect_tables(Node *node, List **tables)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, RangeTblEntry))
-	{
-		RangeTblEntry *entry = (RangeTblEntry *) node;
-
-		if (entry->rtekind == RTE_RELATION && entry->relkind != RELKIND_VIEW &&
-			entry->relkind != RELKIND_COMPOSITE_TYPE)
-			*tables = lappend_oid(*tables, entry->relid);
-		return false;
-	}
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, collect_tables, tables, QTW_EXAMINE_RTES_BEFORE);
-	return expression_tree_walker(node, collect_tables, tables);
-}
-
-/* The target of a write counts as a mention. */
-List *
-tables_read(Query *query)
-{
-	List	   *tables = NIL;
-
-	collect_tables((Node *) query, &tables);
-	return tables;
 }

@@ -1,56 +1,16 @@
 /*
  * plans.h
- *		Questions about queries and plans.
+ *		Questions about plans.
  */
 #ifndef STRIDE_PLANS_H
 #define STRIDE_PLANS_H
 
-#include "nodes/parsenodes.h"
 #include "nodes/plannodes.h"
-#include "utils/relcache.h"
 
 extern bool plan_contains(const Plan *plan, NodeTag tag);
 extern bool plan_is_local(const PlannedStmt *plan);
+extern bool plan_may_repeat_rows(const Plan *plan);
 extern bool plan_blocks_on_input(const Plan *plan);
 extern bool plan_streams_items(const Plan *plan);
-
-/* Could a function called here write, or see the running statement's writes? */
-extern bool calls_unknown_code(Node *expression_or_query);
-
-/* Any function that is not built in, whatever its volatility. */
-extern bool calls_user_function(List *queries);
-
-/* Any such function that is not immutable. */
-extern bool may_read_unnamed_tables(List *queries);
-
-/* Any trigger that does not belong to a constraint of the server's. */
-extern bool has_user_triggers(Relation table);
-
-/* The queries of a statement that write, those in WITH included. */
-extern List *writing_queries(List *queries);
-
-/* Does one of them update or delete rows of a foreign table? */
-extern bool changes_foreign_rows(List *queries);
-
-typedef struct TableColumn
-{
-	Oid			table;
-	AttrNumber	column;
-} TableColumn;
-
-/* Follows a bare column through subqueries and views to the table it is from. */
-extern bool trace_to_table_column(Query *query, Node *expression, TableColumn *origin);
-
-/* The TableColumns that an expression is computed from. */
-extern List *table_columns_behind(Query *query, Node *expression);
-
-/* The Vars that a generated column is computed from; NIL for any other. */
-extern List *generation_inputs(TableColumn column);
-
-/* This also looks into the subqueries and views that its columns are from. */
-extern bool depends_on_volatile(Query *query, Node *expression);
-
-/* The OIDs of the tables that a query reads, once for each mention. */
-extern List *tables_read(Query *query);
 
 #endif							/* STRIDE_PLANS_H */

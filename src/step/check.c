@@ -12,7 +12,7 @@
 #include "base/hints.h"
 #include "base/json.h"
 #include "base/role.h"
-#include "query/plans.h"
+#include "query/analysis.h"
 #include "query/script.h"
 #include "query/tree.h"
 #include "step/check.h"

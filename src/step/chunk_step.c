@@ -9,7 +9,7 @@
 #include "base/json.h"
 #include "base/values.h"
 #include "item/file/output_paths.h"
-#include "query/plans.h"
+#include "query/analysis.h"
 #include "query/tree.h"
 #include "repository/replays.h"
 #include "step/check.h"

@@ -10,7 +10,7 @@
 
 #include "base/json.h"
 #include "item/replay_reader.h"
-#include "query/plans.h"
+#include "query/analysis.h"
 #include "query/tree.h"
 #include "step/completion.h"
 #include "step/dml/dml.h"
@@ -226,7 +226,7 @@ pipeline_run(Pipeline *pipeline, ItemList *items, Phase *phase, Counters *counts
 		if (sources < results.count)
 			blame->rejection_undoes = true;
 	}
-	if (blame->rejection_undoes && blame->rejections != NIL)
+	if (blame_will_undo(blame))
 		return;
 
 	*phase = PHASE_WRITE;

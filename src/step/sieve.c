@@ -217,7 +217,7 @@ run_attempt(void *arg)
 	Sieve	   *sieve = attempt->sieve;
 
 	run_pipeline(attempt);
-	attempt->undo = sieve->blame.rejections != NIL && sieve->blame.rejection_undoes;
+	attempt->undo = blame_will_undo(&sieve->blame);
 	if (!attempt->undo)
 		check_deferred_constraints();
 
@@ -411,6 +411,18 @@ judge_unreadable_items(Sieve *sieve)
 	}
 }
 
+/* Where the next window ends, if an item before "failed_end" fails: at the suspect, or halfway. */
+static int
+narrowed_end(const Sieve *sieve, int failed_end, int suspect)
+{
+	int			from = sieve->settled;
+	int			aim = suspect >= from ? cut_at_or_before(sieve, suspect) : from + (failed_end - from) / 2;
+	int			to = cut_at_or_after(sieve, Max(aim, from + 1));
+
+	/* A run of ties may stretch a half to the whole. */
+	return to < failed_end ? to : cut_at_or_after(sieve, from + 1);
+}
+
 void
 sieve_run(Sieve *sieve)
 {
@@ -426,18 +438,11 @@ sieve_run(Sieve *sieve)
 	while (sieve->settled < sieve->end && !must_commit(sieve))
 	{
 		int			from = sieve->settled;
-		int			window = Min(fresh_window(sieve->memory), window_in_time(sieve));
+		int			to = failed_end > from ? narrowed_end(sieve, failed_end, suspect) :
+			cut_at_or_after(sieve, from + Min(fresh_window(sieve->memory), window_in_time(sieve)));
 		bool		takes_shortcut = sieve->pipeline->shortcut != NULL;
-		int			to;
 		ErrorData  *error;
 
-		if (failed_end > from)
-			window = suspect >= from ? cut_at_or_before(sieve, suspect) - from : (failed_end - from) / 2;
-		to = cut_at_or_after(sieve, from + Max(window, 1));
-
-		/* A run of ties may stretch a half to the whole. */
-		if (failed_end > from && to >= failed_end)
-			to = cut_at_or_after(sieve, from + 1);
 		if (enforce_skip_limit(sieve, to) || (error = take_window(sieve, to)) == NULL)
 			continue;
 

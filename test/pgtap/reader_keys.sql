@@ -136,4 +136,31 @@ FROM (VALUES ('TABLE task', 'n, id', '%cannot assign column "n"%'),
 			 ('SELECT * FROM task', 'task.n', '%cannot assign column "n"%'),
 			 ('SELECT id, to_json(id) AS k FROM task', 'k', '%ordering operator%')) c (query, key, message);
 
+-- Nor may it move its key out of sight.
+CREATE TABLE queue AS SELECT id, id AS place, 0 AS visits FROM generate_series(1, 10) id;
+ALTER TABLE queue ADD PRIMARY KEY (id);
+CREATE INDEX ON queue (place);
+CREATE FUNCTION postpone(id int) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	UPDATE queue q SET place = place + 4, visits = visits + 1 WHERE q.id = postpone.id;
+EXCEPTION WHEN OTHERS THEN
+END $$;
+CREATE FUNCTION queue_step(writer text, query text DEFAULT 'TABLE queue', key text DEFAULT 'place') RETURNS jsonb LANGUAGE sql
+RETURN stride.chunk('visit', stride.paging_reader(query, key), stride.sql_writer(writer), chunk_size => 3, skip_limit => 10);
+CALL run(queue_step('SELECT postpone(id) FROM items'));
+SELECT is(outcome() || ' ' || list('SELECT DISTINCT visits FROM queue'), 'FAILED 0A000 0', 'a function that assigns the key');
+
+CREATE FUNCTION shift() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.place := NEW.place + TG_ARGV[0]::int; RETURN NEW; END';
+CREATE TRIGGER shift BEFORE UPDATE ON queue FOR EACH ROW EXECUTE FUNCTION shift(4);
+\set visit 'UPDATE queue q SET visits = q.visits + 1 WHERE id IN (SELECT id FROM items)'
+CALL run(queue_step(:'visit'));
+SELECT is(outcome() || ' ' || list('SELECT DISTINCT visits FROM queue'), 'FAILED 0A000 0', 'a trigger that moves it ahead');
+CREATE OR REPLACE TRIGGER shift BEFORE UPDATE ON queue FOR EACH ROW EXECUTE FUNCTION shift(100);
+CALL run(queue_step(:'visit'));
+SELECT is(outcome() || ' ' || list('SELECT DISTINCT visits FROM queue'), 'COMPLETED read=10 write=10 1',
+		  'one that moves it past the end, as a time stamp would, does no harm');
+CREATE OR REPLACE TRIGGER shift BEFORE UPDATE ON queue FOR EACH ROW EXECUTE FUNCTION shift(0);
+CALL run(queue_step(:'visit', 'SELECT *, generate_series(1, 2) AS half FROM queue', 'place, half'));
+SELECT is(outcome(), 'COMPLETED read=20 write=20', 'nor is a row that gives two items taken to have moved');
+
 SELECT * FROM finish();

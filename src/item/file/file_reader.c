@@ -360,12 +360,12 @@ file_reader_init(FileReader *reader, const FileFormat *format, Jsonb *definition
 	if (!environment->checking)
 		reader->pattern = template_expand_path(json_text(definition, "path"), environment->params, true);
 	reader->missing_ok = json_bool(definition, "missing_ok", false);
-	reader->skip_lines = (int) integer_option(definition, "skip_lines", 0, 0, PG_INT32_MAX - 1);
-	reader->skip_last_lines = (int) integer_option(definition, "skip_last_lines", 0, 0, PG_INT32_MAX);
+	reader->skip_lines = (int) json_int_between(definition, "skip_lines", 0, PG_INT32_MAX - 1, 0);
+	reader->skip_last_lines = (int) json_int_between(definition, "skip_last_lines", 0, PG_INT32_MAX, 0);
 	reader->part_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride file part",
 												 ALLOCSET_DEFAULT_SIZES);
 	stream_init(&reader->stream,
-				(int) integer_option(definition, "max_record_bytes", DEFAULT_RECORD_BYTES, 1, MAX_RECORD_BYTES));
+				(int) json_int_between(definition, "max_record_bytes", 1, MAX_RECORD_BYTES, DEFAULT_RECORD_BYTES));
 	decoder_init(&reader->decoder, encoding_option(definition));
 	field_input_init(&reader->input, reader->base.desc, definition);
 }

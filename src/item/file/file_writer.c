@@ -248,7 +248,7 @@ read_options(FileWriter *writer, Jsonb *definition)
 	if (writer->has_bom && writer->encoding != PG_UTF8)
 		report_invalid_option("bom", "needs the encoding UTF8");
 	writer->line_end = json_bool(definition, "crlf", false) ? "\r\n" : "\n";
-	writer->items_per_file = integer_option(definition, "items_per_file", 0, 1, PG_INT64_MAX);
+	writer->items_per_file = json_int_between(definition, "items_per_file", 1, PG_INT64_MAX, 0);
 	writer->output.is_numbered = writer->items_per_file > 0;
 	writer->output.may_overwrite = json_bool(definition, "overwrite", false);
 

@@ -56,14 +56,3 @@ encoding_option(Jsonb *definition)
 				 errhint("Name one of PostgreSQL's encodings, such as UTF8, WIN1252 or LATIN1.")));
 	return encoding == PG_SQL_ASCII ? GetDatabaseEncoding() : encoding;
 }
-
-int64
-integer_option(Jsonb *definition, const char *name, int64 absent, int64 min, int64 max)
-{
-	int64		value = json_int(definition, name, absent);
-
-	if (json_member(definition, name) != NULL && (value < min || value > max))
-		report_invalid_option(name, psprintf("must be between %lld and %lld",
-											 (long long) min, (long long) max));
-	return value;
-}

@@ -12,7 +12,6 @@
 
 extern void read_dialect_options(Dialect *dialect, Jsonb *definition);
 extern int	encoding_option(Jsonb *definition);
-extern int64 integer_option(Jsonb *definition, const char *name, int64 absent, int64 min, int64 max);
 
 /* "requirement" completes the sentence, as in "must be positive". */
 pg_noreturn extern void report_invalid_option(const char *name, const char *requirement);

@@ -12,6 +12,7 @@
 #include "rewrite/rewriteHandler.h"
 
 #include "base/json.h"
+#include "query/analysis.h"
 #include "step/dml/clock.h"
 #include "step/dml/dml.h"
 #include "step/dml/split.h"

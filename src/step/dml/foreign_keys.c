@@ -18,6 +18,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "query/analysis.h"
 #include "step/dml/split.h"
 
 typedef struct ForeignKey

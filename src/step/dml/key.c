@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "query/analysis.h"
 #include "step/dml/split.h"
 
 /* A valid btree index over all rows. */

@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "query/analysis.h"
 #include "step/dml/split.h"
 
 #define WHOLE_ROW "*"

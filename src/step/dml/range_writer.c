@@ -4,10 +4,9 @@
  */
 #include "postgres.h"
 
-#include "access/relation.h"
+#include "catalog/pg_trigger.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
 
 #include "step/dml/clock.h"
 #include "step/dml/dml.h"
@@ -170,22 +169,11 @@ check_key_stayed(TupleTableSlot *row, void *arg)
 static bool
 trigger_may_move_key(const Split *split)
 {
-	const Query *query = split->statement->rewritten;
-	bool		found = false;
+	const DmlStatement *statement = split->statement;
 
-	if (query->commandType != CMD_UPDATE || split->source->name != ((UpdateStmt *) split->statement->raw->stmt)->relation)
-		return false;
-	foreach_ptr(Mention, target, split->statement->mentions)
-	{
-		for (int i = 0; target->writer == query && !found && i < list_length(target->tables); i++)
-		{
-			Relation	table = relation_open(list_nth_oid(target->tables, i), AccessShareLock);
-
-			found = table->trigdesc != NULL && table->trigdesc->trig_update_before_row;
-			relation_close(table, NoLock);
-		}
-	}
-	return found;
+	return statement->rewritten->commandType == CMD_UPDATE &&
+		split->source->name == ((UpdateStmt *) statement->raw->stmt)->relation &&
+		fires_row_trigger(statement, TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_UPDATE);
 }
 
 static const WriterMethods range_writer_methods = {

@@ -19,6 +19,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "query/analysis.h"
 #include "step/dml/split.h"
 
 static bool
