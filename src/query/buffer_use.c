@@ -55,7 +55,7 @@ count_pages(Ring *ring, int64 pages)
 static void
 map_buffers_near(Buffer recent, Buffer before)
 {
-#ifdef MADV_POPULATE_WRITE
+#ifdef MADV_POPULATE_READ
 	static bool *region_is_mapped;
 	int			region = (recent - 1) / REGION_BUFFERS;
 	int			first = region * REGION_BUFFERS;
@@ -75,7 +75,6 @@ map_buffers_near(Buffer recent, Buffer before)
 	length = (Size) Min(REGION_BUFFERS, NBuffers - first) * BLCKSZ;
 	start -= (uintptr_t) start % sysconf(_SC_PAGESIZE);
 	(void) madvise(start, length, MADV_POPULATE_READ);
-	//W
 #endif
 }
 

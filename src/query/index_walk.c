@@ -27,6 +27,10 @@
 #include "query/buffer_use.h"
 #include "query/index_walk.h"
 
+/* For so many rows of a page, all of it is wanted in the CPU's cache. */
+#define MANY_ROWS			16
+#define CACHE_LINE_BYTES	64
+
 typedef struct IndexWalk
 {
 	TableScanDescData base;		/* an index scan has a place for one, and leaves it empty */
@@ -86,6 +90,13 @@ keep_visible_rows(IndexWalk *walk, IndexScanDesc scan)
 }
 
 static void
+prefetch_page(const char *page)
+{
+	for (int line = 0; line < BLCKSZ; line += CACHE_LINE_BYTES)
+		__builtin_prefetch(page + line);
+}
+
+static void
 visit_next_page(IndexWalk *walk, IndexScanDesc scan)
 {
 	Buffer	   *buffer = pinned_page(scan);
@@ -102,6 +113,8 @@ visit_next_page(IndexWalk *walk, IndexScanDesc scan)
 
 	table_index_fetch_reset(scan->xs_heapfetch);
 	*buffer = read_page_of_walk(scan->heapRelation, walk->block, previous);
+	if (walk->count >= MANY_ROWS)
+		prefetch_page(BufferGetPage(*buffer));
 	heap_page_prune_opt(scan->heapRelation, *buffer);
 	keep_visible_rows(walk, scan);
 	ItemPointerSetBlockNumber(&walk->tuple.t_self, walk->block);
@@ -127,8 +140,6 @@ next_row(ScanState *node)
 	walk->tuple.t_data = (HeapTupleHeader) PageGetItem(page, item);
 	walk->tuple.t_len = ItemIdGetLength(item);
 	ItemPointerSetOffsetNumber(&walk->tuple.t_self, walk->offsets[walk->next++]);
-	if (walk->next + 8 < walk->count)
-		__builtin_prefetch(PageGetItem(page, PageGetItemId(page, walk->offsets[walk->next + 8])));
 	pgstat_count_heap_fetch(scan->indexRelation);
 	return ExecStoreBufferHeapTuple(&walk->tuple, node->ss_ScanTupleSlot, *pinned_page(scan));
 }
