@@ -86,14 +86,15 @@ script_statement(Script *script, int index)
 }
 
 static bool
-note_true(TupleTableSlot *row, void *returned_true)
+note_answer(TupleTableSlot *row, void *arg)
 {
+	ScriptResult *result = arg;
 	TupleDesc	desc = row->tts_tupleDescriptor;
 	bool		isnull;
 
-	if (desc->natts > 0 && TupleDescAttr(desc, 0)->atttypid == BOOLOID &&
-		DatumGetBool(slot_getattr(row, 1, &isnull)) && !isnull)
-		*(bool *) returned_true = true;
+	result->answer_type = desc->natts > 0 ? TupleDescAttr(desc, 0)->atttypid : InvalidOid;
+	if (result->answer_type == BOOLOID && DatumGetBool(slot_getattr(row, 1, &isnull)) && !isnull)
+		result->has_more = true;
 	return true;
 }
 
@@ -102,13 +103,18 @@ script_run_statement(Script *script, int index, ItemList *items, ScriptResult *r
 {
 	Statement  *statement = script_statement(script, index);
 	Node	   *tree = statement->raw->stmt;
-	bool		returned_true = false;
-	uint64		rows = statement_run_on(statement, items, note_true, &returned_true);
 	bool		writes = is_dml_or_query(tree) && !IsA(tree, SelectStmt);
+	uint64		changed_before = rows_changed_in_with;
+	uint64		rows;
 
+	*result = (ScriptResult) {result->rows_changed};
+	rows = statement_run_on(statement, items, note_answer, result);
 	if (writes || IsA(tree, CopyStmt) || IsA(tree, CreateTableAsStmt))
 		result->rows_changed += rows;
-	result->has_more = returned_true || (writes && rows > 0);
+
+	/* A query that answers the question is believed, whatever its WITH clause did. */
+	if (writes || result->answer_type != BOOLOID)
+		result->has_more |= (writes && rows > 0) || rows_changed_in_with > changed_before;
 }
 
 ScriptResult

@@ -22,6 +22,7 @@ typedef struct ScriptResult
 {
 	uint64		rows_changed;
 	bool		has_more;		/* the last statement changed a row or returned true */
+	Oid			answer_type;	/* of its first column, if it returned a row */
 } ScriptResult;
 
 /* Only parses, since a statement may use what an earlier one creates. */

@@ -43,6 +43,8 @@ typedef struct RowReceiver
 	void	   *arg;
 } RowReceiver;
 
+uint64		rows_changed_in_with;
+
 static void
 drop_plan(void *arg)
 {
@@ -180,6 +182,31 @@ receive_row(TupleTableSlot *slot, DestReceiver *self)
 	return receiver->callback(slot, receiver->arg);
 }
 
+static ExecProcNodeMtd modify_table;
+
+/* The executor counts only the rows of the main statement, and its count must stay that. */
+static TupleTableSlot *
+modify_and_count(PlanState *node)
+{
+	uint64		processed = node->state->es_processed;
+	TupleTableSlot *row = modify_table(node);
+
+	rows_changed_in_with += node->state->es_processed - processed;
+	node->state->es_processed = processed;
+	return row;
+}
+
+static void
+count_changes_in_with(const EState *estate)
+{
+	foreach_ptr(ModifyTableState, node, estate->es_auxmodifytables)
+	{
+		modify_table = node->ps.ExecProcNodeReal;
+		node->canSetTag = true;
+		ExecSetExecProcNode(&node->ps, modify_and_count);
+	}
+}
+
 /* Gives some nodes of a started plan routines that do the same work faster. */
 static void
 take_over_nodes(Statement *statement, const CachedPlan *plan, QueryDesc *query)
@@ -207,6 +234,7 @@ run_in_executor(Statement *statement, CachedPlan *plan, DestReceiver *dest)
 
 	ExecutorStart(query, 0);
 	take_over_nodes(statement, plan, query);
+	count_changes_in_with(query->estate);
 	ExecutorRun(query, ForwardScanDirection, 0);
 	processed = query->estate->es_processed;
 	ExecutorFinish(query);

@@ -57,6 +57,9 @@ extern PlannedStmt *statement_plan(Statement *statement);
  */
 extern uint64 statement_run(Statement *statement, RowCallback callback, void *arg);
 
+/* A running total, of the rows that statement_run() leaves out of its count. */
+extern uint64 rows_changed_in_with;
+
 /* Runs a query and returns a copy of the first value of its first row. */
 extern Datum statement_value(Statement *statement, bool *isnull);
 

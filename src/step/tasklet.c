@@ -5,11 +5,13 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_type.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "base/json.h"
 #include "base/transaction.h"
+#include "query/analysis.h"
 #include "query/script.h"
 #include "query/tree.h"
 #include "step/check.h"
@@ -101,6 +103,24 @@ look_ahead(void *arg)
 	step_transaction_commit(step);
 }
 
+/* What a function changes is not counted, so the step would end after one round, with its work half done. */
+static void
+refuse_count_as_answer(const Tasklet *tasklet)
+{
+	Oid			type = tasklet->result.answer_type;
+	Statement  *last = script_statement(tasklet->script, list_length(tasklet->script->trees) - 1);
+	List	   *queries;
+
+	if (type != INT4OID && type != INT8OID && type != NUMERICOID)
+		return;
+	queries = statement_queries(last);
+	if (writing_queries(queries) == NIL && calls_unknown_code((Node *) queries))
+		ereport(ERROR,
+				(errcode(ERRCODE_DATATYPE_MISMATCH),
+				 errmsg("last statement of a repeating tasklet returned a number, not a boolean"),
+				 errhint("Say whether there is more to do, as in \"SELECT purge_some() > 0\".")));
+}
+
 static void
 commit_round(Tasklet *tasklet)
 {
@@ -109,6 +129,8 @@ commit_round(Tasklet *tasklet)
 	/* SQL that has asked about a stop, and been told, may have left early. */
 	bool		is_last = !(tasklet->repeats && tasklet->result.has_more) && !step->has_seen_stop;
 
+	if (tasklet->repeats && !tasklet->result.has_more)
+		refuse_count_as_answer(tasklet);
 	if (step_listens(step, EVENT_AFTER_CHUNK))
 		notify_step_listeners(step, EVENT_AFTER_CHUNK, count_fields(&step->added));
 	if (step->partition->counters.n[COUNT_COMMIT] == 0 || met_unnoted_table())

@@ -47,6 +47,16 @@ SELECT is(said(), '0,0,0', 'or returns true');
 CALL run(stride.tasklet('s', say('0') || 'SELECT 1 / (3 - count(*)) >= 0 FROM log', repeat => true));
 SELECT is(outcome() || ' ' || said(), 'FAILED 22012 0,0', 'an error undoes only its round');
 
+INSERT INTO queue SELECT generate_series(1, 10);
+\set take 'DELETE FROM queue WHERE id IN (SELECT id FROM queue ORDER BY id LIMIT 3) RETURNING id'
+CALL run(stride.tasklet('s', format('WITH gone AS (%s) SELECT max(id) < 6 FROM gone', :'take'), repeat => true));
+SELECT is(count(*), 4::bigint, 'a query that returns a boolean decides, whatever it changed') FROM queue;
+CREATE FUNCTION take_some() RETURNS int LANGUAGE sql AS :'take';
+CALL run(stride.tasklet('s', 'SELECT take_some()', repeat => true));
+SELECT is(outcome() || ' ' || count(*), 'FAILED 42804 4', 'a function''s count is not taken for false') FROM queue;
+CALL run(stride.tasklet('s', format('WITH gone AS (%s) SELECT count(*) FROM gone', :'take'), repeat => true));
+SELECT is(outcome() || ' ' || count(*), 'COMPLETED 0', 'a row changed in WITH counts') FROM queue;
+
 CREATE FUNCTION steps(third text) RETURNS jsonb[] LANGUAGE sql RETURN ARRAY[
 	stride.tasklet('a', say('1')), stride.tasklet('b', say('2'), allow_start_if_complete => true),
 	stride.tasklet('c', third, start_limit => 2), stride.tasklet('d', say('4'))];
