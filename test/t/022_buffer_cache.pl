@@ -27,7 +27,8 @@ sub pages_read_by_a_scan
 }
 
 $node->restart;
-is(pages_read_by_a_scan(), 200, 'a small table is read into the cache');
+is(pages_read_by_a_scan(), sql(q{SELECT relpages FROM pg_class WHERE relname = 'popular'}),
+	'a small table is read into the cache');
 pages_read_by_a_scan() for 1 .. 3;
 is(final_status($node, start_job($node, 'copy')), 'COMPLETED', 'a job goes through seven times the cache');
 is(sql('SELECT count(DISTINCT id) FROM target'), 50000, '... and copies every row');
