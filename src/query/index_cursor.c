@@ -13,6 +13,7 @@
 #include "access/nbtree.h"
 #include "access/relscan.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -61,6 +62,10 @@ index_cursor_create(Relation table, Relation index, const ScanKeyData *search, S
 	order_entry_and_key = get_opfamily_proc(family, entry_type, key_type, BTORDER_PROC);
 	order_keys = get_opfamily_proc(family, key_type, key_type, BTORDER_PROC);
 	if (!OidIsValid(at_least) || !OidIsValid(order_entry_and_key) || !OidIsValid(order_keys))
+		return NULL;
+
+	/* Rising timestamps fall in an index of timestamptz where the clocks go forward. */
+	if (func_volatile(order_entry_and_key) != PROVOLATILE_IMMUTABLE)
 		return NULL;
 
 	cursor = palloc0(sizeof(IndexCursor));

@@ -79,4 +79,17 @@ FROM pattern, (VALUES
 
 SELECT is(differences, 0::bigint, name) FROM verdict;
 SELECT cmp_ok(searches, '<', 30::bigint, name || ': hardly a search') FROM verdict WHERE name ~ '^rising';
+
+-- The clocks skip 02:00 to 03:00, so the keys of that hour stand for the same instants as those of the next.
+CREATE TABLE instant (at timestamptz PRIMARY KEY);
+INSERT INTO instant SELECT generate_series(timestamptz '2024-03-09 UTC', '2024-03-12 UTC', '10 min');
+CREATE TABLE clock (at timestamp PRIMARY KEY);
+INSERT INTO clock SELECT generate_series(timestamp '2024-03-10 01:00', '2024-03-10 04:50', '10 min');
+CREATE TABLE matched (at timestamp);
+SET TimeZone = 'America/New_York';
+CALL run(stride.chunk('join', stride.paging_reader('TABLE clock', 'at'),
+					  stride.sql_writer('INSERT INTO matched SELECT i.at FROM items i JOIN instant t ON t.at = i.at'),
+					  chunk_size => 100,
+					  settings => '{"enable_hashjoin": "off", "enable_mergejoin": "off", "enable_indexonlyscan": "off"}'));
+SELECT results_eq('TABLE matched', 'TABLE clock ORDER BY at', 'rising keys need not rise in the type of the index');
 SELECT * FROM finish();
