@@ -69,14 +69,16 @@ set_key(KeyProbe *probe, Relation index, int position, AttrNumber column, Oid eq
 
 /*
  * SnapshotSelf also shows what we have stored so far.  It can miss a row that
- * is being updated, which only a unique key can afford.
+ * is being updated, which only a unique key can afford.  A foreign key needs a
+ * snapshot from after its table was locked, since the table may have been
+ * rewritten during the wait, and would look empty to the statement's.
  */
 static KeyProbe *
 begin_scan(KeyProbe *probe, Oid index_id)
 {
 	Relation	index = index_open(index_id, NoLock);
 	Relation	indexed = table_open(index->rd_index->indrelid, NoLock);
-	Snapshot	snapshot = probe->is_foreign ? GetActiveSnapshot() : SnapshotSelf;
+	Snapshot	snapshot = probe->is_foreign ? RegisterSnapshot(GetTransactionSnapshot()) : SnapshotSelf;
 
 	probe->scan = index_beginscan(indexed, index, snapshot, NULL, probe->count, 0);
 	if (probe->count == 1)
@@ -329,11 +331,14 @@ key_probes_end(List *probes)
 	{
 		Relation	indexed = probe->scan->heapRelation;
 		Relation	index = probe->scan->indexRelation;
+		Snapshot	snapshot = probe->scan->xs_snapshot;
 
 		ExecDropSingleTupleTableSlot(probe->found);
 		index_endscan(probe->scan);
 		if (probe->cursor != NULL)
 			index_cursor_end(probe->cursor);
+		if (probe->is_foreign)
+			UnregisterSnapshot(snapshot);
 		index_close(index, NoLock);
 		table_close(indexed, NoLock);
 	}

@@ -21,6 +21,7 @@ session other
 step begin { BEGIN; }
 step delete { DELETE FROM parent WHERE id = 3; }
 step annotate { UPDATE parent SET note = 'changed' WHERE id = 3; }
+step rewrite { ALTER TABLE parent ADD COLUMN weight float8 DEFAULT random(); }
 step commit { COMMIT; }
 step rollback { ROLLBACK; }
 
@@ -50,3 +51,6 @@ permutation begin delete launch blocked rollback wait check
 # Until it commits it holds every parent, also in a version that was being written meanwhile.
 permutation close launch blocked free open wait check
 permutation close begin annotate launch blocked commit free open wait check
+
+# A table that was rewritten looks empty to a snapshot from before the wait for it.
+permutation begin rewrite launch blocked commit wait check
