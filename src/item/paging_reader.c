@@ -11,8 +11,12 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "catalog/pg_inherits.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "item/key_bounds.h"
 #include "item/key_watch.h"
@@ -30,6 +34,7 @@ typedef struct PagingReader
 	KeyPages   *pages;
 	KeyedRecall *recall;
 
+	List	   *tables;			/* OIDs of those that the step is known to read */
 	KeyWatch   *watch;			/* NULL until the writes are known */
 	SourceGuard *guard;
 	RangeStatement *reread;		/* NULL if a page's rows are used as they are */
@@ -92,6 +97,7 @@ paging_reader_create(KeyedQuery *keyed, PagingMode mode)
 	reader->base.desc = keyed->desc;
 	reader->keyed = keyed;
 	reader->keyset = keyed->keyset;
+	reader->tables = tables_read(keyed->analyzed);
 	if (mode == READ_CURRENT_ROWS)
 		reader->guard = source_guard_create(keyed);
 	reader->recall = keyed_recall_create(keyed, mode == READ_CURRENT_KEYS);
@@ -127,6 +133,18 @@ paging_open(Jsonb *definition, const ItemEnvironment *environment)
 								READ_CURRENT_ROWS);
 }
 
+static void
+learn_writes(PagingReader *reader, const WriteSet *writes)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(reader));
+
+	reader->tables = list_concat(reader->tables, writes->lookups);
+	foreach_ptr(Query, query, writes->queries)
+		reader->tables = list_concat_unique_oid(reader->tables, tables_read(query));
+	MemoryContextSwitchTo(caller);
+	reader->watch = key_watch_create(reader->keyed, writes->queries);
+}
+
 static bool
 paging_guard(Reader *base, const WriteSet *writes)
 {
@@ -134,7 +152,7 @@ paging_guard(Reader *base, const WriteSet *writes)
 	MemoryContext caller;
 
 	if (reader->watch == NULL)
-		reader->watch = key_watch_create(reader->keyed, writes->queries);
+		learn_writes(reader, writes);
 	if (reader->guard == NULL || !source_guard_update(reader->guard, writes))
 		return false;
 
@@ -274,6 +292,40 @@ end_of_items(PagingReader *reader, Chunk *chunk, int count)
 	return end;
 }
 
+static bool
+was_altered_since_snapshot(Oid table)
+{
+	HeapTuple	row = SearchSysCache1(RELOID, ObjectIdGetDatum(table));
+	TransactionId altered_by;
+
+	if (!HeapTupleIsValid(row))
+		return false;
+	altered_by = HeapTupleHeaderGetXmin(row->t_data);
+	ReleaseSysCache(row);
+	return XidInMVCCSnapshot(altered_by, GetTransactionSnapshot()) && !TransactionIdIsCurrentTransactionId(altered_by);
+}
+
+/*
+ * Repeatable read takes its snapshot before any lock.  A table that ALTER TABLE
+ * or TRUNCATE replaced in between looks empty, and its rows would be passed over.
+ */
+static void
+check_tables_unaltered(const PagingReader *reader)
+{
+	ListCell   *named;
+	ListCell   *member;
+
+	foreach(named, reader->tables)
+	{
+		foreach(member, find_all_inheritors(lfirst_oid(named), NoLock, NULL))
+			if (was_altered_since_snapshot(lfirst_oid(member)))
+				ereport(ERROR,
+						(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+						 errmsg("table \"%s\" was altered concurrently", get_rel_name(lfirst_oid(member))),
+						 errhint("The chunk might succeed if retried.")));
+	}
+}
+
 static Jsonb *
 paging_checkpoint(Reader *base, Chunk *chunk, int count)
 {
@@ -281,6 +333,8 @@ paging_checkpoint(Reader *base, Chunk *chunk, int count)
 	Key			end = end_of_items(reader, chunk, count);
 	JsonBuilder position;
 
+	if (IsolationUsesXactSnapshot())
+		check_tables_unaltered(reader);
 	if (reader->watch != NULL && count > 0)
 		key_watch_check(reader->watch, chunk->items, count, &(KeyRange) {end, false, reader->remaining.upper});
 	MemoryContextReset(reader->pending_context);
