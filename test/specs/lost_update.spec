@@ -3,14 +3,15 @@
 
 setup
 {
-	CREATE TABLE account (id int PRIMARY KEY, code int, balance int);
+	CREATE TABLE branch (id int PRIMARY KEY);
+	CREATE TABLE account (id int PRIMARY KEY, code int, balance int, branch int REFERENCES branch);
 	INSERT INTO account SELECT id, -id, 100 FROM generate_series(1, 3) id;
 	CREATE TABLE bonus (id int, amount int);
 	CREATE VIEW account_view AS TABLE account;
 	CREATE FUNCTION set_balances() RETURNS void LANGUAGE plpgsql AS $$
 	BEGIN
 		UPDATE account a SET balance = i.balance * 2
-		FROM stride.items() AS i (id int, code int, balance int) WHERE a.id = i.id;
+		FROM stride.items() AS i (id int, code int, balance int, branch int) WHERE a.id = i.id;
 	END $$;
 	CREATE PROCEDURE launch(reader text, key text DEFAULT 'id', processor text DEFAULT NULL,
 		writer text DEFAULT 'UPDATE account a SET balance = i.balance * 2 FROM items i WHERE a.id = i.id')
@@ -26,13 +27,14 @@ teardown
 	DROP PROCEDURE launch;
 	DROP FUNCTION set_balances;
 	DROP VIEW account_view;
-	DROP TABLE account, bonus;
+	DROP TABLE account, bonus, branch;
 	SELECT FROM stride.drop_job('double');
 }
 
 session customer
 step deposit { BEGIN; UPDATE account SET balance = balance + 50 WHERE id = 2; }
 step award { BEGIN; SELECT FROM account WHERE id = 2 FOR UPDATE; INSERT INTO bonus VALUES (2, 50); }
+step found { BEGIN; SELECT FROM account WHERE id = 2 FOR UPDATE; INSERT INTO branch VALUES (1); }
 step commit { COMMIT; }
 
 session operator
@@ -61,6 +63,20 @@ step with_bonus
 		SET balance = 2 * (i.balance + (SELECT coalesce(sum(amount), 0) FROM bonus WHERE id = i.id))
 		FROM items i WHERE a.id = i.id');
 }
+step to_branch
+{
+	CALL launch('TABLE account', writer => 'UPDATE account a SET balance = 200, branch = 1 FROM items i WHERE a.id = i.id');
+}
+step both
+{
+	DO $$BEGIN
+		PERFORM stride.define_job('double', ARRAY[stride.chunk('all', stride.paging_reader('TABLE account', 'id'),
+			stride.composite_writer(
+				stride.sql_writer('UPDATE account a SET balance = i.balance * 2 FROM items i WHERE a.id = i.id'),
+				stride.sql_writer('UPDATE bonus b SET amount = amount * 2 FROM items i WHERE b.id = i.id', false)))]);
+		PERFORM stride.start_job('double');
+	END$$;
+}
 step dml
 {
 	DO $$BEGIN
@@ -78,6 +94,7 @@ step blocked
 }
 step wait { CALL stride.wait('double'); }
 step check { SELECT array_agg(balance ORDER BY id) AS balances FROM account; }
+step bonuses { SELECT amount FROM bonus; }
 
 permutation deposit plain blocked commit wait check
 permutation deposit function blocked commit wait check
@@ -90,5 +107,7 @@ permutation deposit dml blocked commit wait check
 # The conflict that makes a step begin to lock is neither retried nor skipped.
 permutation deposit strict blocked commit wait check
 
-# The account is only locked, and stands for its rows in another table.
+# The account is only locked, and stands for rows in another table.
 permutation award with_bonus blocked commit wait check
+permutation award both blocked commit wait bonuses
+permutation found to_branch blocked commit wait check
