@@ -102,11 +102,9 @@ chunk_add_item(Chunk *chunk, int width)
 }
 
 /* Most values are so short that calling memcpy() would cost more than the copy. */
-static inline Datum
-copy_bytes(Chunk *chunk, const char *source, Size size)
+static inline void
+copy_mostly_short(char *copy, const char *source, Size size)
 {
-	char	   *copy = allocate(chunk, size);
-
 	if (size >= 8 && size <= 16)
 	{
 		memcpy(copy, source, 8);
@@ -119,6 +117,26 @@ copy_bytes(Chunk *chunk, const char *source, Size size)
 	}
 	else
 		memcpy(copy, source, size);
+}
+
+static inline Datum
+copy_bytes(Chunk *chunk, const char *source, Size size)
+{
+	char	   *copy = allocate(chunk, size);
+
+	copy_mostly_short(copy, source, size);
+	return PointerGetDatum(copy);
+}
+
+/* Many functions would make another copy of a value, only to give it a full header. */
+static inline Datum
+copy_with_full_header(Chunk *chunk, const char *source)
+{
+	Size		size = VARSIZE_SHORT(source) - VARHDRSZ_SHORT;
+	char	   *copy = allocate(chunk, VARHDRSZ + size);
+
+	SET_VARSIZE(copy, VARHDRSZ + size);
+	copy_mostly_short(VARDATA(copy), VARDATA_SHORT(source), size);
 	return PointerGetDatum(copy);
 }
 
@@ -142,7 +160,9 @@ copy_value(Chunk *chunk, Datum value, int length)
 		return copy_bytes(chunk, source, length > 0 ? length : strlen(source) + 1);
 	if (unlikely(VARATT_IS_EXTERNAL(source)))
 		return copy_external(chunk, (struct varlena *) source);
-	return copy_bytes(chunk, source, VARSIZE_ANY(source));
+	if (VARATT_IS_SHORT(source))
+		return copy_with_full_header(chunk, source);
+	return copy_bytes(chunk, source, VARSIZE(source));
 }
 
 ChunkItem *

@@ -61,7 +61,7 @@ typedef struct Inserter
 	bool		exhausted;
 	bool		runs_user_triggers; /* on the tables met so far */
 	List	   *partitions;		/* those found fit so far */
-	MemoryContext row_context;	/* reset when the buffer has been stored */
+	MemoryContext row_context;	/* holds the buffer's rows */
 	int			count;
 	int			checked;
 	Size		bytes;
@@ -140,8 +140,12 @@ next_free_slot(Inserter *inserter)
 
 		inserter->slots[inserter->slots_made++] =
 			MakeSingleTupleTableSlot(inserter->root_desc, &TTSOpsHeapTuple);
+		inserter->slots[inserter->count]->tts_mcxt = inserter->row_context;
 		MemoryContextSwitchTo(caller);
 	}
+
+	/* Its last row went with row_context, for less than freeing each would cost. */
+	inserter->slots[inserter->count]->tts_flags &= ~TTS_FLAG_SHOULDFREE;
 	return inserter->slots[inserter->count];
 }
 
@@ -428,7 +432,7 @@ insert_all(PlanState *plan)
 	inserter->blame = published_items() ? published_items()->blame : &no_items;
 	inserter->screening = can_screen(node, inserter->blame);
 	inserter->row_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride bulk insert",
-												  ALLOCSET_DEFAULT_SIZES);
+												  BUFFER_BYTES, BUFFER_BYTES, BUFFER_BYTES);
 
 	ExecBSInsertTriggers(inserter->estate, inserter->root);
 	inserter->runs_user_triggers = has_user_triggers(inserter->root->ri_RelationDesc);

@@ -18,14 +18,13 @@
 #include "access/relscan.h"
 #include "access/xact.h"
 #include "catalog/pg_am.h"
-#include "executor/executor.h"
-#include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
 
 #include "query/buffer_use.h"
 #include "query/index_walk.h"
+#include "query/scan_loop.h"
 
 /* For so many rows of a page, all of it is wanted in the CPU's cache. */
 #define MANY_ROWS			16
@@ -120,7 +119,7 @@ visit_next_page(IndexWalk *walk, IndexScanDesc scan)
 	ItemPointerSetBlockNumber(&walk->tuple.t_self, walk->block);
 }
 
-static TupleTableSlot *
+static inline TupleTableSlot *
 next_row(ScanState *node)
 {
 	IndexScanDesc scan = ((IndexScanState *) node)->iss_ScanDesc;
@@ -132,7 +131,7 @@ next_row(ScanState *node)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (walk->entry == NULL)
-			return ExecClearTuple(node->ss_ScanTupleSlot);
+			return NULL;
 		visit_next_page(walk, scan);
 	}
 	page = BufferGetPage(*pinned_page(scan));
@@ -144,11 +143,10 @@ next_row(ScanState *node)
 	return ExecStoreBufferHeapTuple(&walk->tuple, node->ss_ScanTupleSlot, *pinned_page(scan));
 }
 
-/* A row is rechecked by another copy of the plan, which is not taken over. */
 static TupleTableSlot *
 walk_on(PlanState *node)
 {
-	return ExecScan((ScanState *) node, next_row, NULL);
+	return scan_with(node, next_row);
 }
 
 /* The usual routine evaluates the bounds, begins the scan and finds the first row. */

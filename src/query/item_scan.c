@@ -11,7 +11,6 @@
 
 #include "catalog/pg_type.h"
 #include "funcapi.h"
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -25,6 +24,7 @@
 #include "pg_stride.h"
 #include "query/item_scan.h"
 #include "query/items.h"
+#include "query/scan_loop.h"
 
 PG_FUNCTION_INFO_V1(stride_chunk_rows);
 PG_FUNCTION_INFO_V1(stride_items);
@@ -107,7 +107,7 @@ copy_item(const ItemList *list, int index, int natts, Datum *values, bool *isnul
 }
 
 /* The node's "ordinal" is our position, since a rescan resets it. */
-static TupleTableSlot *
+static inline TupleTableSlot *
 next_item(ScanState *node)
 {
 	FunctionScanState *scan = (FunctionScanState *) node;
@@ -117,7 +117,7 @@ next_item(ScanState *node)
 	if (scan->ordinal >= list->count)
 	{
 		list->blame->suspect = -1;
-		return slot;
+		return NULL;
 	}
 	list->blame->suspect = list->items[scan->ordinal].ordinal;
 	copy_item(list, (int) scan->ordinal++, slot->tts_tupleDescriptor->natts,
@@ -125,16 +125,10 @@ next_item(ScanState *node)
 	return ExecStoreVirtualTuple(slot);
 }
 
-static bool
-recheck_item(ScanState *node, TupleTableSlot *slot)
-{
-	return true;
-}
-
 static TupleTableSlot *
 scan_items(PlanState *node)
 {
-	return ExecScan((ScanState *) node, next_item, recheck_item);
+	return scan_with(node, next_item);
 }
 
 static bool

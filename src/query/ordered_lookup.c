@@ -9,11 +9,11 @@
 #include "postgres.h"
 
 #include "access/relscan.h"
-#include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 
 #include "query/index_cursor.h"
 #include "query/ordered_lookup.h"
+#include "query/scan_loop.h"
 
 typedef struct OrderedLookup
 {
@@ -28,9 +28,7 @@ next_match(ScanState *node)
 {
 	OrderedLookup *lookup = (OrderedLookup *) node->ss_currentScanDesc;
 
-	if (!index_cursor_next_row(lookup->cursor, node->ss_ScanTupleSlot))
-		ExecClearTuple(node->ss_ScanTupleSlot);
-	return node->ss_ScanTupleSlot;
+	return index_cursor_next_row(lookup->cursor, node->ss_ScanTupleSlot) ? node->ss_ScanTupleSlot : NULL;
 }
 
 /*
@@ -49,7 +47,7 @@ look_up(PlanState *node)
 			index_cursor_seek(lookup->cursor, scan->iss_ScanKeys->sk_argument);
 		scan->iss_ReachedEnd = true;
 	}
-	return lookup->is_on_cursor ? ExecScan(&scan->ss, next_match, NULL) : lookup->usual_routine(node);
+	return lookup->is_on_cursor ? scan_with(node, next_match) : lookup->usual_routine(node);
 }
 
 static void

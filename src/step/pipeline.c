@@ -130,9 +130,10 @@ is_plain_target(const Query *query, Oid target)
 
 /*
  * Locking the rows costs a fifth of an update.  Repeatable read costs nothing
- * until another session changes one of them, and differs in no other way if the
- * step runs no code, deletes no row and reads no table but its source.  An
- * update reads its target, and would miss the rows added during a wait.
+ * until another session changes one that the step writes.  A change to any other
+ * then counts as coming after the chunk, which is sound if the step runs no code,
+ * deletes no row and reads no table but its source.  An update reads its target,
+ * and would miss the rows added during a wait.
  */
 static bool
 can_be_optimistic(const Pipeline *pipeline, const StepDefinition *step)
