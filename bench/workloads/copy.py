@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ..contenders import AMOUNTS, DST, DST_WITH_KEY, chunk_job, commit_mode, floor, keyset_loop, statement
+from ..contenders import AMOUNTS, DST, DST_WITH_KEY, chunk_job, commit_mode, floor, keyset_loop, statement, two_halves
 from ..model import Comparison, Contender, Versus, Workload
 from ..spring_batch import spring_batch
 
@@ -29,6 +29,7 @@ CHUNKS_OF_20 = chunk_job(options="chunk_size => 20")
 def against_sql(one_worker: float, two_workers: float, bytes_written: str) -> list[Comparison]:
     return [Versus(ONE, PLAIN_SQL, one_worker),
             Versus(TWO, PLAIN_SQL, two_workers),
+            Versus(TWO, [two_halves(INSERT)]),
             Versus(ONE, [keyset_loop(INSERT, 10_000, asynchronous=True)]),
             Versus(ONE, [floor(SCAN, bytes_written)])]
 

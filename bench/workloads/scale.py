@@ -14,7 +14,7 @@ def flat_and_lean(contender: Contender) -> list[Comparison]:
 
 WORKLOADS = [
     Workload("scale-copy", "Copy, no index", flat_and_lean(chunk_job()), AMOUNTS, setup=DST, sizes=SIZES,
-             repetitions=1),
+             repetitions=3),
 
     Workload("scale-purge", "Purge under an old snapshot",
              flat_and_lean(under_old_snapshot(run_dml("DELETE FROM src WHERE qty > 100"))),
