@@ -113,6 +113,26 @@ TARGETS = [
           BOTH_TARGETS),
 ]
 
+FULL_DST = "TRUNCATE dst; INSERT INTO dst SELECT id, isin, 0, d FROM src; ANALYZE dst"
+UPDATE_FROM = "UPDATE dst SET amount = qty * price FROM src WHERE src.id = dst.id"
+DELETE_EXISTS = "DELETE FROM dst WHERE EXISTS (SELECT FROM src WHERE src.id = dst.id AND qty > 500)"
+READ_JOIN = "stride.paging_reader('SELECT id, qty * price AS amount FROM dst JOIN src USING (id)', key => 'id')"
+UPDATE_DST = "stride.sql_writer('UPDATE dst SET amount = i.amount FROM items i WHERE dst.id = i.id')"
+MOVE = "WITH gone AS (DELETE FROM dst {} RETURNING dst.*) INSERT INTO second TABLE gone"
+
+IN_PLACE = [
+    shape("update-from", "UPDATE from another table", DST_WITH_KEY, run_dml(UPDATE_FROM), sql=UPDATE_FROM,
+          reset=FULL_DST),
+    shape("delete-exists", "DELETE with a subquery", DST_WITH_KEY, run_dml(DELETE_EXISTS),
+          "SELECT id, isin, 0::numeric, d FROM src WHERE qty <= 500", DELETE_EXISTS, FULL_DST),
+    shape("joining-reader", "Update from a joining reader", DST_WITH_KEY, chunk_job(READ_JOIN, None, UPDATE_DST),
+          sql=UPDATE_FROM, reset=FULL_DST),
+    shape("archive", "Archive by a chunk step", DST_WITH_KEY + "CREATE TABLE second (LIKE dst)",
+          chunk_job("stride.paging_reader('SELECT id FROM dst', key => 'id')", None,
+                    f"stride.sql_writer('{MOVE.format('USING items i WHERE dst.id = i.id')}')"),
+          "SELECT id, isin, 0::numeric, d FROM src", MOVE.format(""), f"TRUNCATE second; {FULL_DST}", "TABLE second"),
+]
+
 CONTROL = [
     shape("listeners", "Chunk listeners", DST + "CREATE TABLE log (at timestamptz)", chunk_job(options="""
         listeners => jsonb_build_object('before_chunk', 'INSERT INTO log VALUES (now())',
@@ -130,4 +150,4 @@ CONTROL = [
             sizes=[0]),
 ]
 
-WORKLOADS = SOURCES + PROCESSORS + TARGETS + CONTROL
+WORKLOADS = SOURCES + PROCESSORS + TARGETS + IN_PLACE + CONTROL
