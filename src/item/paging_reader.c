@@ -171,7 +171,7 @@ paging_guard(Reader *base, const WriteSet *writes)
 			bindings_add_hidden(reader->keyset->bindings,
 								get_array_type(TupleDescAttr(base->desc, reader->pointer_column)->atttypid));
 	caller = MemoryContextSwitchTo(GetMemoryChunkContext(reader));
-	reader->reread = range_statement_create(reader->keyset, reader->keyed->text, 0,
+	reader->reread = range_statement_create(reader->keyset, reader->keyed->text, STATEMENT_LOOKS_UP,
 											build_reread, reader);
 	MemoryContextSwitchTo(caller);
 	return true;

@@ -9,6 +9,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
 #include "parser/analyze.h"
 #include "port/pg_bitutils.h"
 #include "tcop/tcopprot.h"
@@ -100,8 +101,7 @@ analyzed_source(Statement *statement)
 	SaveCachedPlan(source);
 	statement->source = source;
 	error_scope_end(&scope);
-	statement->planned_without = (statement->flags & STATEMENT_AVOID_SORT) ? "enable_sort" :
-		setting_that_ships_items(statement);
+	statement->planned_without = setting_that_ships_items(statement);
 	return source;
 }
 
@@ -125,6 +125,29 @@ statement_queries(Statement *statement)
 	return copyObject(source->query_list);
 }
 
+static void
+set_for_planning(const char *name, const char *value)
+{
+	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+}
+
+static void
+adjust_planner(const Statement *statement)
+{
+	/* A merge join would go through its other table from the start, for every page. */
+	if (statement->flags & STATEMENT_AVOID_SORT)
+	{
+		set_for_planning("enable_sort", "off");
+		set_for_planning("enable_mergejoin", "off");
+	}
+
+	/* The planner prices a lookup as if its pages were cold, but earlier chunks have read most. */
+	if ((statement->flags & STATEMENT_LOOKS_UP) && random_page_cost > seq_page_cost)
+		set_for_planning("random_page_cost", GetConfigOption("seq_page_cost", false, false));
+	if (statement->planned_without != NULL)
+		set_for_planning(statement->planned_without, "off");
+}
+
 static CachedPlan *
 acquire_plan(Statement *statement, ResourceOwner owner)
 {
@@ -136,11 +159,11 @@ acquire_plan(Statement *statement, ResourceOwner owner)
 	ErrorContextCallback scope;
 	CachedPlan *plan;
 
-	if (statement->planned_without != NULL && may_plan)
+	if (may_plan && (statement->planned_without != NULL ||
+					 (statement->flags & (STATEMENT_AVOID_SORT | STATEMENT_LOOKS_UP))))
 	{
 		guc_level = NewGUCNestLevel();
-		set_config_option(statement->planned_without, "off", PGC_USERSET, PGC_S_SESSION,
-						  GUC_ACTION_SAVE, true, 0, false);
+		adjust_planner(statement);
 	}
 	sql_scope_begin(&scope, statement->text);
 	plan = GetCachedPlan(source, statement->bindings->values, owner, NULL);

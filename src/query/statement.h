@@ -23,7 +23,10 @@ typedef enum StatementFlag
 	STATEMENT_TOP_LEVEL = 1 << 2,
 
 	/* Goes through a range of keys, which no later run comes back to. */
-	STATEMENT_WALKS = 1 << 3
+	STATEMENT_WALKS = 1 << 3,
+
+	/* Runs for each chunk, so it should look rows up in a joined table rather than read all of it. */
+	STATEMENT_LOOKS_UP = 1 << 4
 } StatementFlag;
 
 /* Lives, with its plan, as long as the memory context it was created in. */

@@ -25,8 +25,9 @@
 /* A chunk may take this many times what even the smallest would. */
 #define FIXED_COST_MULTIPLE 3
 
-/* Syncing a file at each commit costs more than leaving the cache does. */
-#define SYNCED_CHUNK_BYTES	((Size) 16 * 1024 * 1024)
+/* Leaving the CPU's cache is worth it for a chunk that syncs a file, or is slow for another reason. */
+#define LARGE_CHUNK_BYTES	((Size) 16 * 1024 * 1024)
+#define SLOW_CHUNK_MS		(TARGET_CHUNK_MS / 4.0)
 
 #define POLL_MS 250
 
@@ -37,6 +38,7 @@ struct Pacer
 	uint32		tunings_seen;
 	int64		target_ms;
 	int			size;			/* of the next chunk, before the caps */
+	Size		bytes;			/* at which an adaptive chunk ends */
 
 	/* What a chunk takes whatever its size, and the last chunk that showed it. */
 	double		fixed_ms;
@@ -98,6 +100,7 @@ step_pacer(StepRun *step)
 		step->pacer = MemoryContextAllocZero(step->context, sizeof(Pacer));
 		step->pacer->step = step;
 		step->pacer->size = FIRST_CHUNK_ITEMS;
+		step->pacer->bytes = ADAPTIVE_CHUNK_BYTES;
 		step->pacer->target_ms = json_milliseconds(step->definition->options, "chunk_time", 0);
 		if (step->pacer->target_ms == 0)
 			step->pacer->target_ms = TARGET_CHUNK_MS;
@@ -238,7 +241,7 @@ Chunk *
 pacer_make_chunk(Pacer *pacer, bool syncs_files)
 {
 	int			size = pacer->size;
-	Size		adaptive_bytes = syncs_files ? SYNCED_CHUNK_BYTES : ADAPTIVE_CHUNK_BYTES;
+	Size		adaptive_bytes = syncs_files ? LARGE_CHUNK_BYTES : pacer->bytes;
 
 	/* A throttled step goes evenly, not in bursts. */
 	if (pacer_is_adaptive(pacer) && pacer->pacing.max_rows_per_second > 0)
@@ -289,6 +292,8 @@ resize(Pacer *pacer, const Chunk *chunk, int committed, bool was_cut_short, doub
 		if (chunk->is_last && committed == chunk->count && elapsed_ms < (double) pacer->target_ms)
 			return;
 		size = Min(size, 2.0 * committed);
+		if (chunk->bytes >= pacer->bytes && elapsed_ms > SLOW_CHUNK_MS && size > committed)
+			pacer->bytes = Min(2 * pacer->bytes, LARGE_CHUNK_BYTES);
 	}
 
 	/* What is read and not committed is read again. */

@@ -6,6 +6,8 @@ CREATE TABLE big (id int PRIMARY KEY, loose int, pad text) WITH (autovacuum_enab
 INSERT INTO big SELECT i, i * 7919 % 20000, repeat('x', 100) FROM generate_series(1, 20000) i;
 CREATE TABLE twin (id int PRIMARY KEY, v int);
 INSERT INTO twin SELECT i, i FROM generate_series(1, 20000) i;
+CREATE TABLE fifth (id int PRIMARY KEY, v int);
+INSERT INTO fifth SELECT i, i FROM generate_series(1, 20000, 5) i;
 CREATE TABLE heap AS SELECT i AS id FROM generate_series(1, 20000, 2) i;
 ANALYZE;
 
@@ -14,15 +16,16 @@ CREATE TABLE meter (turn serial, blocks bigint, tuples bigint);
 CREATE VIEW unflushed AS
 SELECT sum(pg_stat_get_xact_blocks_fetched(oid)) AS blocks,
 	   sum(pg_stat_get_xact_tuples_returned(oid)) AS tuples
-FROM unnest('{big,big_pkey,twin,twin_pkey,heap}'::regclass[]) oid;
+FROM unnest('{big,big_pkey,twin,twin_pkey,fifth,fifth_pkey,heap}'::regclass[]) oid;
+CREATE FUNCTION metering() RETURNS jsonb LANGUAGE sql RETURN jsonb_build_object(
+	'before_chunk', 'INSERT INTO meter (blocks, tuples) SELECT -blocks, -tuples FROM unflushed',
+	'after_chunk', $$UPDATE meter m SET blocks = m.blocks + u.blocks, tuples = m.tuples + u.tuples
+					 FROM unflushed u WHERE turn = currval('meter_turn_seq')$$);
 CREATE PROCEDURE measure(query text, key text, writer text DEFAULT 'SELECT FROM items') LANGUAGE plpgsql AS $$
 BEGIN
 	TRUNCATE meter RESTART IDENTITY;
 	CALL run(stride.chunk('read', stride.paging_reader(query, key), stride.sql_writer(writer), chunk_size => 500,
-		listeners => jsonb_build_object(
-			'before_chunk', 'INSERT INTO meter (blocks, tuples) SELECT -blocks, -tuples FROM unflushed',
-			'after_chunk', $q$UPDATE meter m SET blocks = m.blocks + u.blocks, tuples = m.tuples + u.tuples
-							  FROM unflushed u WHERE turn = currval('meter_turn_seq')$q$)));
+						  listeners => metering()));
 END $$;
 CREATE FUNCTION is_linear(rows int, description text) RETURNS SETOF text LANGUAGE sql AS $$
 	SELECT is(outcome(), format('COMPLETED read=%1$s write=%1$s', rows), description)
@@ -44,6 +47,8 @@ CALL measure('SELECT id, v FROM big JOIN twin USING (id)', 'id');
 SELECT is_linear(20000, 'a join of two indexed tables');
 CALL measure('SELECT id, v FROM big LEFT JOIN twin USING (id)', 'id');
 SELECT is_linear(20000, 'an outer join');
+CALL measure('SELECT id, v FROM big LEFT JOIN fifth USING (id)', 'id');
+SELECT is_linear(20000, 'an outer join to a smaller table, which a merge join would read from its start');
 CALL measure('SELECT id FROM big JOIN heap USING (id)', 'id');
 SELECT is_linear(10000, 'a join to a table with no index');
 CALL measure('SELECT id FROM big WHERE id NOT IN (TABLE heap)', 'id');
@@ -54,6 +59,12 @@ CALL measure('SELECT id, count(*) FROM twin GROUP BY id', 'id');
 SELECT is_linear(20000, 'groups');
 CALL measure('SELECT id, sum(v) OVER (ORDER BY id) FROM twin', 'id');
 SELECT is_linear(20000, 'a window');
+
+TRUNCATE meter RESTART IDENTITY;
+CALL run(stride.dml('join', 'UPDATE big SET loose = v FROM twin WHERE twin.id = big.id', chunk_size => 250,
+					listeners => metering()));
+SELECT is_linear(20000, 'a dml step that joins a table of the same size');
+VACUUM FULL ANALYZE big;
 
 -- Nothing vacuums the front that the purge empties.  The DELETE would rather scan so small a table.
 SELECT format('ALTER DATABASE %I SET random_page_cost = 1.1', current_database()) \gexec

@@ -201,11 +201,11 @@ range_writer_create(const Split *split, const ItemEnvironment *environment)
 		writer->callback = check_key_stayed;
 		writer->callback_arg = writer;
 	}
-	writer->ranged = range_statement_create(writer->keyset, text, 0, build_ranged, writer);
+	writer->ranged = range_statement_create(writer->keyset, text, STATEMENT_LOOKS_UP, build_ranged, writer);
 	if (OidIsValid(array_type))
 	{
 		writer->lead_binding = bindings_add_hidden(writer->keyset->bindings, array_type);
-		writer->led = range_statement_create(writer->keyset, text, 0, build_led, writer);
+		writer->led = range_statement_create(writer->keyset, text, STATEMENT_LOOKS_UP, build_led, writer);
 	}
 	writer->base.statements = list_make1(range_statement_for(writer->led ? writer->led : writer->ranged,
 															 USUAL_SEGMENT));
@@ -223,8 +223,8 @@ dml_preview(Pipeline *pipeline, ItemList *items, RowCallback callback, void *arg
 														   NULL), NULL));
 	preview.callback = callback;
 	preview.callback_arg = arg;
-	preview.ranged = range_statement_create(preview.keyset, text, 0, build_ranged, &preview);
+	preview.ranged = range_statement_create(preview.keyset, text, STATEMENT_LOOKS_UP, build_ranged, &preview);
 	if (preview.led != NULL)
-		preview.led = range_statement_create(preview.keyset, text, 0, build_led, &preview);
+		preview.led = range_statement_create(preview.keyset, text, STATEMENT_LOOKS_UP, build_led, &preview);
 	range_writer_write(&preview.base, items);
 }
