@@ -25,9 +25,9 @@
 /* A chunk may take this many times what even the smallest would. */
 #define FIXED_COST_MULTIPLE 3
 
-/* Leaving the CPU's cache is worth it for a chunk that syncs a file, or is slow for another reason. */
+/* Leaving the CPU's cache is worth it for a chunk that syncs a file, or has another high fixed cost. */
 #define LARGE_CHUNK_BYTES	((Size) 16 * 1024 * 1024)
-#define SLOW_CHUNK_MS		(TARGET_CHUNK_MS / 4.0)
+#define HIGH_FIXED_COST_MS	20
 
 #define POLL_MS 250
 
@@ -292,7 +292,8 @@ resize(Pacer *pacer, const Chunk *chunk, int committed, bool was_cut_short, doub
 		if (chunk->is_last && committed == chunk->count && elapsed_ms < (double) pacer->target_ms)
 			return;
 		size = Min(size, 2.0 * committed);
-		if (chunk->bytes >= pacer->bytes && elapsed_ms > SLOW_CHUNK_MS && size > committed)
+		if (chunk->bytes >= pacer->bytes && pacer->fixed_ms > HIGH_FIXED_COST_MS &&
+			FIXED_COST_MULTIPLE * pacer->fixed_ms > elapsed_ms)
 			pacer->bytes = Min(2 * pacer->bytes, LARGE_CHUNK_BYTES);
 	}
 
