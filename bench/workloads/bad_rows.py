@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ..contenders import AMOUNTS, DST_WITH_KEY, LIST_SKIPPED, REJECTED, SKIP_ALL, WRITE_DST, chunk_job, is_bad
+from ..contenders import AMOUNTS, DST_WITH_KEY, LIST_SKIPPED, REJECTED, SKIP_ALL, WRITE_DST, chunk_job, floor, is_bad
 from ..model import Comparison, Contender, Versus, Workload
 from ..probes import TABLE_SIZE, with_table_size
 
@@ -47,6 +47,7 @@ BISECT = f"""
 
 CLEAN_LOAD = Contender("a clean load", f"{INSERT} WHERE NOT bad",
                        after="INSERT INTO rejected SELECT id FROM dirty WHERE bad")
+FLOOR = floor("SELECT count(qty * price) FROM dirty", "pg_total_relation_size('dirty')")
 
 
 def bisection(rows_at_once: int) -> Contender:
@@ -72,7 +73,8 @@ def dirty_copy(name: str, title: str, percent: float, target: float | None, cons
                writer: str = WRITE_DST, preload: str = "", compare_size: bool = False) -> Workload:
     size, peers = RATES[percent]
     ours = with_table_size(replace(chunk_job(READ_DIRTY, writer=writer, options=SKIP_ALL), after=LIST_SKIPPED))
-    comparisons: list[Comparison] = [Versus(ours, [with_table_size(peer) for peer in peers], target)]
+    comparisons: list[Comparison] = [Versus(ours, [with_table_size(peer) for peer in peers], target),
+                                     Versus(ours, [FLOOR])]
     if compare_size:
         comparisons.append(Versus(ours, [with_table_size(CLEAN_LOAD)], 1 / 1.05, TABLE_SIZE))
     return Workload(

@@ -45,5 +45,6 @@ WORKLOADS = [
 
     Workload("copy-20", "Copy, 20 rows a chunk", setup=DST_WITH_KEY, expected=AMOUNTS, comparisons=[
         Versus(CHUNKS_OF_20, [LOOP_OF_20], 4),
+        Versus(CHUNKS_OF_20, [floor(SCAN, "pg_total_relation_size('src')")]),
         Versus(CHUNKS_OF_20, [replace(LOOP_OF_20, name="loop of 20, asynchronous commit", before=commit_mode(True))])]),
 ]

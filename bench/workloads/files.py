@@ -58,6 +58,7 @@ def pgloader(batch_rows: int) -> Contender:
 
 
 READ_CSV = f"stride.csv_reader('@FILES@/in.csv', columns => '{COLUMNS}')"
+WRITE_CSV = export("stride.csv_writer('@FILES@/out.csv')")
 SKIPPING = load(READ_CSV, options=SKIP_ALL)
 
 WORKLOADS = [
@@ -68,13 +69,15 @@ WORKLOADS = [
 
     Workload("csv-out", "CSV out", setup=csv_file(), reset="", sizes=[0.5],
              expected="SELECT pg_read_file('@FILES@/in.csv')", result="SELECT pg_read_file('@FILES@/out.csv')",
-             comparisons=[Versus(export("stride.csv_writer('@FILES@/out.csv')"),
-                                 [Contender("COPY", f"COPY src TO '@FILES@/out.csv' {CSV}")], 0.9)]),
+             comparisons=[Versus(WRITE_CSV, [Contender("COPY", f"COPY src TO '@FILES@/out.csv' {CSV}")], 0.9),
+                          Versus(WRITE_CSV, [floor("SELECT count(d) FROM src", "0")])]),
 
     Workload("csv-dirty", "CSV in, 0.1% bad rows", sizes=[0.1], expected=f"SELECT * FROM src WHERE NOT {is_bad(0.1)}",
              setup=DST + csv_file(
                  f"SELECT id, isin, CASE WHEN {is_bad(0.1)} THEN 'many' ELSE qty::text END AS qty, price, d FROM src"),
-             comparisons=[Versus(SKIPPING, [pgloader(8_000)], 20)]),
+             comparisons=[Versus(SKIPPING, [pgloader(8_000)], 20),
+                          Versus(SKIPPING, [floor("SELECT length(pg_read_binary_file('@FILES@/in.csv'))",
+                                                  "pg_relation_size('src')")])]),
 
     load_lines("jsonl-in", "JSON lines in", "row_to_json(src)",
                f"stride.jsonl_reader('@FILES@/in.txt', columns => '{COLUMNS}')",
