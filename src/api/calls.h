@@ -2,8 +2,8 @@
  * calls.h
  *		What the SQL-callable functions share.
  */
-#ifndef STRIDE_CALLS_H
-#define STRIDE_CALLS_H
+#ifndef STRIDE_API_CALLS_H
+#define STRIDE_API_CALLS_H
 
 #include "fmgr.h"
 
@@ -27,4 +27,4 @@ extern bool flag_argument(FunctionCallInfo fcinfo, int index);
 /* Raises an error unless it exists and the caller has its owner's rights. */
 extern Execution *require_execution(int64 id, Job **job);
 
-#endif							/* STRIDE_CALLS_H */
+#endif							/* STRIDE_API_CALLS_H */

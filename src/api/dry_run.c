@@ -13,7 +13,7 @@
 #include "base/json.h"
 #include "base/values.h"
 #include "job/define.h"
-#include "job/dry_run.h"
+#include "job/dry_run/dry_run.h"
 
 PG_FUNCTION_INFO_V1(stride_dry_run);
 

@@ -2,8 +2,8 @@
  * wait.h
  *		Procedures that wait for an execution.
  */
-#ifndef STRIDE_WAIT_H
-#define STRIDE_WAIT_H
+#ifndef STRIDE_API_WAIT_H
+#define STRIDE_API_WAIT_H
 
 #include "fmgr.h"
 
@@ -13,4 +13,4 @@ extern void require_own_transaction(FunctionCallInfo fcinfo, const char *procedu
 /* Commits, and waits.  A negative timeout is none. */
 extern void wait_for_execution(int64 id, int64 timeout_ms);
 
-#endif							/* STRIDE_WAIT_H */
+#endif							/* STRIDE_API_WAIT_H */

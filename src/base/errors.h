@@ -2,8 +2,8 @@
  * errors.h
  *		Catching, annotating and storing errors.
  */
-#ifndef STRIDE_ERRORS_H
-#define STRIDE_ERRORS_H
+#ifndef STRIDE_BASE_ERRORS_H
+#define STRIDE_BASE_ERRORS_H
 
 #include "utils/jsonb.h"
 
@@ -48,4 +48,4 @@ extern void sql_scope_begin(ErrorContextCallback *scope, const char *text);
 /* Returns the value of an option, or refuses it.  "unit" follows the numbers in the message. */
 extern int64 require_range(const char *option, int64 value, int64 minimum, int64 maximum, const char *unit);
 
-#endif							/* STRIDE_ERRORS_H */
+#endif							/* STRIDE_BASE_ERRORS_H */

@@ -2,8 +2,8 @@
  * json.h
  *		Reading and building the jsonb objects in which state is stored.
  */
-#ifndef STRIDE_JSON_H
-#define STRIDE_JSON_H
+#ifndef STRIDE_BASE_JSON_H
+#define STRIDE_BASE_JSON_H
 
 #include "nodes/pg_list.h"
 #include "utils/jsonb.h"
@@ -45,4 +45,4 @@ extern void json_put_texts(JsonBuilder *builder, const char *key, List *values);
 extern void json_put_children(JsonBuilder *builder, const char *key, List *values);
 extern Jsonb *json_finish(JsonBuilder *builder);
 
-#endif							/* STRIDE_JSON_H */
+#endif							/* STRIDE_BASE_JSON_H */

@@ -2,8 +2,8 @@
  * role.h
  *		Acting as another role for a while.
  */
-#ifndef STRIDE_ROLE_H
-#define STRIDE_ROLE_H
+#ifndef STRIDE_BASE_ROLE_H
+#define STRIDE_BASE_ROLE_H
 
 #include "utils/guc.h"
 
@@ -19,4 +19,4 @@ extern void role_scope_begin(RoleScope *scope, Oid role, const char *search_path
 extern void role_scope_set(const char *name, const char *value);
 extern void role_scope_end(RoleScope *scope);
 
-#endif							/* STRIDE_ROLE_H */
+#endif							/* STRIDE_BASE_ROLE_H */

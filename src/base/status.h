@@ -2,8 +2,8 @@
  * status.h
  *		The statuses of jobs, steps and partitions.
  */
-#ifndef STRIDE_STATUS_H
-#define STRIDE_STATUS_H
+#ifndef STRIDE_BASE_STATUS_H
+#define STRIDE_BASE_STATUS_H
 
 typedef enum Status
 {
@@ -37,4 +37,4 @@ extern void check_exit_code(const char *code);
 extern const char *outcome_exit_code(const Outcome *outcome);
 extern Outcome outcome_copy(const Outcome *outcome);
 
-#endif							/* STRIDE_STATUS_H */
+#endif							/* STRIDE_BASE_STATUS_H */

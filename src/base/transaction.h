@@ -2,8 +2,8 @@
  * transaction.h
  *		A background worker's transactions.
  */
-#ifndef STRIDE_TRANSACTION_H
-#define STRIDE_TRANSACTION_H
+#ifndef STRIDE_BASE_TRANSACTION_H
+#define STRIDE_BASE_TRANSACTION_H
 
 /* An asynchronous commit may be lost in a crash, with all that follow it. */
 typedef enum Durability
@@ -25,4 +25,4 @@ extern bool transaction_timed_out(void);
 extern void bookkeeping_begin(void);
 extern void bookkeeping_commit(Durability durability);
 
-#endif							/* STRIDE_TRANSACTION_H */
+#endif							/* STRIDE_BASE_TRANSACTION_H */

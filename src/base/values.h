@@ -2,8 +2,8 @@
  * values.h
  *		Typed values as text or jsonb that any later session reads back alike.
  */
-#ifndef STRIDE_VALUES_H
-#define STRIDE_VALUES_H
+#ifndef STRIDE_BASE_VALUES_H
+#define STRIDE_BASE_VALUES_H
 
 #include "executor/tuptable.h"
 #include "utils/jsonb.h"
@@ -24,4 +24,4 @@ extern int	column_index(TupleDesc desc, const char *name);
 extern char *column_names(TupleDesc desc);
 extern TupleDesc leading_columns(TupleDesc desc, int count);
 
-#endif							/* STRIDE_VALUES_H */
+#endif							/* STRIDE_BASE_VALUES_H */

@@ -5,8 +5,8 @@
  * Parsing checks all that needs no catalog.  The SQL within is checked by the
  * code that will run it.
  */
-#ifndef STRIDE_DEFINITION_H
-#define STRIDE_DEFINITION_H
+#ifndef STRIDE_DEFINITION_DEFINITION_H
+#define STRIDE_DEFINITION_DEFINITION_H
 
 #include "nodes/parsenodes.h"
 #include "utils/jsonb.h"
@@ -134,4 +134,4 @@ pg_noreturn extern void rethrow_naming_step(ErrorData *error, const StepDefiniti
 /* A line of context for errors. */
 extern char *describe_step(const JobDefinition *job, const StepDefinition *step);
 
-#endif							/* STRIDE_DEFINITION_H */
+#endif							/* STRIDE_DEFINITION_DEFINITION_H */

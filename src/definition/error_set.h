@@ -2,8 +2,8 @@
  * error_set.h
  *		Sets of error conditions, as in the options "skip" and "retry".
  */
-#ifndef STRIDE_ERROR_SET_H
-#define STRIDE_ERROR_SET_H
+#ifndef STRIDE_DEFINITION_ERROR_SET_H
+#define STRIDE_DEFINITION_ERROR_SET_H
 
 #include "nodes/pg_list.h"
 
@@ -13,4 +13,4 @@ extern List *error_set_add(List *set, int sqlerrcode);
 extern bool error_set_includes_any(List *set);
 extern bool error_set_contains(List *set, int sqlerrcode);
 
-#endif							/* STRIDE_ERROR_SET_H */
+#endif							/* STRIDE_DEFINITION_ERROR_SET_H */

@@ -2,8 +2,8 @@
  * parameters.h
  *		Parsing a job's list of parameters.
  */
-#ifndef STRIDE_PARAMETERS_H
-#define STRIDE_PARAMETERS_H
+#ifndef STRIDE_DEFINITION_PARAMETERS_H
+#define STRIDE_DEFINITION_PARAMETERS_H
 
 #include "access/tupdesc.h"
 
@@ -15,4 +15,4 @@ extern Parameter *definition_find_parameter(const JobDefinition *job, const char
 /* A column for each parameter.  Its type is looked up, so this needs the job's search path. */
 extern TupleDesc parameter_columns(const JobDefinition *job);
 
-#endif							/* STRIDE_PARAMETERS_H */
+#endif							/* STRIDE_DEFINITION_PARAMETERS_H */

@@ -2,8 +2,8 @@
  * transitions.h
  *		The graph of a job's steps.
  */
-#ifndef STRIDE_TRANSITIONS_H
-#define STRIDE_TRANSITIONS_H
+#ifndef STRIDE_DEFINITION_TRANSITIONS_H
+#define STRIDE_DEFINITION_TRANSITIONS_H
 
 #include "definition/definition.h"
 
@@ -16,4 +16,4 @@ extern const Transition *find_transition(const StepDefinition *step, const char 
 /* Can the flow lead from one step to the other, in one move or more? */
 extern bool step_leads_to(const StepDefinition *from, const StepDefinition *to);
 
-#endif							/* STRIDE_TRANSITIONS_H */
+#endif							/* STRIDE_DEFINITION_TRANSITIONS_H */

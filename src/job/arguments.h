@@ -5,8 +5,8 @@
  * Conversions and defaults can run the owner's code, so all of this must be
  * called as the job's owner, under the job's search path.
  */
-#ifndef STRIDE_ARGUMENTS_H
-#define STRIDE_ARGUMENTS_H
+#ifndef STRIDE_JOB_ARGUMENTS_H
+#define STRIDE_JOB_ARGUMENTS_H
 
 #include "utils/uuid.h"
 
@@ -40,4 +40,4 @@ extern void check_defaults(const JobDefinition *job);
 /* Applies the options that come from parameters, which checks them, and runs the validator. */
 extern void validate_arguments(JobDefinition *job, Jsonb *values);
 
-#endif							/* STRIDE_ARGUMENTS_H */
+#endif							/* STRIDE_JOB_ARGUMENTS_H */

@@ -2,8 +2,8 @@
  * define.h
  *		Creating, replacing, finding and dropping jobs.
  */
-#ifndef STRIDE_DEFINE_H
-#define STRIDE_DEFINE_H
+#ifndef STRIDE_JOB_DEFINE_H
+#define STRIDE_JOB_DEFINE_H
 
 #include "definition/definition.h"
 #include "repository/jobs.h"
@@ -18,4 +18,4 @@ extern void require_job_owner(const Job *job);
 
 extern JobDefinition *job_load_definition(int64 definition_id);
 
-#endif							/* STRIDE_DEFINE_H */
+#endif							/* STRIDE_JOB_DEFINE_H */

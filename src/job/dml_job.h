@@ -2,8 +2,8 @@
  * dml_job.h
  *		Jobs of one dml step, which their statement names.
  */
-#ifndef STRIDE_DML_JOB_H
-#define STRIDE_DML_JOB_H
+#ifndef STRIDE_JOB_DML_JOB_H
+#define STRIDE_JOB_DML_JOB_H
 
 #include "repository/jobs.h"
 
@@ -13,4 +13,4 @@ extern Job *dml_job_define(const char *name, Jsonb *options);
 /* Joins, resumes or begins the statement's job; returns the execution's id. */
 extern int64 dml_job_launch(Jsonb *options);
 
-#endif							/* STRIDE_DML_JOB_H */
+#endif							/* STRIDE_JOB_DML_JOB_H */

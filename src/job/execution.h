@@ -2,8 +2,8 @@
  * execution.h
  *		Running one execution of a job, from its claim to its end.
  */
-#ifndef STRIDE_EXECUTION_H
-#define STRIDE_EXECUTION_H
+#ifndef STRIDE_JOB_EXECUTION_H
+#define STRIDE_JOB_EXECUTION_H
 
 #include "step/run.h"
 
@@ -13,4 +13,4 @@ extern Outcome execution_run(int64 id);
 /* Works on a step of an execution that another worker is running. */
 extern void execution_help(int64 step_id);
 
-#endif							/* STRIDE_EXECUTION_H */
+#endif							/* STRIDE_JOB_EXECUTION_H */

@@ -16,11 +16,11 @@
 
 #include "base/transaction.h"
 #include "definition/transitions.h"
+#include "effects/tables.h"
 #include "job/flow.h"
 #include "job/step_types.h"
 #include "pg_stride.h"
 #include "step/step.h"
-#include "step/tables.h"
 
 typedef struct Walk
 {

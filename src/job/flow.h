@@ -2,8 +2,8 @@
  * flow.h
  *		Which step runs next.
  */
-#ifndef STRIDE_FLOW_H
-#define STRIDE_FLOW_H
+#ifndef STRIDE_JOB_FLOW_H
+#define STRIDE_JOB_FLOW_H
 
 #include "step/run.h"
 
@@ -13,4 +13,4 @@
  */
 extern Outcome flow_run(JobRun *job, List *flow, int64 not_before);
 
-#endif							/* STRIDE_FLOW_H */
+#endif							/* STRIDE_JOB_FLOW_H */

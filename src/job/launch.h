@@ -2,8 +2,8 @@
  * launch.h
  *		Creating executions: which instance, and whether it may run.
  */
-#ifndef STRIDE_LAUNCH_H
-#define STRIDE_LAUNCH_H
+#ifndef STRIDE_JOB_LAUNCH_H
+#define STRIDE_JOB_LAUNCH_H
 
 #include "repository/executions.h"
 #include "repository/instances.h"
@@ -39,4 +39,4 @@ extern void check_owner_can_connect(const Job *job);
 extern void refuse_unless_unfinished(const Job *job, const Instance *instance);
 extern void refuse_during_replay(const Job *job, const Instance *instance);
 
-#endif							/* STRIDE_LAUNCH_H */
+#endif							/* STRIDE_JOB_LAUNCH_H */

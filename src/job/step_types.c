@@ -4,13 +4,9 @@
  */
 #include "postgres.h"
 
-#include "job/job_step.h"
-#include "job/split.h"
+#include "chunk/step.h"
 #include "job/step_types.h"
-#include "step/chunk_step.h"
-#include "step/command.h"
-#include "step/decider.h"
-#include "step/tasklet.h"
+#include "step/kinds/kinds.h"
 
 static const StepType *const step_types[] = {
 	&chunk_step_type,

@@ -2,11 +2,11 @@
  * step_types.h
  *		The kinds of step.
  */
-#ifndef STRIDE_STEP_TYPES_H
-#define STRIDE_STEP_TYPES_H
+#ifndef STRIDE_JOB_STEP_TYPES_H
+#define STRIDE_JOB_STEP_TYPES_H
 
 #include "step/run.h"
 
 extern const StepType *step_type_of(const StepDefinition *step);
 
-#endif							/* STRIDE_STEP_TYPES_H */
+#endif							/* STRIDE_JOB_STEP_TYPES_H */

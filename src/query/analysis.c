@@ -19,8 +19,8 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "exec/item_scan.h"
 #include "query/analysis.h"
-#include "query/item_scan.h"
 #include "query/tree.h"
 
 /* Compiled functions that are allowed in parallel mode neither write nor run SQL. */

@@ -2,8 +2,8 @@
  * analysis.h
  *		Questions about analyzed queries.
  */
-#ifndef STRIDE_ANALYSIS_H
-#define STRIDE_ANALYSIS_H
+#ifndef STRIDE_QUERY_ANALYSIS_H
+#define STRIDE_QUERY_ANALYSIS_H
 
 #include "nodes/parsenodes.h"
 #include "utils/relcache.h"
@@ -47,4 +47,4 @@ extern bool depends_on_volatile(Query *query, Node *expression);
 /* The OIDs of the tables that a query reads, once for each mention. */
 extern List *tables_read(Query *query);
 
-#endif							/* STRIDE_ANALYSIS_H */
+#endif							/* STRIDE_QUERY_ANALYSIS_H */

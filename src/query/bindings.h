@@ -2,8 +2,8 @@
  * bindings.h
  *		Typed values that a job's SQL reads as qualifier.name.
  */
-#ifndef STRIDE_BINDINGS_H
-#define STRIDE_BINDINGS_H
+#ifndef STRIDE_QUERY_BINDINGS_H
+#define STRIDE_QUERY_BINDINGS_H
 
 #include "nodes/params.h"
 #include "parser/parse_node.h"
@@ -56,4 +56,4 @@ extern void bindings_setup_parser(ParseState *pstate, void *bindings);
 /* Refuses unknown parameters in a statement that cannot be analyzed yet. */
 extern void bindings_check_references(const Bindings *bindings, Node *statement);
 
-#endif							/* STRIDE_BINDINGS_H */
+#endif							/* STRIDE_QUERY_BINDINGS_H */

@@ -9,7 +9,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "query/bulk_insert.h"
+#include "exec/bulk_insert.h"
 #include "query/explain.h"
 
 static bool

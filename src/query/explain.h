@@ -2,8 +2,8 @@
  * explain.h
  *		Showing a statement's plan.
  */
-#ifndef STRIDE_EXPLAIN_H
-#define STRIDE_EXPLAIN_H
+#ifndef STRIDE_QUERY_EXPLAIN_H
+#define STRIDE_QUERY_EXPLAIN_H
 
 #include "query/statement.h"
 
@@ -18,4 +18,4 @@ typedef struct PlanReport
 /* Adds the plan for the statement's current bindings, under a heading. */
 extern void explain_statement(PlanReport *report, const char *heading, Statement *statement);
 
-#endif							/* STRIDE_EXPLAIN_H */
+#endif							/* STRIDE_QUERY_EXPLAIN_H */

@@ -13,7 +13,7 @@
 
 #include "base/json.h"
 #include "base/values.h"
-#include "query/item_scan.h"
+#include "exec/item_scan.h"
 #include "query/items.h"
 #include "query/tree.h"
 

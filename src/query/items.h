@@ -2,13 +2,13 @@
  * items.h
  *		The items of a chunk, and how SQL sees them.
  */
-#ifndef STRIDE_ITEMS_H
-#define STRIDE_ITEMS_H
+#ifndef STRIDE_QUERY_ITEMS_H
+#define STRIDE_QUERY_ITEMS_H
 
 #include "access/tupdesc.h"
 #include "nodes/parsenodes.h"
 
-#include "query/blame.h"
+#include "query/item_errors.h"
 #include "query/statement.h"
 
 #define ITEMS_RELATION "items"
@@ -27,7 +27,7 @@ typedef struct ItemList
 	TupleDesc	desc;
 	ChunkItem  *items;
 	int			count;
-	Blame	   *blame;			/* never NULL */
+	ItemErrors	   *item_errors;			/* never NULL */
 } ItemList;
 
 extern Jsonb *item_to_object(TupleDesc desc, const ChunkItem *item);
@@ -52,4 +52,4 @@ extern List *find_item_selects(Node *statement);
 extern void provide_items_relation(Node *statement, TupleDesc desc);
 extern bool is_items_relation(const Node *from_entry);
 
-#endif							/* STRIDE_ITEMS_H */
+#endif							/* STRIDE_QUERY_ITEMS_H */

@@ -2,8 +2,8 @@
  * parse.h
  *		From the text of a job's options to raw parse trees.
  */
-#ifndef STRIDE_PARSE_H
-#define STRIDE_PARSE_H
+#ifndef STRIDE_QUERY_PARSE_H
+#define STRIDE_QUERY_PARSE_H
 
 #include "access/tupdesc.h"
 #include "nodes/parsenodes.h"
@@ -20,4 +20,4 @@ extern TupleDesc parse_column_definitions(const char *text);
 /* Does the text begin with DO or CALL? */
 extern bool is_utility_text(const char *text);
 
-#endif							/* STRIDE_PARSE_H */
+#endif							/* STRIDE_QUERY_PARSE_H */

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "compat.h"
-#include "query/item_scan.h"
+#include "exec/item_scan.h"
 #include "query/plans.h"
 
 static List *

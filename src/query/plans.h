@@ -2,8 +2,8 @@
  * plans.h
  *		Questions about plans.
  */
-#ifndef STRIDE_PLANS_H
-#define STRIDE_PLANS_H
+#ifndef STRIDE_QUERY_PLANS_H
+#define STRIDE_QUERY_PLANS_H
 
 #include "nodes/plannodes.h"
 
@@ -13,4 +13,4 @@ extern bool plan_may_repeat_rows(const Plan *plan);
 extern bool plan_blocks_on_input(const Plan *plan);
 extern bool plan_streams_items(const Plan *plan);
 
-#endif							/* STRIDE_PLANS_H */
+#endif							/* STRIDE_QUERY_PLANS_H */

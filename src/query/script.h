@@ -2,8 +2,8 @@
  * script.h
  *		A job's SQL that may hold several statements.
  */
-#ifndef STRIDE_SCRIPT_H
-#define STRIDE_SCRIPT_H
+#ifndef STRIDE_QUERY_SCRIPT_H
+#define STRIDE_QUERY_SCRIPT_H
 
 #include "query/items.h"
 
@@ -35,4 +35,4 @@ extern ScriptResult script_run(Script *script, ItemList *items);
 /* A query or an expression that gives one value; "type" may be InvalidOid for any. */
 extern Statement *value_query_create(const char *text, const char *what, Bindings *bindings, Oid type);
 
-#endif							/* STRIDE_SCRIPT_H */
+#endif							/* STRIDE_QUERY_SCRIPT_H */

@@ -22,12 +22,12 @@
 #include "utils/snapmgr.h"
 
 #include "base/errors.h"
-#include "query/bulk_insert.h"
-#include "query/delegation.h"
-#include "query/index_walk.h"
-#include "query/item_scan.h"
-#include "query/ordered_lookup.h"
+#include "exec/bulk_insert.h"
+#include "exec/index_walk.h"
+#include "exec/item_scan.h"
+#include "exec/ordered_lookup.h"
 #include "query/plans.h"
+#include "query/remote_write.h"
 #include "query/statement.h"
 #include "query/tree.h"
 
@@ -301,10 +301,10 @@ acquire_plan_to_run(Statement *statement)
 	MemoryContext caller;
 	RawStmt    *adapted;
 
-	if (list_length(plan->stmt_list) != 1 || !plan_delegates_write(linitial(plan->stmt_list)))
+	if (list_length(plan->stmt_list) != 1 || !plan_writes_remotely(linitial(plan->stmt_list)))
 		return plan;
 	adapted = copyObject(statement->raw);
-	if (!adapt_for_delegation(adapted->stmt))
+	if (!adapt_for_remote_write(adapted->stmt))
 		return plan;
 
 	caller = MemoryContextSwitchTo(GetMemoryChunkContext(statement));

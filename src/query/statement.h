@@ -2,8 +2,8 @@
  * statement.h
  *		One statement of a job's SQL, with its plan kept.
  */
-#ifndef STRIDE_STATEMENT_H
-#define STRIDE_STATEMENT_H
+#ifndef STRIDE_QUERY_STATEMENT_H
+#define STRIDE_QUERY_STATEMENT_H
 
 #include "executor/tuptable.h"
 #include "nodes/plannodes.h"
@@ -69,4 +69,4 @@ extern Datum statement_value(Statement *statement, bool *isnull);
 /* "type" may be InvalidOid for any. */
 extern void check_single_column(TupleDesc columns, const char *what, Oid type);
 
-#endif							/* STRIDE_STATEMENT_H */
+#endif							/* STRIDE_QUERY_STATEMENT_H */

@@ -5,8 +5,8 @@
  * Braces around anything but a name are ordinary text, and "{{name}}" stands
  * for "{name}".  A value is never expanded again.
  */
-#ifndef STRIDE_TEMPLATE_H
-#define STRIDE_TEMPLATE_H
+#ifndef STRIDE_QUERY_TEMPLATE_H
+#define STRIDE_QUERY_TEMPLATE_H
 
 #include "query/bindings.h"
 
@@ -25,4 +25,4 @@ extern char *template_expand_escaped(const char *template, const Bindings *param
  */
 extern char *template_expand_path(const char *template, const Bindings *params, bool is_glob);
 
-#endif							/* STRIDE_TEMPLATE_H */
+#endif							/* STRIDE_QUERY_TEMPLATE_H */

@@ -5,8 +5,8 @@
  * Statements are combined as trees, never as text, so that a comment, a
  * semicolon or an OR in the user's SQL cannot change what surrounds it.
  */
-#ifndef STRIDE_TREE_H
-#define STRIDE_TREE_H
+#ifndef STRIDE_QUERY_TREE_H
+#define STRIDE_QUERY_TREE_H
 
 #include "nodes/makefuncs.h"
 #include "nodes/parsenodes.h"
@@ -43,4 +43,4 @@ extern SelectStmt *make_select(List *targets, List *from_clause);
 extern Node *make_integer(int value);
 extern Node *make_and(Node *left, Node *right);
 
-#endif							/* STRIDE_TREE_H */
+#endif							/* STRIDE_QUERY_TREE_H */

@@ -2,8 +2,8 @@
  * checkpoint.h
  *		Saving a partition's progress, once for every chunk.
  */
-#ifndef STRIDE_CHECKPOINT_H
-#define STRIDE_CHECKPOINT_H
+#ifndef STRIDE_REPOSITORY_CHECKPOINT_H
+#define STRIDE_REPOSITORY_CHECKPOINT_H
 
 #include "repository/partitions.h"
 
@@ -11,4 +11,4 @@
 extern void checkpoint_save(Partition *partition, const Counters *counters, Jsonb *checkpoint,
 							bool completes);
 
-#endif							/* STRIDE_CHECKPOINT_H */
+#endif							/* STRIDE_REPOSITORY_CHECKPOINT_H */

@@ -5,8 +5,8 @@
  * They are read and written in place, so they commit and roll back with the
  * work that changed them.
  */
-#ifndef STRIDE_CONTEXTS_H
-#define STRIDE_CONTEXTS_H
+#ifndef STRIDE_REPOSITORY_CONTEXTS_H
+#define STRIDE_REPOSITORY_CONTEXTS_H
 
 #include "utils/jsonb.h"
 
@@ -28,4 +28,4 @@ typedef struct ContextRef
 extern Jsonb *context_get(ContextRef context, const char *key);
 extern void context_set(ContextRef context, const char *key, Jsonb *value);
 
-#endif							/* STRIDE_CONTEXTS_H */
+#endif							/* STRIDE_REPOSITORY_CONTEXTS_H */

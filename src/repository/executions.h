@@ -2,8 +2,8 @@
  * executions.h
  *		The stored executions of jobs.
  */
-#ifndef STRIDE_EXECUTIONS_H
-#define STRIDE_EXECUTIONS_H
+#ifndef STRIDE_REPOSITORY_EXECUTIONS_H
+#define STRIDE_REPOSITORY_EXECUTIONS_H
 
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
@@ -69,4 +69,4 @@ extern void execution_set_resumed_by(int64 id, int64 resumed_by);
 /* Records the end, and sends the notification. */
 extern void execution_end(int64 id, const Outcome *outcome, const char *held);
 
-#endif							/* STRIDE_EXECUTIONS_H */
+#endif							/* STRIDE_REPOSITORY_EXECUTIONS_H */

@@ -2,8 +2,8 @@
  * history.h
  *		Deleting jobs and their past.
  */
-#ifndef STRIDE_HISTORY_H
-#define STRIDE_HISTORY_H
+#ifndef STRIDE_REPOSITORY_HISTORY_H
+#define STRIDE_REPOSITORY_HISTORY_H
 
 #include "datatype/timestamp.h"
 
@@ -17,4 +17,4 @@ extern int64 history_purge(TimestampTz before, Oid role, int64 limit);
 
 extern void history_drop_job(int64 job_id);
 
-#endif							/* STRIDE_HISTORY_H */
+#endif							/* STRIDE_REPOSITORY_HISTORY_H */

@@ -2,8 +2,8 @@
  * instances.h
  *		The stored instances of jobs.
  */
-#ifndef STRIDE_INSTANCES_H
-#define STRIDE_INSTANCES_H
+#ifndef STRIDE_REPOSITORY_INSTANCES_H
+#define STRIDE_REPOSITORY_INSTANCES_H
 
 #include "datatype/timestamp.h"
 #include "utils/jsonb.h"
@@ -39,4 +39,4 @@ extern bool instance_insert(Instance *instance);
 /* Stores its defaults and last execution. */
 extern void instance_update(const Instance *instance);
 
-#endif							/* STRIDE_INSTANCES_H */
+#endif							/* STRIDE_REPOSITORY_INSTANCES_H */

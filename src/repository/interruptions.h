@@ -2,8 +2,8 @@
  * interruptions.h
  *		What the tables say of an execution that has lost its workers.
  */
-#ifndef STRIDE_INTERRUPTIONS_H
-#define STRIDE_INTERRUPTIONS_H
+#ifndef STRIDE_REPOSITORY_INTERRUPTIONS_H
+#define STRIDE_REPOSITORY_INTERRUPTIONS_H
 
 #include "repository/executions.h"
 
@@ -24,4 +24,4 @@ extern void end_interrupted_execution(int64 execution_id, const Outcome *outcome
 /* The ids (TransactionId, as OIDs) of this database's prepared transactions. */
 extern List *prepared_transactions(void);
 
-#endif							/* STRIDE_INTERRUPTIONS_H */
+#endif							/* STRIDE_REPOSITORY_INTERRUPTIONS_H */

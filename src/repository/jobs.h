@@ -2,8 +2,8 @@
  * jobs.h
  *		The stored jobs and their definitions.
  */
-#ifndef STRIDE_JOBS_H
-#define STRIDE_JOBS_H
+#ifndef STRIDE_REPOSITORY_JOBS_H
+#define STRIDE_REPOSITORY_JOBS_H
 
 #include "utils/jsonb.h"
 
@@ -36,4 +36,4 @@ extern Jsonb *job_definition_body(int64 definition_id);
 /* A dropped role's OID could be another role's after a dump and restore. */
 extern void jobs_forget_dropped_owners(void);
 
-#endif							/* STRIDE_JOBS_H */
+#endif							/* STRIDE_REPOSITORY_JOBS_H */

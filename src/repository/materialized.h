@@ -2,8 +2,8 @@
  * materialized.h
  *		The stored results of readers, in blocks of rows.
  */
-#ifndef STRIDE_MATERIALIZED_H
-#define STRIDE_MATERIALIZED_H
+#ifndef STRIDE_REPOSITORY_MATERIALIZED_H
+#define STRIDE_REPOSITORY_MATERIALIZED_H
 
 #include "utils/array.h"
 
@@ -26,4 +26,4 @@ extern void materialized_delete_rows(int64 result_id, int64 first_row, int64 end
 
 extern void materialized_delete_instance(int64 instance_id);
 
-#endif							/* STRIDE_MATERIALIZED_H */
+#endif							/* STRIDE_REPOSITORY_MATERIALIZED_H */

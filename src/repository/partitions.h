@@ -2,8 +2,8 @@
  * partitions.h
  *		The stored parts of a step, with their checkpoints and counters.
  */
-#ifndef STRIDE_PARTITIONS_H
-#define STRIDE_PARTITIONS_H
+#ifndef STRIDE_REPOSITORY_PARTITIONS_H
+#define STRIDE_REPOSITORY_PARTITIONS_H
 
 #include "nodes/pg_list.h"
 #include "storage/itemptr.h"
@@ -87,4 +87,4 @@ extern void partitions_stop_unclaimed(int64 step_id);
 /* The worst status of a step's partitions, and the first error. */
 extern Outcome partitions_outcome(int64 step_id);
 
-#endif							/* STRIDE_PARTITIONS_H */
+#endif							/* STRIDE_REPOSITORY_PARTITIONS_H */

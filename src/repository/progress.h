@@ -2,12 +2,12 @@
  * progress.h
  *		An execution's progress, in words.
  */
-#ifndef STRIDE_PROGRESS_H
-#define STRIDE_PROGRESS_H
+#ifndef STRIDE_REPOSITORY_PROGRESS_H
+#define STRIDE_REPOSITORY_PROGRESS_H
 
 #include "nodes/pg_list.h"
 
 /* A line for each of its rows in the progress view. */
 extern List *progress_lines(int64 execution_id);
 
-#endif							/* STRIDE_PROGRESS_H */
+#endif							/* STRIDE_REPOSITORY_PROGRESS_H */

@@ -2,8 +2,8 @@
  * replays.h
  *		The skipped items that await a replay, and what became of them.
  */
-#ifndef STRIDE_REPLAYS_H
-#define STRIDE_REPLAYS_H
+#ifndef STRIDE_REPOSITORY_REPLAYS_H
+#define STRIDE_REPOSITORY_REPLAYS_H
 
 #include "repository/partitions.h"
 
@@ -59,4 +59,4 @@ extern List *replay_lock_next(const SkipRange *range, int limit);
 /* Gives one result to all in a range that await a replay. */
 extern void replay_record(const SkipRange *range, int64 execution_id, ReplayResult result);
 
-#endif							/* STRIDE_REPLAYS_H */
+#endif							/* STRIDE_REPOSITORY_REPLAYS_H */

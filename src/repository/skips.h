@@ -2,8 +2,8 @@
  * skips.h
  *		The stored records of skipped items.
  */
-#ifndef STRIDE_SKIPS_H
-#define STRIDE_SKIPS_H
+#ifndef STRIDE_REPOSITORY_SKIPS_H
+#define STRIDE_REPOSITORY_SKIPS_H
 
 #include "repository/partitions.h"
 
@@ -31,4 +31,4 @@ extern int64 skips_used(int64 step_id);
 /* Keeps the step's other workers from committing skips until we have ended. */
 extern void skips_lock(int64 step_id);
 
-#endif							/* STRIDE_SKIPS_H */
+#endif							/* STRIDE_REPOSITORY_SKIPS_H */

@@ -2,8 +2,8 @@
  * steps.h
  *		The stored attempts at steps.
  */
-#ifndef STRIDE_STEPS_H
-#define STRIDE_STEPS_H
+#ifndef STRIDE_REPOSITORY_STEPS_H
+#define STRIDE_REPOSITORY_STEPS_H
 
 #include "repository/executions.h"
 
@@ -54,4 +54,4 @@ extern void step_note_external_effects(int64 id);
 extern void step_note_unlogged(int64 id, int64 first_id, int64 job_id, Jsonb *tables);
 extern bool step_canary_survives(int64 first_id);
 
-#endif							/* STRIDE_STEPS_H */
+#endif							/* STRIDE_REPOSITORY_STEPS_H */

@@ -2,8 +2,8 @@
  * store.h
  *		Running the extension's own SQL on its own tables.
  */
-#ifndef STRIDE_STORE_H
-#define STRIDE_STORE_H
+#ifndef STRIDE_REPOSITORY_STORE_H
+#define STRIDE_REPOSITORY_STORE_H
 
 #include "access/htup.h"
 #include "access/tupdesc.h"
@@ -78,4 +78,4 @@ extern Oid	store_relation(const char *name);
  */
 extern char *store_origin(void);
 
-#endif							/* STRIDE_STORE_H */
+#endif							/* STRIDE_REPOSITORY_STORE_H */

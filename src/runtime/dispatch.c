@@ -201,7 +201,7 @@ team_of(const WorkerSlot *helper)
 }
 
 static bool
-has_recalled_helper(const Team *team)
+has_refetched_helper(const Team *team)
 {
 	foreach_slot(slot)
 		if (slot_is_live(slot) && slot->gives_way && team_of(slot) == team)
@@ -211,13 +211,13 @@ has_recalled_helper(const Team *team)
 
 /* Or one long step could keep every other job waiting.  The helper is replaced when there is room. */
 static void
-recall_helper(void)
+refetch_helper(void)
 {
 	foreach_slot(slot)
 	{
 		Team	   *team = slot->state == SLOT_RUNNING && slot->work.kind == WORKER_HELPER ? team_of(slot) : NULL;
 
-		if (team != NULL && !has_recalled_helper(team))
+		if (team != NULL && !has_refetched_helper(team))
 		{
 			slot->gives_way = true;
 			team->wanted++;
@@ -245,7 +245,7 @@ start_launches(void)
 								.depth = 1, .executions = {request->execution}});
 		if (slot == NULL)
 		{
-			recall_helper();
+			refetch_helper();
 			return;
 		}
 		started[slot - shared->slots].request = *request;
@@ -258,7 +258,7 @@ start_helpers(const WorkerSlot *leader, Team *team)
 {
 	Assignment	work = leader->work;
 
-	if (has_recalled_helper(team))
+	if (has_refetched_helper(team))
 		return;
 	work.kind = WORKER_HELPER;
 	work.helped_step = team->step_id;

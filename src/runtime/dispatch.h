@@ -2,8 +2,8 @@
  * dispatch.h
  *		The launcher's queue, and starting workers for it.
  */
-#ifndef STRIDE_DISPATCH_H
-#define STRIDE_DISPATCH_H
+#ifndef STRIDE_RUNTIME_DISPATCH_H
+#define STRIDE_RUNTIME_DISPATCH_H
 
 #include "shmem/shared.h"
 
@@ -17,4 +17,4 @@ extern void queue_sweep(Oid database, bool urgent);
 /* Starts what can be started.  Returns false if the postmaster had no slot for some of it. */
 extern bool dispatch(void);
 
-#endif							/* STRIDE_DISPATCH_H */
+#endif							/* STRIDE_RUNTIME_DISPATCH_H */

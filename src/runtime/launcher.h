@@ -2,11 +2,11 @@
  * launcher.h
  *		The process that starts all the others.
  */
-#ifndef STRIDE_LAUNCHER_H
-#define STRIDE_LAUNCHER_H
+#ifndef STRIDE_RUNTIME_LAUNCHER_H
+#define STRIDE_RUNTIME_LAUNCHER_H
 
 extern void launcher_register(void);
 
 PGDLLEXPORT void stride_launcher_main(Datum arg);
 
-#endif							/* STRIDE_LAUNCHER_H */
+#endif							/* STRIDE_RUNTIME_LAUNCHER_H */

@@ -2,9 +2,9 @@
  * sweep.h
  *		Finding a database's executions that have no worker.
  */
-#ifndef STRIDE_SWEEP_H
-#define STRIDE_SWEEP_H
+#ifndef STRIDE_RUNTIME_SWEEP_H
+#define STRIDE_RUNTIME_SWEEP_H
 
 extern void sweep_database(void);
 
-#endif							/* STRIDE_SWEEP_H */
+#endif							/* STRIDE_RUNTIME_SWEEP_H */

@@ -2,8 +2,8 @@
  * worker.h
  *		The processes that the launcher starts.
  */
-#ifndef STRIDE_WORKER_H
-#define STRIDE_WORKER_H
+#ifndef STRIDE_RUNTIME_WORKER_H
+#define STRIDE_RUNTIME_WORKER_H
 
 #include "postmaster/bgworker.h"
 
@@ -17,4 +17,4 @@ extern void worker_set_up_signals(void);
 
 PGDLLEXPORT void stride_worker_main(Datum slot_index);
 
-#endif							/* STRIDE_WORKER_H */
+#endif							/* STRIDE_RUNTIME_WORKER_H */

@@ -2,8 +2,8 @@
  * on_commit.h
  *		Requests and signals that take effect if the caller's transaction commits.
  */
-#ifndef STRIDE_ON_COMMIT_H
-#define STRIDE_ON_COMMIT_H
+#ifndef STRIDE_SHMEM_ON_COMMIT_H
+#define STRIDE_SHMEM_ON_COMMIT_H
 
 #include "shmem/slots.h"
 
@@ -11,4 +11,4 @@ extern void on_commit_install(void);
 extern void post_on_commit(const Request *request);
 extern void signal_on_commit(const WorkerSignal *message);
 
-#endif							/* STRIDE_ON_COMMIT_H */
+#endif							/* STRIDE_SHMEM_ON_COMMIT_H */

@@ -5,8 +5,8 @@
  * It holds only what may be lost: who is alive, requests for the launcher,
  * signals for workers, and what they wait for.  The tables are the truth.
  */
-#ifndef STRIDE_SHARED_H
-#define STRIDE_SHARED_H
+#ifndef STRIDE_SHMEM_SHARED_H
+#define STRIDE_SHMEM_SHARED_H
 
 #include "datatype/timestamp.h"
 #include "port/atomics.h"
@@ -150,4 +150,4 @@ extern bool launcher_try_post(const Request *request);
 extern void launcher_post(const Request *request);
 extern void launcher_wake(void);
 
-#endif							/* STRIDE_SHARED_H */
+#endif							/* STRIDE_SHMEM_SHARED_H */

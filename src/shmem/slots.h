@@ -2,8 +2,8 @@
  * slots.h
  *		A worker's slot in shared memory, and signals to workers.
  */
-#ifndef STRIDE_SLOTS_H
-#define STRIDE_SLOTS_H
+#ifndef STRIDE_SHMEM_SLOTS_H
+#define STRIDE_SHMEM_SLOTS_H
 
 #include "shmem/shared.h"
 
@@ -59,4 +59,4 @@ extern ErrorData *execution_last_words(int64 execution_id);
 extern int	count_executions_locked(Oid database, int64 job_id);
 extern bool has_worker_locked(Oid database, int64 execution_id);
 
-#endif							/* STRIDE_SLOTS_H */
+#endif							/* STRIDE_SHMEM_SLOTS_H */

@@ -2,8 +2,8 @@
  * check.h
  *		Checking a step's SQL when its job is defined.
  */
-#ifndef STRIDE_CHECK_H
-#define STRIDE_CHECK_H
+#ifndef STRIDE_STEP_CHECK_H
+#define STRIDE_STEP_CHECK_H
 
 #include "step/run.h"
 
@@ -36,4 +36,4 @@ extern ItemEnvironment check_environment(const StepCheck *check);
 /* Checks the options that all steps have, and then those of its type. */
 extern void check_step(StepCheck *check, const StepType *type, Bindings *job_params);
 
-#endif							/* STRIDE_CHECK_H */
+#endif							/* STRIDE_STEP_CHECK_H */

@@ -2,8 +2,8 @@
  * listeners.h
  *		Running the SQL that listens for an event.
  */
-#ifndef STRIDE_LISTENERS_H
-#define STRIDE_LISTENERS_H
+#ifndef STRIDE_STEP_LISTENERS_H
+#define STRIDE_STEP_LISTENERS_H
 
 #include "step/run.h"
 
@@ -29,4 +29,4 @@ extern void notify_of_error(StepRun *step, Event event, const ErrorData *error);
 extern Jsonb *outcome_fields(const Outcome *outcome);
 extern Jsonb *count_fields(const Counters *counts);
 
-#endif							/* STRIDE_LISTENERS_H */
+#endif							/* STRIDE_STEP_LISTENERS_H */

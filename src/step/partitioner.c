@@ -7,9 +7,9 @@
 #include "utils/memutils.h"
 
 #include "base/values.h"
-#include "item/reader.h"
 #include "pg_stride.h"
 #include "query/parse.h"
+#include "reader/reader.h"
 #include "step/partitioner.h"
 
 typedef struct PartitionRows

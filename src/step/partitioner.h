@@ -2,8 +2,8 @@
  * partitioner.h
  *		A query whose rows become a step's partitions.
  */
-#ifndef STRIDE_PARTITIONER_H
-#define STRIDE_PARTITIONER_H
+#ifndef STRIDE_STEP_PARTITIONER_H
+#define STRIDE_STEP_PARTITIONER_H
 
 #include "definition/definition.h"
 #include "query/bindings.h"
@@ -14,4 +14,4 @@ extern Bindings *partitioner_bindings(const StepDefinition *step, Bindings *job_
 /* Runs it, and returns each row as an object (Jsonb). */
 extern List *partitioner_run(const StepDefinition *step, Bindings *job_params);
 
-#endif							/* STRIDE_PARTITIONER_H */
+#endif							/* STRIDE_STEP_PARTITIONER_H */

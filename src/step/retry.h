@@ -2,8 +2,8 @@
  * retry.h
  *		Trying a step's transaction again.
  */
-#ifndef STRIDE_RETRY_H
-#define STRIDE_RETRY_H
+#ifndef STRIDE_STEP_RETRY_H
+#define STRIDE_STEP_RETRY_H
 
 #include "step/run.h"
 
@@ -27,4 +27,4 @@ extern bool wait_to_retry(StepRun *step, const ErrorData *error, int *retries);
  */
 extern bool run_with_retry(StepRun *step, Action action, void *arg);
 
-#endif							/* STRIDE_RETRY_H */
+#endif							/* STRIDE_STEP_RETRY_H */

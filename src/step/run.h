@@ -2,12 +2,12 @@
  * run.h
  *		What a worker knows of the job, step and partition that it is running.
  */
-#ifndef STRIDE_RUN_H
-#define STRIDE_RUN_H
+#ifndef STRIDE_STEP_RUN_H
+#define STRIDE_STEP_RUN_H
 
 #include "base/status.h"
 #include "definition/definition.h"
-#include "item/reader.h"
+#include "reader/reader.h"
 #include "repository/executions.h"
 #include "repository/partitions.h"
 
@@ -111,4 +111,4 @@ step_is_replay(const StepRun *step)
 	return step->job->execution->replay_of != 0;
 }
 
-#endif							/* STRIDE_RUN_H */
+#endif							/* STRIDE_STEP_RUN_H */

@@ -2,8 +2,8 @@
  * session.h
  *		The settings under which a job's SQL runs.
  */
-#ifndef STRIDE_SESSION_H
-#define STRIDE_SESSION_H
+#ifndef STRIDE_STEP_SESSION_H
+#define STRIDE_STEP_SESSION_H
 
 #include "step/run.h"
 
@@ -19,4 +19,4 @@ extern void session_prepare(const JobRun *job, const StepDefinition *step);
 /* Applies a step's own settings until the current role scope ends. */
 extern void session_apply_in_scope(const StepDefinition *step);
 
-#endif							/* STRIDE_SESSION_H */
+#endif							/* STRIDE_STEP_SESSION_H */

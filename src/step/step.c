@@ -14,12 +14,12 @@
 #include "base/json.h"
 #include "base/transaction.h"
 #include "definition/transitions.h"
+#include "effects/tables.h"
 #include "shmem/slots.h"
 #include "step/listeners.h"
 #include "step/retry.h"
 #include "step/session.h"
 #include "step/step.h"
-#include "step/tables.h"
 
 typedef struct StepLife
 {

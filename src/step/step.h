@@ -2,8 +2,8 @@
  * step.h
  *		One attempt at a step, from its first record to its last.
  */
-#ifndef STRIDE_STEP_H
-#define STRIDE_STEP_H
+#ifndef STRIDE_STEP_STEP_H
+#define STRIDE_STEP_STEP_H
 
 #include "repository/steps.h"
 #include "step/run.h"
@@ -23,4 +23,4 @@ extern void step_help(JobRun *job, const StepDefinition *definition, const StepT
 /* What an error that ended some work means: a failure, or the stop that caused it. */
 extern Outcome outcome_of_error(JobRun *job, ErrorData *error);
 
-#endif							/* STRIDE_STEP_H */
+#endif							/* STRIDE_STEP_STEP_H */

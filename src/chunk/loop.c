@@ -1,0 +1,371 @@
+/*
+ * loop.c
+ *		Read, process, write, commit, repeat.
+ *
+ * A chunk's rows, skip records, counters and checkpoint commit together.  When
+ * its transaction fails nothing is kept, not even the items: the next try
+ * reads them again, as they are then.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "base/json.h"
+#include "base/transaction.h"
+#include "chunk/completion.h"
+#include "chunk/loop.h"
+#include "chunk/pacer.h"
+#include "chunk/skip_log.h"
+#include "effects/tables.h"
+#include "pg_stride.h"
+#include "replay/reader.h"
+#include "repository/skips.h"
+#include "step/listeners.h"
+#include "step/retry.h"
+
+typedef struct ChunkLoop
+{
+	StepRun    *step;
+	Pipeline   *pipeline;
+	Reader	   *reader;
+	Pacer	   *pacer;
+	int64		chunk_time_ms;	/* 0 for no limit */
+	SkipHistory memory;
+	bool		tables_noted;
+
+	MemoryContext context;
+	Jsonb	   *writer_position;	/* as committed; NULL at the start */
+	bool		writer_is_ahead;	/* of that, after a rollback */
+	int			retries;		/* since the last commit */
+	bool		is_done;
+
+	/* Of the current chunk. */
+	Skipping		skipping;
+	ErrorData  *error;
+} ChunkLoop;
+
+static Jsonb *
+make_checkpoint(Jsonb *reader_position, Jsonb *writer_position)
+{
+	JsonBuilder checkpoint;
+
+	json_begin(&checkpoint);
+	json_put_child(&checkpoint, "reader", reader_position);
+	json_put_child(&checkpoint, "writer", writer_position);
+	return json_finish(&checkpoint);
+}
+
+static void
+keep_writer_position(ChunkLoop *loop, Jsonb *position)
+{
+	if (position == NULL)
+		return;
+	if (loop->writer_position != NULL)
+		pfree(loop->writer_position);
+	loop->writer_position = json_copy(position, loop->context);
+}
+
+/* The first checkpoint is stored at once, since it may fix where the reader ends. */
+static void
+seek_to_checkpoint(void *arg)
+{
+	ChunkLoop  *loop = arg;
+	StepRun    *step = loop->step;
+	Partition  *partition = step->partition;
+	Reader	   *reader = loop->reader;
+	Jsonb	   *writer_position = json_child(partition->checkpoint, "writer");
+	double		estimate = reader->total;
+
+	step_transaction_begin(step, false);
+	reader->methods->seek(reader, partition->bounds, json_child(partition->checkpoint, "reader"));
+	if (writer_position == NULL && partition->checkpoint != NULL)
+		writer_position = json_empty_object();
+	writer_seek(loop->pipeline->writer, writer_position);
+	if (partition->checkpoint != NULL)
+	{
+		step_transaction_commit(step);
+		keep_writer_position(loop, writer_position);
+		return;
+	}
+
+	if (reader->total != estimate && !partition->has_context)
+		step_set_total(step->id, reader->total);
+	writer_position = writer_checkpoint(loop->pipeline->writer);
+	step_save_progress(step, make_checkpoint(reader->methods->checkpoint(reader, chunk_create(0, 0), 0),
+											 writer_position), false);
+	step_transaction_commit(step);
+	reader->methods->advance(reader);
+	keep_writer_position(loop, writer_position);
+}
+
+/* Begins a transaction, reads a chunk in it, and prepares to write it. */
+static void
+begin_chunk(ChunkLoop *loop, Chunk *chunk, bool diagnosing)
+{
+	StepRun    *step = loop->step;
+	Skipping	   *skipping = &loop->skipping;
+
+	*skipping = (Skipping) {step, loop->pipeline, &loop->memory, chunk, .retries = loop->retries,
+	.diagnosing = diagnosing, .item_errors.suspect = -1};
+	chunk->forgoes_locks = loop->pipeline->is_optimistic;
+	step_transaction_begin(step, loop->reader->needs_repeatable_read || chunk->forgoes_locks);
+	if (loop->chunk_time_ms > 0 && !diagnosing)
+		skipping->deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), loop->chunk_time_ms);
+	if (loop->writer_is_ahead && loop->writer_position != NULL)
+		writer_seek(loop->pipeline->writer, loop->writer_position);
+	loop->writer_is_ahead = true;
+	notify_step_listeners(step, EVENT_BEFORE_CHUNK, NULL);
+
+	chunk->mark_ties = diagnosing || skipping->deadline != 0 || policy_drops_items(&step->definition->faults);
+	if (loop->pipeline->completion != NULL)
+		skipping->end = completion_read(loop->pipeline->completion, loop->reader, chunk,
+									 !pacer_is_adaptive(loop->pacer));
+	else
+	{
+		loop->reader->methods->read(loop->reader, chunk);
+		skipping->end = chunk->count;
+	}
+}
+
+/* Other workers may have used up the skip limit since we last looked. */
+static bool
+skips_still_allowed(const ChunkLoop *loop)
+{
+	StepRun    *step = loop->step;
+	int64		skips = counters_counted_skips(&step->added);
+
+	if (skips == 0 || !step->is_shared)
+		return true;
+	skips_lock(step->id);
+	return skips_used(step->id) + skips <= step->definition->faults.skip_limit;
+}
+
+static void
+commit_chunk(ChunkLoop *loop)
+{
+	StepRun    *step = loop->step;
+	Skipping	   *skipping = &loop->skipping;
+	Chunk	   *chunk = skipping->chunk;
+	Reader	   *reader = loop->reader;
+	bool		is_last = chunk->is_last && skipping->settled == chunk->count;
+	Jsonb	   *writer_position;
+
+	if (step_is_replay(step))
+		replay_reader_record(reader, chunk, skipping->settled, skipping->verdicts);
+	if (skipping->verdicts != NULL)
+		log_skips(skipping);
+	if (step_listens(step, EVENT_AFTER_CHUNK))
+		notify_step_listeners(step, EVENT_AFTER_CHUNK, count_fields(&step->added));
+	if (!loop->tables_noted || met_unnoted_table())
+		note_used_tables(step);
+
+	step->added.n[COUNT_COMMIT] = skipping->settled > 0;
+	writer_position = writer_checkpoint(loop->pipeline->writer);
+	step_save_progress(step, make_checkpoint(reader->methods->checkpoint(reader, chunk, skipping->settled),
+											 writer_position),
+					   is_last && writer_position == NULL);
+	if (is_last && writer_position != NULL)
+		step_transaction_commit_durably(step);
+	else
+		step_transaction_commit(step);
+
+	reader->methods->advance(reader);
+	keep_writer_position(loop, writer_position);
+	loop->writer_is_ahead = false;
+	loop->tables_noted = true;
+	loop->retries = 0;
+	loop->is_done = is_last;
+}
+
+static void
+run_chunk(void *arg)
+{
+	ChunkLoop  *loop = arg;
+	Skipping	   *skipping = &loop->skipping;
+	TimestampTz started = GetCurrentTimestamp();
+	int			wanted;
+
+	begin_chunk(loop, pacer_make_chunk(loop->pacer, writer_has_position(loop->pipeline->writer)), false);
+	wanted = skipping->end;
+	run_with_skipping(skipping);
+	if (pipeline_guard_reader(loop->pipeline) || !skips_still_allowed(loop))
+	{
+		skipping->failure = NULL;
+		transaction_abort();
+		return;
+	}
+	commit_chunk(loop);
+	pacer_note_commit(loop->pacer, skipping->chunk, skipping->settled, skipping->settled < wanted,
+					  (double) (GetCurrentTimestamp() - started) / 1000);
+}
+
+/* Runs the chunk again only to see which item fails. */
+static void
+diagnose(void *arg)
+{
+	ChunkLoop  *loop = arg;
+	Chunk	   *failed = loop->skipping.chunk;
+
+	loop->memory = (SkipHistory) {0};
+	begin_chunk(loop, chunk_create(Max(loop->skipping.end, 1), failed->max_bytes), true);
+	run_with_skipping(&loop->skipping);
+	if (loop->skipping.failure != NULL && loop->skipping.failure->error->sqlerrcode == loop->error->sqlerrcode)
+	{
+		char	   *item = describe_item(loop->reader, loop->skipping.chunk, loop->skipping.failure->ordinal);
+
+		loop->error = loop->skipping.failure->error;
+		error_add_context(loop->error, item);
+	}
+	transaction_abort();
+}
+
+/* Values need a transaction to be shown in. */
+static void
+describe_failed_chunk(void *arg)
+{
+	ChunkLoop  *loop = arg;
+	Chunk	   *chunk = loop->skipping.chunk;
+	int			ordinal = loop->skipping.item_errors.suspect;
+
+	step_transaction_begin(loop->step, false);
+	if (ordinal >= 0)
+		error_add_context(loop->error, describe_item(loop->reader, chunk, ordinal));
+	if (loop->reader->methods->describe != NULL)
+		error_add_context(loop->error, psprintf("chunk of %s", loop->reader->methods->describe(loop->reader, chunk)));
+	transaction_abort();
+}
+
+static bool
+can_diagnose(const ChunkLoop *loop, const ErrorData *error)
+{
+	return loop->skipping.phase != PHASE_READ && !loop->step->has_external_effects &&
+		!error_is_interruption(error->sqlerrcode) && !error_is_conflict(error->sqlerrcode);
+}
+
+pg_noreturn static void
+fail_on_error(ChunkLoop *loop, ErrorData *error)
+{
+	Skipping		failed = loop->skipping;
+
+	loop->error = error;
+	if (can_diagnose(loop, error) && !(failed.end == 1 && failed.item_errors.suspect == 0))
+	{
+		bool		belongs_to_no_item = try_at_top_level(diagnose, loop) != NULL;
+
+		if (belongs_to_no_item || loop->error != error)
+			failed.item_errors.suspect = -1;
+		loop->skipping = failed;
+	}
+	if (failed.chunk->count > 0)
+		log_secondary_error(try_at_top_level(describe_failed_chunk, loop));
+	ReThrowError(loop->error);
+}
+
+/* The items before it have been committed. */
+pg_noreturn static void
+fail_on_skip_limit(ChunkLoop *loop)
+{
+	Rejection  *failure = loop->skipping.failure;
+
+	loop->error = failure->error;
+	loop->skipping.item_errors.suspect = failure->ordinal;
+	note_rollback(loop->step, failure->error);
+	log_secondary_error(try_at_top_level(describe_failed_chunk, loop));
+	loop->error->message = psprintf("skip limit of %lld exceeded: %s",
+									(long long) loop->step->definition->faults.skip_limit,
+									loop->error->message);
+	if (loop->error->hint == NULL)
+		loop->error->hint = "See stride.skipped_items.  Fix the data or raise skip_limit, and restart the job.";
+	ReThrowError(loop->error);
+}
+
+/* A reader minds the size in bytes itself, and passes it only for items that cannot be parted. */
+static bool
+was_too_large(const ChunkLoop *loop, const ErrorData *error)
+{
+	return error_is_timeout(error) ||
+		(error->sqlerrcode == ERRCODE_STRIDE_CHUNK_TOO_LARGE && loop->skipping.phase != PHASE_READ);
+}
+
+/* Returns false if the job is to stop. */
+static bool
+recover(ChunkLoop *loop, ErrorData *error)
+{
+	StepRun    *step = loop->step;
+	int			items = loop->skipping.end;
+
+	/* With locks there would have been no error, so this counts as neither a rollback nor a retry. */
+	if (pipeline_is_disproved(loop->pipeline, error))
+	{
+		loop->pipeline->is_optimistic = false;
+		return true;
+	}
+	note_rollback(step, error);
+	if (was_too_large(loop, error) && pacer_is_adaptive(loop->pacer) && pacer_shrink(loop->pacer, items))
+	{
+		step->partition->counters.n[COUNT_RETRY]++;
+		return true;
+	}
+	if (!retry_is_due(&step->definition->faults, error->sqlerrcode, loop->retries))
+		fail_on_error(loop, error);
+
+	/* A size that the user fixed gives way only to conflicts that persist. */
+	if (error_is_conflict(error->sqlerrcode) && (pacer_is_adaptive(loop->pacer) || loop->retries >= 2))
+		pacer_shrink(loop->pacer, items);
+	return wait_to_retry(step, error, &loop->retries);
+}
+
+static void
+finish_writer(void *arg)
+{
+	ChunkLoop  *loop = arg;
+
+	step_transaction_begin(loop->step, false);
+	writer_finish(loop->pipeline->writer);
+	step_save_progress(loop->step, NULL, true);
+	step_transaction_commit_durably(loop->step);
+}
+
+static bool
+run_chunks(ChunkLoop *loop, MemoryContext chunk_context)
+{
+	if (!run_with_retry(loop->step, seek_to_checkpoint, loop))
+		return false;
+	while (!loop->is_done)
+	{
+		ErrorData  *error;
+
+		MemoryContextReset(chunk_context);
+		if (!pacer_wait(loop->pacer))
+			return false;
+		if ((error = try_at_top_level(run_chunk, loop)) != NULL)
+		{
+			if (!recover(loop, error))
+				return false;
+		}
+		else if (loop->skipping.failure != NULL)
+			fail_on_skip_limit(loop);
+	}
+	return !writer_has_position(loop->pipeline->writer) || run_with_retry(loop->step, finish_writer, loop);
+}
+
+Status
+chunk_loop_run(StepRun *step, Pipeline *pipeline)
+{
+	ChunkLoop	loop = {step, pipeline, pipeline->reader, step_pacer(step)};
+	MemoryContext chunk_context;
+	bool		completed;
+
+	loop.context = CurrentMemoryContext;
+	loop.chunk_time_ms = json_milliseconds(step->definition->options, "chunk_time", 0);
+
+	/* Its first block is kept, and is large enough that an adaptive chunk needs no other. */
+	chunk_context = AllocSetContextCreate(loop.context, "pg_stride chunk",
+										  2 * ADAPTIVE_CHUNK_BYTES, ADAPTIVE_CHUNK_BYTES, 2 * ADAPTIVE_CHUNK_BYTES);
+	MemoryContextSwitchTo(chunk_context);
+	completed = run_chunks(&loop, chunk_context);
+	MemoryContextSwitchTo(loop.context);
+	MemoryContextDelete(chunk_context);
+	return completed ? STRIDE_COMPLETED : STRIDE_STOPPED;
+}

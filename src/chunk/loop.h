@@ -1,0 +1,14 @@
+/*
+ * loop.h
+ *		Read, process, write, commit, repeat.
+ */
+#ifndef STRIDE_CHUNK_LOOP_H
+#define STRIDE_CHUNK_LOOP_H
+
+#include "chunk/pipeline.h"
+#include "step/run.h"
+
+/* Runs step->partition, as StepType.run does. */
+extern Status chunk_loop_run(StepRun *step, Pipeline *pipeline);
+
+#endif							/* STRIDE_CHUNK_LOOP_H */

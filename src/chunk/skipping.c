@@ -1,0 +1,467 @@
+/*
+ * skipping.c
+ *		Writing the good items of a chunk, and pinning errors on the bad ones.
+ *
+ * The chunk is taken in windows, each in a subtransaction; the first window is
+ * the whole chunk.  Where they can, the processor and the writers reject a bad
+ * item and go on, and nothing is undone.  Otherwise the window fails and is
+ * narrowed: to the item that was in hand if that is known, else by halves.
+ * Once errors have been met, windows start at a size that suits their rate.
+ *
+ * This may settle only the first part of a chunk, which the caller then
+ * commits.  That is how it keeps within the backend's cache of subtransaction
+ * ids, within chunk_time, and within the skip limit.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "commands/trigger.h"
+#include "storage/proc.h"
+#include "utils/timestamp.h"
+
+#include "chunk/skipping.h"
+#include "definition/error_set.h"
+#include "pg_stride.h"
+#include "repository/skips.h"
+#include "step/retry.h"
+
+/* Leaves a few for the error path, and for the user's own code. */
+#define MAX_SUBTRANSACTIONS (PGPROC_MAX_CACHED_SUBXIDS - 16)
+
+/* One run of the pipeline over the items in [from, to) that have no verdict. */
+typedef struct Attempt
+{
+	Skipping	   *skipping;
+	int			from;
+	int			to;
+	bool		is_trial;		/* undo it even if it succeeds */
+	bool		undo;
+	Counters	counts;
+} Attempt;
+
+bool
+policy_drops_items(const FaultPolicy *policy)
+{
+	return policy->skip != NIL || policy->no_rollback != NIL;
+}
+
+static const FaultPolicy *
+policy_of(const Skipping *skipping)
+{
+	return &skipping->step->definition->faults;
+}
+
+static bool
+is_exempt(const FaultPolicy *policy, int sqlerrcode)
+{
+	return error_set_contains(policy->no_rollback, sqlerrcode);
+}
+
+static bool
+is_droppable(const FaultPolicy *policy, int sqlerrcode)
+{
+	return !error_is_interruption(sqlerrcode) &&
+		(is_exempt(policy, sqlerrcode) || error_set_contains(policy->skip, sqlerrcode));
+}
+
+/* Only a data error leaves an executor fit to go on.  Retry comes before skip. */
+static bool
+may_reject_in_place(int sqlerrcode, const void *policy)
+{
+	int			category = ERRCODE_TO_CATEGORY(sqlerrcode);
+
+	return (category == ERRCODE_DATA_EXCEPTION || category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION ||
+			category == ERRCODE_PLPGSQL_ERROR) &&
+		is_droppable(policy, sqlerrcode) && !error_is_retryable(policy, sqlerrcode);
+}
+
+/* Moves a place in the chunk to one where it may be cut: on, or else back. */
+static int
+cut_at_or_after(const Skipping *skipping, int place)
+{
+	while (place < skipping->end && skipping->chunk->items[place].tied)
+		place++;
+	return Min(place, skipping->end);
+}
+
+static int
+cut_at_or_before(const Skipping *skipping, int place)
+{
+	while (place > 0 && skipping->chunk->items[place].tied)
+		place--;
+	return place;
+}
+
+static int
+group_start(const Skipping *skipping, int ordinal)
+{
+	while (ordinal > 0 && skipping->chunk->items[ordinal].grouped)
+		ordinal--;
+	return ordinal;
+}
+
+static int
+group_end(const Skipping *skipping, int ordinal)
+{
+	do
+		ordinal++;
+	while (ordinal < skipping->chunk->count && skipping->chunk->items[ordinal].grouped);
+	return ordinal;
+}
+
+/* It falls on the item's whole group. */
+static void
+pass_verdict(Skipping *skipping, Rejection *rejection)
+{
+	int			end = group_end(skipping, rejection->ordinal);
+
+	if (skipping->verdicts == NULL)
+		skipping->verdicts = palloc0(skipping->chunk->count * sizeof(Rejection *));
+	for (int i = group_start(skipping, rejection->ordinal); i < end; i++)
+		if (skipping->verdicts[i] == NULL)
+			skipping->verdicts[i] = rejection;
+}
+
+static bool
+counts_against_limit(const Skipping *skipping, int ordinal)
+{
+	return skipping->verdicts[ordinal] != NULL &&
+		(skipping->diagnosing || !is_exempt(policy_of(skipping), skipping->verdicts[ordinal]->error->sqlerrcode));
+}
+
+/* If the verdicts up to "to" exceed the skip limit, ends the chunk before the one too many. */
+static bool
+enforce_skip_limit(Skipping *skipping, int to)
+{
+	int64		skips = counters_counted_skips(&skipping->step->added);
+
+	for (int i = skipping->settled; skipping->verdicts != NULL && i < to; i++)
+	{
+		if (!counts_against_limit(skipping, i))
+			continue;
+		if (skipping->skips_allowed < 0)
+			skipping->skips_allowed = skipping->diagnosing ? 0 :
+				Max(policy_of(skipping)->skip_limit - skips_used(skipping->step->id), 0);
+		if (++skips > skipping->skips_allowed)
+		{
+			skipping->failure = skipping->verdicts[i];
+			skipping->end = cut_at_or_before(skipping, i);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* The counts of a window whose good items have been written. */
+static void
+settle(Skipping *skipping, const Attempt *attempt)
+{
+	Counters   *added = &skipping->step->added;
+
+	counters_add(added, &attempt->counts);
+	added->n[COUNT_READ] += attempt->to - attempt->from;
+	for (int i = attempt->from; skipping->verdicts != NULL && i < attempt->to; i++)
+	{
+		Phase		phase;
+
+		if (skipping->verdicts[i] == NULL)
+			continue;
+		phase = skip_phase(&skipping->chunk->items[i], skipping->verdicts[i]);
+		added->n[COUNT_READ_SKIP + phase]++;
+		added->n[COUNT_READ] -= phase == PHASE_READ;
+		added->n[COUNT_EXEMPT_SKIP] += !counts_against_limit(skipping, i);
+	}
+	skipping->settled = attempt->to;
+	skipping->memory->since_failure += attempt->to - attempt->from;
+}
+
+static void
+run_pipeline(Attempt *attempt)
+{
+	Skipping	   *skipping = attempt->skipping;
+	ItemList	items = {skipping->pipeline->reader->desc, skipping->chunk->items + attempt->from,
+	attempt->to - attempt->from, &skipping->item_errors};
+
+	if (skipping->verdicts != NULL)
+	{
+		items.items = palloc(items.count * sizeof(ChunkItem));
+		items.count = 0;
+		for (int i = attempt->from; i < attempt->to; i++)
+			if (skipping->verdicts[i] == NULL)
+				items.items[items.count++] = skipping->chunk->items[i];
+	}
+	skipping->item_errors.suspect = -1;
+	skipping->item_errors.rejections = NIL;
+	skipping->item_errors.rejection_undoes = !pipeline_rejects_cleanly(skipping->pipeline);
+	skipping->item_errors.duplicates_met = skipping->memory->duplicates_met;
+	if (policy_drops_items(policy_of(skipping)) && !skipping->diagnosing)
+		skipping->item_errors.may_reject = may_reject_in_place;
+	if (items.count > 0 || attempt->from == attempt->to)
+		pipeline_run(skipping->pipeline, &items, &skipping->phase, &attempt->counts);
+	skipping->item_errors.suspect = -1;
+}
+
+/* A deferred violation must come now, not at the commit, where no item could be named as its cause. */
+void
+check_deferred_constraints(void)
+{
+	AfterTriggerSetState(&(ConstraintsSetStmt) {T_ConstraintsSetStmt, NIL, false});
+	AfterTriggerSetState(&(ConstraintsSetStmt) {T_ConstraintsSetStmt, NIL, true});
+}
+
+static void
+run_attempt(void *arg)
+{
+	Attempt    *attempt = arg;
+	Skipping	   *skipping = attempt->skipping;
+
+	run_pipeline(attempt);
+	attempt->undo = rejection_will_undo(&skipping->item_errors);
+	if (!attempt->undo)
+		check_deferred_constraints();
+
+	/* Only now: an error after them would have made them uncertain. */
+	foreach_ptr(Rejection, rejection, skipping->item_errors.rejections)
+		pass_verdict(skipping, rejection);
+	attempt->undo |= attempt->is_trial || enforce_skip_limit(skipping, attempt->to);
+}
+
+static ErrorData *
+try_attempt(Attempt *attempt)
+{
+	Skipping	   *skipping = attempt->skipping;
+	Counters	before = skipping->step->added;
+	ErrorData  *error = try_and_undo_if(run_attempt, attempt, &attempt->undo);
+
+	skipping->subtransactions++;
+	attempt->undo |= error != NULL;
+	writer_settle(skipping->pipeline->writer, !attempt->undo);
+	if (attempt->undo)
+		skipping->step->added = before;
+	return error;
+}
+
+static ErrorData *
+try_and_undo(Skipping *skipping, int from, int to)
+{
+	return try_attempt(&(Attempt) {skipping, from, to, .is_trial = true});
+}
+
+static void
+note_failure(SkipHistory *memory, int64 gap)
+{
+	memory->usual_gap = memory->failures++ < 2 ? (double) gap : 0.8 * memory->usual_gap + 0.2 * (double) gap;
+	memory->since_failure = 0;
+}
+
+/*
+ * A window costs a fixed overhead, and a failure wastes about a window of
+ * work, so the best size goes with the root of the gap between failures.
+ */
+static int
+fresh_window(const SkipHistory *memory)
+{
+	double		window = 3 * sqrt(memory->usual_gap);
+
+	if (memory->failures < 2)
+		return MAX_CHUNK_ITEMS;
+	if ((double) memory->since_failure > 4 * memory->usual_gap)
+		window = Max(window, (double) memory->since_failure / 2);
+	return (int) Max(Min(window, Min(MAX_CHUNK_ITEMS, Max(memory->usual_gap, (double) memory->since_failure))), 1);
+}
+
+/* Raises the error unless it is one that an item can be dropped for. */
+static void
+require_droppable(Skipping *skipping, ErrorData *error)
+{
+	const FaultPolicy *policy = policy_of(skipping);
+	int			code = error->sqlerrcode;
+	Phase		phase = skipping->phase;
+	int			suspect = skipping->item_errors.suspect;
+
+	if (skipping->diagnosing ? error_is_interruption(code) :
+		!is_droppable(policy, code) || retry_is_due(policy, code, skipping->retries))
+		ReThrowError(error);
+	if (pipeline_is_disproved(skipping->pipeline, error))
+		ReThrowError(error);
+
+	/* What fails with no items at all would have every item skipped. */
+	if (!skipping->errors_have_items)
+	{
+		ErrorData  *without_items = try_and_undo(skipping, 0, 0);
+
+		if (without_items != NULL)
+			ReThrowError(without_items);
+	}
+	skipping->errors_have_items = true;
+	skipping->phase = phase;
+	skipping->item_errors.suspect = suspect;
+	skipping->memory->duplicates_met += code == ERRCODE_UNIQUE_VIOLATION;
+}
+
+/*
+ * Finds the first group that fails among items that must commit together.
+ * Every trial is undone, so that these can be any number.  Returns NULL if a
+ * trial rejected an item, which may be the one whose error we were tracing.
+ */
+static Rejection *
+item_errors_tied_items(Skipping *skipping, int from, int to, ErrorData *error)
+{
+	Rejection  *rejection = palloc(sizeof(Rejection));
+	int			good = from;
+	int			middle;
+
+	*rejection = (Rejection) {skipping->item_errors.suspect, skipping->phase, error};
+	while (group_end(skipping, good) < to)
+	{
+		middle = Max(group_start(skipping, good + (to - good) / 2), group_end(skipping, good));
+		error = try_and_undo(skipping, from, middle);
+		if (error == NULL && skipping->item_errors.rejections != NIL)
+			return NULL;
+		if (error == NULL)
+			good = middle;
+		else
+		{
+			require_droppable(skipping, error);
+			*rejection = (Rejection) {skipping->item_errors.suspect, skipping->phase, error};
+			to = middle;
+		}
+	}
+	if (rejection->ordinal < good || rejection->ordinal >= to)
+		rejection->ordinal = good;
+	return rejection;
+}
+
+/* For a window that failed and cannot be narrowed. */
+static void
+judge(Skipping *skipping, int from, int to, ErrorData *error)
+{
+	Rejection  *rejection;
+
+	/* The retries so far may have been another item's; it gets its own as the head of a chunk. */
+	if (from > 0 && !skipping->diagnosing && retry_is_due(policy_of(skipping), error->sqlerrcode, 0))
+	{
+		skipping->end = from;
+		skipping->failure = NULL;
+		return;
+	}
+	if ((rejection = item_errors_tied_items(skipping, from, to, error)) != NULL)
+		pass_verdict(skipping, rejection);
+	note_failure(skipping->memory, skipping->memory->since_failure + 1);
+}
+
+/* How many items can be taken without overrunning the deadline by much. */
+static int
+window_in_time(const Skipping *skipping)
+{
+	double		left_ms = (double) (skipping->deadline - GetCurrentTimestamp()) / 1000;
+
+	if (skipping->deadline == 0)
+		return MAX_CHUNK_ITEMS;
+	if (skipping->memory->ms_per_item == 0)
+		return 1;
+	return (int) Max(Min(left_ms / 2 / skipping->memory->ms_per_item, MAX_CHUNK_ITEMS), 1);
+}
+
+static bool
+must_commit(const Skipping *skipping)
+{
+	return skipping->settled > 0 && !skipping->diagnosing &&
+		(skipping->subtransactions >= MAX_SUBTRANSACTIONS ||
+		 (skipping->deadline != 0 && GetCurrentTimestamp() >= skipping->deadline));
+}
+
+/* Runs one window; without a subtransaction if no item could be dropped. */
+static ErrorData *
+take_window(Skipping *skipping, int to)
+{
+	Attempt		attempt = {skipping, skipping->settled, to};
+	TimestampTz started = skipping->deadline ? GetCurrentTimestamp() : 0;
+	ErrorData  *error = NULL;
+
+	if (skipping->diagnosing || policy_drops_items(policy_of(skipping)))
+		error = try_attempt(&attempt);
+	else
+	{
+		run_pipeline(&attempt);
+		writer_settle(skipping->pipeline->writer, true);
+	}
+	if (!attempt.undo)
+		settle(skipping, &attempt);
+	if (!attempt.undo && skipping->deadline != 0)
+		skipping->memory->ms_per_item = Max((double) (GetCurrentTimestamp() - started), 1) / 1000 /
+			(attempt.to - attempt.from);
+	return error;
+}
+
+static void
+judge_unreadable_items(Skipping *skipping)
+{
+	foreach_ptr(Rejection, rejection, skipping->chunk->rejections)
+	{
+		if (rejection->ordinal >= skipping->end)
+			break;
+		if (!skipping->diagnosing && !is_droppable(policy_of(skipping), rejection->error->sqlerrcode))
+		{
+			skipping->item_errors.suspect = rejection->ordinal;
+			ReThrowError(rejection->error);
+		}
+		pass_verdict(skipping, rejection);
+	}
+}
+
+/* Where the next window ends, if an item before "failed_end" fails: at the suspect, or halfway. */
+static int
+narrowed_end(const Skipping *skipping, int failed_end, int suspect)
+{
+	int			from = skipping->settled;
+	int			aim = suspect >= from ? cut_at_or_before(skipping, suspect) : from + (failed_end - from) / 2;
+	int			to = cut_at_or_after(skipping, Max(aim, from + 1));
+
+	/* A run of ties may stretch a half to the whole. */
+	return to < failed_end ? to : cut_at_or_after(skipping, from + 1);
+}
+
+void
+run_with_skipping(Skipping *skipping)
+{
+	int			failed_end = 0; /* an item before this place is known to fail */
+	int			suspect = -1;
+
+	skipping->skips_allowed = -1;
+	skipping->item_errors = (ItemErrors) {.suspect = -1, .policy = policy_of(skipping), .context = CurrentMemoryContext};
+	for (int i = 0; skipping->pipeline->items_are_keys && skipping->chunk->mark_ties && i < skipping->end; i++)
+		skipping->chunk->items[i].grouped = skipping->chunk->items[i].tied;
+	judge_unreadable_items(skipping);
+
+	while (skipping->settled < skipping->end && !must_commit(skipping))
+	{
+		int			from = skipping->settled;
+		int			to = failed_end > from ? narrowed_end(skipping, failed_end, suspect) :
+			cut_at_or_after(skipping, from + Min(fresh_window(skipping->memory), window_in_time(skipping)));
+		bool		takes_shortcut = skipping->pipeline->shortcut != NULL;
+		ErrorData  *error;
+
+		if (enforce_skip_limit(skipping, to) || (error = take_window(skipping, to)) == NULL)
+			continue;
+
+		require_droppable(skipping, error);
+		if (takes_shortcut && skipping->pipeline->shortcut == NULL)
+			continue;
+		if (cut_at_or_after(skipping, from + 1) == to)
+		{
+			judge(skipping, from, to, error);
+			failed_end = 0;
+			suspect = -1;
+		}
+		else
+		{
+			/* A guess that proved wrong once is not followed again. */
+			suspect = failed_end > from ? -1 : skipping->item_errors.suspect;
+			failed_end = to;
+		}
+	}
+	if (skipping->settled < skipping->end)
+		skipping->failure = NULL;
+}

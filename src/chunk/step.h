@@ -1,0 +1,13 @@
+/*
+ * step.h
+ *		Steps that run in chunks.
+ */
+#ifndef STRIDE_CHUNK_STEP_H
+#define STRIDE_CHUNK_STEP_H
+
+#include "step/run.h"
+
+extern const StepType chunk_step_type;
+extern const StepType dml_step_type;
+
+#endif							/* STRIDE_CHUNK_STEP_H */

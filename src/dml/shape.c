@@ -1,0 +1,390 @@
+/*
+ * shape.c
+ *		What the queries between a statement and its source do across rows.
+ *
+ * Filters and joins treat each row of the source alone.  All else either
+ * brings rows together, which limits the choice of a key, or cannot be split.
+ */
+#include "postgres.h"
+
+#include "access/stratnum.h"
+#include "access/sysattr.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_trigger.h"
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "dml/split.h"
+#include "query/analysis.h"
+
+static bool
+is_lossless_cast(const FuncExpr *call)
+{
+	switch (call->funcid)
+	{
+		case F_INT2_INT4:
+		case F_INT2_INT8:
+		case F_INT4_INT2:
+		case F_INT4_INT8:
+		case F_INT8_INT2:
+		case F_INT8_INT4:
+		case F_NUMERIC_INT2:
+		case F_NUMERIC_INT4:
+		case F_NUMERIC_INT8:
+			return true;
+		case F_VARCHAR_VARCHAR_INT4_BOOL:
+		case F_BPCHAR_BPCHAR_INT4_BOOL:
+			/* Only an explicit cast cuts a string that is too long. */
+			return call->funcformat == COERCE_IMPLICIT_CAST;
+		default:
+			return false;
+	}
+}
+
+/* Removes casts that never make two values into one. */
+Node *
+strip_lossless_casts(Node *expression)
+{
+	if (expression == NULL)
+		return NULL;
+	if (IsA(expression, RelabelType))
+		return strip_lossless_casts((Node *) ((RelabelType *) expression)->arg);
+	if (IsA(expression, CoerceToDomain))
+		return strip_lossless_casts((Node *) ((CoerceToDomain *) expression)->arg);
+	if (IsA(expression, FuncExpr) && is_lossless_cast((FuncExpr *) expression))
+		return strip_lossless_casts(linitial(((FuncExpr *) expression)->args));
+	return expression;
+}
+
+/* The column that an expression of this query shows unchanged, or NULL. */
+static Var *
+bare_column(Query *query, Node *expression)
+{
+	Var		   *column = (Var *) strip_lossless_casts(expression);
+	RangeTblEntry *entry;
+	List	   *grouped;
+
+	if (column == NULL || !IsA(column, Var) || column->varlevelsup > 0 || column->varattno <= 0)
+		return NULL;
+	entry = rt_fetch(column->varno, query->rtable);
+	if (entry->rtekind == RTE_JOIN)
+		return bare_column(query, list_nth(entry->joinaliasvars, column->varattno - 1));
+	grouped = rte_group_expressions(entry);
+	return grouped ? bare_column(query, list_nth(grouped, column->varattno - 1)) : column;
+}
+
+/* The source's column behind an expression of the first of these levels, or NULL. */
+static Var *
+source_column_behind(List *levels, Node *expression)
+{
+	Level	   *level = linitial(levels);
+	Var		   *column = bare_column(level->query, expression);
+	Query	   *inner;
+
+	if (column == NULL || column->varno != level->entry)
+		return NULL;
+	if (list_length(levels) == 1)
+		return column;
+	inner = ((Level *) lsecond(levels))->query;
+	return source_column_behind(list_copy_tail(levels, 1),
+								(Node *) get_tle_by_resno(inner->returningList ? inner->returningList :
+														  inner->targetList, column->varattno)->expr);
+}
+
+/* Are values that this operator finds equal also equal as keys? */
+static bool
+keeps_keys_apart(const Var *column, Oid operator_id, Oid collation)
+{
+	Oid			type = getBaseType(column->vartype);
+	Oid			family = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+
+	if (OidIsValid(collation) && collation != column->varcollid &&
+		!get_collation_isdeterministic(collation))
+		return false;
+	if (type == INT2OID || type == INT4OID || type == INT8OID)
+		return get_mergejoin_opfamilies(operator_id) != NIL;
+	return get_op_opfamily_strategy(operator_id, family) == BTEqualStrategyNumber;
+}
+
+static Grouping *
+make_grouping(const char *reason, Bitmapset *columns, bool chooses_key)
+{
+	Grouping   *grouping = palloc(sizeof(Grouping));
+
+	*grouping = (Grouping) {reason, columns, chooses_key, false};
+	return grouping;
+}
+
+static Grouping *
+grouping_by(List *levels, List *clauses, const char *reason)
+{
+	Query	   *query = ((Level *) linitial(levels))->query;
+	Bitmapset  *columns = NULL;
+
+	foreach_ptr(SortGroupClause, clause, clauses)
+	{
+		Node	   *expression = get_sortgroupclause_expr(clause, query->targetList);
+		Var		   *column = source_column_behind(levels, expression);
+
+		if (column != NULL && keeps_keys_apart(column, clause->eqop, exprCollation(expression)))
+			columns = bms_add_member(columns, column->varattno);
+	}
+	return make_grouping(reason, columns, false);
+}
+
+/* Whatever is written to the target's column, does its row still join that key only? */
+static bool
+join_column_is_kept(List *levels, AttrNumber target_column, const Var *key)
+{
+	Query	   *query = ((Level *) linitial(levels))->query;
+	MergeAction update = {.commandType = CMD_UPDATE, .targetList = query->targetList};
+	List	   *inputs = generation_inputs((TableColumn) {rt_fetch(query->resultRelation, query->rtable)->relid,
+		target_column});
+
+	foreach_ptr(MergeAction, action, query->commandType == CMD_MERGE ?
+				query->mergeActionList : list_make1(&update))
+	{
+		TargetEntry *assigned = get_tle_by_resno(action->targetList, target_column);
+		Var		   *value = assigned ? source_column_behind(levels, (Node *) assigned->expr) : NULL;
+
+		if ((assigned != NULL || action->commandType == CMD_INSERT) &&
+			(value == NULL || value->varattno != key->varattno))
+			return false;
+		foreach_ptr(Var, input, inputs)
+		{
+			if (get_tle_by_resno(action->targetList, input->varattno) != NULL)
+				return false;
+		}
+	}
+	return true;
+}
+
+/* The parts of a query's WHERE, or of the ON of a MERGE. */
+List *
+join_tests(const Query *query)
+{
+	return conjuncts_of(query->commandType == CMD_MERGE ? merge_join_condition(query) : query->jointree->quals);
+}
+
+/* A row of the target must meet all the rows that it joins in one range. */
+static Grouping *
+grouping_by_target(List *levels)
+{
+	Query	   *query = ((Level *) linitial(levels))->query;
+	Bitmapset  *columns = NULL;
+
+	foreach_ptr(OpExpr, test, join_tests(query))
+	{
+		for (int side = 0; IsA(test, OpExpr) && list_length(test->args) == 2 && side < 2; side++)
+		{
+			Var		   *target = bare_column(query, list_nth(test->args, side));
+			Var		   *key = source_column_behind(levels, list_nth(test->args, 1 - side));
+
+			if (target != NULL && key != NULL && target->varno == query->resultRelation &&
+				keeps_keys_apart(key, test->opno, test->inputcollid) &&
+				join_column_is_kept(levels, target->varattno, key))
+				columns = bms_add_member(columns, key->varattno);
+		}
+	}
+	return make_grouping(query->commandType == CMD_MERGE ? "in which a row of the target could match rows" :
+						 "in which a row of the target could join rows", columns, true);
+}
+
+static List *
+conflict_columns(const OnConflictExpr *conflict, Oid target)
+{
+	List	   *columns = NIL;
+
+	foreach_ptr(InferenceElem, element, conflict->arbiterElems)
+		columns = lappend_int(columns, IsA(element->expr, Var) ? ((Var *) element->expr)->varattno : 0);
+	if (OidIsValid(conflict->constraint))
+	{
+		Oid			constraint;
+		Bitmapset  *members = get_relation_constraint_attnos(target, get_constraint_name(conflict->constraint),
+															 true, &constraint);
+
+		for (int i = -1; (i = bms_next_member(members, i)) >= 0;)
+			columns = lappend_int(columns, i + FirstLowInvalidHeapAttributeNumber);
+	}
+	return columns;
+}
+
+/* Two rows that update one row are an error, which only shows if they share a range. */
+static Grouping *
+grouping_by_conflict(List *levels)
+{
+	Query	   *query = ((Level *) linitial(levels))->query;
+	Grouping   *grouping = make_grouping(NULL, NULL, true);
+	Bitmapset  *columns = NULL;
+	ListCell   *cell;
+
+	grouping->is_advice = true;
+	foreach(cell, conflict_columns(query->onConflict, rt_fetch(query->resultRelation, query->rtable)->relid))
+	{
+		TargetEntry *inserted = get_tle_by_resno(query->targetList, (AttrNumber) lfirst_int(cell));
+		Var		   *column = inserted ? source_column_behind(levels, (Node *) inserted->expr) : NULL;
+
+		if (column == NULL)
+			return grouping;
+		columns = bms_add_member(columns, column->varattno);
+	}
+	grouping->columns = columns;
+	return grouping;
+}
+
+static bool
+is_on_nullable_side(Node *from, int entry, bool nullable)
+{
+	if (IsA(from, RangeTblRef))
+		return nullable && ((RangeTblRef *) from)->rtindex == entry;
+	if (IsA(from, JoinExpr))
+	{
+		JoinExpr   *join = (JoinExpr *) from;
+		bool		is_full = join->jointype == JOIN_FULL;
+
+		return is_on_nullable_side(join->larg, entry, nullable || is_full || join->jointype == JOIN_RIGHT) ||
+			is_on_nullable_side(join->rarg, entry, nullable || is_full || join->jointype == JOIN_LEFT);
+	}
+	foreach_ptr(Node, item, castNode(FromExpr, from)->fromlist)
+	{
+		if (is_on_nullable_side(item, entry, nullable))
+			return true;
+	}
+	return false;
+}
+
+/* Could the rows that it returns for one value depend on those of others? */
+bool
+ranks_rows(Query *subquery)
+{
+	foreach_ptr(Query, query, query_find((Node *) subquery, T_Query))
+	{
+		if (query->limitCount != NULL || query->limitOffset != NULL || query->hasWindowFuncs || query->hasDistinctOn)
+			return true;
+	}
+	return false;
+}
+
+static void
+check_level(const Level *level)
+{
+	Query	   *query = level->query;
+
+	if (query->limitCount != NULL || query->limitOffset != NULL)
+		refuse_split("with LIMIT or OFFSET", "The limit would apply to each range, not to the whole.",
+					 "Leave it out: chunk_size limits the rows of a transaction.  To change only so many rows, "
+					 "store their keys in a table first, and join that.");
+	if (is_on_nullable_side((Node *) query->jointree, level->entry, false))
+		refuse_split("over the nullable side of an outer join",
+					 "Every range would return the rows of the other side again.",
+					 "Name a table of the other side in \"over\".  For a full join, use a chunk step with a cursor_reader.");
+	foreach_ptr(MergeAction, action, query->mergeActionList)
+	{
+		if (merge_action_is_by_source(action))
+			refuse_split("with WHEN NOT MATCHED BY SOURCE",
+						 "Every range would take the rows that the other ranges match for unmatched.",
+						 "Do that action in a second statement: an UPDATE or DELETE with NOT EXISTS.");
+	}
+}
+
+static List *
+groupings_of_level(List *levels)
+{
+	Level	   *level = linitial(levels);
+	Query	   *query = level->query;
+	List	   *groupings = NIL;
+
+	if (query->hasAggs || query->groupClause || query->groupingSets || query->havingQual)
+		groupings = list_make1(grouping_by(levels, query->groupingSets ? NIL : query->groupClause,
+										   "that aggregates rows"));
+	if (query->distinctClause != NIL)
+		groupings = lappend(groupings, grouping_by(levels, query->distinctClause,
+												   "whose DISTINCT compares rows"));
+	foreach_ptr(WindowClause, window, query->windowClause)
+		groupings = lappend(groupings, grouping_by(levels, window->partitionClause,
+												   "whose window function reads rows"));
+
+	if (query->commandType == CMD_MERGE ||
+		(query->commandType == CMD_UPDATE && level->entry != query->resultRelation))
+		groupings = lappend(groupings, grouping_by_target(levels));
+	if (query->onConflict != NULL && query->onConflict->action == ONCONFLICT_UPDATE)
+		groupings = lappend(groupings, grouping_by_conflict(levels));
+	return groupings;
+}
+
+/* Also refuses what no key can split. */
+List *
+find_groupings(const Source *source)
+{
+	List	   *groupings = NIL;
+
+	for (int i = 0; i < list_length(source->levels); i++)
+	{
+		check_level(list_nth(source->levels, i));
+		groupings = list_concat(groupings, groupings_of_level(list_copy_tail(source->levels, i)));
+	}
+	return groupings;
+}
+
+/* A user's function or trigger may number the rows as a sequence does. */
+static bool
+depends_on_row_order(const DmlStatement *statement)
+{
+	Node	   *query = (Node *) statement->rewritten;
+
+	foreach_ptr(FuncExpr, call, query_find(query, T_FuncExpr))
+	{
+		if (call->funcid == F_NEXTVAL)
+			return true;
+	}
+	foreach_ptr(OnConflictExpr, conflict, query_find(query, T_OnConflictExpr))
+	{
+		if (conflict->action == ONCONFLICT_NOTHING)
+			return true;
+	}
+	return query_find(query, T_NextValueExpr) != NIL || calls_unknown_code(query) ||
+		fires_row_trigger(statement, TRIGGER_TYPE_INSERT);
+}
+
+static bool
+key_follows_order(List *key, List *levels)
+{
+	Query	   *query = ((Level *) linitial(levels))->query;
+
+	for (int i = 0; i < Min(list_length(key), list_length(query->sortClause)); i++)
+	{
+		const KeyPart *part = list_nth(key, i);
+		SortGroupClause *clause = list_nth(query->sortClause, i);
+		Node	   *expression = get_sortgroupclause_expr(clause, query->targetList);
+		Var		   *column = source_column_behind(levels, expression);
+		TypeCacheEntry *type = lookup_type_cache(exprType(expression), TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+		bool		descending = part->direction == SORTBY_DESC;
+
+		if (column == NULL || column->varattno != part->column ||
+			clause->sortop != (descending ? type->gt_opr : type->lt_opr) ||
+			clause->nulls_first != (part->nulls == SORTBY_NULLS_DEFAULT ? descending :
+									part->nulls == SORTBY_NULLS_FIRST))
+			return false;
+	}
+	return true;
+}
+
+void
+check_row_order(const Split *split, int workers)
+{
+	List	   *levels = split->source->levels;
+
+	for (int i = 0; i < list_length(levels); i++)
+		if (((Level *) list_nth(levels, i))->query->sortClause != NIL &&
+			depends_on_row_order(split->statement) &&
+			(workers > 1 || !key_follows_order(split->key, list_copy_tail(levels, i))))
+			refuse_split("whose result depends on its ORDER BY",
+						 "The order matters to a sequence, a volatile function, a trigger or ON CONFLICT, "
+						 "but it would hold only within each range.",
+						 "Give the same columns as \"key\" and use one worker, or leave out ORDER BY.");
+}

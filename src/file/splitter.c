@@ -1,0 +1,214 @@
+/*
+ * splitter.c
+ *		Cutting bytes into records, and a CSV record into fields.
+ *
+ * COPY's parser cannot say where a record ends in the file, nor go on after a
+ * malformed one.  This one also differs in that a quote counts only at the
+ * start of a field, as in spreadsheets, so that the inch mark in 5" swallows
+ * nothing.
+ */
+#include "postgres.h"
+
+#include "file/splitter.h"
+
+#define IS_HALF_WIDTH_KANA(c) ((unsigned char) (c) >= 0xA1 && (unsigned char) (c) <= 0xDF)
+
+/* No encoding's second byte is below '0', so a broken character hides no line end. */
+static inline int
+character_size(const Dialect *dialect, const char *p, const char *limit)
+{
+	if (likely(!dialect->embeds_ascii) || !IS_HIGHBIT_SET(*p) || (dialect->is_shift_jis && IS_HALF_WIDTH_KANA(*p)))
+		return 1;
+	return p + 1 < limit && (unsigned char) p[1] >= '0' ? 2 : 1;
+}
+
+static inline const char *
+skip_spaces(const Dialect *dialect, const char *p, const char *limit)
+{
+	while (p < limit && *p == ' ' && dialect->delimiter != ' ')
+		p++;
+	return p;
+}
+
+/* The quote that opens the field at "p", or NULL. */
+static inline const char *
+opening_quote(const Dialect *dialect, const char *p, const char *limit)
+{
+	p = skip_spaces(dialect, p, limit);
+	return p < limit && *p == dialect->quote && dialect->quote != '\0' ? p : NULL;
+}
+
+static inline bool
+is_escape_pair(const Dialect *dialect, const char *p, const char *limit)
+{
+	return *p == dialect->escape && p + 1 < limit &&
+		(p[1] == dialect->quote || p[1] == dialect->escape);
+}
+
+/* "p" is inside the quotes.  Returns "limit" if they do not close. */
+static const char *
+closing_quote(const Dialect *dialect, const char *p, const char *limit)
+{
+	while (p < limit)
+	{
+		if (is_escape_pair(dialect, p, limit))
+			p += 2;
+		else if (*p == dialect->quote)
+			break;
+		else
+			p += character_size(dialect, p, limit);
+	}
+	return p;
+}
+
+static inline const char *
+line_end(const Dialect *dialect, const char *p, const char *limit)
+{
+	const char *end = memchr(p, dialect->newline, limit - p);
+
+	return end ? end : limit;
+}
+
+/* The end of a record that has quotes in it, or NULL if one does not close. */
+static const char *
+quoted_record_end(const Dialect *dialect, const char *p, const char *limit)
+{
+	for (;; p++)
+	{
+		const char *opening = opening_quote(dialect, p, limit);
+
+		if (opening != NULL)
+		{
+			p = closing_quote(dialect, opening + 1, limit);
+			if (p == limit)
+				return NULL;
+			p = skip_spaces(dialect, p + 1, limit);
+
+			/*
+			 * Text follows, so that quote more likely opens a field of a later
+			 * record.  The stray one then costs only its own line.
+			 */
+			if (p < limit && *p != dialect->delimiter && *p != dialect->newline && *p != '\r')
+				return line_end(dialect, opening, limit);
+		}
+		while (p < limit && *p != dialect->delimiter && *p != dialect->newline)
+			p += character_size(dialect, p, limit);
+		if (p == limit || *p == dialect->newline)
+			return p;
+	}
+}
+
+Split
+split_record(const Dialect *dialect, const char *data, int size, bool is_all, Record *record)
+{
+	const char *limit = data + size;
+	const char *end = line_end(dialect, data, limit);
+
+	record->lines = 1;
+	if (dialect->quote != '\0' && memchr(data, dialect->quote, end - data) != NULL)
+	{
+		const char *line = end;
+
+		end = quoted_record_end(dialect, data, limit);
+		if (end == NULL)
+			return SPLIT_OPEN_QUOTE;
+		for (; line < end; line = line_end(dialect, line + 1, limit))
+			record->lines++;
+	}
+	if (end == limit && !is_all)
+		return SPLIT_NO_LINE_END;
+
+	record->data = data;
+	record->size = (int) (end - data) + (end < limit);
+	while (end > data && end[-1] == '\r')
+		end--;
+	record->length = (int) (end - data);
+	return SPLIT_FOUND;
+}
+
+void
+fields_init(Fields *fields)
+{
+	/* One more, where those past the limit are put in turn. */
+	fields->fields = palloc((MAX_FIELDS + 1) * sizeof(Field));
+	initStringInfo(&fields->storage);
+}
+
+/* Returns the place after the closing quote, or NULL if there is none. */
+static const char *
+unquote(const Dialect *dialect, const char *p, const char *limit, char **output)
+{
+	char	   *out = *output;
+
+	for (; p < limit; *out++ = *p++)
+	{
+		if (is_escape_pair(dialect, p, limit))
+			p++;
+		else if (*p == dialect->quote)
+		{
+			*output = out;
+			return p + 1;
+		}
+	}
+	return NULL;
+}
+
+bool
+split_fields(const Dialect *dialect, const char *text, int length, Fields *fields)
+{
+	const char	delimiter = dialect->delimiter;
+	const char *limit = text + length;
+	char	   *out;
+
+	if (unlikely(length >= fields->storage.maxlen))
+		enlargeStringInfo(&fields->storage, length);
+	out = fields->storage.data;
+	fields->count = 0;
+	for (const char *p = text;; p++)
+	{
+		Field	   *field = &fields->fields[Min(fields->count, MAX_FIELDS)];
+		const char *opening = opening_quote(dialect, p, limit);
+
+		fields->count++;
+		field->text = out;
+		field->was_quoted = opening != NULL;
+		if (opening != NULL)
+		{
+			p = unquote(dialect, opening + 1, limit, &out);
+			if (p == NULL)
+				return false;
+			p = skip_spaces(dialect, p, limit);
+			if (p < limit && *p != delimiter)
+				return false;
+		}
+		while (p < limit && *p != delimiter)
+			*out++ = *p++;
+		field->length = (int) (out - field->text);
+		*out++ = '\0';
+		if (p == limit)
+			return true;
+	}
+}
+
+bool
+field_trim(Field *field)
+{
+	int			length = field->length;
+
+	if (field->was_quoted)
+		return false;
+	for (; field->text[0] == ' '; field->length--)
+		field->text++;
+	while (field->length > 0 && field->text[field->length - 1] == ' ')
+		field->text[--field->length] = '\0';
+	return field->length < length;
+}
+
+bool
+is_blank(const char *text, int length)
+{
+	for (int i = 0; i < length; i++)
+		if (text[i] != ' ' && text[i] != '\t')
+			return false;
+	return true;
+}

@@ -1,0 +1,177 @@
+/*
+ * dry_run.c
+ *		Rehearsing a job in the caller's session, and undoing all of it.
+ *
+ * The steps run within one subtransaction, so that each sees what those before
+ * it did.  Records of an instance and its steps are made in there too, for the
+ * contexts that they hold.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+
+#include "base/json.h"
+#include "base/role.h"
+#include "chunk/skipping.h"
+#include "job/arguments.h"
+#include "job/define.h"
+#include "job/dml_job.h"
+#include "job/dry_run/dry_run.h"
+#include "job/dry_run/irreversible.h"
+#include "job/launch.h"
+#include "pg_stride.h"
+#include "repository/steps.h"
+#include "step/session.h"
+
+typedef struct DryRun
+{
+	const Job  *job;			/* NULL until a statement's has been defined */
+	Jsonb	   *params;
+	Jsonb	   *statement_options;
+	JobRun		run;
+	List	   *rehearsals;
+} DryRun;
+
+typedef void (*Rehearse) (Rehearsal *rehearsal, StepRun *step);
+
+/* NULL, and a note, for a step that is not to run. */
+static Rehearse
+way_to_rehearse(const StepDefinition *step, const char **note)
+{
+	if (json_bool(step->options, "external_effects", false))
+		*note = "It has external effects.";
+	else if (!json_bool(step->options, "transactional", true))
+		*note = "It runs outside a transaction.";
+	else if (strcmp(step->kind, "chunk") == 0 || strcmp(step->kind, "dml") == 0)
+		return rehearse_chunk;
+	else if (strcmp(step->kind, "tasklet") == 0)
+		return rehearse_tasklet;
+	else if (strcmp(step->kind, "decider") == 0)
+		return rehearse_decider;
+	else if (step->flows != NIL)
+		*note = "Its steps are rehearsed one after the other.";
+	else
+		*note = "A step of this kind does not run in a dry run.";
+	return NULL;
+}
+
+static void
+run_step(void *arg)
+{
+	Rehearsal  *rehearsal = arg;
+	const StepDefinition *definition = rehearsal->step;
+	Rehearse	rehearse = way_to_rehearse(definition, &rehearsal->note);
+	StepRun    *step = palloc(sizeof(StepRun));
+	int			guc_level;
+
+	if (rehearse == NULL)
+		return;
+	*step = (StepRun) {
+		.job = running_job, .definition = definition, .context = CurrentMemoryContext,
+		.id = step_insert(running_job->execution, definition->name, definition->kind, false, NULL)->id,
+		.partition = partition_create(NULL, NULL), .params = running_job->params, .own_params = running_job->params
+	};
+	step->first_id = step->id;
+	running_step = step;
+
+	guc_level = NewGUCNestLevel();
+	if (rehearse != rehearse_tasklet)
+		role_scope_set("jit", "off");
+	session_apply_in_scope(definition);
+	rehearse(rehearsal, step);
+	check_deferred_constraints();
+	AtEOXact_GUC(false, guc_level);
+	rehearsal->has_run = true;
+}
+
+static Rehearsal *
+rehearse_step(const StepDefinition *step)
+{
+	Rehearsal  *rehearsal = palloc(sizeof(Rehearsal));
+	ErrorData  *error;
+
+	*rehearsal = (Rehearsal) {.step = step, .scale = -1};
+	if ((error = try_in_subtransaction(run_step, rehearsal)) == NULL)
+		return rehearsal;
+	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
+	if (error->sqlerrcode == ERRCODE_STRIDE_IRREVERSIBLE)
+		rehearsal->note = psprintf("It was given up, since %s.", error->message);
+	else
+		rehearsal->error = error;
+	return rehearsal;
+}
+
+/* Its number is one that no launch, and no other session, could wait for. */
+static int64
+make_instance(const Job *job)
+{
+	Instance	instance = {
+		.job_id = job->id, .run = -MyProcPid, .params = json_empty_object(),
+		.defaults = json_empty_object(), .settings = json_empty_object()
+	};
+
+	instance_insert(&instance);
+	return instance.id;
+}
+
+static void
+run_job(void *arg)
+{
+	DryRun	   *dry = arg;
+	JobRun	   *run = &dry->run;
+	const Job  *job = dry->job ? dry->job :
+		dml_job_define(psprintf("dry run in process %d", MyProcPid), dry->statement_options);
+	RoleScope	scope;
+
+	check_owner_can_connect(job);
+	run->definition = job_load_definition(job->definition_id);
+	run->launched_at = GetCurrentTransactionStartTimestamp();
+	run->execution = palloc0(sizeof(Execution));
+	run->execution->job_id = job->id;
+	run->execution->instance_id = make_instance(job);
+
+	role_scope_begin(&scope, job->owner, run->definition->search_path);
+	run->execution->params = arguments_values(run->definition, arguments_resolve(run->definition, dry->params), NULL);
+	validate_arguments(run->definition, run->execution->params);
+	run->params = parameter_bindings(run->definition, run->execution->params);
+
+	running_job = run;
+	foreach_ptr(StepDefinition, step, run->definition->steps)
+		dry->rehearsals = lappend(dry->rehearsals, rehearse_step(step));
+	role_scope_end(&scope);
+}
+
+static void
+run_job_reversibly(void *arg)
+{
+	run_reversibly(run_job, arg);
+}
+
+static List *
+dry_run(DryRun *dry)
+{
+	const bool	undo = true;
+	JobRun	   *outer_job = running_job;
+	StepRun    *outer_step = running_step;
+	ErrorData  *error = try_and_undo_if(run_job_reversibly, dry, &undo);
+
+	running_job = outer_job;
+	running_step = outer_step;
+	if (error != NULL)
+		ReThrowError(error);
+	return dry->rehearsals;
+}
+
+List *
+dry_run_job(const Job *job, Jsonb *params)
+{
+	return dry_run(&(DryRun) {job, params});
+}
+
+List *
+dry_run_statement(Jsonb *options)
+{
+	return dry_run(&(DryRun) {NULL, json_empty_object(), options});
+}

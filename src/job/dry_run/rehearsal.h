@@ -1,0 +1,42 @@
+/*
+ * rehearsal.h
+ *		Running the start of one step, to see what the whole would do.
+ */
+#ifndef STRIDE_JOB_DRY_RUN_REHEARSAL_H
+#define STRIDE_JOB_DRY_RUN_REHEARSAL_H
+
+#include "query/explain.h"
+#include "step/run.h"
+
+typedef struct Expense
+{
+	double		seconds;
+	double		wal_bytes;
+} Expense;
+
+typedef struct Rehearsal
+{
+	const StepDefinition *step;
+	bool		has_run;
+	const char *note;			/* what was left out, and why */
+	ErrorData  *error;
+
+	PlanReport	plans;
+	List	   *index_names;
+	List	   *sample;			/* of objects (Jsonb) */
+	Counters	counts;
+
+	/* For the whole step; "scale" is that over the part that ran, or negative if unknown. */
+	double		scale;
+	Expense		projected;
+} Rehearsal;
+
+/*
+ * These run the step in the caller's transaction, which must be rolled back,
+ * and fill in the rehearsal as they go.
+ */
+extern void rehearse_chunk(Rehearsal *rehearsal, StepRun *step);
+extern void rehearse_tasklet(Rehearsal *rehearsal, StepRun *step);
+extern void rehearse_decider(Rehearsal *rehearsal, StepRun *step);
+
+#endif							/* STRIDE_JOB_DRY_RUN_REHEARSAL_H */

@@ -1,0 +1,95 @@
+/*
+ * remote_write.c
+ *		Writes that an extension such as Citus carries out on other servers.
+ *
+ * The changes made here mean nothing to the statement, but would slow a local
+ * one, so they wait until its plan has shown that they are needed.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "parser/parser.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+
+#include "base/errors.h"
+#include "query/items.h"
+#include "query/remote_write.h"
+#include "query/tree.h"
+
+#define ROUTER_SETTING "citus.enable_router_execution"
+
+bool
+plan_writes_remotely(const PlannedStmt *plan)
+{
+	return plan->commandType != CMD_SELECT && plan->commandType != CMD_UTILITY && plan->resultRelations == NIL;
+}
+
+/*
+ * Citus sends the rows by COPY, and then reports every error as internal.  With
+ * RETURNING it keeps the SQLSTATE, which is worth the cost where an error may
+ * be caught and its item skipped.
+ */
+static bool
+keep_error_codes(InsertStmt *insert)
+{
+	if (!IsSubTransaction() || returning_list(insert) != NIL || relation_has_rules(insert->relation))
+		return false;
+	set_returning_list(insert, list_make1(make_target(make_integer(0), NULL)));
+	return true;
+}
+
+/* A write to a single shard is sent there whole, but for its volatile parts; the items are only here. */
+static bool
+keep_items_here(Node *statement)
+{
+	bool		changed = false;
+
+	foreach_ptr(SelectStmt, select, find_item_selects(statement))
+	{
+		NullTest   *always;
+
+		if (select->whereClause != NULL)
+			continue;
+		always = makeNode(NullTest);
+		always->arg = (Expr *) makeFuncCall(SystemFuncName("clock_timestamp"), NIL, COERCE_EXPLICIT_CALL, -1);
+		always->nulltesttype = IS_NOT_NULL;
+		always->location = -1;
+		select->whereClause = (Node *) always;
+		changed = true;
+	}
+	return changed;
+}
+
+bool
+adapt_for_remote_write(Node *statement)
+{
+	return IsA(statement, InsertStmt) ? keep_error_codes((InsertStmt *) statement) : keep_items_here(statement);
+}
+
+static void
+plan_without_router(void *arg)
+{
+	Statement  *statement = arg;
+
+	set_config_option(ROUTER_SETTING, "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+	pg_plan_queries(copyObject(statement->source->query_list), statement->text, 0, statement->bindings->values);
+}
+
+/*
+ * Citus's router sends a query of a single shard there whole, volatile or not.
+ * But some queries cannot be planned without it.
+ */
+const char *
+setting_that_ships_items(Statement *statement)
+{
+	const bool	undo = true;
+	ErrorData  *error;
+
+	if (GetConfigOption(ROUTER_SETTING, true, false) == NULL || find_item_selects(statement->raw->stmt) == NIL)
+		return NULL;
+	error = try_and_undo_if(plan_without_router, statement, &undo);
+	if (error != NULL && error_is_interruption(error->sqlerrcode))
+		ReThrowError(error);
+	return error == NULL ? ROUTER_SETTING : NULL;
+}

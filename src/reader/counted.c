@@ -1,0 +1,174 @@
+/*
+ * counted.c
+ *		The common part of readers whose rows have no key.
+ *
+ * The position is a count of rows, which means something on a restart only if
+ * the query gives those same rows first.  A digest of them decides that.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/guc.h"
+
+#include "base/json.h"
+#include "base/role.h"
+#include "pg_stride.h"
+#include "reader/counted.h"
+
+#define BOUNDS_MARK "counted"
+
+/* A sum, so that the rows already done may come in another order. */
+static uint64
+add_to_digest(uint64 digest, TupleDesc desc, const Datum *values, const bool *isnull)
+{
+	uint64		row = 0;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+		Pointer		bytes = DatumGetPointer(values[i]);
+
+		if (isnull[i])
+			row = hash_bytes_uint32_extended(0, row + 1);
+		else if (column->attbyval)
+			row = hash_bytes_extended((const unsigned char *) &values[i], sizeof(Datum), row);
+		else if (column->attlen == -1)
+		{
+			struct varlena *plain = pg_detoast_datum_packed((struct varlena *) bytes);
+
+			row = hash_bytes_extended((const unsigned char *) VARDATA_ANY(plain),
+									  (int) VARSIZE_ANY_EXHDR(plain), row);
+			if ((Pointer) plain != bytes)
+				pfree(plain);
+		}
+		else
+			row = hash_bytes_extended((const unsigned char *) bytes,
+									  (int) datumGetSize(values[i], false, column->attlen), row);
+	}
+	return digest + row;
+}
+
+static List *
+counted_divide(Reader *reader, int workers)
+{
+	return undivided_bounds(BOUNDS_MARK);
+}
+
+static bool
+digest_done_row(TupleTableSlot *row, void *arg)
+{
+	CountedReader *reader = arg;
+
+	slot_getallattrs(row);
+	reader->pending_digest = add_to_digest(reader->pending_digest, reader->base.desc,
+										   row->tts_values, row->tts_isnull);
+	return ++reader->pending_rows < reader->rows;
+}
+
+static void
+pass_done_rows(CountedReader *reader)
+{
+	reader->pending_rows = 0;
+	reader->pending_digest = 0;
+	held_result_scan(reader->held, digest_done_row, reader);
+	if (reader->pending_rows != reader->rows || reader->pending_digest != reader->digest)
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
+				 errmsg("cannot resume the step from its checkpoint"),
+				 errdetail("The reader has no key, and its first %lld rows are no longer those already done.",
+						   (long long) reader->rows),
+				 errhint("Close this instance with stride.abandon_job() and begin another.  To make "
+						 "the step resumable, give its reader a key or materialize => true.")));
+	held_result_discard(reader->held, reader->rows);
+}
+
+static void
+counted_seek(Reader *base, Jsonb *bounds, Jsonb *position)
+{
+	CountedReader *reader = (CountedReader *) base;
+	int			guc_level;
+
+	check_bounds_mark(bounds, BOUNDS_MARK);
+	reader->rows = json_int(position, "rows", 0);
+	reader->digest = (uint64) json_int(position, "digest", 0);
+
+	/* A scan that joined another in mid-table would not be repeatable. */
+	guc_level = NewGUCNestLevel();
+	role_scope_set("synchronize_seqscans", "off");
+	held_result_clear(reader->held);
+	reader->fill(reader, reader->held);
+	AtEOXact_GUC(true, guc_level);
+
+	base->total = (double) held_result_row_count(reader->held);
+	if (reader->rows > 0)
+		pass_done_rows(reader);
+}
+
+static bool
+add_until_full(TupleTableSlot *row, void *chunk)
+{
+	if (chunk_is_full(chunk))
+		return false;
+	chunk_add_row(chunk, row);
+	return true;
+}
+
+static void
+counted_read(Reader *base, Chunk *chunk)
+{
+	chunk->is_last = held_result_scan(((CountedReader *) base)->held, add_until_full, chunk);
+}
+
+static Jsonb *
+counted_checkpoint(Reader *base, Chunk *chunk, int count)
+{
+	CountedReader *reader = (CountedReader *) base;
+	JsonBuilder position;
+
+	reader->pending_rows = reader->rows + count;
+	reader->pending_digest = reader->digest;
+	for (int i = 0; i < count; i++)
+		reader->pending_digest = add_to_digest(reader->pending_digest, base->desc,
+											   chunk->items[i].values, chunk->items[i].isnull);
+	json_begin(&position);
+	json_put_int(&position, "rows", reader->pending_rows);
+	json_put_int(&position, "digest", (int64) reader->pending_digest);
+	return json_finish(&position);
+}
+
+static void
+counted_advance(Reader *base)
+{
+	CountedReader *reader = (CountedReader *) base;
+
+	held_result_discard(reader->held, reader->pending_rows - reader->rows);
+	reader->rows = reader->pending_rows;
+	reader->digest = reader->pending_digest;
+}
+
+static char *
+counted_describe(Reader *base, Chunk *chunk)
+{
+	long long	done = ((CountedReader *) base)->rows;
+
+	return psprintf("rows %lld to %lld", done + 1, done + chunk->count);
+}
+
+static const ReaderMethods counted_reader_methods = {
+	.divide = counted_divide,
+	.seek = counted_seek,
+	.read = counted_read,
+	.checkpoint = counted_checkpoint,
+	.advance = counted_advance,
+	.describe = counted_describe,
+};
+
+void
+counted_reader_init(CountedReader *reader, void (*fill) (CountedReader *reader, HeldResult *held))
+{
+	reader->base.methods = &counted_reader_methods;
+	reader->fill = fill;
+	reader->held = held_result_create();
+}

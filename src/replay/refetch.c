@@ -1,0 +1,142 @@
+/*
+ * refetch.c
+ *		Reading a skipped item again, for a replay.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/lsyscache.h"
+
+#include "base/json.h"
+#include "base/values.h"
+#include "pg_stride.h"
+#include "replay/refetch.h"
+
+typedef struct ItemMaking
+{
+	ItemMaker	make;
+	Reader	   *reader;
+	const SkippedItem *skipped;
+	Datum	   *values;
+	bool	   *isnull;
+} ItemMaking;
+
+void
+report_unfit_skip(const char *detail)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
+			 errmsg("cannot read a skipped item again with the step's current reader"),
+			 errdetail("%s", detail),
+			 errhint("Put back what changed, and replay again.")));
+}
+
+static void
+make_item(void *arg)
+{
+	ItemMaking *making = arg;
+
+	making->make(making->reader, making->skipped, making->values, making->isnull);
+}
+
+void
+refetch_each(Reader *reader, Refetch *refetches, int count, Chunk *chunk, ItemMaker make)
+{
+	MemoryContext caller = MemoryContextSwitchTo(chunk->context);
+	int			width = reader->desc->natts;
+	ItemMaking	making = {make, reader, NULL, palloc0(width * sizeof(Datum)), palloc(width * sizeof(bool))};
+
+	for (int i = 0; i < count; i++)
+	{
+		ErrorData  *error;
+
+		making.skipped = &refetches[i].skipped;
+		error = try_in_subtransaction(make_item, &making);
+		refetches[i].first_item = chunk->count;
+		if (error == NULL)
+			chunk_add_values(chunk, width, making.values, making.isnull);
+		else if (error_is_interruption(error->sqlerrcode))
+			ReThrowError(error);
+		else
+			chunk_add_unreadable(chunk, error);
+		refetches[i].end_item = chunk->count;
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* JSON would lose a JSON null, the bounds of an array, and the sign of a zero. */
+static bool
+changes_as_json(Oid type)
+{
+	return type == JSONOID || type == JSONBOID || type == FLOAT4OID || type == FLOAT8OID ||
+		type_is_array(type) || get_typtype(type) == TYPTYPE_COMPOSITE || type >= FirstNormalObjectId;
+}
+
+/* The locator holds the text of those values. */
+void
+locate_by_value(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin)
+{
+	const ChunkItem *item = &chunk->items[ordinal];
+	JsonBuilder texts;
+	JsonBuilder locator;
+	bool		has_texts = false;
+
+	json_begin(&texts);
+	for (int i = 0; i < reader->desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(reader->desc, i);
+
+		if (item->isnull[i] || !changes_as_json(column->atttypid))
+			continue;
+		json_put_text(&texts, NameStr(column->attname), value_to_text(item->values[i], column->atttypid));
+		has_texts = true;
+	}
+	if (!has_texts)
+		return;
+	json_begin(&locator);
+	json_put_child(&locator, "texts", json_finish(&texts));
+	origin->locator = json_finish(&locator);
+}
+
+static void
+make_from_record(Reader *reader, const SkippedItem *skipped, Datum *values, bool *isnull)
+{
+	Jsonb	   *texts = json_child(skipped->locator, "texts");
+
+	for (int i = 0; i < reader->desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(reader->desc, i);
+		const char *name = NameStr(column->attname);
+		const char *text = json_text(json_has_key(texts, name) ? texts : skipped->item, name);
+
+		if (!json_has_key(skipped->item, name))
+			report_unfit_skip(psprintf("The item was stored without a column \"%s\".", name));
+		isnull[i] = text == NULL;
+		if (text != NULL)
+			values[i] = value_from_text(text, getBaseType(column->atttypid), column->atttypmod);
+	}
+}
+
+void
+refetch_by_value(Reader *reader, Refetch *refetches, int count, Chunk *chunk)
+{
+	refetch_each(reader, refetches, count, chunk, make_from_record);
+}
+
+void
+reader_locate(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin)
+{
+	if (reader->methods->locate != NULL)
+		reader->methods->locate(reader, chunk, ordinal, origin);
+	else
+		locate_by_value(reader, chunk, ordinal, origin);
+}
+
+void
+reader_refetch(Reader *reader, Refetch *refetches, int count, Chunk *chunk)
+{
+	if (reader->methods->refetch != NULL)
+		reader->methods->refetch(reader, refetches, count, chunk);
+	else
+		refetch_by_value(reader, refetches, count, chunk);
+}

@@ -1,0 +1,36 @@
+/*
+ * refetch.h
+ *		Reading a skipped item again, for a replay.
+ */
+#ifndef STRIDE_REPLAY_REFETCH_H
+#define STRIDE_REPLAY_REFETCH_H
+
+#include "reader/reader.h"
+#include "repository/replays.h"
+
+/* A reader adds the items of its refetches to the chunk in their order. */
+struct Refetch
+{
+	SkippedItem skipped;
+
+	/* Its items in the chunk: none if it is gone.  Refetches of one key may share theirs. */
+	int			first_item;
+	int			end_item;
+};
+
+typedef void (*ItemMaker) (Reader *reader, const SkippedItem *skipped, Datum *values, bool *isnull);
+
+/* Makes one item for each refetch, which is unreadable if "make" fails. */
+extern void refetch_each(Reader *reader, Refetch *refetches, int count, Chunk *chunk, ItemMaker make);
+
+/* For readers that cannot find an item again: it is made from its record. */
+extern void locate_by_value(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin);
+extern void refetch_by_value(Reader *reader, Refetch *refetches, int count, Chunk *chunk);
+
+/* The reader's own methods, or else those two. */
+extern void reader_locate(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin);
+extern void reader_refetch(Reader *reader, Refetch *refetches, int count, Chunk *chunk);
+
+pg_noreturn extern void report_unfit_skip(const char *detail);
+
+#endif							/* STRIDE_REPLAY_REFETCH_H */

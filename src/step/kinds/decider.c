@@ -1,0 +1,59 @@
+/*
+ * decider.c
+ *		Steps whose exit code is the value of a query.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+
+#include "base/json.h"
+#include "base/values.h"
+#include "query/script.h"
+#include "repository/steps.h"
+#include "step/check.h"
+#include "step/kinds/kinds.h"
+#include "step/retry.h"
+
+static void
+decider_check(StepCheck *check)
+{
+	check_value_query(check, json_required_text(check->step->options, "sql"), "decider", InvalidOid);
+}
+
+/* The answer is stored as any exit code is, so a restart takes the same branch. */
+static void
+decide(void *arg)
+{
+	StepRun    *step = arg;
+	Statement  *query;
+	Datum		answer;
+	Oid			type;
+	bool		isnull;
+
+	step_transaction_begin(step, false);
+	query = value_query_create(json_text(step->definition->options, "sql"), "decider", step->params, InvalidOid);
+	type = TupleDescAttr(statement_columns(query), 0)->atttypid;
+	answer = statement_value(query, &isnull);
+	if (isnull)
+		ereport(ERROR,
+				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				 errmsg("decider gave no answer"),
+				 errhint("Its query must return a row with a value that is not null.")));
+	step_choose_exit_code(step->id, type == BOOLOID ? (DatumGetBool(answer) ? "true" : "false") :
+						  value_to_text(answer, type));
+	step->added.n[COUNT_COMMIT] = 1;
+	step_save_progress(step, NULL, true);
+	step_transaction_commit(step);
+}
+
+static Status
+decider_run(StepRun *step)
+{
+	return run_with_retry(step, decide, step) ? STRIDE_COMPLETED : STRIDE_STOPPED;
+}
+
+const StepType decider_step_type = {
+	.kind = "decider",
+	.check = decider_check,
+	.run = decider_run,
+};

@@ -1,0 +1,16 @@
+/*
+ * kinds.h
+ *		The kinds of step that do not run in chunks.
+ */
+#ifndef STRIDE_STEP_KINDS_KINDS_H
+#define STRIDE_STEP_KINDS_KINDS_H
+
+#include "step/run.h"
+
+extern const StepType tasklet_step_type;
+extern const StepType command_step_type;
+extern const StepType decider_step_type;
+extern const StepType split_step_type;
+extern const StepType job_step_type;
+
+#endif							/* STRIDE_STEP_KINDS_KINDS_H */

@@ -1,0 +1,235 @@
+/*
+ * tasklet.c
+ *		Steps that run SQL statements.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "base/json.h"
+#include "base/transaction.h"
+#include "effects/tables.h"
+#include "query/analysis.h"
+#include "query/script.h"
+#include "query/tree.h"
+#include "step/check.h"
+#include "step/kinds/kinds.h"
+#include "step/listeners.h"
+#include "step/retry.h"
+
+typedef struct Tasklet
+{
+	StepRun    *step;
+	Script	   *script;
+	bool		repeats;
+	int			next;			/* statement, if each has its own transaction */
+	ScriptResult result;
+	bool		is_done;
+} Tasklet;
+
+static const char *
+tasklet_sql(const StepDefinition *step)
+{
+	return json_required_text(step->options, "sql");
+}
+
+static bool
+is_transactional(const StepDefinition *step)
+{
+	return json_bool(step->options, "transactional", true);
+}
+
+/* Names the usual such commands; the server refuses the rest when they run. */
+static const char *
+needs_own_transaction(const Node *statement)
+{
+	if (IsA(statement, VacuumStmt) && ((const VacuumStmt *) statement)->is_vacuumcmd)
+		return "VACUUM";
+	if (IsA(statement, IndexStmt) && ((const IndexStmt *) statement)->concurrent)
+		return "CREATE INDEX CONCURRENTLY";
+	if (IsA(statement, DropStmt) && ((const DropStmt *) statement)->concurrent)
+		return "DROP INDEX CONCURRENTLY";
+	return NULL;
+}
+
+static void
+tasklet_check(StepCheck *check)
+{
+	foreach_ptr(RawStmt, tree, parse_statements(tasklet_sql(check->step)))
+	{
+		const char *command = needs_own_transaction(tree->stmt);
+
+		if (command != NULL && is_transactional(check->step))
+			ereport(ERROR,
+					(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+					 errmsg("%s cannot run inside the tasklet's transaction", command),
+					 errhint("Set transactional => false.")));
+	}
+	check_script(check, tasklet_sql(check->step), check->params);
+}
+
+/* What commits apart from our record could be done twice, which is harmless only for maintenance. */
+static bool
+tasklet_has_external_effects(const StepDefinition *step)
+{
+	if (is_transactional(step))
+		return false;
+	foreach_ptr(RawStmt, tree, parse_statements(tasklet_sql(step)))
+	{
+		if (!IsA(tree->stmt, VacuumStmt) && !IsA(tree->stmt, ReindexStmt) && !IsA(tree->stmt, ClusterStmt))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * A write to a foreign table must be on record before it is made.  This has a
+ * script of its own, since a statement may change what a later one's names mean.
+ */
+static void
+look_ahead(void *arg)
+{
+	StepRun    *step = arg;
+	Script	   *script = script_create(tasklet_sql(step->definition), step->params, NULL, 0);
+
+	step_transaction_begin(step, false);
+	for (int i = 0; i < list_length(script->trees); i++)
+		if (is_dml_or_query(list_nth_node(RawStmt, script->trees, i)->stmt))
+			foresee_writes(script_statement(script, i));
+	note_foreign_writes(step);
+	step_transaction_commit(step);
+}
+
+/* What a function changes is not counted, so the step would end after one round, with its work half done. */
+static void
+refuse_count_as_answer(const Tasklet *tasklet)
+{
+	Oid			type = tasklet->result.answer_type;
+	Statement  *last = script_statement(tasklet->script, list_length(tasklet->script->trees) - 1);
+	List	   *queries;
+
+	if (type != INT4OID && type != INT8OID && type != NUMERICOID)
+		return;
+	queries = statement_queries(last);
+	if (writing_queries(queries) == NIL && calls_unknown_code((Node *) queries))
+		ereport(ERROR,
+				(errcode(ERRCODE_DATATYPE_MISMATCH),
+				 errmsg("last statement of a repeating tasklet returned a number, not a boolean"),
+				 errhint("Say whether there is more to do, as in \"SELECT purge_some() > 0\".")));
+}
+
+static void
+commit_round(Tasklet *tasklet)
+{
+	StepRun    *step = tasklet->step;
+
+	/* SQL that has asked about a stop, and been told, may have left early. */
+	bool		is_last = !(tasklet->repeats && tasklet->result.has_more) && !step->has_seen_stop;
+
+	if (tasklet->repeats && !tasklet->result.has_more)
+		refuse_count_as_answer(tasklet);
+	if (step_listens(step, EVENT_AFTER_CHUNK))
+		notify_step_listeners(step, EVENT_AFTER_CHUNK, count_fields(&step->added));
+	if (step->partition->counters.n[COUNT_COMMIT] == 0 || met_unnoted_table())
+		note_used_tables(step);
+	step->added.n[COUNT_AFFECTED] += (int64) tasklet->result.rows_changed;
+	step->added.n[COUNT_COMMIT] = 1;
+	step_save_progress(step, NULL, is_last);
+	step_transaction_commit(step);
+	tasklet->is_done = is_last;
+}
+
+static void
+run_in_one_transaction(void *arg)
+{
+	Tasklet    *tasklet = arg;
+
+	step_transaction_begin(tasklet->step, false);
+	notify_step_listeners(tasklet->step, EVENT_BEFORE_CHUNK, NULL);
+
+	/* Each statement takes its own snapshot; ours would hold back vacuum until the last. */
+	PopActiveSnapshot();
+	tasklet->result = script_run(tasklet->script, NULL);
+	PushActiveSnapshot(GetTransactionSnapshot());
+	commit_round(tasklet);
+}
+
+/* A retry goes on from the statement that failed. */
+static void
+run_statement_by_statement(void *arg)
+{
+	Tasklet    *tasklet = arg;
+	StepRun    *step = tasklet->step;
+
+	if (tasklet->next == 0 && step_listens(step, EVENT_BEFORE_CHUNK))
+	{
+		step_transaction_begin(step, false);
+		notify_step_listeners(step, EVENT_BEFORE_CHUNK, NULL);
+		step_transaction_commit(step);
+	}
+	for (; tasklet->next < list_length(tasklet->script->trees); tasklet->next++)
+	{
+		step_transaction_begin(step, false);
+		EndImplicitTransactionBlock();
+		PopActiveSnapshot();
+		script_run_statement(tasklet->script, tasklet->next, NULL, &tasklet->result);
+		PushActiveSnapshot(GetTransactionSnapshot());
+		step_transaction_commit(step);
+	}
+	step_transaction_begin(step, false);
+	commit_round(tasklet);
+}
+
+static bool
+run_round(Tasklet *tasklet)
+{
+	StepRun    *step = tasklet->step;
+	ErrorData  *error;
+
+	tasklet->next = 0;
+	tasklet->result = (ScriptResult) {0};
+	if (is_transactional(step->definition))
+		return run_with_retry(step, run_in_one_transaction, tasklet);
+
+	/* A procedure may have committed part of its work, so only the user can call for a retry. */
+	if (!step->has_external_effects || step->definition->faults.retry_limit != LIMIT_UNSET)
+		return run_with_retry(step, run_statement_by_statement, tasklet);
+	if ((error = try_at_top_level(run_statement_by_statement, tasklet)) != NULL)
+	{
+		note_rollback(step, error);
+		ReThrowError(error);
+	}
+	return true;
+}
+
+static Status
+tasklet_run(StepRun *step)
+{
+	const StepDefinition *definition = step->definition;
+	Tasklet		tasklet = {step, .repeats = json_bool(definition->options, "repeat", false)};
+	MemoryContext round_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride tasklet",
+														ALLOCSET_DEFAULT_SIZES);
+
+	tasklet.script = script_create(tasklet_sql(definition), step->params, NULL,
+								   STATEMENT_PARALLEL_OK | (is_transactional(definition) ? 0 : STATEMENT_TOP_LEVEL));
+	MemoryContextSwitchTo(round_context);
+	if (!step->has_external_effects && !run_with_retry(step, look_ahead, step))
+		return STRIDE_STOPPED;
+	while (!tasklet.is_done)
+	{
+		MemoryContextReset(round_context);
+		if (stop_is_due(step->job) || !run_round(&tasklet))
+			return STRIDE_STOPPED;
+	}
+	return STRIDE_COMPLETED;
+}
+
+const StepType tasklet_step_type = {
+	.kind = "tasklet",
+	.check = tasklet_check,
+	.run = tasklet_run,
+	.has_external_effects = tasklet_has_external_effects,
+};

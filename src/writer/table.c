@@ -1,0 +1,164 @@
+/*
+ * table.c
+ *		Inserts items into a table, by column name.
+ *
+ * This only builds the INSERT.  Whether it runs in bulk is decided from its
+ * plan, as for any other statement: see exec/bulk_insert.c.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/sysattr.h"
+#include "parser/scansup.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "base/json.h"
+#include "base/values.h"
+#include "query/analysis.h"
+#include "query/tree.h"
+#include "writer/kinds.h"
+
+static void
+check_columns_exist(Relation table, TupleDesc items)
+{
+	if (items->natts == 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_COLUMN),
+				 errmsg("items have no columns to write")));
+	for (int i = 0; i < items->natts; i++)
+	{
+		const char *name = NameStr(TupleDescAttr(items, i)->attname);
+
+		if (column_index(RelationGetDescr(table), name) < 0)
+			ereport(ERROR,
+					(errcode(ERRCODE_UNDEFINED_COLUMN),
+					 errmsg("column \"%s\" of relation \"%s\" does not exist",
+							name, RelationGetRelationName(table)),
+					 errdetail("The items have columns %s; the table has %s.",
+							   column_names(items), column_names(RelationGetDescr(table))),
+					 errhint("Rename the column with AS, or leave it out.")));
+	}
+}
+
+/* The clause that overwrites the row with the same primary key. */
+static char *
+upsert_clause(Relation table, TupleDesc items)
+{
+	Bitmapset  *key = RelationGetIndexAttrBitmap(table, INDEX_ATTR_BITMAP_PRIMARY_KEY);
+	StringInfoData key_names;
+	StringInfoData assignments;
+
+	if (key == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				 errmsg("cannot update on conflict, since \"%s\" has no primary key",
+						RelationGetRelationName(table)),
+				 errhint("Give the whole clause, as in on_conflict => "
+						 "'(code) DO UPDATE SET name = excluded.name'.")));
+	initStringInfo(&key_names);
+	initStringInfo(&assignments);
+	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
+	{
+		const char *name = NameStr(TupleDescAttr(RelationGetDescr(table), i)->attname);
+
+		if (bms_is_member(i + 1 - FirstLowInvalidHeapAttributeNumber, key))
+			appendStringInfo(&key_names, "%s%s", key_names.len > 0 ? ", " : "", quote_identifier(name));
+		else if (column_index(items, name) >= 0)
+			appendStringInfo(&assignments, "%s%s = excluded.%s", assignments.len > 0 ? ", " : "",
+							 quote_identifier(name), quote_identifier(name));
+	}
+	if (assignments.len == 0)
+		return psprintf("(%s) DO NOTHING", key_names.data);
+	return psprintf("(%s) DO UPDATE SET %s", key_names.data, assignments.data);
+}
+
+static char *
+conflict_clause(const char *option, Relation table, TupleDesc items)
+{
+	static const char keywords[] = "ON CONFLICT";
+
+	while (scanner_isspace(*option))
+		option++;
+	if (pg_strncasecmp(option, keywords, strlen(keywords)) == 0)
+		return pstrdup(option + strlen(keywords));
+	if (pg_strcasecmp(option, "nothing") == 0 || pg_strcasecmp(option, "ignore") == 0)
+		return "DO NOTHING";
+	if (pg_strcasecmp(option, "update") == 0 || pg_strcasecmp(option, "do update") == 0)
+		return upsert_clause(table, items);
+	if (strpbrk(option, " \t\r\n(") == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("unrecognized on_conflict \"%s\"", option),
+				 errhint("Use \"nothing\", \"update\" or a whole ON CONFLICT clause.  "
+						 "Without on_conflict, a conflict is an error, which a skip_limit covers.")));
+	return pstrdup(option);
+}
+
+/* Built as text, so that an error can point into it. */
+static Statement *
+build_insert(Relation table, const char *on_conflict, const ItemEnvironment *environment,
+			 TupleDesc items)
+{
+	const char *text = psprintf("INSERT INTO %s (%s) TABLE " ITEMS_RELATION "%s%s",
+								quote_qualified_identifier(get_namespace_name(RelationGetNamespace(table)),
+														   RelationGetRelationName(table)),
+								column_names(items), on_conflict ? " ON CONFLICT " : "",
+								on_conflict ? conflict_clause(on_conflict, table, items) : "");
+	RawStmt    *tree = parse_statement(text, "on_conflict");
+
+	provide_items_relation(tree->stmt, items);
+	return statement_create((Node *) tree, text, environment->params, 0);
+}
+
+static Writer *
+table_writer_open(Jsonb *definition, const ItemEnvironment *environment, TupleDesc items)
+{
+	Writer	   *writer = palloc0(sizeof(Writer));
+	Relation	table = relation_openrv(parse_table_name(json_required_text(definition, "target")),
+										RowExclusiveLock);
+
+	check_columns_exist(table, items);
+	writer->methods = &table_writer_methods;
+	writer->statements = list_make1(build_insert(table, json_text(definition, "on_conflict"),
+												 environment, items));
+	writer->rejects_cleanly = true;
+	relation_close(table, NoLock);
+
+	/* Only the planner looks for the index that ON CONFLICT needs. */
+	if (environment->checking && json_member(definition, "on_conflict") != NULL)
+		statement_plan(linitial(writer->statements));
+	return writer;
+}
+
+static uint64
+table_writer_write(Writer *writer, ItemList *items)
+{
+	return statement_run_on(linitial(writer->statements), items, NULL, NULL);
+}
+
+/* A trigger may look at stride.items(), and a rule would run the query again. */
+static Statement *
+table_writer_write_query(Writer *writer, SelectStmt *query)
+{
+	Statement  *plain = linitial(writer->statements);
+	InsertStmt *insert = copyObject((InsertStmt *) plain->raw->stmt);
+	Relation	table = relation_openrv(insert->relation, NoLock);
+	bool		has_triggers = has_user_triggers(table);
+
+	relation_close(table, NoLock);
+	if (has_triggers || relation_has_rules(insert->relation))
+		return NULL;
+	insert->withClause = NULL;
+	insert->selectStmt = (Node *) query;
+	tree_forget_locations(insert->selectStmt);
+	return statement_create((Node *) insert, plain->text, plain->bindings, 0);
+}
+
+const WriterMethods table_writer_methods = {
+	.kind = "table_writer",
+	.open = table_writer_open,
+	.write = table_writer_write,
+	.write_query = table_writer_write_query,
+};

@@ -1,0 +1,70 @@
+/*
+ * writer.h
+ *		What the chunk loop asks of a writer.
+ *
+ * Transactions and memory contexts are as for readers.
+ */
+#ifndef STRIDE_WRITER_WRITER_H
+#define STRIDE_WRITER_WRITER_H
+
+#include "reader/reader.h"
+
+typedef struct Writer Writer;
+
+typedef struct WriterMethods
+{
+	const char *kind;
+	bool		writes_files;
+
+	/* Checks the definition against the items' columns.  Writes nothing. */
+	Writer	   *(*open) (Jsonb *definition, const ItemEnvironment *environment, TupleDesc items);
+
+	/*
+	 * Returns the number of rows affected.  A transaction may bring several
+	 * calls, and a list may be empty.
+	 */
+	uint64		(*write) (Writer *writer, ItemList *items);
+
+	/* Optional: a statement that writes the result of a query as write() would, or NULL. */
+	Statement  *(*write_query) (Writer *writer, SelectStmt *query);
+
+	/* The rest are for writers whose output does not roll back by itself. */
+
+	/* Goes back to a checkpoint (NULL for the start): at first, and after a rollback. */
+	void		(*seek) (Writer *writer, Jsonb *position);
+
+	/* Keeps or undoes what write() has done since the previous call. */
+	void		(*settle) (Writer *writer, bool keep);
+
+	/* Makes what was kept durable, and returns the position after it. */
+	Jsonb	   *(*checkpoint) (Writer *writer);
+
+	/* The last checkpoint is durable.  A crash may bring a second call. */
+	void		(*finish) (Writer *writer);
+} WriterMethods;
+
+struct Writer
+{
+	const WriterMethods *methods;
+	List	   *parts;			/* the Writers it passes items to */
+	List	   *statements;		/* the Statements it runs, as far as they can be known */
+	bool		is_opaque;		/* it runs more than those */
+
+	/* An item that it rejects has had no effect through it. */
+	bool		rejects_cleanly;
+};
+
+extern Writer *writer_open(Jsonb *definition, const ItemEnvironment *environment, TupleDesc items);
+
+/* The "path" arguments of a writer and its parts, unopened.  A dml step's NULL writer has none. */
+extern List *writer_paths(Jsonb *definition);
+
+/* These reach a writer and all its parts. */
+extern List *writer_and_parts(Writer *writer);
+extern bool writer_has_position(Writer *writer);
+extern void writer_seek(Writer *writer, Jsonb *position);
+extern void writer_settle(Writer *writer, bool keep);
+extern Jsonb *writer_checkpoint(Writer *writer);
+extern void writer_finish(Writer *writer);
+
+#endif							/* STRIDE_WRITER_WRITER_H */
