@@ -61,7 +61,7 @@ object-directories:
 	@$(MKDIR_P) $(sort $(dir $(OBJS)))
 
 # The directory is a prerequisite so that removing a part also counts as a change.
-$(DATA_built): $(addprefix $(srcdir)/,$(SCRIPT_PARTS) src/sql)
-	cat $(filter %.sql,$^) > $@
+$(DATA_built): $(addprefix $(srcdir)/,src/sql/assemble.awk src/sql/options.txt $(SCRIPT_PARTS) src/sql)
+	awk -f $(filter %.awk %.txt %.sql,$^) > $@
 
 endif

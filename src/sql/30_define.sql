@@ -17,45 +17,25 @@ COMMENT ON FUNCTION stride.drop_job IS 'removes a job and its history';
 
 CREATE FUNCTION stride.chunk(
 	name text, reader jsonb, writer jsonb, processor text DEFAULT NULL,
-	chunk_size integer DEFAULT NULL, chunk_time interval DEFAULT NULL,
-	group_by text DEFAULT NULL, complete_when text DEFAULT NULL,
-	skip_limit bigint DEFAULT NULL, skip text[] DEFAULT NULL, no_rollback text[] DEFAULT NULL,
-	retry_limit integer DEFAULT NULL, retry text[] DEFAULT NULL, backoff interval DEFAULT NULL,
-	workers integer DEFAULT NULL, partitioner text DEFAULT NULL,
-	max_rows_per_second double precision DEFAULT NULL, max_replica_lag interval DEFAULT NULL,
-	pause_while text DEFAULT NULL,
-	allow_start_if_complete boolean DEFAULT NULL, start_limit integer DEFAULT NULL,
-	listeners jsonb DEFAULT NULL, isolation text DEFAULT NULL, timeout interval DEFAULT NULL,
-	lock_timeout interval DEFAULT NULL, settings jsonb DEFAULT NULL,
-	external_effects boolean DEFAULT NULL)
+	@options chunk@)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
 COMMENT ON FUNCTION stride.chunk IS 'a step that reads, processes and writes items, one transaction a chunk';
 
 CREATE FUNCTION stride.tasklet(
 	name text, sql text, repeat boolean DEFAULT NULL, transactional boolean DEFAULT NULL,
-	retry_limit integer DEFAULT NULL, retry text[] DEFAULT NULL, backoff interval DEFAULT NULL,
-	allow_start_if_complete boolean DEFAULT NULL, start_limit integer DEFAULT NULL,
-	listeners jsonb DEFAULT NULL, isolation text DEFAULT NULL, timeout interval DEFAULT NULL,
-	lock_timeout interval DEFAULT NULL, settings jsonb DEFAULT NULL,
-	external_effects boolean DEFAULT NULL)
+	@options tasklet@)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
 COMMENT ON FUNCTION stride.tasklet IS 'a step that runs SQL statements';
 
 CREATE FUNCTION stride.decider(
 	name text, sql text,
-	allow_start_if_complete boolean DEFAULT NULL, start_limit integer DEFAULT NULL,
-	listeners jsonb DEFAULT NULL, isolation text DEFAULT NULL, timeout interval DEFAULT NULL,
-	lock_timeout interval DEFAULT NULL, settings jsonb DEFAULT NULL,
-	external_effects boolean DEFAULT NULL)
+	@options flow@)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
 COMMENT ON FUNCTION stride.decider IS 'a step whose exit code is the value of a query';
 
 CREATE FUNCTION stride.split(
 	name text, flows jsonb[],
-	allow_start_if_complete boolean DEFAULT NULL, start_limit integer DEFAULT NULL,
-	listeners jsonb DEFAULT NULL, isolation text DEFAULT NULL, timeout interval DEFAULT NULL,
-	lock_timeout interval DEFAULT NULL, settings jsonb DEFAULT NULL,
-	external_effects boolean DEFAULT NULL)
+	@options flow@)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
 COMMENT ON FUNCTION stride.split IS 'a step that runs flows side by side';
 
@@ -66,10 +46,7 @@ COMMENT ON FUNCTION stride.flow IS 'one branch of a split';
 CREATE FUNCTION stride.job_step(
 	name text, job text, params jsonb DEFAULT NULL, params_query text DEFAULT NULL,
 	again boolean DEFAULT NULL,
-	allow_start_if_complete boolean DEFAULT NULL, start_limit integer DEFAULT NULL,
-	listeners jsonb DEFAULT NULL, isolation text DEFAULT NULL, timeout interval DEFAULT NULL,
-	lock_timeout interval DEFAULT NULL, settings jsonb DEFAULT NULL,
-	external_effects boolean DEFAULT NULL)
+	@options flow@)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
 COMMENT ON FUNCTION stride.job_step IS 'a step that runs another job';
 

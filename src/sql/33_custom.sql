@@ -19,10 +19,7 @@ COMMENT ON FUNCTION stride.classifier_writer IS 'gives each item to the writer o
 CREATE FUNCTION stride.command(
 	name text, argv text[], working_dir text DEFAULT NULL, env jsonb DEFAULT NULL,
 	timeout interval DEFAULT NULL, exit_codes jsonb DEFAULT NULL, inherit_env boolean DEFAULT NULL,
-	allow_start_if_complete boolean DEFAULT NULL, start_limit integer DEFAULT NULL,
-	listeners jsonb DEFAULT NULL, isolation text DEFAULT NULL,
-	lock_timeout interval DEFAULT NULL, settings jsonb DEFAULT NULL,
-	external_effects boolean DEFAULT NULL)
+	@options command@)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
 COMMENT ON FUNCTION stride.command IS 'a step that runs an operating-system program, without a shell';
 
