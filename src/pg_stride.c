@@ -22,6 +22,7 @@ PG_MODULE_MAGIC;
 int			stride_max_workers = DEFAULT_MAX_WORKERS;
 int			stride_auto_resume = AUTO_RESUME_CRASH;
 int			stride_history_retention = 0;
+bool		stride_fast_paths = true;
 
 static const struct config_enum_entry auto_resume_options[] = {
 	{"crash", AUTO_RESUME_CRASH, false},
@@ -51,6 +52,11 @@ define_settings(void)
 							"0 keeps them until stride.purge() is called.",
 							&stride_history_retention, 0, 0, INT_MAX,
 							PGC_SIGHUP, GUC_UNIT_MIN, NULL, NULL, NULL);
+	DefineCustomBoolVariable("stride.fast_paths",
+							 "Enables the faster plan nodes in a job's statements.",
+							 "Off, the server's own plan nodes do all the work.",
+							 &stride_fast_paths, true,
+							 PGC_USERSET, 0, NULL, NULL, NULL);
 	MarkGUCPrefixReserved(STRIDE_SCHEMA);
 }
 

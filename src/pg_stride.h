@@ -51,5 +51,6 @@ typedef enum AutoResume
 extern int	stride_max_workers;
 extern int	stride_auto_resume;
 extern int	stride_history_retention;
+extern bool stride_fast_paths;
 
 #endif							/* PG_STRIDE_H */

@@ -26,6 +26,7 @@
 #include "exec/index_walk.h"
 #include "exec/item_scan.h"
 #include "exec/ordered_lookup.h"
+#include "pg_stride.h"
 #include "query/plans.h"
 #include "query/remote_write.h"
 #include "query/statement.h"
@@ -256,7 +257,8 @@ run_in_executor(Statement *statement, CachedPlan *plan, DestReceiver *dest)
 	uint64		processed;
 
 	ExecutorStart(query, 0);
-	take_over_nodes(statement, plan, query);
+	if (stride_fast_paths)
+		take_over_nodes(statement, plan, query);
 	count_changes_in_with(query->estate);
 	ExecutorRun(query, ForwardScanDirection, 0);
 	processed = query->estate->es_processed;
