@@ -11,8 +11,8 @@
 #include "utils/syscache.h"
 
 #include "api/calls.h"
-#include "base/errors.h"
 #include "base/json.h"
+#include "base/refusals.h"
 #include "base/values.h"
 #include "job/define.h"
 #include "shmem/shared.h"

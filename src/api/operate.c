@@ -12,6 +12,7 @@
 #include "api/calls.h"
 #include "base/json.h"
 #include "base/role.h"
+#include "definition/parse.h"
 #include "job/arguments.h"
 #include "job/define.h"
 #include "job/launch.h"

@@ -131,14 +131,6 @@ error_is_timeout(const ErrorData *error)
 }
 
 void
-report_null_argument(const char *name)
-{
-	ereport(ERROR,
-			(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-			 errmsg("argument \"%s\" must not be null", name)));
-}
-
-void
 check_nesting(int depth, const char *what)
 {
 	if (depth > MAX_NESTING)
@@ -274,15 +266,4 @@ sql_scope_begin(ErrorContextCallback *scope, const char *text)
 {
 	error_scope_begin(scope, text);
 	scope->callback = point_into_sql;
-}
-
-int64
-require_range(const char *option, int64 value, int64 minimum, int64 maximum, const char *unit)
-{
-	if (value < minimum || value > maximum)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("%s must be between %lld and %lld%s", option,
-						(long long) minimum, (long long) maximum, unit)));
-	return value;
 }

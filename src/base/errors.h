@@ -27,8 +27,7 @@ extern bool error_is_timeout(const ErrorData *error);
 extern ErrorData *error_create(int sqlerrcode, char *message, char *detail, char *hint);
 extern void error_add_context(ErrorData *error, const char *line);
 
-/* Refusals that several layers share.  "what" is a plural noun. */
-pg_noreturn extern void report_null_argument(const char *name);
+/* Refuses a depth past MAX_NESTING.  "what" is a plural noun. */
 extern void check_nesting(int depth, const char *what);
 
 /* For an error that came while another was being dealt with; NULL is ignored. */
@@ -44,8 +43,5 @@ extern void error_scope_end(ErrorContextCallback *scope);
 
 /* Reports an error's position within "text" rather than the client's query. */
 extern void sql_scope_begin(ErrorContextCallback *scope, const char *text);
-
-/* Returns the value of an option, or refuses it.  "unit" follows the numbers in the message. */
-extern int64 require_range(const char *option, int64 value, int64 minimum, int64 maximum, const char *unit);
 
 #endif							/* STRIDE_BASE_ERRORS_H */

@@ -10,8 +10,8 @@
 #include "utils/numeric.h"
 #include "utils/timestamp.h"
 
-#include "base/errors.h"
 #include "base/json.h"
+#include "base/refusals.h"
 
 static JsonbValue *
 find_member(Jsonb *object, const char *key)

@@ -17,6 +17,7 @@
 #include "chunk/pacer.h"
 #include "chunk/replica_lag.h"
 #include "definition/parameters.h"
+#include "definition/parse.h"
 #include "query/script.h"
 #include "repository/jobs.h"
 #include "shmem/slots.h"

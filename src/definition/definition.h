@@ -1,9 +1,6 @@
 /*
  * definition.h
  *		A job's definition, as plain structs.
- *
- * Parsing checks all that needs no catalog.  The SQL within is checked by the
- * code that will run it.
  */
 #ifndef STRIDE_DEFINITION_DEFINITION_H
 #define STRIDE_DEFINITION_DEFINITION_H
@@ -118,15 +115,7 @@ typedef struct JobDefinition
 	List	   *steps;			/* those, and all within splits */
 } JobDefinition;
 
-extern JobDefinition *definition_parse(Jsonb *body);
-
-/* Sets the options that steps take from parameters, as job XML can have them do. */
-extern void definition_apply_params(JobDefinition *job, Jsonb *values);
-extern void pacing_parse(Pacing *pacing, Jsonb *options);
 extern StepDefinition *definition_find_step(const JobDefinition *job, const char *name);
-
-/* Adds the data errors to a set that names none to skip. */
-extern List *skip_set_with_defaults(List *skip);
 
 /* For an error found when the job is defined. */
 pg_noreturn extern void rethrow_naming_step(ErrorData *error, const StepDefinition *step);

@@ -15,6 +15,7 @@
 #include "base/json.h"
 #include "base/values.h"
 #include "definition/parameters.h"
+#include "definition/parse.h"
 #include "job/arguments.h"
 #include "job/identity.h"
 #include "pg_stride.h"

@@ -10,6 +10,7 @@
 
 #include "base/json.h"
 #include "base/role.h"
+#include "definition/parse.h"
 #include "job/arguments.h"
 #include "job/define.h"
 #include "job/step_types.h"

@@ -11,6 +11,7 @@
 #include "utils/timestamp.h"
 
 #include "base/transaction.h"
+#include "definition/parse.h"
 #include "job/arguments.h"
 #include "job/define.h"
 #include "job/execution.h"

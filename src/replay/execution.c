@@ -12,6 +12,7 @@
 #include "base/json.h"
 #include "base/transaction.h"
 #include "chunk/step.h"
+#include "definition/parse.h"
 #include "job/define.h"
 #include "job/launch.h"
 #include "job/step_types.h"
