@@ -13,13 +13,13 @@
 #include "base/json.h"
 #include "base/role.h"
 #include "definition/parse.h"
+#include "job/abandon.h"
 #include "job/arguments.h"
 #include "job/define.h"
 #include "job/launch.h"
 #include "query/script.h"
 #include "replay/execution.h"
 #include "repository/history.h"
-#include "repository/materialized.h"
 #include "shmem/on_commit.h"
 
 PG_FUNCTION_INFO_V1(stride_start_job);
@@ -105,8 +105,7 @@ stride_abandon_job(PG_FUNCTION_ARGS)
 
 	begin_call("stride.abandon_job()");
 	instance = lock_unfinished_instance(fcinfo, &job);
-	execution_abandon(instance->last_execution_id);
-	materialized_delete_instance(instance->id);
+	instance_abandon(job, instance);
 	PG_RETURN_VOID();
 }
 

@@ -22,7 +22,10 @@
 #include "replay/reader.h"
 #include "repository/skips.h"
 #include "step/listeners.h"
+#include "step/partitioner.h"
 #include "step/retry.h"
+#include "step/transaction.h"
+#include "writer/kinds.h"
 
 typedef struct ChunkLoop
 {
@@ -368,4 +371,21 @@ chunk_loop_run(StepRun *step, Pipeline *pipeline)
 	MemoryContextSwitchTo(loop.context);
 	MemoryContextDelete(chunk_context);
 	return completed ? STRIDE_COMPLETED : STRIDE_STOPPED;
+}
+
+void
+chunk_loop_abandon(StepRun *step)
+{
+	Jsonb	   *position = json_child(step->partition->checkpoint, "writer");
+	ItemEnvironment environment;
+
+	if (position == NULL)
+		return;
+	if (step->partition->params != NULL)
+	{
+		step->params = partitioner_bindings(step->definition, step->job->params);
+		bindings_set_from_object(step->params, step->partition->params);
+	}
+	environment = step_environment(step);
+	writer_abandon(json_child(step->definition->options, "writer"), &environment, position);
 }

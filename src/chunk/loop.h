@@ -11,4 +11,7 @@
 /* Runs step->partition, as StepType.run does. */
 extern Status chunk_loop_run(StepRun *step, Pipeline *pipeline);
 
+/* As StepType.abandon. */
+extern void chunk_loop_abandon(StepRun *step);
+
 #endif							/* STRIDE_CHUNK_LOOP_H */

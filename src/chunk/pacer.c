@@ -22,6 +22,7 @@
 #include "repository/jobs.h"
 #include "shmem/slots.h"
 #include "step/retry.h"
+#include "step/transaction.h"
 
 /* A chunk may take this many times what even the smallest would. */
 #define FIXED_COST_MULTIPLE 3
@@ -131,33 +132,33 @@ rate_delay_ms(const Pacer *pacer)
 	return (int64) Min(1000 * items_owed_at(pacer, GetCurrentTimestamp()) / own_rate(pacer), POLL_MS);
 }
 
-static bool
-ask_pause_query(Pacer *pacer, const JobRun *job)
+static void
+ask_pause_query(void *arg)
 {
+	Pacer	   *pacer = arg;
 	bool		isnull;
 
 	if (pacer->pause_query == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(pacer->step->context);
 
-		pacer->pause_query = value_query_create(pacer->pacing.pause_while, "pause_while", job->params, BOOLOID);
+		pacer->pause_query = value_query_create(pacer->pacing.pause_while, "pause_while", running_job->params, BOOLOID);
 		MemoryContextSwitchTo(caller);
 	}
-	return DatumGetBool(statement_value(pacer->pause_query, &isnull)) && !isnull;
+	pacer->is_paused = DatumGetBool(statement_value(pacer->pause_query, &isnull)) && !isnull;
 }
 
 /*
  * A condition that an outer job was given means what it would in that job.
  * The job is read from the tables, since a helper has not come through it.
  */
-static bool
+static void
 ask_as_outer_job(Pacer *pacer)
 {
 	MemoryContext caller = MemoryContextSwitchTo(pacer->step->context);
 	JobRun	   *job = &pacer->outer_job;
 	StepRun		step = *pacer->step;
 	RoleScope	scope;
-	volatile bool pauses = false;
 
 	if (pacer->pause_query == NULL)
 	{
@@ -174,20 +175,8 @@ ask_as_outer_job(Pacer *pacer)
 
 	/* For stride.param() and the job's context. */
 	step.params = job->params;
-	running_job = job;
-	running_step = &step;
-	PG_TRY();
-	{
-		pauses = ask_pause_query(pacer, job);
-	}
-	PG_FINALLY();
-	{
-		running_job = pacer->step->job;
-		running_step = pacer->step;
-	}
-	PG_END_TRY();
+	run_within(job, &step, ask_pause_query, pacer);
 	role_scope_end(&scope);
-	return pauses;
 }
 
 static void
@@ -201,8 +190,10 @@ evaluate_pause(void *arg)
 	error_scope_begin(&scope, "pause_while");
 	if (pacer->is_paused)
 		slot_show_wait("pause_while");
-	pacer->is_paused = pacer->pause_execution_id == step->job->execution->id ?
-		ask_pause_query(pacer, step->job) : ask_as_outer_job(pacer);
+	if (pacer->pause_execution_id == step->job->execution->id)
+		ask_pause_query(pacer);
+	else
+		ask_as_outer_job(pacer);
 	error_scope_end(&scope);
 	step_transaction_commit(step);
 }

@@ -14,6 +14,7 @@
 #include "query/analysis.h"
 #include "query/tree.h"
 #include "replay/reader.h"
+#include "writer/kinds.h"
 
 static void
 open_parts(Pipeline *pipeline, const StepDefinition *step, const ItemEnvironment *environment)

@@ -19,6 +19,7 @@
 #include "step/check.h"
 #include "step/partitioner.h"
 #include "step/retry.h"
+#include "step/transaction.h"
 
 /*
  * Key ranges could part a group, and a file has one end to write at.  A join
@@ -206,6 +207,7 @@ const StepType chunk_step_type = {
 	.check = chunk_check,
 	.plan = chunk_plan,
 	.run = chunk_run,
+	.abandon = chunk_loop_abandon,
 };
 
 const StepType dml_step_type = {

@@ -5,7 +5,7 @@
 #ifndef STRIDE_CHUNK_STEP_H
 #define STRIDE_CHUNK_STEP_H
 
-#include "step/run.h"
+#include "step/type.h"
 
 extern const StepType chunk_step_type;
 extern const StepType dml_step_type;

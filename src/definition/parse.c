@@ -260,10 +260,6 @@ parse_branches(JobDefinition *job, StepDefinition *split, int depth)
 
 		split->flows = lappend(split->flows, parse_flow(job, steps, inherited, depth + 1));
 	}
-	if (split->flows == NIL)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("split \"%s\" must have at least one flow", split->name)));
 	split->workers = Min(list_length(split->flows), MAX_STEP_WORKERS);
 }
 
@@ -293,7 +289,7 @@ parse_step(JobDefinition *job, Jsonb *source, int depth)
 				 errhint("Use a partitioner, a loop, or job steps.")));
 
 	parse_options_naming_step(job, step);
-	if (strcmp(step->kind, "split") == 0)
+	if (json_has_key(source, "flows"))
 		parse_branches(job, step, depth);
 	return step;
 }

@@ -7,7 +7,7 @@
 #include "file/access.h"
 #include "file/output_paths.h"
 #include "query/template.h"
-#include "writer/writer.h"
+#include "writer/kinds.h"
 
 void
 check_distinct_paths(Jsonb *writer, Bindings *params, List *partitions)

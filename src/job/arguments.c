@@ -276,12 +276,21 @@ ask_validator(const JobDefinition *job, Bindings *params)
 				 errdetail("Its validator is: %s", clip_for_message(job->validator))));
 }
 
+static void
+run_validator(void *arg)
+{
+	JobRun	   *job = arg;
+
+	if (is_utility_text(job->definition->validator))
+		script_run(script_create(job->definition->validator, job->params, NULL, 0), NULL);
+	else
+		ask_validator(job->definition, job->params);
+}
+
 void
 validate_arguments(JobDefinition *job, Jsonb *values)
 {
 	JobRun		launching = {.definition = job};
-	JobRun	   *outer_job = running_job;
-	StepRun    *outer_step = running_step;
 
 	definition_apply_params(job, values);
 	if (job->validator == NULL)
@@ -289,19 +298,5 @@ validate_arguments(JobDefinition *job, Jsonb *values)
 	launching.params = parameter_bindings(job, values);
 
 	/* So that stride.param() works in what it calls. */
-	running_job = &launching;
-	running_step = NULL;
-	PG_TRY();
-	{
-		if (is_utility_text(job->validator))
-			script_run(script_create(job->validator, launching.params, NULL, 0), NULL);
-		else
-			ask_validator(job, launching.params);
-	}
-	PG_FINALLY();
-	{
-		running_job = outer_job;
-		running_step = outer_step;
-	}
-	PG_END_TRY();
+	run_within(&launching, NULL, run_validator, &launching);
 }

@@ -12,6 +12,7 @@
 
 #include "base/transaction.h"
 #include "definition/parse.h"
+#include "job/abandon.h"
 #include "job/arguments.h"
 #include "job/define.h"
 #include "job/execution.h"
@@ -19,7 +20,6 @@
 #include "job/step_types.h"
 #include "replay/execution.h"
 #include "repository/instances.h"
-#include "repository/materialized.h"
 #include "shmem/slots.h"
 #include "step/listeners.h"
 #include "step/session.h"
@@ -112,7 +112,7 @@ record_end(JobLife *life)
 
 	/* The flow may have gone on from a step that failed. */
 	if (life->outcome.status == STRIDE_COMPLETED && life->run.execution->replay_of == 0)
-		materialized_delete_instance(life->run.execution->instance_id);
+		abandon_unfinished_steps(life->run.execution->instance_id, GetUserId());
 }
 
 /* In one transaction, so that the listener runs once for an end that is recorded. */
@@ -162,36 +162,48 @@ log_end(const JobRun *job, const Outcome *outcome)
 			 error ? errdetail_internal("%s: %s", unpack_sql_state(error->sqlerrcode), error->message) : 0));
 }
 
+static void
+run_to_end(void *arg)
+{
+	JobLife    *life = arg;
+	ErrorData  *error = try_at_top_level(run_body, life);
+
+	if (error != NULL)
+		life->outcome = outcome_of_error(&life->run, error);
+	finish(life);
+}
+
 Outcome
 execution_run(int64 id)
 {
 	JobLife		life = {0};
-	JobRun	   *parent = running_job;
-	StepRun    *parent_step = running_step;
-	ErrorData  *error;
 
 	/* Durably, or a job that crashes the server would be started again and again. */
 	bookkeeping_begin();
 	if ((life.run.execution = execution_claim(id, GetAuthenticatedUserId())) != NULL)
 	{
 		load_job(&life.run);
-		set_deadline(&life.run, parent);
+		set_deadline(&life.run, running_job);
 	}
 	bookkeeping_commit(COMMIT_DURABLE);
 	if (life.run.execution == NULL)
 		return (Outcome) {STRIDE_STOPPED};
 
-	running_job = &life.run;
-	running_step = NULL;
-	if ((error = try_at_top_level(run_body, &life)) != NULL)
-		life.outcome = outcome_of_error(&life.run, error);
-	finish(&life);
-	running_job = parent;
-	running_step = parent_step;
-
+	run_within(&life.run, NULL, run_to_end, &life);
 	log_end(&life.run, &life.outcome);
 	announce_change();
 	return life.outcome;
+}
+
+static void
+help_with_step(void *arg)
+{
+	const StepAttempt *attempt = arg;
+	const StepDefinition *step;
+
+	bind_parameters(running_job);
+	step = definition_find_step(running_job->definition, attempt->name);
+	step_help(running_job, step, step_type_of(step), attempt);
 }
 
 void
@@ -199,7 +211,6 @@ execution_help(int64 step_id)
 {
 	JobRun		job = {0};
 	StepAttempt *attempt;
-	const StepDefinition *step;
 
 	bookkeeping_begin();
 	attempt = step_find(step_id);
@@ -207,9 +218,5 @@ execution_help(int64 step_id)
 	load_job(&job);
 	bookkeeping_commit(COMMIT_ASYNC);
 
-	running_job = &job;
-	bind_parameters(&job);
-	step = definition_find_step(job.definition, attempt->name);
-	step_help(&job, step, step_type_of(step), attempt);
-	running_job = NULL;
+	run_within(&job, NULL, help_with_step, attempt);
 }

@@ -5,7 +5,7 @@
 #ifndef STRIDE_JOB_STEP_TYPES_H
 #define STRIDE_JOB_STEP_TYPES_H
 
-#include "step/run.h"
+#include "step/type.h"
 
 extern const StepType *step_type_of(const StepDefinition *step);
 

@@ -20,7 +20,7 @@
 #include "replay/execution.h"
 #include "repository/replays.h"
 #include "step/step.h"
-#include "writer/writer.h"
+#include "writer/kinds.h"
 
 /* Why a step's skipped items cannot be replayed, or NULL.  The step may be NULL. */
 static const char *

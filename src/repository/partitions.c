@@ -8,6 +8,8 @@
 #include "repository/partitions.h"
 #include "repository/store.h"
 
+#define PARTITION_COLUMNS "step_execution_id, number, params, bounds, checkpoint, context IS NOT NULL AS has_context"
+
 const char *const counter_columns[COUNTER_COUNT] = {
 	"read_count", "write_count", "filter_count",
 	"read_skip_count", "process_skip_count", "write_skip_count", "exempt_skip_count",
@@ -56,6 +58,18 @@ partitions_inherit(int64 step_id, int64 earlier_step_id)
 					   ARG_INT(step_id), ARG_INT(earlier_step_id))->count;
 }
 
+static Partition *
+partition_from_row(const Rows *rows, uint64 row)
+{
+	Partition  *partition = partition_create(row_json(rows, row, "params"), row_json(rows, row, "bounds"));
+
+	partition->step_id = row_int(rows, row, "step_execution_id");
+	partition->number = (int) row_int(rows, row, "number");
+	partition->checkpoint = row_json(rows, row, "checkpoint");
+	partition->has_context = row_bool(rows, row, "has_context");
+	return partition;
+}
+
 Partition *
 partition_claim(int64 step_id, int after)
 {
@@ -65,18 +79,31 @@ partition_claim(int64 step_id, int after)
 							 "  SELECT number FROM stride.partition_execution"
 							 "  WHERE step_execution_id = $1 AND number > $2 AND status = 'STARTING'"
 							 "  ORDER BY number LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) "
-							 "RETURNING number, params, bounds, checkpoint, context IS NOT NULL AS has_context",
+							 "RETURNING " PARTITION_COLUMNS,
 							 ARG_INT(step_id), ARG_INT(after));
-	Partition  *partition;
 
-	if (rows->count == 0)
-		return NULL;
-	partition = partition_create(row_json(rows, 0, "params"), row_json(rows, 0, "bounds"));
-	partition->step_id = step_id;
-	partition->number = (int) row_int(rows, 0, "number");
-	partition->checkpoint = row_json(rows, 0, "checkpoint");
-	partition->has_context = row_bool(rows, 0, "has_context");
-	return partition;
+	return rows->count > 0 ? partition_from_row(rows, 0) : NULL;
+}
+
+/* An attempt that committed nothing may have had a definition that the checkpoint does not fit. */
+List *
+partitions_unfinished(int64 instance_id)
+{
+	Rows	   *rows = STORE("SELECT " PARTITION_COLUMNS " FROM ("
+							 "  SELECT DISTINCT ON (coalesce(s.resumes, s.id), p.number) p.*"
+							 "  FROM stride.step_execution s"
+							 "  JOIN stride.partition_execution p ON p.step_execution_id = s.id"
+							 "  WHERE s.instance_id = $1 AND NOT s.is_replay"
+							 "  ORDER BY coalesce(s.resumes, s.id), p.number, p.status = 'COMPLETED' DESC,"
+							 "    CASE WHEN p.commit_count > 0 THEN s.id END DESC NULLS LAST,"
+							 "    p.checkpoint IS NULL, s.id) p "
+							 "WHERE status <> 'COMPLETED' ORDER BY step_execution_id, number",
+							 ARG_INT(instance_id));
+	List	   *partitions = NIL;
+
+	for (uint64 row = 0; row < rows->count; row++)
+		partitions = lappend(partitions, partition_from_row(rows, row));
+	return partitions;
 }
 
 void

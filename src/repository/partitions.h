@@ -76,6 +76,9 @@ extern int	partitions_inherit(int64 step_id, int64 earlier_step_id);
 /* Marks the next partition after a number as started; NULL if there is none. */
 extern Partition *partition_claim(int64 step_id, int after);
 
+/* Those of an instance that no attempt has completed, each from the attempt that made its checkpoint. */
+extern List *partitions_unfinished(int64 instance_id);
+
 extern void partition_set_bounds(const Partition *partition, Jsonb *bounds);
 
 /* Ends a partition that did not complete. */

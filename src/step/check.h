@@ -5,7 +5,7 @@
 #ifndef STRIDE_STEP_CHECK_H
 #define STRIDE_STEP_CHECK_H
 
-#include "step/run.h"
+#include "step/type.h"
 
 /* Serves a whole job, so that it knows what earlier steps may create. */
 struct StepCheck

@@ -10,6 +10,7 @@
 #include "base/json.h"
 #include "query/script.h"
 #include "step/listeners.h"
+#include "step/transaction.h"
 
 /* A step's scripts, kept for their plans. */
 typedef struct Listeners

@@ -5,6 +5,7 @@
 #ifndef STRIDE_STEP_RUN_H
 #define STRIDE_STEP_RUN_H
 
+#include "base/errors.h"
 #include "base/status.h"
 #include "definition/definition.h"
 #include "reader/reader.h"
@@ -20,37 +21,9 @@ typedef struct JobRun
 	TimestampTz launched_at;
 } JobRun;
 
-typedef struct StepRun StepRun;
-typedef struct StepCheck StepCheck;
+typedef struct StepType StepType;
 
-typedef struct StepType
-{
-	const char *kind;
-
-	/* Refuses, at definition, what can be seen to be wrong. */
-	void		(*check) (StepCheck *check);
-
-	/*
-	 * Runs once for a step's work, in a transaction, and returns the
-	 * Partitions to store.  Without it, a step has one empty partition.
-	 */
-	List	   *(*plan) (StepRun *step);
-
-	/*
-	 * Runs step->partition.  It is called outside a transaction, and raises an
-	 * error to fail.  Returns STRIDE_STOPPED, or STRIDE_COMPLETED once
-	 * step_save_progress() has recorded that with the last of the work.
-	 */
-	Status		(*run) (StepRun *step);
-
-	/* May it do what a rollback or a crash does not undo?  NULL means no. */
-	bool		(*has_external_effects) (const StepDefinition *definition);
-
-	/* Its partitions keep their own progress, so each attempt plans anew. */
-	bool		always_plans;
-} StepType;
-
-struct StepRun
+typedef struct StepRun
 {
 	JobRun	   *job;
 	const StepDefinition *definition;
@@ -72,11 +45,14 @@ struct StepRun
 	bool		writes_elsewhere;	/* on other servers, whatever external_effects says */
 	bool		has_seen_stop;	/* stride.stop_requested() has returned true */
 	bool		is_shared;		/* other workers may be on it too */
-};
+} StepRun;
 
-/* The innermost of each in this process, or NULL. */
+/* The innermost of each in this process, or NULL.  Only run_within() sets them. */
 extern JobRun *running_job;
 extern StepRun *running_step;
+
+/* Runs an action as part of a job and a step, which may be NULL, and leaves them however it ends. */
+extern void run_within(JobRun *job, StepRun *step, Action action, void *arg);
 
 /* Have we been told to stop, or run out of time? */
 extern bool stop_is_due(const JobRun *job);
@@ -84,24 +60,10 @@ extern bool stop_is_due(const JobRun *job);
 /* The same, for the job's own SQL, which may then leave its work unfinished. */
 extern bool note_stop_seen(void);
 
+extern void reload_settings_if_asked(void);
+
 /* Sleeps, outside a transaction.  Returns false if a stop cut that short. */
 extern bool step_sleep(StepRun *step, int64 milliseconds, const char *waiting_for);
-
-/* Of one transaction; 0 for none. */
-extern int64 step_timeout_ms(const StepRun *step);
-
-/* A transaction block with the step's isolation level and timeout, and a snapshot. */
-extern void step_transaction_begin(StepRun *step, bool needs_repeatable_read);
-
-/* Saves "added" and a checkpoint, which may be NULL to keep the last. */
-extern void step_save_progress(StepRun *step, Jsonb *checkpoint, bool completes);
-extern void step_transaction_commit(StepRun *step);
-
-/* Makes durable all that has been committed, whatever the step's setting. */
-extern void step_transaction_commit_durably(StepRun *step);
-
-/* For work that has committed by itself.  The exit code may be NULL. */
-extern void step_complete_partition(StepRun *step, const char *exit_code);
 
 extern ItemEnvironment step_environment(const StepRun *step);
 

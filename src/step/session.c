@@ -13,6 +13,7 @@
 #include "base/role.h"
 #include "base/transaction.h"
 #include "step/session.h"
+#include "step/type.h"
 
 typedef void (*Setter) (const char *name, const char *value);
 
@@ -50,6 +51,12 @@ apply_step_settings(const StepDefinition *step, Setter set)
 }
 
 void
+session_apply_job_in_scope(const JobRun *job)
+{
+	apply_object(job->settings, role_scope_set);
+}
+
+void
 session_apply_in_scope(const StepDefinition *step)
 {
 	apply_step_settings(step, role_scope_set);
@@ -67,25 +74,25 @@ show_activity(const JobRun *job, const StepDefinition *step)
 }
 
 void
-session_prepare(const JobRun *job, const StepDefinition *step)
+session_prepare(const JobRun *job, const StepRun *step)
 {
 	bookkeeping_begin();
 	SetPGVariable("session_authorization", NIL, false);
 	set_for_session("role", "none");
 	ResetAllOptions();
-	show_activity(job, step);
+	show_activity(job, step ? step->definition : NULL);
 	set_for_session("search_path", job->definition->search_path);
 	apply_object(job->settings, set_for_session);
 	if (step != NULL)
 	{
 		/* A crash loses a chunk's rows and its checkpoint together. */
-		if (json_bool(step->options, "transactional", true))
+		if (json_bool(step->definition->options, "transactional", true))
 			set_for_session("synchronous_commit", "off");
 
 		/* JIT would compile the same statements anew for every chunk. */
-		if (strcmp(step->kind, "tasklet") != 0)
+		if (!step->type->allows_jit)
 			set_for_session("jit", "off");
-		apply_step_settings(step, set_for_session);
+		apply_step_settings(step->definition, set_for_session);
 	}
 	bookkeeping_commit(COMMIT_ASYNC);
 }

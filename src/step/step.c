@@ -20,43 +20,48 @@
 #include "step/retry.h"
 #include "step/session.h"
 #include "step/step.h"
+#include "step/transaction.h"
 
 typedef struct StepLife
 {
 	StepRun		run;
-	StepRun    *outer;			/* the split or job step that this one is in */
-	MemoryContext caller;
 	const StepAttempt *resumed;
 	bool		is_planned;
+	bool		changed_kind;	/* since the attempt that it resumes */
 	int			partition_count;
 	Outcome		outcome;
 } StepLife;
 
+/* Runs an action within a new StepRun.  Nothing that it allocates is kept but the outcome. */
 static void
-enter_step(StepLife *life, JobRun *job, const StepDefinition *definition, const StepType *type,
-		   const StepAttempt *attempt)
+work_in_step(StepLife *life, JobRun *job, const StepDefinition *definition, const StepType *type,
+			 const StepAttempt *attempt, Action action)
 {
+	int64		outer_id = my_slot->step_id;	/* of the split or job step that this one is in */
+	MemoryContext caller;
+
 	life->run = (StepRun) {
 		.job = job, .definition = definition, .type = type, .id = attempt->id,
 		.first_id = attempt->first_id, .total = -1,
 		.has_external_effects = attempt->has_external_effects,
 		.context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride step", ALLOCSET_DEFAULT_SIZES),
 	};
-	life->caller = MemoryContextSwitchTo(life->run.context);
+	caller = MemoryContextSwitchTo(life->run.context);
 	life->run.params = life->run.own_params = bindings_copy(job->params);
-	life->outer = running_step;
-	running_step = &life->run;
 	my_slot->step_id = attempt->id;
 	my_slot->chunk_size = 0;
 	watch_tables();
-}
-
-static void
-leave_step(StepLife *life)
-{
-	running_step = life->outer;
-	my_slot->step_id = life->outer ? life->outer->id : 0;
-	MemoryContextSwitchTo(life->caller);
+	PG_TRY();
+	{
+		run_within(job, &life->run, action, life);
+	}
+	PG_FINALLY();
+	{
+		my_slot->step_id = outer_id;
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(caller);
+	life->outcome = outcome_copy(&life->outcome);
 	MemoryContextDelete(life->run.context);
 }
 
@@ -217,7 +222,7 @@ check_resumable(StepLife *life)
 
 	bookkeeping_begin();
 	check_unlogged_survived(resumed);
-	if (life->is_planned && strcmp(resumed->kind, life->run.type->kind) != 0)
+	if (life->is_planned && life->changed_kind)
 	{
 		if (!step_discard_plan(life->run.id))
 			report_unfit_checkpoint(psprintf("The step was begun as a %s step.", resumed->kind));
@@ -242,7 +247,7 @@ run_body(void *arg)
 	StepLife   *life = arg;
 	StepRun    *step = &life->run;
 
-	session_prepare(step->job, step->definition);
+	session_prepare(step->job, step);
 	if (life->resumed != NULL)
 		check_resumable(life);
 	life->outcome = (Outcome) {STRIDE_STOPPED};
@@ -297,7 +302,7 @@ end_with_listener(void *arg)
 {
 	StepLife   *life = arg;
 
-	session_prepare(life->run.job, life->run.definition);
+	session_prepare(life->run.job, &life->run);
 	if (!run_with_retry(&life->run, notify_and_record_end, life))
 		ereport(ERROR,
 				(errcode(ERRCODE_STRIDE_STOPPED),
@@ -338,6 +343,17 @@ finish(StepLife *life)
 	bookkeeping_commit(COMMIT_DURABLE);
 }
 
+static void
+lead(void *arg)
+{
+	StepLife   *life = arg;
+	ErrorData  *error = try_at_top_level(run_body, life);
+
+	if (error != NULL)
+		life->outcome = outcome_of_error(life->run.job, error);
+	finish(life);
+}
+
 static bool
 has_external_effects(const StepDefinition *definition, const StepType *type)
 {
@@ -349,42 +365,39 @@ Outcome
 step_run(JobRun *job, const StepDefinition *definition, const StepType *type,
 		 const StepAttempt *resumed, int64 visit, StepAttempt **attempt)
 {
-	StepLife	life = {.resumed = resumed};
-	ErrorData  *error;
-	Outcome		outcome;
+	StepLife	life = {.resumed = resumed, .changed_kind = resumed != NULL && strcmp(resumed->kind, type->kind) != 0};
 
 	bookkeeping_begin();
 	*attempt = step_insert(job->execution, definition->name, type->kind,
 						   has_external_effects(definition, type), resumed);
 	if (visit != 0)
 		step_set_visit(*attempt, visit);
-	life.is_planned = (*attempt)->is_planned &&
-		!(type->always_plans && strcmp(resumed->kind, type->kind) == 0);
+	life.is_planned = (*attempt)->is_planned && (!type->always_plans || life.changed_kind);
 	if (life.is_planned)
 		life.partition_count = partitions_inherit((*attempt)->id, resumed->id);
 
 	/* After a crash it must be known that the effects may have begun. */
 	bookkeeping_commit((*attempt)->has_external_effects ? COMMIT_DURABLE : COMMIT_ASYNC);
 
-	enter_step(&life, job, definition, type, *attempt);
-	if ((error = try_at_top_level(run_body, &life)) != NULL)
-		life.outcome = outcome_of_error(job, error);
-	finish(&life);
+	work_in_step(&life, job, definition, type, *attempt, lead);
+	return life.outcome;
+}
 
-	MemoryContextSwitchTo(life.caller);
-	outcome = outcome_copy(&life.outcome);
-	leave_step(&life);
-	return outcome;
+static void
+help(void *arg)
+{
+	StepLife   *life = arg;
+
+	life->run.is_shared = true;
+	session_prepare(life->run.job, &life->run);
+	take_partitions(life, MAX_PARTITIONS);
+
+	/* Each partition has recorded its own outcome, whose memory has gone. */
+	life->outcome = (Outcome) {STRIDE_COMPLETED};
 }
 
 void
 step_help(JobRun *job, const StepDefinition *definition, const StepType *type, const StepAttempt *attempt)
 {
-	StepLife	life = {0};
-
-	enter_step(&life, job, definition, type, attempt);
-	life.run.is_shared = true;
-	session_prepare(job, definition);
-	take_partitions(&life, MAX_PARTITIONS);
-	leave_step(&life);
+	work_in_step(&(StepLife) {0}, job, definition, type, attempt, help);
 }

@@ -6,7 +6,7 @@
 #define STRIDE_STEP_STEP_H
 
 #include "repository/steps.h"
-#include "step/run.h"
+#include "step/type.h"
 
 /*
  * Runs a step, going on from "resumed" unless that is NULL.  "visit" is that of

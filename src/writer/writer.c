@@ -1,72 +1,11 @@
 /*
  * writer.c
- *		The kinds of writer, and the restart state of a tree of them.
+ *		The restart state of a tree of writers.
  */
 #include "postgres.h"
 
 #include "base/json.h"
-#include "file/file_writer.h"
-#include "miscadmin.h"
-#include "writer/kinds.h"
 #include "writer/writer.h"
-
-static const WriterMethods *const writer_kinds[] = {
-	&table_writer_methods,
-	&sql_writer_methods,
-	&csv_writer_methods,
-	&jsonl_writer_methods,
-	&composite_writer_methods,
-	&classifier_writer_methods,
-};
-
-static const WriterMethods *
-find_kind(Jsonb *definition)
-{
-	const char *kind = json_text(definition, "kind");
-
-	check_stack_depth();
-	for (int i = 0; kind != NULL && i < (int) lengthof(writer_kinds); i++)
-		if (strcmp(writer_kinds[i]->kind, kind) == 0)
-			return writer_kinds[i];
-	ereport(ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			 errmsg("value given as a writer is not a writer"),
-			 errhint("Make one with a function such as stride.table_writer().")));
-}
-
-Writer *
-writer_open(Jsonb *definition, const ItemEnvironment *environment, TupleDesc items)
-{
-	return find_kind(definition)->open(definition, environment, items);
-}
-
-/* A classifier's writers are the members of an object, a composite's the elements of an array. */
-static List *
-part_definitions(Jsonb *definition)
-{
-	Jsonb	   *by_class = json_child(definition, "writers");
-	List	   *parts = NIL;
-
-	if (find_kind(definition) != &classifier_writer_methods)
-		return json_children(definition, "writers");
-	foreach_ptr(char, class, json_keys(by_class))
-		parts = lappend(parts, json_child(by_class, class));
-	return parts;
-}
-
-List *
-writer_paths(Jsonb *definition)
-{
-	List	   *paths = NIL;
-
-	if (definition == NULL)
-		return NIL;
-	if (find_kind(definition)->writes_files)
-		return list_make1(json_required_text(definition, "path"));
-	foreach_ptr(Jsonb, part, part_definitions(definition))
-		paths = list_concat(paths, writer_paths(part));
-	return paths;
-}
 
 List *
 writer_and_parts(Writer *writer)

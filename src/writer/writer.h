@@ -41,6 +41,13 @@ typedef struct WriterMethods
 
 	/* The last checkpoint is durable.  A crash may bring a second call. */
 	void		(*finish) (Writer *writer);
+
+	/*
+	 * Optional: nothing will go on from this checkpoint.  The writer is not
+	 * opened, since the step's tables may be gone.  The caller's transaction
+	 * may yet roll back, and a restart or a second call follow.
+	 */
+	void		(*abandon) (Jsonb *definition, const ItemEnvironment *environment, Jsonb *position);
 } WriterMethods;
 
 struct Writer
@@ -53,11 +60,6 @@ struct Writer
 	/* An item that it rejects has had no effect through it. */
 	bool		rejects_cleanly;
 };
-
-extern Writer *writer_open(Jsonb *definition, const ItemEnvironment *environment, TupleDesc items);
-
-/* The "path" arguments of a writer and its parts, unopened.  A dml step's NULL writer has none. */
-extern List *writer_paths(Jsonb *definition);
 
 /* These reach a writer and all its parts. */
 extern List *writer_and_parts(Writer *writer);

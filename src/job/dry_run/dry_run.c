@@ -20,6 +20,7 @@
 #include "job/dry_run/dry_run.h"
 #include "job/dry_run/irreversible.h"
 #include "job/launch.h"
+#include "job/step_types.h"
 #include "pg_stride.h"
 #include "repository/steps.h"
 #include "step/session.h"
@@ -57,31 +58,35 @@ way_to_rehearse(const StepDefinition *step, const char **note)
 }
 
 static void
+rehearse_running_step(void *arg)
+{
+	Rehearsal  *rehearsal = arg;
+	int			guc_level = NewGUCNestLevel();
+
+	if (!running_step->type->allows_jit)
+		role_scope_set("jit", "off");
+	session_apply_in_scope(rehearsal->step);
+	way_to_rehearse(rehearsal->step, &rehearsal->note) (rehearsal, running_step);
+	check_deferred_constraints();
+	AtEOXact_GUC(false, guc_level);
+}
+
+static void
 run_step(void *arg)
 {
 	Rehearsal  *rehearsal = arg;
 	const StepDefinition *definition = rehearsal->step;
-	Rehearse	rehearse = way_to_rehearse(definition, &rehearsal->note);
 	StepRun    *step = palloc(sizeof(StepRun));
-	int			guc_level;
 
-	if (rehearse == NULL)
+	if (way_to_rehearse(definition, &rehearsal->note) == NULL)
 		return;
 	*step = (StepRun) {
-		.job = running_job, .definition = definition, .context = CurrentMemoryContext,
+		.job = running_job, .definition = definition, .type = step_type_of(definition), .context = CurrentMemoryContext,
 		.id = step_insert(running_job->execution, definition->name, definition->kind, false, NULL)->id,
 		.partition = partition_create(NULL, NULL), .params = running_job->params, .own_params = running_job->params
 	};
 	step->first_id = step->id;
-	running_step = step;
-
-	guc_level = NewGUCNestLevel();
-	if (rehearse != rehearse_tasklet)
-		role_scope_set("jit", "off");
-	session_apply_in_scope(definition);
-	rehearse(rehearsal, step);
-	check_deferred_constraints();
-	AtEOXact_GUC(false, guc_level);
+	run_within(step->job, step, rehearse_running_step, rehearsal);
 	rehearsal->has_run = true;
 }
 
@@ -117,6 +122,15 @@ make_instance(const Job *job)
 }
 
 static void
+rehearse_steps(void *arg)
+{
+	DryRun	   *dry = arg;
+
+	foreach_ptr(StepDefinition, step, dry->run.definition->steps)
+		dry->rehearsals = lappend(dry->rehearsals, rehearse_step(step));
+}
+
+static void
 run_job(void *arg)
 {
 	DryRun	   *dry = arg;
@@ -137,9 +151,7 @@ run_job(void *arg)
 	validate_arguments(run->definition, run->execution->params);
 	run->params = parameter_bindings(run->definition, run->execution->params);
 
-	running_job = run;
-	foreach_ptr(StepDefinition, step, run->definition->steps)
-		dry->rehearsals = lappend(dry->rehearsals, rehearse_step(step));
+	run_within(run, NULL, rehearse_steps, dry);
 	role_scope_end(&scope);
 }
 
@@ -153,12 +165,8 @@ static List *
 dry_run(DryRun *dry)
 {
 	const bool	undo = true;
-	JobRun	   *outer_job = running_job;
-	StepRun    *outer_step = running_step;
 	ErrorData  *error = try_and_undo_if(run_job_reversibly, dry, &undo);
 
-	running_job = outer_job;
-	running_step = outer_step;
 	if (error != NULL)
 		ReThrowError(error);
 	return dry->rehearsals;

@@ -24,6 +24,7 @@
 #include "step/check.h"
 #include "step/kinds/kinds.h"
 #include "step/kinds/program.h"
+#include "step/transaction.h"
 
 #define DEFAULT_SEARCH_PATH "PATH=/usr/local/bin:/usr/bin:/bin"
 

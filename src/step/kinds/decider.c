@@ -13,6 +13,7 @@
 #include "step/check.h"
 #include "step/kinds/kinds.h"
 #include "step/retry.h"
+#include "step/transaction.h"
 
 static void
 decider_check(StepCheck *check)

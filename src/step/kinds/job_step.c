@@ -18,11 +18,13 @@
 #include "job/define.h"
 #include "job/execution.h"
 #include "job/launch.h"
+#include "job/step_types.h"
 #include "query/tree.h"
 #include "shmem/slots.h"
 #include "step/check.h"
 #include "step/kinds/kinds.h"
 #include "step/retry.h"
+#include "step/transaction.h"
 
 #define POLL_MS 100
 
@@ -64,7 +66,7 @@ refuse_cycle(const char *outermost, const char *name, int depth, List **cleared)
 		return;
 	foreach_ptr(StepDefinition, step, job_load_definition(job->definition_id)->steps)
 	{
-		if (strcmp(step->kind, job_step_type.kind) == 0)
+		if (step_type_of(step) == &job_step_type)
 			refuse_cycle(outermost, json_text(step->options, "job"), depth + 1, cleared);
 	}
 	*cleared = lappend(*cleared, place);

@@ -5,7 +5,7 @@
 #ifndef STRIDE_STEP_KINDS_KINDS_H
 #define STRIDE_STEP_KINDS_KINDS_H
 
-#include "step/run.h"
+#include "step/type.h"
 
 extern const StepType tasklet_step_type;
 extern const StepType command_step_type;

@@ -10,12 +10,18 @@
 #include "base/transaction.h"
 #include "job/flow.h"
 #include "repository/steps.h"
+#include "step/check.h"
 #include "step/kinds/kinds.h"
+#include "step/transaction.h"
 
 /* Its steps are checked as the job's own. */
 static void
 split_check(StepCheck *check)
 {
+	if (check->step->flows == NIL)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("split must have at least one flow")));
 }
 
 static List *

@@ -19,6 +19,7 @@
 #include "step/kinds/kinds.h"
 #include "step/listeners.h"
 #include "step/retry.h"
+#include "step/transaction.h"
 
 typedef struct Tasklet
 {
@@ -232,4 +233,5 @@ const StepType tasklet_step_type = {
 	.check = tasklet_check,
 	.run = tasklet_run,
 	.has_external_effects = tasklet_has_external_effects,
+	.allows_jit = true,
 };

@@ -1,0 +1,120 @@
+/*
+ * abandon.c
+ *		Closing an instance whose work is unfinished.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/snapmgr.h"
+
+#include "base/role.h"
+#include "job/abandon.h"
+#include "job/arguments.h"
+#include "job/define.h"
+#include "job/step_types.h"
+#include "repository/materialized.h"
+#include "repository/steps.h"
+#include "step/session.h"
+
+typedef struct Leftover
+{
+	Oid			owner;
+	StepRun		step;
+} Leftover;
+
+/* The job as an execution ran it, but for its parameters, which are bound as its owner. */
+static JobRun *
+load_job(int64 execution_id)
+{
+	JobRun	   *job = palloc0(sizeof(JobRun));
+	Instance   *instance;
+
+	job->execution = execution_find(execution_id);
+	instance = instance_find(job->execution->instance_id);
+	job->definition = job_load_definition(job->execution->definition_id);
+	job->settings = instance->settings;
+	job->launched_at = instance->created_at;
+	return job;
+}
+
+static void
+enter_owner_scope(RoleScope *scope, Oid owner, JobRun *job)
+{
+	role_scope_begin(scope, owner, job->definition->search_path);
+	session_apply_job_in_scope(job);
+	job->params = parameter_bindings(job->definition, job->execution->params);
+}
+
+static void
+call_abandon(void *arg)
+{
+	StepRun    *step = arg;
+
+	step->type->abandon(step);
+}
+
+static void
+abandon_partition(void *arg)
+{
+	Leftover   *leftover = arg;
+	StepRun    *step = &leftover->step;
+	RoleScope	scope;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	enter_owner_scope(&scope, leftover->owner, step->job);
+	session_apply_in_scope(step->definition);
+	step->params = step->own_params = step->job->params;
+	run_within(step->job, step, call_abandon, step);
+	role_scope_end(&scope);
+	PopActiveSnapshot();
+}
+
+static StepRun
+load_step(int64 id)
+{
+	StepAttempt *attempt = step_find(id);
+	JobRun	   *job = load_job(attempt->job_execution_id);
+	const StepDefinition *definition = definition_find_step(job->definition, attempt->name);
+
+	return (StepRun) {
+		.job = job, .definition = definition, .type = step_type_of(definition), .id = id,
+		.first_id = attempt->first_id, .context = CurrentMemoryContext
+	};
+}
+
+/* An error must not keep the instance open for ever: what was to be cleaned up may be gone. */
+void
+abandon_unfinished_steps(int64 instance_id, Oid owner)
+{
+	Leftover	leftover = {owner};
+	StepRun    *step = &leftover.step;
+	uint32		holdoff = QueryCancelHoldoffCount;
+
+	foreach_ptr(Partition, partition, OidIsValid(owner) ? partitions_unfinished(instance_id) : NIL)
+	{
+		ErrorData  *error;
+
+		if (step->id != partition->step_id)
+			*step = load_step(partition->step_id);
+		step->partition = partition;
+		if (step->type->abandon == NULL || (error = try_in_subtransaction(abandon_partition, &leftover)) == NULL)
+			continue;
+
+		/* An error resets this count, which a bookkeeping transaction will lower at its end. */
+		QueryCancelHoldoffCount = holdoff;
+		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+			ReThrowError(error);
+		ereport(WARNING,
+				(errcode(error->sqlerrcode),
+				 errmsg("could not clean up after step \"%s\": %s", step->definition->name, error->message),
+				 error->hint ? errhint("%s", error->hint) : 0));
+	}
+	materialized_delete_instance(instance_id);
+}
+
+void
+instance_abandon(const Job *job, const Instance *instance)
+{
+	execution_abandon(instance->last_execution_id);
+	abandon_unfinished_steps(instance->id, job->owner);
+}

@@ -1,0 +1,17 @@
+/*
+ * abandon.h
+ *		Closing an instance whose work is unfinished.
+ */
+#ifndef STRIDE_JOB_ABANDON_H
+#define STRIDE_JOB_ABANDON_H
+
+#include "repository/instances.h"
+#include "repository/jobs.h"
+
+/* The instance has failed or stopped, and is locked. */
+extern void instance_abandon(const Job *job, const Instance *instance);
+
+/* Cleans up after the steps of an instance that closes.  A failure is only a warning. */
+extern void abandon_unfinished_steps(int64 instance_id, Oid owner);
+
+#endif							/* STRIDE_JOB_ABANDON_H */

@@ -1,0 +1,100 @@
+/*
+ * kinds.c
+ *		The kinds of writer, and what can be done with a writer's definition.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "base/json.h"
+#include "file/file_writer.h"
+#include "writer/kinds.h"
+
+static const WriterMethods *const writer_kinds[] = {
+	&table_writer_methods,
+	&sql_writer_methods,
+	&csv_writer_methods,
+	&jsonl_writer_methods,
+	&composite_writer_methods,
+	&classifier_writer_methods,
+};
+
+static const WriterMethods *
+find_kind(Jsonb *definition)
+{
+	const char *kind = json_text(definition, "kind");
+
+	check_stack_depth();
+	for (int i = 0; kind != NULL && i < (int) lengthof(writer_kinds); i++)
+		if (strcmp(writer_kinds[i]->kind, kind) == 0)
+			return writer_kinds[i];
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("value given as a writer is not a writer"),
+			 errhint("Make one with a function such as stride.table_writer().")));
+}
+
+Writer *
+writer_open(Jsonb *definition, const ItemEnvironment *environment, TupleDesc items)
+{
+	return find_kind(definition)->open(definition, environment, items);
+}
+
+/* A classifier's writers are the members of an object, a composite's the elements of an array. */
+static List *
+part_definitions(Jsonb *definition)
+{
+	Jsonb	   *by_class = json_child(definition, "writers");
+	List	   *parts = NIL;
+
+	if (find_kind(definition) != &classifier_writer_methods)
+		return json_children(definition, "writers");
+	foreach_ptr(char, class, json_keys(by_class))
+		parts = lappend(parts, json_child(by_class, class));
+	return parts;
+}
+
+/* The definitions of a writer and all its parts, in the order of writer_and_parts(). */
+static List *
+definition_and_parts(Jsonb *definition)
+{
+	List	   *all;
+
+	if (definition == NULL)
+		return NIL;
+	all = list_make1(definition);
+	foreach_ptr(Jsonb, part, part_definitions(definition))
+		all = list_concat(all, definition_and_parts(part));
+	return all;
+}
+
+List *
+writer_paths(Jsonb *definition)
+{
+	List	   *paths = NIL;
+
+	foreach_ptr(Jsonb, part, definition_and_parts(definition))
+	{
+		if (find_kind(part)->writes_files)
+			paths = lappend(paths, json_required_text(part, "path"));
+	}
+	return paths;
+}
+
+void
+writer_abandon(Jsonb *definition, const ItemEnvironment *environment, Jsonb *position)
+{
+	List	   *positions = json_children(position, "writers");
+	int			next = 0;
+
+	foreach_ptr(Jsonb, part, definition_and_parts(definition))
+	{
+		const WriterMethods *methods = find_kind(part);
+
+		if (methods->checkpoint == NULL || next == list_length(positions))
+			continue;
+		if (methods->abandon != NULL)
+			methods->abandon(part, environment, list_nth(positions, next));
+		next++;
+	}
+}
