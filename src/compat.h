@@ -37,6 +37,7 @@
 #define RTEPermissionInfo RangeTblEntry
 #define getRTEPermissionInfo(permissions, rte) (rte)
 #define rte_has_permissions(rte) ((rte)->requiredPerms != 0)
+#define jumble_query(query, text) JumbleQuery(query, text)
 #else
 #include "catalog/pg_database.h"
 #include "parser/parse_relation.h"
@@ -48,10 +49,12 @@
 #define query_updated_columns(query, rte) \
 	(getRTEPermissionInfo((query)->rteperminfos, rte)->updatedCols)
 #define rte_has_permissions(rte) ((rte)->perminfoindex != 0)
+#define jumble_query(query, text) JumbleQuery(query)
 #endif
 
 #if PG_VERSION_NUM < 170000
 #define LockHeldByMe(tag, mode, orstronger) LockHeldByMe(tag, mode)
+#define SearchPathMatchesCurrentEnvironment(path) OverrideSearchPathMatchesCurrent(path)
 #define foreach_ptr(type, var, list) \
 	for (type *var = NULL, *var##__once = (type *) 1; var##__once; var##__once = NULL) \
 		for (ForEachState var##__state = {(list), 0}; \

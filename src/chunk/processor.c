@@ -8,7 +8,6 @@
 
 #include "base/values.h"
 #include "chunk/processor.h"
-#include "exec/item_scan.h"
 #include "pg_stride.h"
 #include "query/analysis.h"
 #include "query/plans.h"

@@ -102,8 +102,10 @@ check_starting_query(const QueryDesc *query)
 {
 	/* Only a foreign key's action runs in this mode, and foreign_keys.c has judged it. */
 	bool		checks_writes = watched->lookups != NIL && !InNoForceRLSOperation();
+	const Statement *own = statement_of(query);
+	bool		is_own = own != NULL && own->text == watched->text;
 
-	if (query->sourceText == watched->text)
+	if (is_own)
 		watched_command = query->snapshot->curcid;
 	foreach_ptr(RangeTblEntry, entry, query->plannedstmt->rtable)
 	{
@@ -113,7 +115,7 @@ check_starting_query(const QueryDesc *query)
 			continue;
 		use = getRTEPermissionInfo(query->plannedstmt->permInfos, entry);
 		if (use->requiredPerms == ACL_SELECT && query->snapshot->curcid == watched_command)
-			check_function_read(make_mention(entry, use), query->sourceText == watched->text);
+			check_function_read(make_mention(entry, use), is_own);
 		else if (use->requiredPerms != ACL_SELECT && checks_writes)
 			check_function_write(make_mention(entry, use));
 	}

@@ -15,31 +15,26 @@
 
 #include "access/table.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "executor/execPartition.h"
 #include "executor/nodeModifyTable.h"
 #include "miscadmin.h"
 #include "parser/parsetree.h"
 #include "port/pg_bitutils.h"
+#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "exec/buffer_use.h"
 #include "exec/bulk_insert.h"
-#include "exec/item_scan.h"
 #include "exec/key_probe.h"
 #include "query/analysis.h"
 #include "query/items.h"
 
 #define BUFFER_ROWS		1000
 #define BUFFER_BYTES	((Size) 256 * 1024)
-
-struct BulkInsert
-{
-	int			generation;		/* of the plan that "covered" is about */
-	bool		covered;
-};
 
 typedef struct PendingRow
 {
@@ -51,12 +46,12 @@ typedef struct PendingRow
 
 typedef struct Inserter
 {
-	BulkInsert *bulk;
+	Statement  *statement;
 	ModifyTableState *node;
 	EState	   *estate;
 	ResultRelInfo *root;
 	TupleDesc	root_desc;		/* a copy, so that slots need not pin it */
-	ItemErrors	   *item_errors;
+	ItemErrors *item_errors;
 	bool		screening;
 	bool		exhausted;
 	bool		runs_user_triggers; /* on the tables met so far */
@@ -71,64 +66,94 @@ typedef struct Inserter
 } Inserter;
 
 /* Passes from bulk_insert_take_over() to the node's routine. */
-static BulkInsert *starting;
+static Statement *starting;
 
-BulkInsert *
-bulk_insert_create(void)
+/* A row trigger's WHEN condition is evaluated as the row is stored, though the trigger runs later. */
+static bool
+runs_code_for_each_row(Relation table)
 {
-	return palloc0(sizeof(BulkInsert));
+	const TupleConstr *constraints = RelationGetDescr(table)->constr;
+	const TriggerDesc *triggers = table->trigdesc;
+
+	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
+		if (calls_unknown_code(stringToNode(constraints->check[i].ccbin)))
+			return true;
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		const Trigger *trigger = &triggers->triggers[i];
+
+		if (TRIGGER_FOR_INSERT(trigger->tgtype) && TRIGGER_FOR_ROW(trigger->tgtype) &&
+			(TRIGGER_FOR_BEFORE(trigger->tgtype) ||
+			 (trigger->tgqual != NULL && calls_unknown_code(stringToNode(trigger->tgqual)))))
+			return true;
+	}
+	return false;
 }
 
 static bool
 table_is_covered(Relation table)
 {
-	TupleConstr *constraints = RelationGetDescr(table)->constr;
-
 	if (table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
 		return table->trigdesc == NULL || !table->trigdesc->trig_insert_new_table;
-	if (table->rd_rel->relkind != RELKIND_RELATION || table->rd_tableam != GetHeapamTableAmRoutine())
+	return table->rd_rel->relkind == RELKIND_RELATION && table->rd_tableam == GetHeapamTableAmRoutine() &&
+		!runs_code_for_each_row(table);
+}
+
+/*
+ * A plain INSERT locks only the partitions that get rows, so we neither wait
+ * for the others nor keep them locked.  One that we cannot look at counts as
+ * not covered.
+ */
+static bool
+partition_is_covered(Oid partition)
+{
+	Relation	table;
+	bool		covered = false;
+
+	if (!ConditionalLockRelationOid(partition, AccessShareLock))
 		return false;
-	if (table->trigdesc != NULL && table->trigdesc->trig_insert_before_row)
-		return false;
-	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
-		if (calls_unknown_code(stringToNode(constraints->check[i].ccbin)))
-			return false;
-	return true;
+	if ((table = try_table_open(partition, NoLock)) != NULL)
+	{
+		covered = table_is_covered(table);
+		table_close(table, NoLock);
+	}
+	UnlockRelationOid(partition, AccessShareLock);
+	return covered;
 }
 
 static bool
-target_is_covered(Oid target)
+target_is_covered(Statement *statement, Oid target)
 {
-	List	   *tables = get_rel_relkind(target) == RELKIND_PARTITIONED_TABLE ?
-		find_all_inheritors(target, RowExclusiveLock, NULL) : list_make1_oid(target);
-	bool		covered = true;
+	Relation	table = table_open(target, NoLock);
+	bool		covered = table_is_covered(table);
 
-	for (int i = 0; covered && i < list_length(tables); i++)
+	table_close(table, NoLock);
+	if (covered && !statement->partitions_are_plain && get_rel_relkind(target) == RELKIND_PARTITIONED_TABLE)
 	{
-		Relation	table = table_open(list_nth_oid(tables, i), RowExclusiveLock);
+		List	   *tables = find_all_inheritors(target, NoLock, NULL);
 
-		covered = table_is_covered(table);
-		table_close(table, NoLock);
+		for (int i = 0; covered && i < list_length(tables); i++)
+			covered = partition_is_covered(list_nth_oid(tables, i));
+		statement->partitions_are_plain = covered;
 	}
 	return covered;
 }
 
 bool
-bulk_insert_covers(List *queries, const PlannedStmt *plan)
+bulk_insert_covers(Statement *statement, const PlannedStmt *plan)
 {
 	const ModifyTable *node = (const ModifyTable *) plan->planTree;
 
 	if (plan->commandType != CMD_INSERT || !IsA(node, ModifyTable) || !node->canSetTag ||
-		node->onConflictAction != ONCONFLICT_NONE || plan->hasReturning ||
-		plan->hasModifyingCTE || list_length(queries) != 1)
+		node->onConflictAction != ONCONFLICT_NONE || plan->hasReturning || plan->hasModifyingCTE)
 		return false;
 	foreach_ptr(TargetEntry, column, outerPlan(node)->targetlist)
 	{
 		if (column->resjunk)
 			return false;
 	}
-	return !calls_unknown_code(linitial(queries)) &&
-		target_is_covered(rt_fetch(linitial_int(node->resultRelations), plan->rtable)->relid);
+	return !calls_unknown_code(linitial(statement->prepared.source->query_list)) &&
+		target_is_covered(statement, rt_fetch(linitial_int(node->resultRelations), plan->rtable)->relid);
 }
 
 static TupleTableSlot *
@@ -186,7 +211,7 @@ admit_partition(Inserter *inserter, ResultRelInfo *partition)
 {
 	if (!table_is_covered(partition->ri_RelationDesc))
 	{
-		inserter->bulk->covered = false;
+		inserter->statement->partitions_are_plain = false;
 		ereport(ERROR,
 				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				 errmsg("partition \"%s\" was changed concurrently",
@@ -335,7 +360,7 @@ duplicates_met(const Inserter *inserter)
 static void
 probe_rows_of(Inserter *inserter, ResultRelInfo *table, bool one_by_one)
 {
-	ItemErrors	   *item_errors = inserter->item_errors;
+	ItemErrors *item_errors = inserter->item_errors;
 	MemoryContext caller = MemoryContextSwitchTo(inserter->row_context);
 	List	   *probes = list_concat(duplicates_met(inserter) > 0 ? unique_key_probes(table) : NIL,
 									 foreign_key_probes(table, inserter->runs_user_triggers));
@@ -387,7 +412,7 @@ run_stage(Inserter *inserter, Action stage)
 static void
 insert_one_buffer(Inserter *inserter)
 {
-	ItemErrors	   *item_errors = inserter->item_errors;
+	ItemErrors *item_errors = inserter->item_errors;
 
 	inserter->count = inserter->checked = 0;
 	inserter->bytes = 0;
@@ -421,10 +446,10 @@ insert_all(PlanState *plan)
 {
 	ModifyTableState *node = castNode(ModifyTableState, plan);
 	Inserter   *inserter = palloc(sizeof(Inserter));
-	ItemErrors		no_items = {.suspect = -1};
+	ItemErrors	no_items = {.suspect = -1};
 
 	memset(inserter, 0, offsetof(Inserter, slots));
-	inserter->bulk = starting;
+	inserter->statement = starting;
 	inserter->node = node;
 	inserter->estate = plan->state;
 	inserter->root = node->resultRelInfo;
@@ -450,18 +475,8 @@ insert_all(PlanState *plan)
 }
 
 void
-bulk_insert_take_over(BulkInsert *bulk, const CachedPlanSource *source, const CachedPlan *plan,
-					  QueryDesc *query)
+bulk_insert_take_over(Statement *statement, PlanState *plan)
 {
-	if (bulk->generation != plan->generation)
-	{
-		/* Taking a lock may invalidate the source, which frees nothing yet. */
-		bulk->covered = bulk_insert_covers(source->query_list, query->plannedstmt);
-		bulk->generation = plan->generation;
-	}
-	if (bulk->covered && IsA(query->planstate, ModifyTableState))
-	{
-		starting = bulk;
-		ExecSetExecProcNode(query->planstate, insert_all);
-	}
+	starting = statement;
+	ExecSetExecProcNode(plan, insert_all);
 }

@@ -5,17 +5,12 @@
 #ifndef STRIDE_EXEC_BULK_INSERT_H
 #define STRIDE_EXEC_BULK_INSERT_H
 
-#include "executor/execdesc.h"
-#include "utils/plancache.h"
+#include "query/statement.h"
 
-/* Remembers whether a statement's current plan qualifies. */
-typedef struct BulkInsert BulkInsert;
+/* For a statement of one query. */
+extern bool bulk_insert_covers(Statement *statement, const PlannedStmt *plan);
 
-extern BulkInsert *bulk_insert_create(void);
-extern bool bulk_insert_covers(List *queries, const PlannedStmt *plan);
-
-/* Call between ExecutorStart() and ExecutorRun(); does nothing if the plan is not covered. */
-extern void bulk_insert_take_over(BulkInsert *bulk, const CachedPlanSource *source,
-								  const CachedPlan *plan, QueryDesc *query);
+/* For the top node of such a plan, once it has been started. */
+extern void bulk_insert_take_over(Statement *statement, PlanState *plan);
 
 #endif							/* STRIDE_EXEC_BULK_INSERT_H */

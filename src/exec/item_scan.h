@@ -7,10 +7,6 @@
 
 #include "nodes/execnodes.h"
 
-extern Node *make_item_scan_call(void);
-extern bool is_item_scan_function(Oid function);
-extern bool is_item_scan(const Plan *plan);
-
 /* Returns false if the plan does not scan the items. */
 extern bool item_scan_take_over(PlanState *plan);
 

@@ -18,6 +18,7 @@
 #include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_inherits.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "parser/parse_coerce.h"
@@ -163,7 +164,9 @@ foreign_key_probe(Relation table, const Trigger *trigger)
 	index = index_open(constraint->conindid, AccessShareLock);
 	*probe = (KeyProbe) {table, NameStr(constraint->conname), true};
 	probe->admits_some_nulls = constraint->confmatchtype == FKCONSTR_MATCH_SIMPLE;
-	usable = is_plain_btree(index) && set_foreign_keys(probe, tuple, index);
+
+	/* An extension such as TimescaleDB has the trigger find a table's rows in its children. */
+	usable = !has_subclass(constraint->confrelid) && is_plain_btree(index) && set_foreign_keys(probe, tuple, index);
 	index_close(index, NoLock);
 	return usable ? begin_scan(probe, constraint->conindid) : NULL;
 }

@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/proc.h"
+#include "tcop/tcopprot.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -18,6 +19,7 @@
 #include "job/execution.h"
 #include "job/flow.h"
 #include "job/step_types.h"
+#include "query/monitoring.h"
 #include "replay/execution.h"
 #include "repository/instances.h"
 #include "shmem/slots.h"
@@ -156,10 +158,13 @@ log_end(const JobRun *job, const Outcome *outcome)
 {
 	const ErrorData *error = outcome->error;
 
+	/* This becomes the entry's STATEMENT line. */
+	debug_query_string = failed_statement(error);
 	ereport(LOG,
 			(errmsg("pg_stride job \"%s\", execution %lld, ended %s", job->definition->name,
 					(long long) job->execution->id, status_name(outcome->status)),
 			 error ? errdetail_internal("%s: %s", unpack_sql_state(error->sqlerrcode), error->message) : 0));
+	debug_query_string = NULL;
 }
 
 static void

@@ -18,9 +18,10 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
+#include "utils/typcache.h"
 
-#include "exec/item_scan.h"
 #include "query/analysis.h"
+#include "query/item_relation.h"
 #include "query/tree.h"
 
 /* Compiled functions that are allowed in parallel mode neither write nor run SQL. */
@@ -54,6 +55,48 @@ may_read_tables(Oid function, void *context)
 		func_volatile(function) != PROVOLATILE_IMMUTABLE;
 }
 
+static bool find_function(Node *node, check_function_callback *test);
+
+/* Making a value of a type checks the domains in it, also those of its elements and fields. */
+static bool
+find_function_in_domains(Oid type, check_function_callback *test)
+{
+	TypeCacheEntry *entry;
+
+	if (type < FirstNormalObjectId)
+		return false;
+	entry = lookup_type_cache(type, TYPECACHE_DOMAIN_BASE_INFO);
+	if (entry->typtype == TYPTYPE_DOMAIN)
+	{
+		DomainConstraintRef *domain = palloc(sizeof(DomainConstraintRef));
+
+		InitDomainConstraintRef(type, domain, CurrentMemoryContext, false);
+		foreach_ptr(DomainConstraintState, constraint, domain->constraints)
+		{
+			if (find_function((Node *) constraint->check_expr, test))
+				return true;
+		}
+		return find_function_in_domains(entry->domainBaseType, test);
+	}
+	if (entry->typtype == TYPTYPE_COMPOSITE)
+	{
+		TupleDesc	fields = lookup_rowtype_tupdesc_copy(type, -1);
+
+		for (int i = 0; i < fields->natts; i++)
+			if (find_function_in_domains(TupleDescAttr(fields, i)->atttypid, test))
+				return true;
+	}
+	return find_function_in_domains(entry->typelem, test) || find_function_in_domains(get_range_subtype(type), test);
+}
+
+/* A cast, or a function such as jsonb_populate_record(). */
+static bool
+makes_value_of_its_type(const Node *node)
+{
+	return IsA(node, CoerceToDomain) || IsA(node, CoerceViaIO) ||
+		(IsA(node, FuncExpr) && !is_user_function(((const FuncExpr *) node)->funcid, NULL));
+}
+
 /* A utility statement could call any function. */
 static bool
 find_function(Node *node, check_function_callback *test)
@@ -63,6 +106,8 @@ find_function(Node *node, check_function_callback *test)
 	if (IsA(node, Query))
 		return ((Query *) node)->commandType == CMD_UTILITY ||
 			query_tree_walker((Query *) node, find_function, test, 0);
+	if (makes_value_of_its_type(node) && find_function_in_domains(exprType(node), test))
+		return true;
 	return check_functions_in_node(node, *test, NULL) || expression_tree_walker(node, find_function, test);
 }
 

@@ -197,13 +197,26 @@ is_qualified_name(const ColumnRef *ref)
 }
 
 static Node *
+make_parameter(const Bindings *bindings, int index, int location)
+{
+	Param	   *param = makeNode(Param);
+
+	param->paramkind = PARAM_EXTERN;
+	param->paramid = index + 1;
+	param->paramtype = bindings->names[index].type;
+	param->paramtypmod = bindings->names[index].typmod;
+	param->paramcollid = get_typcollation(param->paramtype);
+	param->location = location;
+	return (Node *) param;
+}
+
+static Node *
 resolve_reference(ParseState *pstate, ColumnRef *ref, Node *column)
 {
 	const Bindings *bindings = pstate->p_ref_hook_state;
 	const char *qualifier;
 	const char *name;
 	int			index;
-	Param	   *param;
 
 	if (column == NULL)
 		check_not_bare_param(bindings, ref, pstate);
@@ -220,20 +233,29 @@ resolve_reference(ParseState *pstate, ColumnRef *ref, Node *column)
 	}
 
 	/* If a table's column has this name too, the parser reports the ambiguity. */
-	param = makeNode(Param);
-	param->paramkind = PARAM_EXTERN;
-	param->paramid = index + 1;
-	param->paramtype = bindings->names[index].type;
-	param->paramtypmod = bindings->names[index].typmod;
-	param->paramcollid = get_typcollation(param->paramtype);
-	param->location = ref->location;
-	return (Node *) param;
+	return make_parameter(bindings, index, ref->location);
 }
 
 void
 bindings_setup_parser(ParseState *pstate, void *bindings)
 {
 	pstate->p_post_columnref_hook = resolve_reference;
+	pstate->p_ref_hook_state = bindings;
+}
+
+static Node *
+resolve_number(ParseState *pstate, ParamRef *ref)
+{
+	const Bindings *bindings = pstate->p_ref_hook_state;
+
+	Assert(ref->number >= 1 && ref->number <= bindings->count);
+	return make_parameter(bindings, ref->number - 1, ref->location);
+}
+
+void
+bindings_setup_parser_for_numbers(ParseState *pstate, void *bindings)
+{
+	pstate->p_paramref_hook = resolve_number;
 	pstate->p_ref_hook_state = bindings;
 }
 

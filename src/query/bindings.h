@@ -51,7 +51,9 @@ extern char *bindings_param_text(const Bindings *bindings, const char *name);
 /* Has any SQL or template named one of those that were added to the base? */
 extern bool bindings_are_used(const Bindings *bindings);
 
+/* The first is for a job's SQL, and the second for deparsed SQL, which has $n in place of the names. */
 extern void bindings_setup_parser(ParseState *pstate, void *bindings);
+extern void bindings_setup_parser_for_numbers(ParseState *pstate, void *bindings);
 
 /* Refuses unknown parameters in a statement that cannot be analyzed yet. */
 extern void bindings_check_references(const Bindings *bindings, Node *statement);

@@ -9,7 +9,6 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "exec/bulk_insert.h"
 #include "query/explain.h"
 
 static bool
@@ -45,5 +44,4 @@ explain_statement(PlanReport *report, const char *heading, Statement *statement)
 	FreeQueryDesc(query);
 
 	report->text = psprintf("%s%s:\n%s", report->text ? report->text : "", heading, explain->str->data);
-	report->inserts_in_bulk |= bulk_insert_covers(statement_queries(statement), plan);
 }

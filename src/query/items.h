@@ -1,17 +1,15 @@
 /*
  * items.h
- *		The items of a chunk, and how SQL sees them.
+ *		The items of a chunk, and publishing them to a statement.
  */
 #ifndef STRIDE_QUERY_ITEMS_H
 #define STRIDE_QUERY_ITEMS_H
 
 #include "access/tupdesc.h"
-#include "nodes/parsenodes.h"
 
 #include "query/item_errors.h"
+#include "query/item_relation.h"
 #include "query/statement.h"
-
-#define ITEMS_RELATION "items"
 
 typedef struct ChunkItem
 {
@@ -27,7 +25,7 @@ typedef struct ItemList
 	TupleDesc	desc;
 	ChunkItem  *items;
 	int			count;
-	ItemErrors	   *item_errors;			/* never NULL */
+	ItemErrors *item_errors;	/* never NULL */
 } ItemList;
 
 extern Jsonb *item_to_object(TupleDesc desc, const ChunkItem *item);
@@ -38,18 +36,25 @@ extern uint64 statement_run_on(Statement *statement, ItemList *items,
 							   RowCallback callback, void *arg);
 extern ItemList *published_items(void);
 
-/*
- * FROM entries that show the published items under an alias, and the
- * expression that goes with them for an item's index in its list.
- */
-extern List *make_items_from(TupleDesc desc, const char *alias);
-extern Node *make_item_index(void);
+/* A scan's columns must be those of the items, perhaps followed by the index. */
+extern void check_item_layout(const ItemList *list, TupleDesc desc);
 
-/* The SelectStmts by which a raw statement scans the published items. */
-extern List *find_item_selects(Node *statement);
+static inline void
+copy_item(const ItemList *list, int index, int natts, Datum *values, bool *isnull)
+{
+	const ChunkItem *item = &list->items[index];
+	int			width = list->desc->natts;
 
-/* Lets a statement read the relation "items". */
-extern void provide_items_relation(Node *statement, TupleDesc desc);
-extern bool is_items_relation(const Node *from_entry);
+	for (int i = 0; i < width; i++)
+	{
+		values[i] = item->values[i];
+		isnull[i] = item->isnull[i];
+	}
+	if (natts > width)
+	{
+		values[width] = Int32GetDatum(index);
+		isnull[width] = false;
+	}
+}
 
 #endif							/* STRIDE_QUERY_ITEMS_H */

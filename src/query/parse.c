@@ -6,6 +6,7 @@
 
 #include "catalog/namespace.h"
 #include "funcapi.h"
+#include "nodes/nodeFuncs.h"
 #include "parser/parse_type.h"
 #include "parser/parser.h"
 #include "parser/scanner.h"
@@ -14,7 +15,6 @@
 
 #include "base/errors.h"
 #include "query/parse.h"
-#include "query/tree.h"
 
 static List *
 parse_as(const char *text, RawParseMode mode)
@@ -28,10 +28,34 @@ parse_as(const char *text, RawParseMode mode)
 	return statements;
 }
 
+/* SELECT INTO is CREATE TABLE AS.  Analysis says so too, but until then it would pass for a query. */
+static Node *
+rewrite_select_into(Node *statement)
+{
+	SelectStmt *first = (SelectStmt *) statement;
+	CreateTableAsStmt *create;
+
+	while (IsA(first, SelectStmt) && first->op != SETOP_NONE)
+		first = first->larg;
+	if (!IsA(first, SelectStmt) || first->intoClause == NULL)
+		return statement;
+	create = makeNode(CreateTableAsStmt);
+	create->query = statement;
+	create->into = first->intoClause;
+	create->objtype = OBJECT_TABLE;
+	create->is_select_into = true;
+	first->intoClause = NULL;
+	return (Node *) create;
+}
+
 List *
 parse_statements(const char *text)
 {
-	return parse_as(text, RAW_PARSE_DEFAULT);
+	List	   *statements = parse_as(text, RAW_PARSE_DEFAULT);
+
+	foreach_ptr(RawStmt, statement, statements)
+		statement->stmt = rewrite_select_into(statement->stmt);
+	return statements;
 }
 
 RawStmt *
@@ -51,12 +75,38 @@ parse_query(const char *text, const char *what)
 {
 	Node	   *statement = parse_statement(text, what)->stmt;
 
-	if (!IsA(statement, SelectStmt) || ((SelectStmt *) statement)->intoClause != NULL)
+	if (!IsA(statement, SelectStmt))
 		ereport(ERROR,
 				(errcode(ERRCODE_SYNTAX_ERROR),
 				 errmsg("%s must be a query", what),
 				 errhint("Use SELECT, VALUES or TABLE, without INTO.")));
 	return (SelectStmt *) statement;
+}
+
+static bool
+forget_locations(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, A_Const))
+		((A_Const *) node)->location = -1;
+	else if (IsA(node, ColumnRef))
+		((ColumnRef *) node)->location = -1;
+	else if (IsA(node, A_Expr))
+		((A_Expr *) node)->location = -1;
+	else if (IsA(node, FuncCall))
+		((FuncCall *) node)->location = -1;
+	else if (IsA(node, TypeCast))
+		((TypeCast *) node)->location = -1;
+	else if (IsA(node, TypeName))
+		((TypeName *) node)->location = -1;
+	return raw_expression_tree_walker(node, forget_locations, context);
+}
+
+void
+tree_forget_locations(Node *expression)
+{
+	forget_locations(expression, NULL);
 }
 
 /* "(a, b)" orders as "a, b" does, but no index serves it and its text cannot be read back. */
@@ -112,7 +162,7 @@ parse_column_definitions(const char *text)
 
 	/* The text may close the parenthesis, and go on with other clauses. */
 	if (function == NULL || !IsA(function, RangeFunction) || function->coldeflist == NIL ||
-		!equal(query, make_select(NIL, query->fromClause)))
+		!equal(query, &(SelectStmt) {.type = T_SelectStmt, .fromClause = query->fromClause}))
 		ereport(ERROR,
 				(errcode(ERRCODE_SYNTAX_ERROR),
 				 errmsg("column list must give a name and a type for each column"),

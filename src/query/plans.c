@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "compat.h"
-#include "exec/item_scan.h"
+#include "query/item_relation.h"
 #include "query/plans.h"
 
 static List *

@@ -13,11 +13,24 @@
 #include "utils/guc.h"
 
 #include "base/errors.h"
-#include "query/items.h"
+#include "query/item_relation.h"
 #include "query/remote_write.h"
 #include "query/tree.h"
 
 #define ROUTER_SETTING "citus.enable_router_execution"
+
+typedef struct TrialPlan
+{
+	List	   *queries;
+	const char *sql;
+	ParamListInfo params;
+} TrialPlan;
+
+bool
+remote_writes_are_possible(void)
+{
+	return GetConfigOption(ROUTER_SETTING, true, false) != NULL;
+}
 
 bool
 plan_writes_remotely(const PlannedStmt *plan)
@@ -70,10 +83,10 @@ adapt_for_remote_write(Node *statement)
 static void
 plan_without_router(void *arg)
 {
-	Statement  *statement = arg;
+	TrialPlan  *trial = arg;
 
 	set_config_option(ROUTER_SETTING, "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
-	pg_plan_queries(copyObject(statement->source->query_list), statement->text, 0, statement->bindings->values);
+	pg_plan_queries(copyObject(trial->queries), trial->sql, 0, trial->params);
 }
 
 /*
@@ -81,14 +94,15 @@ plan_without_router(void *arg)
  * But some queries cannot be planned without it.
  */
 const char *
-setting_that_ships_items(Statement *statement)
+setting_that_ships_items(Node *statement, List *queries, const char *sql, ParamListInfo params)
 {
+	TrialPlan	trial = {queries, sql, params};
 	const bool	undo = true;
 	ErrorData  *error;
 
-	if (GetConfigOption(ROUTER_SETTING, true, false) == NULL || find_item_selects(statement->raw->stmt) == NIL)
+	if (!remote_writes_are_possible() || find_item_selects(statement) == NIL)
 		return NULL;
-	error = try_and_undo_if(plan_without_router, statement, &undo);
+	error = try_and_undo_if(plan_without_router, &trial, &undo);
 	if (error != NULL && error_is_interruption(error->sqlerrcode))
 		ReThrowError(error);
 	return error == NULL ? ROUTER_SETTING : NULL;

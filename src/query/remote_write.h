@@ -5,7 +5,11 @@
 #ifndef STRIDE_QUERY_REMOTE_WRITE_H
 #define STRIDE_QUERY_REMOTE_WRITE_H
 
-#include "query/statement.h"
+#include "nodes/params.h"
+#include "nodes/plannodes.h"
+
+/* Is such an extension loaded? */
+extern bool remote_writes_are_possible(void);
 
 /* Is this a write that leaves no table for our executor to change? */
 extern bool plan_writes_remotely(const PlannedStmt *plan);
@@ -14,6 +18,6 @@ extern bool plan_writes_remotely(const PlannedStmt *plan);
 extern bool adapt_for_remote_write(Node *statement);
 
 /* A setting that must be off while an analyzed statement is planned, or NULL. */
-extern const char *setting_that_ships_items(Statement *statement);
+extern const char *setting_that_ships_items(Node *statement, List *queries, const char *sql, ParamListInfo params);
 
 #endif							/* STRIDE_QUERY_REMOTE_WRITE_H */

@@ -9,6 +9,10 @@
 #include "query/script.h"
 #include "query/tree.h"
 
+static uint64 rows_changed_in_with;
+static ExecProcNodeMtd modify_table;
+static ExecutorStart_hook_type next_executor_start;
+
 static void
 check_statement_kind(const Node *statement)
 {
@@ -23,26 +27,6 @@ check_statement_kind(const Node *statement)
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				 errmsg("cannot copy to or from a client in a step"),
 				 errhint("Use a file on the server, or csv_reader or csv_writer.")));
-}
-
-/* SELECT INTO is CREATE TABLE AS.  Analysis says so too, but until then it would pass for a query. */
-static Node *
-rewrite_select_into(Node *statement)
-{
-	SelectStmt *first = (SelectStmt *) statement;
-	CreateTableAsStmt *create;
-
-	while (IsA(first, SelectStmt) && first->op != SETOP_NONE)
-		first = first->larg;
-	if (!IsA(first, SelectStmt) || first->intoClause == NULL)
-		return statement;
-	create = makeNode(CreateTableAsStmt);
-	create->query = statement;
-	create->into = first->intoClause;
-	create->objtype = OBJECT_TABLE;
-	create->is_select_into = true;
-	first->intoClause = NULL;
-	return (Node *) create;
 }
 
 Script *
@@ -62,7 +46,6 @@ script_create(const char *text, Bindings *bindings, TupleDesc items, int flags)
 	{
 		check_statement_kind(tree->stmt);
 		bindings_check_references(bindings, tree->stmt);
-		tree->stmt = rewrite_select_into(tree->stmt);
 	}
 	script->statements = palloc0(list_length(script->trees) * sizeof(Statement *));
 	return script;
@@ -83,6 +66,33 @@ script_statement(Script *script, int index)
 		MemoryContextSwitchTo(caller);
 	}
 	return script->statements[index];
+}
+
+/* The executor counts only the rows of the main statement, and its count must stay that. */
+static TupleTableSlot *
+modify_and_count(PlanState *node)
+{
+	uint64		processed = node->state->es_processed;
+	TupleTableSlot *row = modify_table(node);
+
+	rows_changed_in_with += node->state->es_processed - processed;
+	node->state->es_processed = processed;
+	return row;
+}
+
+/* The server reports nowhere how many rows a WITH query has changed, and a repeating tasklet must know. */
+static void
+count_changes_in_with(QueryDesc *query, int flags)
+{
+	next_executor_start(query, flags);
+	if (statement_of(query) == NULL)
+		return;
+	foreach_ptr(ModifyTableState, node, query->estate->es_auxmodifytables)
+	{
+		modify_table = node->ps.ExecProcNodeReal;
+		node->canSetTag = true;
+		ExecSetExecProcNode(&node->ps, modify_and_count);
+	}
 }
 
 static bool
@@ -107,6 +117,11 @@ script_run_statement(Script *script, int index, ItemList *items, ScriptResult *r
 	uint64		changed_before = rows_changed_in_with;
 	uint64		rows;
 
+	if (next_executor_start == NULL)
+	{
+		next_executor_start = ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
+		ExecutorStart_hook = count_changes_in_with;
+	}
 	*result = (ScriptResult) {result->rows_changed};
 	rows = statement_run_on(statement, items, note_answer, result);
 	if (writes || IsA(tree, CopyStmt) || IsA(tree, CreateTableAsStmt))

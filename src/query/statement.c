@@ -1,32 +1,31 @@
 /*
  * statement.c
- *		One statement of a job's SQL, with its plan kept.
+ *		One statement of a job's SQL, run over SPI with its plan kept.
  *
- * SPI takes only text, and we have trees, so this goes to the plan cache and
- * the executor directly.
+ * The raw tree says what the statement means.  The text that runs is made from
+ * it for the tables, types and search_path of the moment, so we never leave it
+ * to the plan cache to analyze that text again: "*" would have stayed expanded,
+ * and casts would be those of the old columns.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "miscadmin.h"
+#include "catalog/namespace.h"
+#include "executor/spi.h"
 #include "optimizer/optimizer.h"
-#include "parser/analyze.h"
+#include "optimizer/planner.h"
 #include "port/pg_bitutils.h"
-#include "tcop/tcopprot.h"
-#include "tcop/utility.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/guc.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "base/errors.h"
-#include "exec/bulk_insert.h"
-#include "exec/index_walk.h"
-#include "exec/item_scan.h"
-#include "exec/ordered_lookup.h"
-#include "pg_stride.h"
+#include "query/monitoring.h"
 #include "query/plans.h"
 #include "query/remote_write.h"
 #include "query/statement.h"
@@ -38,22 +37,19 @@
  */
 #define FIRST_REPLAN_RUN 8
 
-typedef struct RowReceiver
-{
-	DestReceiver base;
-	RowCallback callback;
-	void	   *arg;
-} RowReceiver;
+/* The innermost statement that is being planned or run. */
+static Statement *active;
 
-uint64		rows_changed_in_with;
+static planner_hook_type next_planner;
 
 static void
 drop_plan(void *arg)
 {
 	Statement  *statement = arg;
 
-	if (statement->source != NULL)
-		DropCachedPlan(statement->source);
+	if (statement->prepared.plan != NULL)
+		SPI_freeplan(statement->prepared.plan);
+	statement->prepared = (PreparedSql) {0};
 }
 
 Statement *
@@ -67,63 +63,95 @@ statement_create(Node *tree, const char *text, Bindings *bindings, int flags)
 	{
 		statement->raw = makeNode(RawStmt);
 		statement->raw->stmt = tree;
+		statement->raw->stmt_location = is_dml_or_query(tree) ? -1 : 0;
 	}
 	statement->text = text;
 	statement->bindings = bindings;
 	statement->flags = flags;
-	statement->bulk = bulk_insert_create();
+	statement->context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride statement", ALLOCSET_SMALL_SIZES);
 	statement->cleanup.func = drop_plan;
 	statement->cleanup.arg = statement;
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &statement->cleanup);
 	return statement;
 }
 
+/* The statement's tables are locked first, so that the answer holds until the transaction ends. */
+static bool
+is_up_to_date(const Statement *statement)
+{
+	CachedPlanSource *source = statement->prepared.source;
+
+	if (statement->prepared.plan == NULL || !source->is_valid ||
+		(source->search_path != NULL && !SearchPathMatchesCurrentEnvironment(source->search_path)))
+		return false;
+	foreach_ptr(RangeTblEntry, table, statement->tables)
+		LockRelationOid(table->relid, table->rellockmode);
+	return source->is_valid;
+}
+
 /* The caller provides a snapshot. */
 static CachedPlanSource *
-analyzed_source(Statement *statement)
+current_source(Statement *statement)
 {
 	CachedPlanSource *source;
-	ErrorContextCallback scope;
-	List	   *queries;
+	MemoryContext caller;
+	List	   *tables = NIL;
 
-	if (statement->source != NULL)
-		return statement->source;
+	/* A hook may ask about the statement that is running, whose plan must stay. */
+	if (statement == active || is_up_to_date(statement))
+		return statement->prepared.source;
 
-	sql_scope_begin(&scope, statement->text);
-	source = CreateCachedPlan(statement->raw, statement->text,
-							  CreateCommandTag(statement->raw->stmt));
-	queries = pg_analyze_and_rewrite_withcb(copyObject(statement->raw), statement->text,
-											bindings_setup_parser, statement->bindings, NULL);
-
-	/* Rows already read or planned for must keep their types, so the result is fixed. */
-	CompleteCachedPlan(source, queries, NULL, NULL, 0, bindings_setup_parser, statement->bindings,
-					   (statement->flags & STATEMENT_PARALLEL_OK) ? CURSOR_OPT_PARALLEL_OK : 0,
-					   true);
-	SaveCachedPlan(source);
-	statement->source = source;
-	error_scope_end(&scope);
-	statement->planned_without = setting_that_ships_items(statement);
+	drop_plan(statement);
+	MemoryContextReset(statement->context);
+	caller = MemoryContextSwitchTo(statement->context);
+	statement->prepared = prepare_tree(statement->raw, statement->text, statement->bindings,
+									   (statement->flags & STATEMENT_PARALLEL_OK) ? CURSOR_OPT_PARALLEL_OK : 0);
+	source = statement->prepared.source;
+	foreach_ptr(RangeTblEntry, entry, query_find((Node *) source->query_list, T_RangeTblEntry))
+	{
+		if (OidIsValid(entry->relid) && entry->rellockmode != NoLock)
+			tables = lappend(tables, copyObject(entry));
+	}
+	statement->tables = tables;
+	statement->planned_without = NULL;
+	statement->partitions_are_plain = false;
+	if (statement->columns == NULL && source->resultDesc != NULL)
+	{
+		MemoryContextSwitchTo(GetMemoryChunkContext(statement));
+		statement->columns = CreateTupleDescCopy(source->resultDesc);
+	}
+	MemoryContextSwitchTo(caller);
+	statement->planned_without = setting_that_ships_items(statement->raw->stmt, source->query_list,
+														  source->query_string, statement->bindings->values);
 	return source;
 }
 
 TupleDesc
 statement_columns(Statement *statement)
 {
-	TupleDesc	columns = analyzed_source(statement)->resultDesc;
-
-	return columns ? CreateTupleDescCopy(columns) : NULL;
+	if (statement->columns == NULL)
+		current_source(statement);
+	return statement->columns ? CreateTupleDescCopy(statement->columns) : NULL;
 }
 
 /* The statement's queries, after views and rules have been applied. */
 List *
 statement_queries(Statement *statement)
 {
-	CachedPlanSource *source = analyzed_source(statement);
+	return copyObject(current_source(statement)->query_list);
+}
 
-	/* This is the plan cache's only call that revalidates without planning. */
-	if (source->resultDesc != NULL)
-		CachedPlanGetTargetList(source, NULL);
-	return copyObject(source->query_list);
+/* The server passes the address of the text along, and a function's SQL has its own. */
+static Statement *
+statement_with_text(const char *sql)
+{
+	return active != NULL && active->prepared.source->query_string == sql ? active : NULL;
+}
+
+Statement *
+statement_of(const QueryDesc *query)
+{
+	return statement_with_text(query->sourceText);
 }
 
 static void
@@ -149,43 +177,59 @@ adjust_planner(const Statement *statement)
 		set_for_planning(statement->planned_without, "off");
 }
 
-static CachedPlan *
-acquire_plan(Statement *statement, ResourceOwner owner)
+/* SPI plans and runs in one call, and the settings must not reach the functions and triggers that run. */
+static PlannedStmt *
+plan_with_adjustments(Query *query, const char *sql, int options, ParamListInfo params)
 {
-	CachedPlanSource *source = analyzed_source(statement);
-	bool		may_plan = !source->is_valid || source->gplan == NULL || !source->gplan->is_valid ||
-		!(source->cursor_options & CURSOR_OPT_GENERIC_PLAN);
-	bool		avoid_sort = (statement->flags & STATEMENT_AVOID_SORT) != 0;
-	int			guc_level = 0;
-	ErrorContextCallback scope;
-	CachedPlan *plan;
+	Statement  *statement = statement_with_text(sql);
+	PlannedStmt *plan;
+	int			guc_level;
 
-	if (may_plan && (statement->planned_without != NULL ||
-					 (statement->flags & (STATEMENT_AVOID_SORT | STATEMENT_LOOKS_UP))))
-	{
-		guc_level = NewGUCNestLevel();
-		adjust_planner(statement);
-	}
-	sql_scope_begin(&scope, statement->text);
-	plan = GetCachedPlan(source, statement->bindings->values, owner, NULL);
-	error_scope_end(&scope);
-	if (guc_level > 0)
-		AtEOXact_GUC(true, guc_level);
+	if (statement == NULL)
+		return next_planner(query, sql, options, params);
+	guc_level = NewGUCNestLevel();
+	adjust_planner(statement);
+	plan = next_planner(query, sql, options, params);
+	AtEOXact_GUC(true, guc_level);
 
 	/*
 	 * A walk along an index is the same for all values, yet the plan cache
 	 * would plan every page anew.  Remote scans are left to decide.
 	 */
-	if (avoid_sort && may_plan && plan_is_local(linitial(plan->stmt_list)))
-		source->cursor_options |= CURSOR_OPT_GENERIC_PLAN;
+	if ((statement->flags & STATEMENT_AVOID_SORT) && plan_is_local(plan))
+		statement->prepared.source->cursor_options |= CURSOR_OPT_GENERIC_PLAN;
 	return plan;
 }
 
-/* NULL if rules leave nothing to run. */
-PlannedStmt *
-statement_plan(Statement *statement)
+static void
+while_active(Statement *statement, Action action, void *arg)
 {
-	CachedPlan *plan = acquire_plan(statement, CurrentResourceOwner);
+	Statement  *outer = active;
+
+	if (next_planner == NULL &&
+		(statement->planned_without != NULL || (statement->flags & (STATEMENT_AVOID_SORT | STATEMENT_LOOKS_UP))))
+	{
+		next_planner = planner_hook ? planner_hook : standard_planner;
+		planner_hook = plan_with_adjustments;
+	}
+	active = statement;
+	PG_TRY();
+	{
+		action(arg);
+	}
+	PG_FINALLY();
+	{
+		active = outer;
+	}
+	PG_END_TRY();
+}
+
+static void
+copy_main_plan(void *result)
+{
+	CachedPlanSource *source = active->prepared.source;
+	ResourceOwner owner = source->is_saved ? CurrentResourceOwner : NULL;
+	CachedPlan *plan = GetCachedPlan(source, bindings_for_executor(active->bindings), owner, NULL);
 	PlannedStmt *main_plan = NULL;
 
 	foreach_ptr(PlannedStmt, part, plan->stmt_list)
@@ -193,97 +237,21 @@ statement_plan(Statement *statement)
 		if (part->canSetTag || main_plan == NULL)
 			main_plan = part;
 	}
-	main_plan = copyObject(main_plan);
-	ReleaseCachedPlan(plan, CurrentResourceOwner);
-	return main_plan;
+	*(PlannedStmt **) result = copyObject(main_plan);
+	ReleaseCachedPlan(plan, owner);
 }
 
-static bool
-receive_row(TupleTableSlot *slot, DestReceiver *self)
+/* NULL if rules leave nothing to run. */
+PlannedStmt *
+statement_plan(Statement *statement)
 {
-	RowReceiver *receiver = (RowReceiver *) self;
+	PlannedStmt *plan;
+	ErrorContextCallback scope;
 
-	return receiver->callback(slot, receiver->arg);
-}
-
-static ExecProcNodeMtd modify_table;
-
-/* The executor counts only the rows of the main statement, and its count must stay that. */
-static TupleTableSlot *
-modify_and_count(PlanState *node)
-{
-	uint64		processed = node->state->es_processed;
-	TupleTableSlot *row = modify_table(node);
-
-	rows_changed_in_with += node->state->es_processed - processed;
-	node->state->es_processed = processed;
-	return row;
-}
-
-static void
-count_changes_in_with(const EState *estate)
-{
-	foreach_ptr(ModifyTableState, node, estate->es_auxmodifytables)
-	{
-		modify_table = node->ps.ExecProcNodeReal;
-		node->canSetTag = true;
-		ExecSetExecProcNode(&node->ps, modify_and_count);
-	}
-}
-
-/* Gives some nodes of a started plan routines that do the same work faster. */
-static void
-take_over_nodes(Statement *statement, const CachedPlan *plan, QueryDesc *query)
-{
-	MemoryContext caller = MemoryContextSwitchTo(query->estate->es_query_cxt);
-	bool		walks = (statement->flags & STATEMENT_WALKS) != 0;
-	bool		reads_items = item_scan_take_over(query->planstate);
-
-	if (walks)
-		index_walk_take_over(query->planstate);
-	if (walks || reads_items)
-		ordered_lookup_take_over(query->planstate);
-	if (query->operation == CMD_INSERT)
-		bulk_insert_take_over(statement->bulk, statement->source, plan, query);
-	MemoryContextSwitchTo(caller);
-}
-
-static uint64
-run_in_executor(Statement *statement, CachedPlan *plan, DestReceiver *dest)
-{
-	QueryDesc  *query = CreateQueryDesc(linitial(plan->stmt_list), statement->text,
-										GetActiveSnapshot(), InvalidSnapshot, dest,
-										bindings_for_executor(statement->bindings), NULL, 0);
-	uint64		processed;
-
-	ExecutorStart(query, 0);
-	if (stride_fast_paths)
-		take_over_nodes(statement, plan, query);
-	count_changes_in_with(query->estate);
-	ExecutorRun(query, ForwardScanDirection, 0);
-	processed = query->estate->es_processed;
-	ExecutorFinish(query);
-	ExecutorEnd(query);
-	FreeQueryDesc(query);
-	return processed;
-}
-
-/* Utility statements, and those that rules turn into several. */
-static uint64
-run_in_portal(Statement *statement, CachedPlan *plan, DestReceiver *dest)
-{
-	Portal		portal = CreateNewPortal();
-	QueryCompletion completion;
-
-	portal->visible = false;
-	PortalDefineQuery(portal, NULL, statement->text, statement->source->commandTag,
-					  plan->stmt_list, plan);
-	PortalStart(portal, bindings_for_executor(statement->bindings), 0, InvalidSnapshot);
-	InitializeQueryCompletion(&completion);
-	PortalRun(portal, FETCH_ALL, (statement->flags & STATEMENT_TOP_LEVEL) != 0,
-			  dest, dest, &completion);
-	PortalDrop(portal, false);
-	return completion.nprocessed;
+	sql_scope_begin(&scope, current_source(statement)->query_string);
+	while_active(statement, copy_main_plan, &plan);
+	error_scope_end(&scope);
+	return plan;
 }
 
 static void
@@ -292,75 +260,89 @@ count_run(Statement *statement)
 	uint64		runs = ++statement->runs;
 
 	if (runs >= FIRST_REPLAN_RUN && pg_popcount64(runs) == 1 &&
-		statement->source != NULL && statement->source->gplan != NULL)
-		statement->source->gplan->is_valid = false;
+		statement->prepared.plan != NULL && statement->prepared.source->gplan != NULL)
+		statement->prepared.source->gplan->is_valid = false;
 }
 
-static CachedPlan *
-acquire_plan_to_run(Statement *statement)
+static void
+adapt_if_remote(Statement *statement)
 {
-	CachedPlan *plan = acquire_plan(statement, CurrentResourceOwner);
+	RawStmt    *adapted = copyObject(statement->raw);
+	PlannedStmt *plan;
 	MemoryContext caller;
-	RawStmt    *adapted;
 
-	if (list_length(plan->stmt_list) != 1 || !plan_writes_remotely(linitial(plan->stmt_list)))
-		return plan;
-	adapted = copyObject(statement->raw);
 	if (!adapt_for_remote_write(adapted->stmt))
-		return plan;
-
+		return;
+	plan = statement_plan(statement);
+	statement->is_local = plan == NULL || !plan_writes_remotely(plan);
+	if (statement->is_local)
+		return;
 	caller = MemoryContextSwitchTo(GetMemoryChunkContext(statement));
 	statement->raw = copyObject(adapted);
 	MemoryContextSwitchTo(caller);
-	ReleaseCachedPlan(plan, CurrentResourceOwner);
 	drop_plan(statement);
-	statement->source = NULL;
-	return acquire_plan(statement, CurrentResourceOwner);
+}
+
+/* Analysis names the statement only by a position, which is not stored with an error. */
+static void
+name_written_statement(void *arg)
+{
+	Statement  *statement = arg;
+	const char *sql = written_text(statement->raw, statement->text);
+
+	if (sql != NULL)
+		errcontext(STATEMENT_CONTEXT, sql);
+}
+
+static void
+prepare_to_run(Statement *statement)
+{
+	ErrorContextCallback scope = {error_context_stack, name_written_statement, statement};
+
+	error_context_stack = &scope;
+	if (!statement->is_local && remote_writes_are_possible())
+		adapt_if_remote(statement);
+	current_source(statement);
+	error_context_stack = scope.previous;
+}
+
+typedef struct StatementRun
+{
+	DestReceiver *dest;
+	uint64		processed;
+} StatementRun;
+
+static void
+execute(void *arg)
+{
+	StatementRun *run = arg;
+
+	run->processed = prepared_execute(&active->prepared, bindings_for_executor(active->bindings), run->dest,
+									  (active->flags & STATEMENT_TOP_LEVEL) != 0);
+}
+
+static void
+execute_on_show(void *run)
+{
+	run_on_show(active->prepared.sql, execute, run);
 }
 
 uint64
 statement_run(Statement *statement, RowCallback callback, void *arg)
 {
-	MemoryContext context = CurrentMemoryContext;
-	RowReceiver receiver = {*None_Receiver, callback, arg};
-	CachedPlan *plan;
-	uint64		processed;
+	RowReceiver receiver;
+	StatementRun run = {None_Receiver};
 
-	if (callback != NULL)
-	{
-		/* A portal discards the rows of a receiver that says DestNone. */
-		receiver.base.receiveSlot = receive_row;
-		receiver.base.mydest = DestTuplestore;
-	}
 	count_run(statement);
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
-	plan = acquire_plan_to_run(statement);
-
-	if (list_length(plan->stmt_list) == 1 &&
-		linitial_node(PlannedStmt, plan->stmt_list)->commandType != CMD_UTILITY)
-	{
-		/* Planning may have waited for a lock; do not read from before that. */
-		PopActiveSnapshot();
-		PushActiveSnapshot(GetTransactionSnapshot());
-
-		/* What an error leaves of the executor then goes with the subtransaction. */
-		MemoryContextSwitchTo(CurTransactionContext);
-		processed = run_in_executor(statement, plan, &receiver.base);
-		PopActiveSnapshot();
-		ReleaseCachedPlan(plan, CurrentResourceOwner);
-	}
-	else
-	{
-		/* The portal's reference outlives any commit that the statement makes. */
-		ReleaseCachedPlan(plan, CurrentResourceOwner);
-		plan = acquire_plan(statement, NULL);
-		PopActiveSnapshot();
-		processed = run_in_portal(statement, plan, &receiver.base);
-	}
+	prepare_to_run(statement);
+	PopActiveSnapshot();
+	if (callback != NULL)
+		run.dest = row_receiver_init(&receiver, callback, arg, statement->columns, statement->prepared.source);
+	while_active(statement, execute_on_show, &run);
 	CommandCounterIncrement();
-	MemoryContextSwitchTo(context);
-	return processed;
+	return run.processed;
 }
 
 typedef struct FirstValue

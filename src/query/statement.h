@@ -1,15 +1,15 @@
 /*
  * statement.h
- *		One statement of a job's SQL, with its plan kept.
+ *		One statement of a job's SQL, run over SPI with its plan kept.
  */
 #ifndef STRIDE_QUERY_STATEMENT_H
 #define STRIDE_QUERY_STATEMENT_H
 
-#include "executor/tuptable.h"
-#include "nodes/plannodes.h"
-#include "utils/plancache.h"
+#include "executor/execdesc.h"
 
 #include "query/bindings.h"
+#include "query/prepared.h"
+#include "query/receiver.h"
 
 typedef enum StatementFlag
 {
@@ -36,15 +36,18 @@ typedef struct Statement
 	const char *text;			/* what the locations in "raw" refer to */
 	Bindings   *bindings;
 	int			flags;
-	CachedPlanSource *source;	/* NULL until first used */
-	const char *planned_without;	/* a setting to turn off, or NULL */
+	TupleDesc	columns;		/* of the result, as first analyzed */
 	uint64		runs;
-	struct BulkInsert *bulk;
+	bool		is_local;		/* known not to write remotely */
 	MemoryContextCallback cleanup;
-} Statement;
 
-/* Takes a result row; returns false if it wants no more. */
-typedef bool (*RowCallback) (TupleTableSlot *row, void *arg);
+	/* These are made on first use, and again when something that they depend on has changed. */
+	MemoryContext context;
+	PreparedSql prepared;
+	List	   *tables;			/* RangeTblEntries, to lock */
+	const char *planned_without;	/* a setting to turn off, or NULL */
+	bool		partitions_are_plain;	/* all of its target's were found fit for a bulk insert */
+} Statement;
 
 /* "tree" is a raw statement, with or without its RawStmt.  It is analyzed on first use. */
 extern Statement *statement_create(Node *tree, const char *text, Bindings *bindings, int flags);
@@ -56,12 +59,13 @@ extern PlannedStmt *statement_plan(Statement *statement);
 
 /*
  * Returns the number of rows processed.  Each run sees the effects of those
- * before it.  The callback may be NULL.
+ * before it.  The callback may be NULL.  It gets rows of statement_columns(),
+ * whatever has become of the tables; if that cannot be, the run fails.
  */
 extern uint64 statement_run(Statement *statement, RowCallback callback, void *arg);
 
-/* A running total, of the rows that statement_run() leaves out of its count. */
-extern uint64 rows_changed_in_with;
+/* For an executor hook: the statement being run, or NULL if the query is that of a function or trigger. */
+extern Statement *statement_of(const QueryDesc *query);
 
 /* Runs a query and returns a copy of the first value of its first row. */
 extern Datum statement_value(Statement *statement, bool *isnull);

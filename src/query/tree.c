@@ -91,33 +91,6 @@ tree_names_relation(Node *statement, const char *name)
 	return false;
 }
 
-static bool
-forget_locations(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, A_Const))
-		((A_Const *) node)->location = -1;
-	else if (IsA(node, ColumnRef))
-		((ColumnRef *) node)->location = -1;
-	else if (IsA(node, A_Expr))
-		((A_Expr *) node)->location = -1;
-	else if (IsA(node, FuncCall))
-		((FuncCall *) node)->location = -1;
-	else if (IsA(node, TypeCast))
-		((TypeCast *) node)->location = -1;
-	else if (IsA(node, TypeName))
-		((TypeName *) node)->location = -1;
-	return raw_expression_tree_walker(node, forget_locations, context);
-}
-
-/* For an expression that moves into a statement parsed from other text. */
-void
-tree_forget_locations(Node *expression)
-{
-	forget_locations(expression, NULL);
-}
-
 static List *
 append_from_entry(List *places, Node **place)
 {

@@ -30,7 +30,6 @@ extern List *tree_find(Node *statement, NodeTag tag);
 extern List *query_find(Node *query_or_expression, NodeTag tag);
 extern List *conjuncts_of(Node *condition);
 extern bool tree_names_relation(Node *statement, const char *name);
-extern void tree_forget_locations(Node *expression);
 extern List *tree_from_entries(List *from_clause);
 extern StatementParts statement_parts(Node *statement);
 extern bool relation_has_rules(const RangeVar *name);

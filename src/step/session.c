@@ -12,6 +12,7 @@
 #include "base/json.h"
 #include "base/role.h"
 #include "base/transaction.h"
+#include "exec/fast_paths.h"
 #include "step/session.h"
 #include "step/type.h"
 
@@ -59,6 +60,7 @@ session_apply_job_in_scope(const JobRun *job)
 void
 session_apply_in_scope(const StepDefinition *step)
 {
+	fast_paths_install();
 	apply_step_settings(step, role_scope_set);
 }
 
@@ -76,6 +78,7 @@ show_activity(const JobRun *job, const StepDefinition *step)
 void
 session_prepare(const JobRun *job, const StepRun *step)
 {
+	fast_paths_install();
 	bookkeeping_begin();
 	SetPGVariable("session_authorization", NIL, false);
 	set_for_session("role", "none");

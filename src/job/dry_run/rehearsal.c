@@ -14,6 +14,7 @@
 #include "chunk/pacer.h"
 #include "chunk/skipping.h"
 #include "dml/dml.h"
+#include "exec/fast_paths.h"
 #include "job/dry_run/rehearsal.h"
 #include "pg_stride.h"
 #include "query/script.h"
@@ -51,6 +52,8 @@ static void
 add_plan(Rehearsal *rehearsal, const char *heading, Statement *statement)
 {
 	List	  **names = &rehearsal->index_names;
+
+	rehearsal->plans.inserts_in_bulk |= would_insert_in_bulk(statement);
 
 	/* Named now, since the rollback may take an index with it. */
 	explain_statement(&rehearsal->plans, heading, statement);
