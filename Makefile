@@ -32,8 +32,8 @@ include $(srcdir)/tools/dev.mk
 # The developer's goals install what they lack, so they must work without PGXS.
 ifneq ($(filter-out $(DEVELOPER_GOALS),$(or $(MAKECMDGOALS),all)),)
 
-# The tests need the library preloaded.  Unless the caller names a server, run
-# them on a temporary cluster of the installed files.
+# Unless the caller names a server, the tests run on a temporary cluster of the
+# installed files.
 ifeq ($(PGHOST)$(PGPORT)$(PGSERVICE),)
 NO_INSTALLCHECK = 1
 installcheck:

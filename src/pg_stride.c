@@ -11,13 +11,15 @@
 #include "utils/guc.h"
 
 #include "pg_stride.h"
-#include "runtime/ddl.h"
-#include "runtime/launcher.h"
+#include "shmem/anchor.h"
+#include "shmem/mailbox.h"
 #include "shmem/on_commit.h"
 
 PG_MODULE_MAGIC;
 
 #define DEFAULT_MAX_WORKERS 4
+
+const char	stride_version[] = STRIDE_VERSION;
 
 int			stride_max_workers = DEFAULT_MAX_WORKERS;
 int			stride_auto_resume = AUTO_RESUME_CRASH;
@@ -60,17 +62,13 @@ define_settings(void)
 	MarkGUCPrefixReserved(STRIDE_SCHEMA);
 }
 
-/* Without preloading the extension can still be created and restored, but not used. */
+/* Preloading adds only that the launcher starts with the server, and not at the first call. */
 void
 _PG_init(void)
 {
-	if (!process_shared_preload_libraries_in_progress)
-		return;
 	define_settings();
-	if (IsBinaryUpgrade)
-		return;
-	shared_install();
+	anchor_note_library_loaded();
 	on_commit_install();
-	ddl_hooks_install();
-	launcher_register();
+	if (process_shared_preload_libraries_in_progress && !IsBinaryUpgrade)
+		launcher_start_with_server();
 }

@@ -48,6 +48,8 @@ typedef enum AutoResume
 	AUTO_RESUME_ALWAYS
 } AutoResume;
 
+extern const char stride_version[];
+
 extern int	stride_max_workers;
 extern int	stride_auto_resume;
 extern int	stride_history_retention;

@@ -14,6 +14,7 @@
 #include "utils/wait_event.h"
 
 #include "compat.h"
+#include "runtime/join.h"
 #include "shmem/shared.h"
 
 PG_FUNCTION_INFO_V1(stride_worker_activity);
@@ -36,7 +37,7 @@ stride_worker_activity(PG_FUNCTION_ARGS)
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	WorkerSlot *slots;
 
-	require_preloaded();
+	runtime_join();
 	InitMaterializedSRF(fcinfo, 0);
 	slots = palloc(shared->slot_count * sizeof(WorkerSlot));
 	LWLockAcquire(shared->lock, LW_SHARED);

@@ -15,7 +15,7 @@
 #include "base/refusals.h"
 #include "base/values.h"
 #include "job/define.h"
-#include "shmem/shared.h"
+#include "runtime/join.h"
 
 Jsonb *
 call_arguments(FunctionCallInfo fcinfo)
@@ -42,8 +42,8 @@ call_arguments(FunctionCallInfo fcinfo)
 void
 begin_call(const char *function)
 {
-	require_preloaded();
 	PreventCommandIfReadOnly(function);
+	runtime_join();
 }
 
 Datum

@@ -21,6 +21,8 @@
 #include "job/launch.h"
 #include "repository/progress.h"
 #include "repository/replays.h"
+#include "runtime/join.h"
+#include "shmem/mailbox.h"
 #include "shmem/slots.h"
 
 #define NOTICE_INTERVAL_MS	2000
@@ -41,7 +43,6 @@ require_own_transaction(FunctionCallInfo fcinfo, const char *procedure)
 {
 	CallContext *call = (CallContext *) fcinfo->context;
 
-	require_preloaded();
 	if (call == NULL || !IsA(call, CallContext) || call->atomic || IsSubTransaction())
 		ereport(ERROR,
 				(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
@@ -55,6 +56,7 @@ require_own_transaction(FunctionCallInfo fcinfo, const char *procedure)
 				 errmsg("%s cannot run inside a job", procedure),
 				 errdetail("The job waited for might need this worker's slot."),
 				 errhint("Use stride.job_step().")));
+	runtime_join();
 }
 
 static void
@@ -166,6 +168,9 @@ wait_for_execution(int64 id, int64 timeout_ms)
 
 		if (look_at_execution(&wait))
 			break;
+
+		/* There may have been no process for it at the launch. */
+		launcher_start();
 		error_context_stack = &scope;
 		SPI_commit();
 		await_change(changes, TimestampDifferenceMilliseconds(GetCurrentTimestamp(),

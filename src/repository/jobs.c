@@ -74,10 +74,16 @@ job_definition_body(int64 definition_id)
 					0, "body");
 }
 
-void
+List *
 jobs_forget_dropped_owners(void)
 {
-	STORE("UPDATE stride.job SET owner = $1 "
-		  "WHERE owner <> $1 AND NOT EXISTS (SELECT FROM pg_roles WHERE oid = owner)",
-		  ARG_OID(InvalidOid));
+	Rows	   *rows = STORE("WITH dropped AS (SELECT DISTINCT owner FROM stride.job"
+							 "  WHERE owner <> $1 AND NOT EXISTS (SELECT FROM pg_roles WHERE oid = owner)), "
+							 "forgotten AS (UPDATE stride.job SET owner = $1 WHERE owner IN (TABLE dropped)) "
+							 "TABLE dropped", ARG_OID(InvalidOid));
+	List	   *roles = NIL;
+
+	for (uint64 row = 0; row < rows->count; row++)
+		roles = lappend_oid(roles, DatumGetObjectId(row_datum(rows, row, "owner")));
+	return roles;
 }

@@ -5,6 +5,7 @@
 #ifndef STRIDE_REPOSITORY_JOBS_H
 #define STRIDE_REPOSITORY_JOBS_H
 
+#include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
 typedef struct Job
@@ -33,7 +34,7 @@ extern void job_replace(const Job *job, Jsonb *body, int max_concurrent);
 
 extern Jsonb *job_definition_body(int64 definition_id);
 
-/* A dropped role's OID could be another role's after a dump and restore. */
-extern void jobs_forget_dropped_owners(void);
+/* A dropped role's OID could be another role's after a dump and restore.  Returns those OIDs. */
+extern List *jobs_forget_dropped_owners(void);
 
 #endif							/* STRIDE_REPOSITORY_JOBS_H */

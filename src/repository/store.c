@@ -90,16 +90,18 @@ find_installation(void)
 	return found;
 }
 
-bool
-store_is_installed(void)
-{
-	return OidIsValid(find_installation().extension);
-}
-
-void
+Oid
 store_pin_installation(void)
 {
-	pinned_extension = find_installation().extension;
+	return pinned_extension = find_installation().extension;
+}
+
+bool
+store_is_of_this_version(void)
+{
+	Installation found = find_installation();
+
+	return OidIsValid(found.extension) && strcmp(found.version, stride_version) == 0;
 }
 
 void
@@ -121,14 +123,20 @@ require_installation(void)
 	if (!OidIsValid(found.extension) ||
 		(OidIsValid(pinned_extension) && found.extension != pinned_extension))
 		report_extension_dropped();
-	if (strcmp(found.version, STRIDE_VERSION) != 0)
+	if (strcmp(found.version, stride_version) != 0)
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				 errmsg("pg_stride library is version %s, but the extension is version %s",
-						STRIDE_VERSION, found.version),
-				 errhint("Restart the server if the library has been replaced, and run "
-						 "ALTER EXTENSION pg_stride UPDATE.")));
+						stride_version, found.version),
+				 errhint("Connect again, and run ALTER EXTENSION pg_stride UPDATE.  "
+						 "If the library is preloaded, restart the server first.")));
 	return found;
+}
+
+void
+store_check_installation(void)
+{
+	require_installation();
 }
 
 char *

@@ -62,11 +62,14 @@ extern bool row_bool(const Rows *rows, uint64 row, const char *column);
 extern char *row_text(const Rows *rows, uint64 row, const char *column);
 extern Jsonb *row_json(const Rows *rows, uint64 row, const char *column);
 
-extern bool store_is_installed(void);
 extern bool store_is_running(void);
 
-/* From now on, an extension dropped and created again counts as dropped. */
-extern void store_pin_installation(void);
+/* Is the extension there, at the library's version?  The second raises an error if not. */
+extern bool store_is_of_this_version(void);
+extern void store_check_installation(void);
+
+/* Returns the extension's OID, if any.  From now on, one created again counts as dropped. */
+extern Oid	store_pin_installation(void);
 pg_noreturn extern void report_extension_dropped(void);
 
 /* One of the extension's tables or indexes. */

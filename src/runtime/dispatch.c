@@ -39,6 +39,7 @@ typedef struct Started
 static HTAB *launches;
 static dlist_head launch_order = DLIST_STATIC_INIT(launch_order);
 static List *sweeps;			/* of database OIDs */
+static List *inspections;		/* the same */
 static Started *started;
 static bool postmaster_is_full;
 
@@ -85,7 +86,22 @@ queue_sweep(Oid database, bool urgent)
 		sweeps = list_append_unique_oid(sweeps, database);
 }
 
+void
+queue_inspection(Oid database)
+{
+	inspections = list_append_unique_oid(inspections, database);
+}
+
 /* All that follows runs with the lock held. */
+
+bool
+dispatch_has_work(void)
+{
+	foreach_slot(slot)
+		if (slot->state != SLOT_FREE)
+			return true;
+	return sweeps != NIL || !dlist_is_empty(&launch_order);
+}
 
 static int
 count_live(bool sweepers)
@@ -172,7 +188,12 @@ start_sweeper(void)
 			queue_sweep(slot->work.database, true);
 	}
 	if (sweeps == NIL)
+	{
+		if (inspections != NIL &&
+			start_worker(&(Assignment) {WORKER_SWEEPER, linitial_oid(inspections), .only_inspects = true}) != NULL)
+			inspections = list_delete_first(inspections);
 		return;
+	}
 	database = linitial_oid(sweeps);
 	if (start_worker(&(Assignment) {WORKER_SWEEPER, database}) == NULL)
 		return;

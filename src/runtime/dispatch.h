@@ -13,6 +13,10 @@ extern void dispatch_init(void);
 extern void queue_launch(const Request *request);
 extern void withdraw_launch(const Request *request);
 extern void queue_sweep(Oid database, bool urgent);
+extern void queue_inspection(Oid database);
+
+/* With the lock held.  Is anything queued, or any slot in use? */
+extern bool dispatch_has_work(void);
 
 /* Starts what can be started.  Returns false if the postmaster had no slot for some of it. */
 extern bool dispatch(void);

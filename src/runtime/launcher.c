@@ -7,29 +7,31 @@
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
-#include "access/xact.h"
-#include "catalog/pg_database.h"
 #include "miscadmin.h"
+#include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "storage/procarray.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
 #include "compat.h"
+#include "runtime/catalog_watch.h"
 #include "runtime/dispatch.h"
-#include "runtime/launcher.h"
-#include "runtime/worker.h"
+#include "shmem/anchor.h"
+#include "shmem/mailbox.h"
 
 /* Nothing tells us when another's worker exits, or a prepared transaction ends. */
-#define POLL_MS 100
+#define POLL_MS				100
+
+/* Nor when a database is created or a role dropped, or the extension itself. */
+#define WATCH_MS			1000
+#define INSPECTION_MS		5000
 
 /* A sweep that waits for no particular transaction comes after this. */
-#define DELAYED_SWEEP_MS 1000
+#define DELAYED_SWEEP_MS	1000
 
 typedef struct DelayedSweep
 {
@@ -39,60 +41,19 @@ typedef struct DelayedSweep
 } DelayedSweep;
 
 static List *job_databases;		/* OIDs of those known to have the extension */
+static List *later_sweeps;		/* of database OIDs */
 static List *delayed_sweeps;
 
-void
-launcher_register(void)
-{
-	RegisterBackgroundWorker(&(BackgroundWorker) {
-		.bgw_name = "pg_stride launcher",
-		.bgw_type = "pg_stride launcher",
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_RecoveryFinished,
-		.bgw_restart_time = 1,
-		.bgw_library_name = STRIDE_EXTENSION,
-		.bgw_function_name = "stride_launcher_main",
-	});
-}
+PGDLLEXPORT void stride_launcher_main(Datum arg);
 
-static List *
-list_open_databases(void)
-{
-	MemoryContext context = CurrentMemoryContext;
-	List	   *databases = NIL;
-	Relation	catalog;
-	TableScanDesc scan;
-	HeapTuple	tuple;
-
-	StartTransactionCommand();
-	(void) GetTransactionSnapshot();
-	catalog = table_open(DatabaseRelationId, AccessShareLock);
-	scan = table_beginscan_catalog(catalog, 0, NULL);
-	while (HeapTupleIsValid(tuple = heap_getnext(scan, ForwardScanDirection)))
-	{
-		Form_pg_database database = (Form_pg_database) GETSTRUCT(tuple);
-		MemoryContext transaction = MemoryContextSwitchTo(context);
-
-		if (database->datallowconn && !database_is_invalid_form(database))
-			databases = lappend_oid(databases, database->oid);
-		MemoryContextSwitchTo(transaction);
-	}
-	table_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	CommitTransactionCommand();
-	MemoryContextSwitchTo(context);
-	return databases;
-}
-
+/* Frees the list. */
 static void
-sweep_databases(bool only_those_with_jobs)
+sweep_databases(List *databases)
 {
-	List	   *databases = list_open_databases();
 	ListCell   *cell;
 
 	foreach(cell, databases)
-		if (!only_those_with_jobs || list_member_oid(job_databases, lfirst_oid(cell)))
-			queue_sweep(lfirst_oid(cell), false);
+		queue_sweep(lfirst_oid(cell), false);
 	list_free(databases);
 }
 
@@ -148,8 +109,8 @@ handle_request(const Request *request)
 		case REQUEST_SWEEP_AFTER:
 			delay_sweep(request);
 			break;
-		case REQUEST_SWEEP_JOB_DATABASES:
-			sweep_databases(true);
+		case REQUEST_SWEEP_LATER:
+			later_sweeps = list_append_unique_oid(later_sweeps, request->database);
 			break;
 		case REQUEST_NOTE_JOB_DATABASE:
 			job_databases = list_append_unique_oid(job_databases, request->database);
@@ -175,45 +136,144 @@ read_mailbox(void)
 	for (int i = 0; i < count; i++)
 		handle_request(&requests[i]);
 	if (overflowed)
-		sweep_databases(false);
+		sweep_databases(list_open_databases());
+}
+
+static bool
+is_due(TimestampTz *next, int interval_ms)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	/* The clock may have been set back. */
+	if (now < *next && *next <= TimestampTzPlusMilliseconds(now, interval_ms))
+		return false;
+	*next = TimestampTzPlusMilliseconds(now, interval_ms);
+	return true;
+}
+
+static void
+inspect_job_databases(void)
+{
+	List	   *databases = list_open_databases();
+	ListCell   *cell;
+
+	foreach(cell, databases)
+		if (list_member_oid(job_databases, lfirst_oid(cell)))
+			queue_inspection(lfirst_oid(cell));
+	list_free(databases);
+}
+
+static void
+inspect_busy_databases(void)
+{
+	LWLockAcquire(shared->lock, LW_SHARED);
+	foreach_slot(slot)
+		if (slot->state == SLOT_RUNNING && slot->work.kind != WORKER_SWEEPER)
+			queue_inspection(slot->work.database);
+	LWLockRelease(shared->lock);
+}
+
+static void
+do_periodic_work(void)
+{
+	static TimestampTz next_watch;
+	static TimestampTz next_inspection;
+
+	if (is_due(&next_watch, WATCH_MS))
+	{
+		/* A new database is a copy of its template, executions and all.  At start-up, every one is new. */
+		sweep_databases(newly_open_databases());
+		if (roles_may_have_changed())
+			inspect_job_databases();
+	}
+	if (is_due(&next_inspection, INSPECTION_MS))
+	{
+		inspect_busy_databases();
+		sweep_databases(later_sweeps);
+		later_sweeps = NIL;
+	}
 }
 
 static void
 forget_latch(int code, Datum arg)
 {
-	shared->launcher = NULL;
+	if (anchor->launcher == MyLatch)
+		anchor->launcher = NULL;
+}
+
+/* After a crash, a session may start a launcher before the postmaster has restarted the last. */
+static bool
+become_launcher(void)
+{
+	bool		is_first;
+
+	shared_attach();
+	before_shmem_exit(forget_latch, (Datum) 0);
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	if ((is_first = anchor->launcher == NULL && anchor_is_attached()))
+	{
+		anchor->launcher = MyLatch;
+		anchor->has_launcher = true;
+	}
+	LWLockRelease(shared->lock);
+	return is_first;
+}
+
+/*
+ * The postmaster restarts us after exit code 1, and forgets us after 0.  So
+ * an idle launcher can be ended for good, and then the library removed.
+ */
+pg_noreturn static void
+shut_down(void)
+{
+	bool		is_needed;
+
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	is_needed = launcher_starts_with_server() || shared->request_count > 0 || delayed_sweeps != NIL ||
+		dispatch_has_work();
+	if (!is_needed && anchor->launcher == MyLatch)
+	{
+		anchor->launcher = NULL;
+		anchor->has_launcher = false;
+	}
+	LWLockRelease(shared->lock);
+	proc_exit(is_needed ? 1 : 0);
 }
 
 void
 stride_launcher_main(Datum arg)
 {
-	worker_set_up_signals();
-
 	/* There is no query to cancel, and an error would lose the queue. */
 	pqsignal(SIGINT, SIG_IGN);
+	pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
 	SetConfigOption("application_name", "pg_stride launcher", PGC_USERSET, PGC_S_SESSION);
 	MemoryContextSwitchTo(TopMemoryContext);
-	before_shmem_exit(forget_latch, (Datum) 0);
-	shared->launcher = MyLatch;
+	if (!become_launcher())
+		return;
+	catalog_watch_init();
 	dispatch_init();
-	sweep_databases(false);
 
-	for (;;)
+	while (anchor_is_attached())
 	{
 		bool		must_poll;
 
-		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 		if (ConfigReloadPending)
 		{
 			ConfigReloadPending = false;
 			ProcessConfigFile(PGC_SIGHUP);
 		}
+		do_periodic_work();
 		read_mailbox();
+		if (ShutdownRequestPending)
+			shut_down();
 		release_delayed_sweeps();
-		must_poll = !dispatch() || delayed_sweeps != NIL;
-		WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (must_poll ? WL_TIMEOUT : 0), POLL_MS,
+		must_poll = (anchor->superseded_at == 0 && !dispatch()) || delayed_sweeps != NIL;
+		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, must_poll ? POLL_MS : WATCH_MS,
 				  PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
 	}
 }

@@ -20,6 +20,7 @@
 #include "repository/interruptions.h"
 #include "repository/store.h"
 #include "runtime/sweep.h"
+#include "shmem/mailbox.h"
 #include "shmem/slots.h"
 
 /* A job that has crashed the server this often without progress is left alone. */
@@ -154,6 +155,7 @@ sweep_execution(void *arg)
 	int64		id = *(int64 *) arg;
 	Execution  *execution;
 	Request		request = {0};
+	Durability	durability = COMMIT_ASYNC;
 
 	bookkeeping_begin();
 	if (lacks_worker(execution = execution_lock_unless_busy(id)))
@@ -161,16 +163,19 @@ sweep_execution(void *arg)
 		const Job  *job = job_find_by_id(execution->job_id);
 		Interruption interruption = find_interruption(execution, job);
 
-		if (interruption.cause != NULL)
-			end_interrupted(job, execution, &interruption);
-		else
+		if (interruption.cause == NULL)
 			request = launch_request(job, id);
+		else
+		{
+			end_interrupted(job, execution, &interruption);
+			durability = COMMIT_DURABLE;
+		}
 	}
 
 	/* One user's open transaction must not hold up the sweeps of all databases. */
 	else if (execution == NULL && (execution = execution_find(id)) != NULL && lacks_worker(execution))
 		request = (Request) {REQUEST_SWEEP_AFTER, MyDatabaseId};
-	bookkeeping_commit(COMMIT_DURABLE);
+	bookkeeping_commit(durability);
 	if (OidIsValid(request.database))
 		post_patiently(&request);
 }
@@ -185,8 +190,61 @@ repeat_signals(const Execution *execution)
 		signal_workers(&(WorkerSignal) {SIGNAL_TUNE, MyDatabaseId, InvalidOid, execution->id});
 }
 
-void
-sweep_database(void)
+/*
+ * A worker finds out for itself that the extension is gone, but only when its
+ * statement ends.  The slots are read first, or a worker of an installation
+ * newer than the one we find would be taken for a leftover.
+ */
+static Oid
+dismiss_leftover_workers(void)
+{
+	List	   *in_use = NIL;
+	Oid			present;
+	ListCell   *cell;
+
+	LWLockAcquire(shared->lock, LW_SHARED);
+	foreach_slot(slot)
+		if (slot->state != SLOT_FREE && slot->work.database == MyDatabaseId && OidIsValid(slot->work.installation))
+			in_use = list_append_unique_oid(in_use, slot->work.installation);
+	LWLockRelease(shared->lock);
+
+	bookkeeping_begin();
+	present = store_pin_installation();
+	bookkeeping_commit(COMMIT_ASYNC);
+	foreach(cell, in_use)
+		if (lfirst_oid(cell) != present)
+			signal_workers(&(WorkerSignal) {SIGNAL_DISMISS, MyDatabaseId, .installation = lfirst_oid(cell)});
+	return present;
+}
+
+static bool
+versions_agree(void)
+{
+	bool		agree;
+
+	bookkeeping_begin();
+	agree = store_is_of_this_version();
+	bookkeeping_commit(COMMIT_ASYNC);
+	return agree;
+}
+
+/* Returns whether any job has lost its owner. */
+static bool
+disown_jobs(void)
+{
+	List	   *roles;
+	ListCell   *role;
+
+	bookkeeping_begin();
+	roles = jobs_forget_dropped_owners();
+	bookkeeping_commit(COMMIT_ASYNC);
+	foreach(role, roles)
+		signal_workers(&(WorkerSignal) {SIGNAL_TERMINATE, MyDatabaseId, lfirst_oid(role)});
+	return roles != NIL;
+}
+
+static void
+sweep_executions(void)
 {
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride sweep", ALLOCSET_DEFAULT_SIZES);
 	List	   *running;
@@ -197,7 +255,6 @@ sweep_database(void)
 	bookkeeping_begin();
 	prepared = prepared_transactions();
 	running = executions_running(0);
-	jobs_forget_dropped_owners();
 	bookkeeping_commit(COMMIT_ASYNC);
 
 	post_patiently(&(Request) {REQUEST_NOTE_JOB_DATABASE, MyDatabaseId});
@@ -219,5 +276,29 @@ sweep_database(void)
 		log_secondary_error(error);
 		MemoryContextReset(context);
 	}
-	announce_change();
+}
+
+void
+sweep_database(void)
+{
+	if (!OidIsValid(dismiss_leftover_workers()))
+		note_database_swept();
+	else if (versions_agree())
+	{
+		disown_jobs();
+		sweep_executions();
+		note_database_swept();
+	}
+	else
+	{
+		/* Nothing will tell us of ALTER EXTENSION UPDATE. */
+		post_patiently(&(Request) {REQUEST_SWEEP_LATER, MyDatabaseId});
+	}
+}
+
+void
+inspect_database(void)
+{
+	if (OidIsValid(dismiss_leftover_workers()) && versions_agree() && disown_jobs())
+		sweep_executions();
 }

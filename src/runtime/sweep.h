@@ -7,4 +7,7 @@
 
 extern void sweep_database(void);
 
+/* Only ends the workers whose extension or role has been dropped. */
+extern void inspect_database(void);
+
 #endif							/* STRIDE_RUNTIME_SWEEP_H */

@@ -26,6 +26,8 @@
 #include "repository/store.h"
 #include "runtime/sweep.h"
 #include "runtime/worker.h"
+#include "shmem/anchor.h"
+#include "shmem/mailbox.h"
 #include "shmem/slots.h"
 
 /* Retention is applied a little at a time, after each job. */
@@ -44,6 +46,8 @@ worker_describe(const Assignment *work, int slot_index)
 		.bgw_notify_pid = MyProcPid,
 	};
 
+	/* As with the anchor, the worker may be of a later version. */
+	memcpy(worker.bgw_extra, &anchor->segment, sizeof(dsm_handle));
 	if (work->kind == WORKER_SWEEPER)
 	{
 		strlcpy(worker.bgw_type, "pg_stride sweeper", sizeof(worker.bgw_type));
@@ -59,8 +63,8 @@ worker_describe(const Assignment *work, int slot_index)
 }
 
 /* The default handler of SIGTERM would raise FATAL wherever the signal found us. */
-void
-worker_set_up_signals(void)
+static void
+set_up_signals(void)
 {
 	pqsignal(SIGTERM, die);
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
@@ -94,12 +98,10 @@ repeat_interrupted_sweep(int code, Datum arg)
 		launcher_post(&(Request) {REQUEST_SWEEP_AFTER, my_slot->work.database});
 }
 
-/* Returns whether the extension is installed. */
-static bool
+static void
 connect_to_database(const Assignment *work)
 {
 	MemoryContext context = CurrentMemoryContext;
-	bool		is_installed;
 
 	/* A stop that comes this early is seen in the slot. */
 	HOLD_CANCEL_INTERRUPTS();
@@ -107,19 +109,39 @@ connect_to_database(const Assignment *work)
 											  work->kind == WORKER_SWEEPER ? BGWORKER_BYPASS_ALLOWCONN : 0);
 	RESUME_CANCEL_INTERRUPTS();
 	MemoryContextSwitchTo(context);
+}
+
+static void
+work_on_job(const Assignment *work)
+{
+	Oid			installation;
 
 	bookkeeping_begin();
-	store_pin_installation();
-	is_installed = store_is_installed();
+	installation = store_pin_installation();
 	bookkeeping_commit(COMMIT_ASYNC);
-	return is_installed;
+
+	/* A helper comes with its leader's. */
+	if (!OidIsValid(installation) || (work->kind == WORKER_HELPER && work->installation != installation))
+		return;
+	my_slot->work.installation = installation;
+	if (work->kind == WORKER_HELPER)
+		execution_help(work->helped_step);
+	else
+		execution_run(work->executions[0].id);
+	slot_set_unfinished(false);
+	if (work->kind == WORKER_JOB && stride_history_retention > 0)
+		log_secondary_error(try_at_top_level(apply_retention, NULL));
 }
 
 void
 stride_worker_main(Datum slot_index)
 {
 	Assignment	work;
+	dsm_handle	segment;
 
+	memcpy(&segment, MyBgworkerEntry->bgw_extra, sizeof(segment));
+	if ((shared = anchor_attach_worker(segment)) == NULL)
+		return;
 	slot_attach(DatumGetInt32(slot_index));
 	work = my_slot->work;
 
@@ -127,21 +149,16 @@ stride_worker_main(Datum slot_index)
 	slot_set_unfinished(work.kind == WORKER_JOB);
 	if (work.kind == WORKER_SWEEPER)
 		before_shmem_exit(repeat_interrupted_sweep, (Datum) 0);
-	worker_set_up_signals();
+	set_up_signals();
 	keep_freed_memory();
 	MemoryContextSwitchTo(AllocSetContextCreate(TopMemoryContext, "pg_stride worker", ALLOCSET_DEFAULT_SIZES));
 
-	if (connect_to_database(&work))
-	{
-		if (work.kind == WORKER_SWEEPER)
-			sweep_database();
-		else if (work.kind == WORKER_HELPER)
-			execution_help(work.helped_step);
-		else
-			execution_run(work.executions[0].id);
-		slot_set_unfinished(false);
-		if (work.kind == WORKER_JOB && stride_history_retention > 0)
-			log_secondary_error(try_at_top_level(apply_retention, NULL));
-	}
+	connect_to_database(&work);
+	if (work.kind != WORKER_SWEEPER)
+		work_on_job(&work);
+	else if (work.only_inspects)
+		inspect_database();
+	else
+		sweep_database();
 	slot_set_unfinished(false);
 }

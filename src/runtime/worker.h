@@ -12,9 +12,6 @@
 /* For RegisterDynamicBackgroundWorker(). */
 extern BackgroundWorker worker_describe(const Assignment *work, int slot_index);
 
-/* The signal handling of all our processes. */
-extern void worker_set_up_signals(void);
-
 PGDLLEXPORT void stride_worker_main(Datum slot_index);
 
 #endif							/* STRIDE_RUNTIME_WORKER_H */

@@ -9,6 +9,7 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "shmem/mailbox.h"
 #include "shmem/on_commit.h"
 
 typedef struct PendingAction

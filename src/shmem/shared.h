@@ -1,6 +1,6 @@
 /*
  * shared.h
- *		The extension's shared memory.
+ *		The extension's shared state.
  *
  * It holds only what may be lost: who is alive, requests for the launcher,
  * signals for workers, and what they wait for.  The tables are the truth.
@@ -10,13 +10,13 @@
 
 #include "datatype/timestamp.h"
 #include "port/atomics.h"
-#include "storage/condition_variable.h"
 #include "storage/latch.h"
 #include "storage/lwlock.h"
 
 #include "pg_stride.h"
 
 #define MAILBOX_SIZE	1024
+#define SWEPT_DATABASES 1024
 #define MAX_JOB_DEPTH	(MAX_NESTING + 1)
 
 /* Steps nested deeper than this run without helpers. */
@@ -34,7 +34,7 @@ typedef enum RequestKind
 	REQUEST_WITHDRAW,			/* a launch that has been stopped */
 	REQUEST_SWEEP,				/* look for queued and orphaned executions */
 	REQUEST_SWEEP_AFTER,		/* the same, once a prepared transaction has ended */
-	REQUEST_SWEEP_JOB_DATABASES,
+	REQUEST_SWEEP_LATER,		/* the same, with the next inspections */
 	REQUEST_NOTE_JOB_DATABASE
 } RequestKind;
 
@@ -60,6 +60,8 @@ typedef struct Assignment
 	WorkerKind	kind;
 	Oid			database;
 	Oid			role;
+	Oid			installation;	/* the extension's OID, once a worker has seen it */
+	bool		only_inspects;	/* a sweeper that only looks for what has been dropped */
 	int64		helped_step;
 
 	/* The launched execution, then those of its job steps that the worker is in. */
@@ -114,10 +116,12 @@ typedef struct WorkerSlot
 typedef struct SharedState
 {
 	LWLock	   *lock;			/* guards all the rest */
-	TimestampTz created_at;		/* at start-up, or after a crash */
-	Latch	   *launcher;
-	ConditionVariable changed;	/* an execution or a worker has ended */
-	pg_atomic_uint32 changes;
+	TimestampTz created_at;		/* every live worker has started since */
+	pg_atomic_uint32 changes;	/* counts the ends of executions and of workers */
+
+	/* Databases swept since then.  Those overwritten are only swept again. */
+	Oid			swept[SWEPT_DATABASES];
+	uint32		swept_count;
 
 	bool		mailbox_overflowed;
 	int			request_count;
@@ -132,8 +136,7 @@ extern SharedState *shared;
 #define foreach_slot(slot) \
 	for (WorkerSlot *slot = shared->slots; slot < shared->slots + shared->slot_count; slot++)
 
-extern void shared_install(void);
-extern void require_preloaded(void);
+extern void shared_attach(void);
 
 /*
  * To wait for an execution or a worker to end: take the count, look, and then
@@ -143,11 +146,8 @@ extern void announce_change(void);
 extern uint32 changes_announced(void);
 extern void await_change(uint32 seen, long timeout_ms);
 
-/* Returns false if the mailbox is full. */
-extern bool launcher_try_post(const Request *request);
-
-/* If the mailbox is full, has the launcher look at every database instead. */
-extern void launcher_post(const Request *request);
-extern void launcher_wake(void);
+/* Of this process's database. */
+extern bool database_is_swept(void);
+extern void note_database_swept(void);
 
 #endif							/* STRIDE_SHMEM_SHARED_H */

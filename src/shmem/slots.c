@@ -11,6 +11,7 @@
 #include "storage/ipc.h"
 
 #include "base/errors.h"
+#include "shmem/mailbox.h"
 #include "shmem/slots.h"
 
 WorkerSlot *my_slot;
@@ -39,7 +40,8 @@ static void
 release_slot(int code, Datum arg)
 {
 	WorkerSignal end_the_rest = {
-		SIGNAL_TERMINATE, my_slot->work.database, InvalidOid, my_slot->work.executions[0].id
+		SIGNAL_TERMINATE, my_slot->work.database, InvalidOid, my_slot->work.executions[0].id,
+		my_slot->work.installation
 	};
 
 	/* An execution lives or dies whole, so that only the sweeper records a death. */
@@ -170,7 +172,8 @@ slot_runs_execution(const WorkerSlot *slot, int64 execution_id)
 static bool
 is_addressee(const WorkerSlot *slot, const WorkerSignal *message)
 {
-	return slot_is_live(slot) && slot->work.kind != WORKER_SWEEPER &&
+	return (slot_is_live(slot) || message->kind == SIGNAL_DISMISS) && slot->work.kind != WORKER_SWEEPER &&
+		(!OidIsValid(message->installation) || slot->work.installation == message->installation) &&
 		(!OidIsValid(message->database) || slot->work.database == message->database) &&
 		(!OidIsValid(message->role) || slot->work.role == message->role) &&
 		(message->execution_id == 0 || slot_runs_execution(slot, message->execution_id));

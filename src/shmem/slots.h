@@ -45,6 +45,7 @@ typedef struct WorkerSignal
 	Oid			database;
 	Oid			role;
 	int64		execution_id;
+	Oid			installation;
 } WorkerSignal;
 
 extern void signal_workers(const WorkerSignal *message);

@@ -3,6 +3,11 @@
  * security still sees only its own jobs here.
  */
 
+CREATE FUNCTION stride.workers_since() RETURNS timestamptz
+LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'stride_workers_since';
+COMMENT ON FUNCTION stride.workers_since() IS
+	'internal: resumes as resume() does, and returns a time since which every live worker has started';
+
 CREATE VIEW stride.jobs WITH (security_invoker) AS
 SELECT j.id, j.name, j.owner,
 	   d.body ->> 'params' AS params,
@@ -15,7 +20,7 @@ SELECT j.id, j.name, j.owner,
 	   j.created_at, d.created_at AS updated_at
 FROM stride.job j
 LEFT JOIN stride.job_definition d ON d.id = j.definition_id
-WHERE pg_has_role(j.owner, 'USAGE');
+WHERE pg_has_role(j.owner, 'USAGE') AND stride.workers_since() IS NOT NULL;
 COMMENT ON VIEW stride.jobs IS 'jobs and their current definitions';
 
 CREATE VIEW stride.job_instances WITH (security_invoker) AS

@@ -29,6 +29,10 @@ CREATE FUNCTION stride.tune(
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_tune';
 COMMENT ON FUNCTION stride.tune IS 'changes the chunk size and throttles of a running execution';
 
+CREATE FUNCTION stride.resume()
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_resume';
+COMMENT ON FUNCTION stride.resume IS 'resumes interrupted and queued jobs after a restart, if the library is not preloaded';
+
 CREATE FUNCTION stride.purge(older_than interval)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'stride_purge';
 COMMENT ON FUNCTION stride.purge IS 'deletes the history of closed instances, and returns the number of executions deleted';

@@ -21,6 +21,7 @@ our @EXPORT = qw(
   final_status
   last_execution
   error_of
+  alter_system
   restart_node
   crash_process
   create_counter
@@ -33,13 +34,13 @@ $ENV{PGUSER} = 'postgres';
 
 # new_node(name, conf => text, preload => [libraries], init => {parameters})
 #
-# A started node with pg_stride preloaded and created.  "preload" names more
-# libraries, and "init" is for PostgreSQL::Test::Cluster::init.
+# A started node with pg_stride created, and preloaded if STRIDE_PRELOAD is set.
+# "preload" names more libraries, and "init" is for PostgreSQL::Test::Cluster::init.
 sub new_node
 {
 	my ($name, %options) = @_;
 	my %init = %{ $options{init} // {} };
-	my @preload = (@{ $options{preload} // [] }, 'pg_stride');
+	my @preload = (@{ $options{preload} // [] }, $ENV{STRIDE_PRELOAD} ? 'pg_stride' : ());
 	my $node = PostgreSQL::Test::Cluster->new($name);
 
 	$init{extra} = [
@@ -158,6 +159,19 @@ sub error_of
 		$sql, extra_params => ['--set=VERBOSITY=verbose']);
 
 	return $error;
+}
+
+# alter_system(node, setting => value, ...): sets them, and reloads.  The server
+# knows our settings only in a session that has loaded the library.
+sub alter_system
+{
+	my ($node, %settings) = @_;
+
+	$node->safe_psql('postgres',
+		    "LOAD 'pg_stride';"
+		  . join('', map { "ALTER SYSTEM SET $_ = $settings{$_};" } sort keys %settings)
+		  . 'SELECT pg_reload_conf()');
+	return;
 }
 
 # restart_node(node, shutdown mode)

@@ -91,11 +91,11 @@ restart_node($node, 'immediate');
 is(finish_counting($node, 'once'), 'FAILED, 50 done', 'a job that is not restartable does not resume');
 
 $id = start_half_way($node, 'outer');
-sql('ALTER SYSTEM SET stride.auto_resume = off');
+alter_system($node, 'stride.auto_resume' => 'off');
 restart_node($node, 'immediate');
 like(last_execution($node, 'count'), qr/^FAILED\|ST011\|.*crashed/, 'an inner job is held with its outer one');
 is_held('outer', qr/^FAILED\|ST011\|.*crashed/, 'a crash under auto_resume = off');
-sql('ALTER SYSTEM RESET stride.auto_resume');
+alter_system($node, 'stride.auto_resume' => 'DEFAULT');
 
 restart_node($node, 'fast');
 $id = start_half_way($node, 'count');

@@ -62,8 +62,10 @@ create_counter($node, 'closed');
 start_half_way($node, 'count', 'closed');
 sql('ALTER DATABASE closed ALLOW_CONNECTIONS false');
 restart_node($node, 'immediate');
+sql('SELECT stride.resume()');
 wait_until($node, "SELECT count(*) = 1 FROM pg_stat_activity WHERE backend_type = 'pg_stride launcher' AND wait_event = 'Extension'");
 sql('ALTER DATABASE closed ALLOW_CONNECTIONS true');
+wait_until($node, "SELECT count(*) = 1 FROM pg_stat_activity WHERE datname = 'closed' AND backend_type = 'pg_stride worker'");
 is(finish_counting($node, 'count', undef, 'closed'), 'COMPLETED, 100 done',
 	'a database that was closed at start-up resumes once it is opened');
 

@@ -63,7 +63,7 @@ is(finish_counting($failover, 'count'), $finished, 'under auto_resume = always, 
 $failover->stop;
 
 # From here on, no kind of copy but a promotion may resume.
-$primary->safe_psql('postgres', 'ALTER SYSTEM SET stride.auto_resume = always; SELECT pg_reload_conf()');
+alter_system($primary, 'stride.auto_resume' => 'always');
 run_log([ 'pg_dump', '--format=custom', "--file=$directory/dump", $primary->connstr('postgres') ]);
 my ($own_dump) = run_command(
 	[ qw(pg_dump --username=owner --enable-row-security --exclude-table=public.*), $primary->connstr('postgres') ]);
@@ -85,13 +85,11 @@ check_copy($recovered, 'postgres', 'point in time', 'point-in-time recovery');
 $recovered->stop;
 
 # A template can have no worker connected, so its job is one that is queued.
-$primary->safe_psql('postgres', 'ALTER SYSTEM SET stride.max_workers = 0');
+alter_system($primary, 'stride.max_workers' => 0);
 restart_node($primary, 'fast');
 $primary->safe_psql('restored1', q{UPDATE counter SET n = 0; SELECT stride.start_next('count')});
-$primary->safe_psql('postgres', q{
-	CREATE DATABASE copied TEMPLATE restored1;
-	ALTER SYSTEM RESET stride.max_workers;
-	SELECT pg_reload_conf()});
+$primary->safe_psql('postgres', 'CREATE DATABASE copied TEMPLATE restored1');
+alter_system($primary, 'stride.max_workers' => 'DEFAULT');
 like(last_execution($primary, 'count', 'copied'), qr/^FAILED\|ST011\|.*copied/, 'a copy of a template holds its launches');
 is($primary->safe_psql('copied', 'TABLE tally'), '0 done', '... and has run nothing');
 is(finish_counting($primary, 'count', undef, 'restored1'), $finished, '... while the template runs them');

@@ -114,12 +114,11 @@ is(finish_counting($node, 'limited', "SELECT stride.start_next('limited')"),
 	'COMPLETED, 100 done', '... so that start_next carries on');
 
 # More than the launcher's mailbox holds, with the server's own slots all but gone.
-sql('ALTER SYSTEM SET max_worker_processes = 3');
-sql('ALTER SYSTEM SET stride.max_workers = 0');
+alter_system($node, max_worker_processes => 3, 'stride.max_workers' => 0);
 restart_node($node, 'fast');
 sql(q{SELECT count(stride.start_job('note', jsonb_build_object('n', n))) FROM generate_series(2001, 3100) n});
 sql(q{SELECT count(stride.stop_job(id)) FROM stride.job_executions WHERE (params -> 'n')::int BETWEEN 2004 AND 3097});
-sql('ALTER SYSTEM RESET stride.max_workers; SELECT pg_reload_conf()');
+alter_system($node, 'stride.max_workers' => 'DEFAULT');
 wait_until($node, 'SELECT count(*) = 0 FROM stride.job_executions WHERE ended_at IS NULL');
 is(sql('SELECT count(*) FROM ran WHERE n > 2000'), 6, 'a flood of launches gets through one worker process');
 

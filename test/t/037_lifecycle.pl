@@ -26,6 +26,16 @@ is(final_status($node, 1), 'COMPLETED', 'a new installation is not disturbed by 
 wait_until($node, $no_workers);
 is(sql('TABLE tally'), '50 done', 'DROP EXTENSION ends a running job');
 
+sql(q{SELECT stride.define_job('long', ARRAY[stride.tasklet('sleep', 'SELECT pg_sleep(3600)')]), stride.start_job('long')});
+wait_until($node, "SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'");
+sql('DROP EXTENSION pg_stride');
+wait_until($node, $no_workers);
+is(sql(q{CREATE EXTENSION pg_stride;
+		 SELECT FROM stride.define_job('new', ARRAY[stride.tasklet('only', 'SELECT')]);
+		 CALL stride.run_job('new');
+		 SELECT id, status FROM stride.job_executions}),
+	'1|COMPLETED', '... even one in the middle of a long statement');
+
 sql('CREATE DATABASE doomed');
 $node->safe_psql('doomed', 'CREATE EXTENSION pg_stride');
 create_counter($node, 'doomed');
@@ -53,6 +63,10 @@ last_execution($node, 'barred');
 like(sql("SELECT error_message FROM stride.job_executions WHERE job_name = 'barred'"),
 	qr/could not start: role "barred" is not permitted to log in/, 'a worker that cannot connect fails its job');
 
+sql(qq{CREATE ROLE idler LOGIN; SET ROLE idler; SELECT stride.define_job('idle', $sleep)});
+sql('DROP ROLE idler');
+wait_until($node, "SELECT owner = 0 FROM stride.job WHERE name = 'idle'");
+
 sql(q{UPDATE pg_extension SET extversion = '0.0.1' WHERE extname = 'pg_stride'});
 like(error_of($node, "SELECT stride.start_next('new')"),
 	qr/55000.*extension is version 0\.0\.1.*HINT.*ALTER EXTENSION/s, 'a version mismatch is an error with a hint');
@@ -70,13 +84,8 @@ wait_until($node, "SELECT current_setting('synchronous_standby_names') = 'absent
 sql("SET synchronous_commit = local; SELECT stride.start_next('new')");
 wait_until($node, "SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep'");
 sql('ALTER SYSTEM RESET synchronous_standby_names');
-sql("ALTER SYSTEM SET shared_preload_libraries = 'plpgsql'");
 ok($node->stop('fast', fail_ok => 1), 'no kind of wait holds up a fast shutdown');
 
-$node->start;
-like(error_of($node, $_), qr/55000.*HINT.*shared_preload_libraries/s, "without preloading: $_")
-  for "SELECT stride.start_job('new')", "SELECT stride.define_job('x', $sleep)", 'CALL stride.wait(1)', 'TABLE stride.progress';
-is(sql('SELECT status FROM stride.job_executions WHERE id = 1'), 'COMPLETED', '... but history can be read');
 unlike(slurp_file($node->logfile), qr/TRAP:|PANIC:|terminated by signal/, 'nothing has crashed');
 
 done_testing();

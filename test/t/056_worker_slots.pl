@@ -46,7 +46,7 @@ sql(q{
 is(finish(start_at_gate(1)), 'COMPLETED|1000|1000|1', 'one slot is enough');
 
 my $id = start_at_gate(1);
-sql('ALTER SYSTEM SET stride.max_workers = 3; SELECT pg_reload_conf()');
+alter_system($node, 'stride.max_workers' => 3);
 await_workers(3);
 is(finish($id), 'COMPLETED|1000|1000|3', 'workers join as slots come free');
 

@@ -28,7 +28,7 @@ free_port() {
 }
 
 # start_cluster [name=value]...
-# Starts a new cluster with pg_stride preloaded, and points clients at it.
+# Starts a new cluster, and points clients at it.  STRIDE_PRELOAD=1 has it preload pg_stride.
 start_cluster() {
 	local setting value
 
@@ -40,7 +40,7 @@ start_cluster() {
 
 	quietly as_server initdb --username=postgres --auth=trust --encoding=UTF8 --locale=C --no-sync
 	for setting in listen_addresses= "unix_socket_directories=$PGHOST" "port=$PGPORT" \
-		timezone=UTC shared_preload_libraries=pg_stride "$@"; do
+		timezone=UTC "shared_preload_libraries=${STRIDE_PRELOAD:+pg_stride}" "$@"; do
 		value=${setting#*=}
 		value=${value//\\/\\\\}
 		echo "${setting%%=*} = '${value//\'/\'\'}'"
