@@ -17,6 +17,7 @@
 #include "base/transaction.h"
 
 static TimestampTz deadline;
+static bool is_last_commit;		/* ours, rather than one of a procedure that goes on */
 
 static void
 set_local(const char *name, const char *value)
@@ -24,10 +25,38 @@ set_local(const char *name, const char *value)
 	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
 }
 
+/* A timeout that came too late for the work must not hit what follows it. */
+static void
+stop_timeout(void)
+{
+	disable_timeout(STATEMENT_TIMEOUT, true);
+	if (get_timeout_indicator(STATEMENT_TIMEOUT, true))
+		QueryCancelPending = false;
+}
+
+/*
+ * A cancel ends the wait for a synchronous standby with only a warning, and the
+ * job would go on without it.  So the timeout is off during each commit, those
+ * of a tasklet's procedure included.  Deferred triggers have run by then.
+ */
+static void
+suspend_timeout_to_commit(XactEvent event, void *arg)
+{
+	if (deadline != DT_NOEND && event == XACT_EVENT_PRE_COMMIT)
+		stop_timeout();
+	else if (deadline != DT_NOEND && event == XACT_EVENT_COMMIT && !is_last_commit)
+		enable_timeout_at(STATEMENT_TIMEOUT, deadline);
+}
+
 void
 transaction_begin(int isolation, int64 timeout_ms)
 {
+	static bool has_callback;
 	MemoryContext context = CurrentMemoryContext;
+
+	if (!has_callback)
+		RegisterXactCallback(suspend_timeout_to_commit, NULL);
+	has_callback = true;
 
 	/* A busy job never sleeps, and would keep a new server from starting. */
 	if (!PostmasterIsAlive())
@@ -38,6 +67,7 @@ transaction_begin(int isolation, int64 timeout_ms)
 	MemoryContextSwitchTo(context);
 
 	deadline = DT_NOEND;
+	is_last_commit = false;
 	if (timeout_ms > 0)
 	{
 		deadline = TimestampTzPlusMilliseconds(GetCurrentStatementStartTimestamp(), timeout_ms);
@@ -55,13 +85,8 @@ transaction_timed_out(void)
 static void
 after_transaction(MemoryContext context)
 {
-	/* A timeout that came too late for this transaction must not hit the next. */
 	if (deadline != DT_NOEND)
-	{
-		disable_timeout(STATEMENT_TIMEOUT, true);
-		if (get_timeout_indicator(STATEMENT_TIMEOUT, true))
-			QueryCancelPending = false;
-	}
+		stop_timeout();
 
 	/* Without this, autovacuum learns of the changes only when we exit. */
 	pgstat_report_stat(false);
@@ -83,6 +108,7 @@ transaction_commit(Durability durability)
 			set_local("synchronous_commit", "local");
 	}
 	EndImplicitTransactionBlock();
+	is_last_commit = true;
 	CommitTransactionCommand();
 	after_transaction(context);
 }

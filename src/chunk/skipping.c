@@ -16,13 +16,17 @@
 
 #include <math.h>
 
+#include "access/xact.h"
 #include "commands/trigger.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "storage/proc.h"
 #include "utils/timestamp.h"
 
 #include "chunk/skipping.h"
 #include "definition/error_set.h"
 #include "pg_stride.h"
+#include "query/analysis.h"
 #include "repository/skips.h"
 #include "step/retry.h"
 
@@ -32,7 +36,7 @@
 /* One run of the pipeline over the items in [from, to) that have no verdict. */
 typedef struct Attempt
 {
-	Skipping	   *skipping;
+	Skipping   *skipping;
 	int			from;
 	int			to;
 	bool		is_trial;		/* undo it even if it succeeds */
@@ -179,7 +183,7 @@ settle(Skipping *skipping, const Attempt *attempt)
 static void
 run_pipeline(Attempt *attempt)
 {
-	Skipping	   *skipping = attempt->skipping;
+	Skipping   *skipping = attempt->skipping;
 	ItemList	items = {skipping->pipeline->reader->desc, skipping->chunk->items + attempt->from,
 	attempt->to - attempt->from, &skipping->item_errors};
 
@@ -202,23 +206,87 @@ run_pipeline(Attempt *attempt)
 	skipping->item_errors.suspect = -1;
 }
 
-/* A deferred violation must come now, not at the commit, where no item could be named as its cause. */
+static void
+set_constraints_immediate(void *arg)
+{
+	AfterTriggerSetState(&(ConstraintsSetStmt) {T_ConstraintsSetStmt, NIL, false});
+}
+
+/* Only a rollback gives each constraint its own mode back after SET CONSTRAINTS ALL. */
+static ErrorData *
+try_deferred_constraints(void)
+{
+	const bool	undo = true;
+
+	return try_and_undo_if(set_constraints_immediate, NULL, &undo);
+}
+
 void
 check_deferred_constraints(void)
 {
-	AfterTriggerSetState(&(ConstraintsSetStmt) {T_ConstraintsSetStmt, NIL, false});
-	AfterTriggerSetState(&(ConstraintsSetStmt) {T_ConstraintsSetStmt, NIL, true});
+	ErrorData  *error = try_deferred_constraints();
+
+	if (error != NULL)
+		ReThrowError(error);
+}
+
+/*
+ * A window must meet its deferred violations before the commit does, where no
+ * item could be named as their cause.  AfterTriggerFireDeferred() runs each
+ * check only once, but deletes the events that it fires, and a rollback of the
+ * window would not bring back those queued before it.  So this fires the
+ * earlier ones, of the reader and the listener, and returns false if it cannot.
+ */
+static bool
+fire_earlier_deferred_triggers(void)
+{
+	if (IsSubTransaction() || try_deferred_constraints() != NULL)
+		return false;
+	AfterTriggerFireDeferred();
+	return true;
+}
+
+static bool
+locks_rows(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return ((Query *) node)->rowMarks != NIL || query_tree_walker((Query *) node, locks_rows, context, 0);
+	return expression_tree_walker(node, locks_rows, context);
+}
+
+/*
+ * Could a statement take locks, notify or do anything else that a rollback
+ * undoes?  Rejecting an item in place undoes that for the good items before
+ * it, and keeps it for an item that only the writer rejects.
+ */
+static bool
+has_side_effects(const Pipeline *pipeline)
+{
+	List	   *queries = pipeline->processor ? statement_queries(pipeline->processor->statement) : NIL;
+
+	foreach_ptr(Writer, writer, writer_and_parts(pipeline->writer))
+	{
+		foreach_ptr(Statement, statement, writer->statements)
+			queries = list_concat(queries, statement_queries(statement));
+	}
+	return contain_volatile_functions_not_nextval((Node *) queries) || may_read_unnamed_tables(queries) ||
+		locks_rows((Node *) queries, NULL);
 }
 
 static void
 run_attempt(void *arg)
 {
 	Attempt    *attempt = arg;
-	Skipping	   *skipping = attempt->skipping;
+	Skipping   *skipping = attempt->skipping;
 
 	run_pipeline(attempt);
-	attempt->undo = rejection_will_undo(&skipping->item_errors);
-	if (!attempt->undo)
+	attempt->undo = rejection_will_undo(&skipping->item_errors) ||
+		(skipping->item_errors.rejections != NIL && has_side_effects(skipping->pipeline));
+	if (!attempt->undo && skipping->fires_deferred)
+		AfterTriggerFireDeferred();
+	else if (!attempt->undo)
 		check_deferred_constraints();
 
 	/* Only now: an error after them would have made them uncertain. */
@@ -230,7 +298,7 @@ run_attempt(void *arg)
 static ErrorData *
 try_attempt(Attempt *attempt)
 {
-	Skipping	   *skipping = attempt->skipping;
+	Skipping   *skipping = attempt->skipping;
 	Counters	before = skipping->step->added;
 	ErrorData  *error = try_and_undo_if(run_attempt, attempt, &attempt->undo);
 
@@ -306,7 +374,7 @@ require_droppable(Skipping *skipping, ErrorData *error)
  * trial rejected an item, which may be the one whose error we were tracing.
  */
 static Rejection *
-item_errors_tied_items(Skipping *skipping, int from, int to, ErrorData *error)
+find_failing_group(Skipping *skipping, int from, int to, ErrorData *error)
 {
 	Rejection  *rejection = palloc(sizeof(Rejection));
 	int			good = from;
@@ -346,7 +414,7 @@ judge(Skipping *skipping, int from, int to, ErrorData *error)
 		skipping->failure = NULL;
 		return;
 	}
-	if ((rejection = item_errors_tied_items(skipping, from, to, error)) != NULL)
+	if ((rejection = find_failing_group(skipping, from, to, error)) != NULL)
 		pass_verdict(skipping, rejection);
 	note_failure(skipping->memory, skipping->memory->since_failure + 1);
 }
@@ -368,8 +436,14 @@ static bool
 must_commit(const Skipping *skipping)
 {
 	return skipping->settled > 0 && !skipping->diagnosing &&
-		(skipping->subtransactions >= MAX_SUBTRANSACTIONS ||
+		(Max(skipping->subtransactions, MyProc->subxidStatus.count) >= MAX_SUBTRANSACTIONS ||
 		 (skipping->deadline != 0 && GetCurrentTimestamp() >= skipping->deadline));
+}
+
+static bool
+may_undo_windows(const Skipping *skipping)
+{
+	return skipping->diagnosing || policy_drops_items(policy_of(skipping));
 }
 
 /* Runs one window; without a subtransaction if no item could be dropped. */
@@ -380,7 +454,7 @@ take_window(Skipping *skipping, int to)
 	TimestampTz started = skipping->deadline ? GetCurrentTimestamp() : 0;
 	ErrorData  *error = NULL;
 
-	if (skipping->diagnosing || policy_drops_items(policy_of(skipping)))
+	if (may_undo_windows(skipping))
 		error = try_attempt(&attempt);
 	else
 	{
@@ -434,6 +508,7 @@ run_with_skipping(Skipping *skipping)
 	for (int i = 0; skipping->pipeline->items_are_keys && skipping->chunk->mark_ties && i < skipping->end; i++)
 		skipping->chunk->items[i].grouped = skipping->chunk->items[i].tied;
 	judge_unreadable_items(skipping);
+	skipping->fires_deferred = may_undo_windows(skipping) && fire_earlier_deferred_triggers();
 
 	while (skipping->settled < skipping->end && !must_commit(skipping))
 	{

@@ -39,11 +39,12 @@ typedef struct Skipping
 	int64		skips_allowed;	/* when it last looked; -1 if it has not */
 
 	/* Kept current for whoever catches an error. */
-	ItemErrors		item_errors;
+	ItemErrors	item_errors;
 	Phase		phase;
 
 	int			subtransactions;
 	bool		errors_have_items;
+	bool		fires_deferred; /* a window fires deferred triggers for good, rather than on trial */
 } Skipping;
 
 /* The readable items of a group that has an unreadable one count as read. */
@@ -56,6 +57,8 @@ skip_phase(const ChunkItem *item, const Rejection *verdict)
 }
 
 extern bool policy_drops_items(const FaultPolicy *policy);
+
+/* Raises the error that a commit would, and leaves the checks pending. */
 extern void check_deferred_constraints(void);
 
 /* Raises the errors that are not for it to handle. */

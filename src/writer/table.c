@@ -20,6 +20,17 @@
 #include "query/tree.h"
 #include "writer/kinds.h"
 
+/* After a key has come twice within so few items, the next many are written one by one. */
+#define DENSE_REPEAT_ITEMS	8
+#define ONE_BY_ONE_ITEMS	256
+
+typedef struct TableWrite
+{
+	Statement  *insert;
+	ItemList	items;
+	uint64		affected;
+} TableWrite;
+
 static void
 check_columns_exist(Relation table, TupleDesc items)
 {
@@ -132,13 +143,82 @@ table_writer_open(Jsonb *definition, const ItemEnvironment *environment, TupleDe
 	return writer;
 }
 
+static bool
+updates_on_conflict(const Statement *insert)
+{
+	OnConflictClause *clause = castNode(InsertStmt, insert->raw->stmt)->onConflictClause;
+
+	return clause != NULL && clause->action == ONCONFLICT_UPDATE;
+}
+
+/* Writes the first "count" of the items that remain. */
+static void
+write_first(TableWrite *write, int count)
+{
+	ItemList	first = write->items;
+
+	first.count = count;
+	write->affected += statement_run_on(write->insert, &first, NULL, NULL);
+	write->items.items += count;
+	write->items.count -= count;
+}
+
+static void
+write_rest(void *arg)
+{
+	TableWrite *write = arg;
+
+	write_first(write, write->items.count);
+}
+
+/* How many items come before the one that an error was raised for; 0 if that is not known. */
+static int
+count_before_suspect(const ItemList *items)
+{
+	for (int i = 0; i < items->count; i++)
+		if (items->items[i].ordinal == items->item_errors->suspect)
+			return i;
+	return 0;
+}
+
+/*
+ * One INSERT cannot update a row twice, so a new one begins where a key comes
+ * again, and the last item wins.  The server's error shows that place, since
+ * only the server knows the key that casts, defaults and triggers make.
+ */
+static void
+write_with_repeated_keys(TableWrite *write)
+{
+	while (write->items.count > 1)
+	{
+		ErrorData  *error = try_in_subtransaction(write_rest, write);
+		int			distinct;
+
+		if (error == NULL)
+			return;
+		if (error->sqlerrcode != ERRCODE_CARDINALITY_VIOLATION)
+			ReThrowError(error);
+		if ((distinct = count_before_suspect(&write->items)) > 0)
+			write_first(write, distinct);
+		for (int i = 0; distinct < DENSE_REPEAT_ITEMS && i < ONE_BY_ONE_ITEMS && write->items.count > 1; i++)
+			write_first(write, 1);
+	}
+	write_rest(write);
+}
+
 static uint64
 table_writer_write(Writer *writer, ItemList *items)
 {
-	return statement_run_on(linitial(writer->statements), items, NULL, NULL);
+	TableWrite	write = {linitial(writer->statements), *items};
+
+	if (updates_on_conflict(write.insert))
+		write_with_repeated_keys(&write);
+	else
+		write_rest(&write);
+	return write.affected;
 }
 
-/* A trigger may look at stride.items(), and a rule would run the query again. */
+/* A trigger may look at stride.items(), an upsert may take several statements, and a rule would run the query again. */
 static Statement *
 table_writer_write_query(Writer *writer, SelectStmt *query)
 {
@@ -148,7 +228,7 @@ table_writer_write_query(Writer *writer, SelectStmt *query)
 	bool		has_triggers = has_user_triggers(table);
 
 	relation_close(table, NoLock);
-	if (has_triggers || relation_has_rules(insert->relation))
+	if (has_triggers || updates_on_conflict(plain) || relation_has_rules(insert->relation))
 		return NULL;
 	insert->withClause = NULL;
 	insert->selectStmt = (Node *) query;

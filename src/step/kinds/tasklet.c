@@ -5,7 +5,12 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/index.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_type.h"
+#include "commands/tablecmds.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -158,6 +163,54 @@ run_in_one_transaction(void *arg)
 	commit_round(tasklet);
 }
 
+/*
+ * The invalid index that an interrupted run of this CREATE INDEX has left, or
+ * InvalidOid.  The lock waits for a build that another session has under way.
+ */
+static Oid
+find_unfinished_index(const IndexStmt *create)
+{
+	Oid			table = RangeVarGetRelidExtended(create->relation, ShareUpdateExclusiveLock, 0,
+												 RangeVarCallbackOwnsRelation, NULL);
+	Oid			index = get_relname_relid(create->idxname, get_rel_namespace(table));
+
+	if (get_rel_relkind(index) != RELKIND_INDEX || IndexGetRelation(index, false) != table || get_index_isvalid(index))
+		return InvalidOid;
+	return index;
+}
+
+/* Runs one statement as a client would send it, outside a transaction block.  The transaction has begun. */
+static void
+run_alone(StepRun *step, Script *script, int index, ScriptResult *result)
+{
+	EndImplicitTransactionBlock();
+	PopActiveSnapshot();
+	script_run_statement(script, index, NULL, result);
+	PushActiveSnapshot(GetTransactionSnapshot());
+	step_transaction_commit(step);
+}
+
+/* IF NOT EXISTS would take an invalid index for the finished one, and without it the statement would fail. */
+static void
+drop_unfinished_index(StepRun *step, const Node *statement)
+{
+	Oid			index;
+
+	if (!IsA(statement, IndexStmt) || ((const IndexStmt *) statement)->idxname == NULL)
+		return;
+	step_transaction_begin(step, false);
+	if (OidIsValid(index = find_unfinished_index((const IndexStmt *) statement)))
+	{
+		char	   *name = quote_qualified_identifier(get_namespace_name(get_rel_namespace(index)), get_rel_name(index));
+
+		run_alone(step, script_create(psprintf("DROP INDEX CONCURRENTLY %s", name), step->params, NULL,
+									  STATEMENT_TOP_LEVEL),
+				  0, &(ScriptResult) {0});
+	}
+	else
+		step_transaction_commit(step);
+}
+
 /* A retry goes on from the statement that failed. */
 static void
 run_statement_by_statement(void *arg)
@@ -173,12 +226,9 @@ run_statement_by_statement(void *arg)
 	}
 	for (; tasklet->next < list_length(tasklet->script->trees); tasklet->next++)
 	{
+		drop_unfinished_index(step, list_nth_node(RawStmt, tasklet->script->trees, tasklet->next)->stmt);
 		step_transaction_begin(step, false);
-		EndImplicitTransactionBlock();
-		PopActiveSnapshot();
-		script_run_statement(tasklet->script, tasklet->next, NULL, &tasklet->result);
-		PushActiveSnapshot(GetTransactionSnapshot());
-		step_transaction_commit(step);
+		run_alone(step, tasklet->script, tasklet->next, &tasklet->result);
 	}
 	step_transaction_begin(step, false);
 	commit_round(tasklet);
