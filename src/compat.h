@@ -10,6 +10,7 @@
 #include "storage/lock.h"
 #include "tcop/pquery.h"
 #include "utils/acl.h"
+#include "utils/guc_tables.h"
 
 #if PG_VERSION_NUM < 150000
 #error "pg_stride needs PostgreSQL 15 or later"
@@ -31,6 +32,7 @@
 #define ExecInsertIndexTuples(rel, slot, estate, update, nodup, conflict, arbiters, summarizing) \
 	ExecInsertIndexTuples(rel, slot, estate, update, nodup, conflict, arbiters)
 #define ExecGetRootToChildMap(rel, estate) ((rel)->ri_RootToPartitionMap)
+#define get_guc_variables(count) (*(count) = GetNumConfigOptions(), get_guc_variables())
 #define database_aclcheck(database, role, mode) pg_database_aclcheck(database, role, mode)
 #define RelationGetRelFileNumber(rel) ((rel)->rd_node.relNode)
 #define query_updated_columns(query, rte) ((rte)->updatedCols)

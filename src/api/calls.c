@@ -34,8 +34,12 @@ call_arguments(FunctionCallInfo fcinfo)
 	ReleaseSysCache(function);
 
 	for (int i = 0; i < PG_NARGS(); i++)
+	{
+		Oid			type = IsPolymorphicType(types[i]) ? get_fn_expr_argtype(fcinfo->flinfo, i) : types[i];
+
 		if (!PG_ARGISNULL(i))
-			json_put_child(&arguments, names[i], value_to_json(PG_GETARG_DATUM(i), types[i]));
+			json_put_child(&arguments, names[i], value_to_json(PG_GETARG_DATUM(i), type));
+	}
 	return json_finish(&arguments);
 }
 

@@ -6,6 +6,7 @@
 
 #include "api/calls.h"
 #include "job/define.h"
+#include "repository/one_offs.h"
 
 PG_FUNCTION_INFO_V1(stride_construct);
 PG_FUNCTION_INFO_V1(stride_define_job);
@@ -21,8 +22,14 @@ stride_construct(PG_FUNCTION_ARGS)
 Datum
 stride_define_job(PG_FUNCTION_ARGS)
 {
+	Job		   *job;
+
 	begin_call("stride.define_job()");
-	job_define(call_arguments(fcinfo));
+	job = job_define(call_arguments(fcinfo));
+
+	/* It is no longer to be purged with its history. */
+	if (job->work != NULL)
+		one_off_record(job->id, NULL, NULL);
 	PG_RETURN_VOID();
 }
 

@@ -36,7 +36,7 @@ stride_start_job(PG_FUNCTION_ARGS)
 {
 	begin_call("stride.start_job()");
 	PG_RETURN_INT64(job_launch(require_job(name_argument(fcinfo, 0), JOB_KEPT), params_argument(fcinfo, 1),
-							   LAUNCH_START, 0));
+							   &(LaunchOptions) {LAUNCH_START, .stop_at = stop_at_option(call_arguments(fcinfo))}));
 }
 
 Datum
@@ -44,7 +44,8 @@ stride_start_next(PG_FUNCTION_ARGS)
 {
 	begin_call("stride.start_next()");
 	PG_RETURN_INT64(job_launch(require_job(name_argument(fcinfo, 0), JOB_KEPT), params_argument(fcinfo, 1),
-							   flag_argument(fcinfo, 2) ? LAUNCH_AGAIN : LAUNCH_NEXT, 0));
+							   &(LaunchOptions) {flag_argument(fcinfo, 2) ? LAUNCH_AGAIN : LAUNCH_NEXT,
+							   .stop_at = stop_at_option(call_arguments(fcinfo))}));
 }
 
 /* Locks the failed or stopped instance that an execution belongs to. */
@@ -81,7 +82,7 @@ stride_replay_skipped(PG_FUNCTION_ARGS)
 
 	begin_call("stride.replay_skipped()");
 	execution = require_execution(id_argument(fcinfo, 0), &job);
-	PG_RETURN_INT64(replay_launch(require_job(job->name, JOB_KEPT), execution));
+	PG_RETURN_INT64(replay_launch(require_job(job->name, JOB_KEPT), execution, stop_at_option(call_arguments(fcinfo))));
 }
 
 Datum
@@ -94,7 +95,7 @@ stride_restart_job(PG_FUNCTION_ARGS)
 	if (require_execution(id_argument(fcinfo, 0), &job)->replay_of != 0)
 		return stride_replay_skipped(fcinfo);
 	instance = lock_unfinished_instance(fcinfo, &job);
-	PG_RETURN_INT64(instance_restart(job, instance, 0));
+	PG_RETURN_INT64(instance_restart(job, instance, &(LaunchOptions) {.stop_at = stop_at_option(call_arguments(fcinfo))}));
 }
 
 Datum
@@ -109,15 +110,15 @@ stride_abandon_job(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* An id that was running when the server crashed stands for what resumed it. */
+/* An id stands for what resumed it after a crash, and for what catch_up launched after it. */
 static Execution *
 lock_running_execution(FunctionCallInfo fcinfo, Job **job)
 {
 	int64		id = require_execution(id_argument(fcinfo, 0), job)->id;
 	Execution  *execution;
 
-	while ((execution = execution_lock(id)) != NULL && execution->resumed_by != 0)
-		id = execution->resumed_by;
+	while ((execution = execution_lock(id)) != NULL && (execution->resumed_by != 0 || execution->followed_by != 0))
+		id = execution->resumed_by != 0 ? execution->resumed_by : execution->followed_by;
 	if (execution == NULL || !status_is_running(execution->status))
 		ereport(ERROR,
 				(errcode(ERRCODE_STRIDE_NOT_RUNNING),

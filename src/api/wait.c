@@ -17,6 +17,7 @@
 #include "api/calls.h"
 #include "api/wait.h"
 #include "base/json.h"
+#include "job/catch_up.h"
 #include "job/define.h"
 #include "job/launch.h"
 #include "repository/progress.h"
@@ -87,7 +88,7 @@ report_end(const Job *job, const Execution *execution)
 		ereport(ERROR,
 				(errcode(ERRCODE_STRIDE_STOPPED),
 				 errmsg("execution %lld of job \"%s\" was stopped", id, job->name),
-				 errdetail("The reason is: %s.", execution->held ? execution->held : "its max_runtime was up"),
+				 errdetail("The reason is: %s.", execution->held ? execution->held : "its time was up, by stop_at or max_runtime"),
 				 errhint("Go on with stride.restart_job(%lld).", id)));
 	if (execution->status == STRIDE_FAILED)
 		ereport(ERROR,
@@ -124,11 +125,17 @@ look_at_execution(Wait *wait)
 	Job		   *job;
 	Execution  *execution;
 
-	while ((execution = require_execution(wait->id, &job))->resumed_by != 0)
-		wait->id = execution->resumed_by;
+	while ((execution = require_execution(wait->id, &job))->resumed_by != 0 || execution->followed_by != 0)
+	{
+		if (execution->followed_by != 0)
+			report_end(job, execution);
+		wait->id = execution->resumed_by != 0 ? execution->resumed_by : execution->followed_by;
+	}
 	if (!status_is_running(execution->status))
 	{
 		report_end(job, execution);
+		if (catch_up_error(execution) != NULL)
+			ReThrowError(catch_up_error(execution));
 		return true;
 	}
 	if (now >= wait->deadline)
@@ -222,7 +229,8 @@ stride_run_job(PG_FUNCTION_ARGS)
 	require_own_transaction(fcinfo, "stride.run_job()");
 	begin_call("stride.run_job()");
 	id = job_launch(require_job(name_argument(fcinfo, 0), JOB_KEPT), params_argument(fcinfo, 1),
-					flag_argument(fcinfo, 2) ? LAUNCH_NEXT : LAUNCH_START, 0);
+					&(LaunchOptions) {flag_argument(fcinfo, 2) ? LAUNCH_NEXT : LAUNCH_START,
+					.stop_at = stop_at_option(call_arguments(fcinfo))});
 
 	/* It may be a completed one whose history has been purged. */
 	if (execution_find(id) != NULL)

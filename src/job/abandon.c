@@ -13,6 +13,7 @@
 #include "job/define.h"
 #include "job/step_types.h"
 #include "repository/materialized.h"
+#include "repository/one_offs.h"
 #include "repository/steps.h"
 #include "step/session.h"
 
@@ -117,4 +118,5 @@ instance_abandon(const Job *job, const Instance *instance)
 {
 	execution_abandon(instance->last_execution_id);
 	abandon_unfinished_steps(instance->id, job->owner);
+	forget_caller_settings(instance->id);
 }

@@ -76,19 +76,37 @@ check_defaults(const JobDefinition *job)
 	}
 }
 
-static bool
-reads_anything(Node *node, void *context)
+typedef enum DefaultKind
 {
-	return node != NULL && (IsA(node, Param) || IsA(node, SubLink) ||
-							expression_tree_walker(node, reads_anything, context));
+	DEFAULT_CONSTANT,
+	DEFAULT_DERIVED,			/* from other parameters alone */
+	DEFAULT_MOVING				/* it can differ from one launch to the next */
+} DefaultKind;
+
+/* Analysis turns such a word into a constant. */
+static bool
+is_word_for_present(const Node *value)
+{
+	static const char *const words[] = {"now", "today", "tomorrow", "yesterday"};
+
+	while (IsA(value, TypeCast))
+		value = ((const TypeCast *) value)->arg;
+	for (int i = 0; i < (int) lengthof(words); i++)
+		if (IsA(value, A_Const) && IsA(&((const A_Const *) value)->val, String) &&
+			pg_strcasecmp(((const A_Const *) value)->val.sval.sval, words[i]) == 0)
+			return true;
+	return false;
 }
 
-static bool
-is_constant(Statement *query)
+static DefaultKind
+classify_default(const Parameter *parameter, Statement *query)
 {
-	Node	   *value = (Node *) linitial_node(Query, statement_queries(query))->targetList;
+	Node	   *value = (Node *) linitial_node(TargetEntry, linitial_node(Query, statement_queries(query))->targetList)->expr;
 
-	return !contain_mutable_functions(value) && !reads_anything(value, NULL);
+	if (contain_mutable_functions(value) || query_find(value, T_SubLink) != NIL ||
+		(TypeCategory(exprType(value)) == TYPCATEGORY_DATETIME && is_word_for_present(parameter->default_value)))
+		return DEFAULT_MOVING;
+	return query_find(value, T_Param) != NIL ? DEFAULT_DERIVED : DEFAULT_CONSTANT;
 }
 
 /* An extension's type may have a cast to JSON but none back, so it is kept as text. */
@@ -206,13 +224,15 @@ arguments_resolve(const JobDefinition *job, Jsonb *given)
 {
 	Arguments  *arguments = palloc0(sizeof(Arguments));
 	Bindings   *bindings = parameter_bindings(job, NULL);
+	Jsonb	   *fixed = json_empty_object();
 
-	arguments->given = arguments->defaults = arguments->identity = json_empty_object();
+	arguments->given = arguments->defaults = arguments->identity = fixed;
 	check_argument_names(job, given);
 	for (int i = 0; i < bindings->count; i++)
 	{
 		const Parameter *parameter = list_nth(job->parameters, i);
 		bool		identifies = parameter->is_identifying;
+		DefaultKind kind = DEFAULT_CONSTANT;
 		Jsonb	   *value;
 
 		if (json_has_key(given, parameter->name))
@@ -227,7 +247,8 @@ arguments_resolve(const JobDefinition *job, Jsonb *given)
 
 			value = bind_value(job, bindings, i, evaluate_default(query, parameter->name));
 			arguments->defaults = json_merge(arguments->defaults, value);
-			identifies &= is_constant(query);
+			kind = classify_default(parameter, query);
+			arguments->gives_identity |= identifies && kind == DEFAULT_MOVING;
 		}
 		else
 			ereport(ERROR,
@@ -236,7 +257,10 @@ arguments_resolve(const JobDefinition *job, Jsonb *given)
 					 errhint("Pass it in the \"params\" argument, or declare a default.")));
 		if (identifies)
 			arguments->identity = json_merge(arguments->identity, value);
+		if (identifies && kind == DEFAULT_CONSTANT)
+			fixed = json_merge(fixed, value);
 	}
+	arguments->series = identity_key(bindings, fixed);
 	arguments->key = identity_key(bindings, arguments->identity);
 	return arguments;
 }

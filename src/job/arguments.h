@@ -18,7 +18,8 @@ typedef struct Arguments
 	Jsonb	   *defaults;		/* for all the others */
 	Jsonb	   *identity;
 	pg_uuid_t	key;			/* the same for identities whose typed values are equal */
-	bool		gives_identity; /* an identifying one was given */
+	pg_uuid_t	series;			/* the key without the values of defaults that are not constant */
+	bool		gives_identity; /* an identifying one was given, or has a default that moves */
 } Arguments;
 
 /* A binding for each parameter; without "values", all are null. */

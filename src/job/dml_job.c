@@ -1,24 +1,28 @@
 /*
  * dml_job.c
- *		Jobs of one dml step, which their statement names.
+ *		One-off jobs that run a statement.
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "catalog/namespace.h"
-#include "miscadmin.h"
+#include "catalog/pg_class.h"
+#include "parser/analyze.h"
+#include "parser/parsetree.h"
 #include "parser/scansup.h"
-#include "utils/builtins.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
 
 #include "base/json.h"
+#include "base/role.h"
+#include "base/values.h"
 #include "compat.h"
-#include "job/define.h"
 #include "job/dml_job.h"
-#include "job/launch.h"
-#include "repository/steps.h"
-#include "repository/store.h"
-
-#define STEP_NAME		"dml"
-#define DIGEST_BYTES	10
+#include "job/one_off.h"
+#include "query/analysis.h"
+#include "query/tree.h"
+#include "step/partitioner.h"
 
 /* Clients differ in the space and semicolons that they leave around a statement. */
 static char *
@@ -34,69 +38,114 @@ trim_statement(const char *sql)
 	return pnstrdup(sql, length);
 }
 
-static char *
-name_for_statement(const char *sql)
+static void
+add_action(Work *work, Query *query, CmdType action)
 {
-	char	   *identity = psprintf("%s %s %s", quote_literal_cstr(GetUserNameFromId(GetUserId(), false)),
-									quote_literal_cstr(namespace_search_path), trim_statement(sql));
-	Datum		digest = DirectFunctionCall1(sha256_bytea, CStringGetTextDatum(identity));
-	char		digits[2 * DIGEST_BYTES + 1] = {0};
+	RangeTblEntry *target = rt_fetch(query->resultRelation, query->rtable);
+	List	   *columns = NIL;
+	int			member = -1;
 
-	hex_encode(VARDATA_ANY(DatumGetPointer(digest)), DIGEST_BYTES, digits);
-	return psprintf("dml_%s", digits);
+	if (action == CMD_INSERT)
+		work_add_insert(work, target->relid);
+	else if (action == CMD_UPDATE)
+	{
+		while ((member = bms_next_member(query_updated_columns(query, target), member)) >= 0)
+			columns = lappend(columns, get_attname(target->relid,
+												   (AttrNumber) (member + FirstLowInvalidHeapAttributeNumber), false));
+		work_add_update(work, target->relid, columns);
+	}
+
+	/* A MERGE that deletes some rows meets its other rows again all the same. */
+	else if (query->commandType == CMD_DELETE)
+		work_add_delete(work, target->relid);
+}
+
+static void
+add_tables(Work *work, Query *rewritten)
+{
+	List	   *sources = tables_read(rewritten);
+
+	foreach_ptr(Query, query, writing_queries(list_make1(rewritten)))
+	{
+		add_action(work, query, query->commandType);
+		foreach_ptr(MergeAction, action, query->mergeActionList)
+			add_action(work, query, action->commandType);
+		sources = list_delete_oid(sources, rt_fetch(query->resultRelation, query->rtable)->relid);
+	}
+	for (int i = 0; i < list_length(sources); i++)
+		work_add_source_table(work, list_nth_oid(sources, i));
+}
+
+/* The statement as the server would write it, with every name qualified and no alias of the user's. */
+static char *
+canonical_text(Query *query)
+{
+	foreach_ptr(RangeTblEntry, entry, query_find((Node *) query, T_RangeTblEntry))
+	{
+		if (entry->rtekind == RTE_RELATION)
+			entry->alias = NULL;
+		else if (entry->rtekind == RTE_SUBQUERY && entry->alias != NULL)
+			entry->alias->aliasname = "subquery";
+	}
+
+	/* These last until the caller's role scope ends. */
+	role_scope_set("search_path", "pg_catalog");
+	role_scope_set("quote_all_identifiers", "off");
+	role_scope_set("TimeZone", "UTC");
+	enter_portable_formats();
+	return pg_get_querydef(query, false);
+}
+
+/*
+ * The text counts as well as the meaning, which moves when the statement says
+ * 'today', or when "*" takes in a new column.
+ */
+static void
+describe_statement(Work *work, Jsonb *step)
+{
+	const char *sql = json_required_text(step, "sql");
+	StepDefinition definition = {.partitioner = json_text(step, "partitioner")};
+	Bindings   *params = bindings_extend(NULL, PARAMS_QUALIFIER, CreateTemplateTupleDesc(0));
+	RawStmt    *statement;
+	Query	   *query;
+
+	work->spelling = work_digest(psprintf("%s\n%s", namespace_search_path, trim_statement(sql)));
+	statement = parse_statement(sql, "SQL of a dml step");
+	if (!is_dml_or_query(statement->stmt) || IsA(statement->stmt, SelectStmt))
+		return;
+	if (definition.partitioner != NULL)
+		params = partitioner_bindings(&definition, params);
+	query = parse_analyze_withcb(statement, sql, bindings_setup_parser, params, NULL);
+	foreach_ptr(Query, rewritten, QueryRewrite(copyObject(query)))
+		add_tables(work, rewritten);
+	work->meaning = work_digest(canonical_text(query));
+}
+
+static OneOff
+statement_as_one_off(Jsonb *arguments)
+{
+	JsonBuilder kind;
+
+	json_begin(&kind);
+	json_put_text(&kind, "kind", "dml");
+	return (OneOff) {
+		"dml", json_merge(arguments, json_finish(&kind)), trim_statement(json_required_text(arguments, "sql")),
+		describe_statement
+	};
 }
 
 Job *
 dml_job_define(const char *name, Jsonb *options)
 {
-	JsonBuilder step;
-	JsonBuilder job;
+	OneOff		one_off = statement_as_one_off(options);
 
-	json_begin(&step);
-	json_put_text(&step, "kind", "dml");
-	json_put_text(&step, "name", STEP_NAME);
-	json_begin(&job);
-	json_put_text(&job, "name", name);
-	json_put_children(&job, "steps", list_make1(json_merge(options, json_finish(&step))));
-	return job_define(json_finish(&job));
-}
-
-/*
- * Sending a statement again is how its user goes on after a stop or a kill.
- * It says nothing of a restore or a promotion, or of what was done elsewhere.
- */
-static bool
-hold_gives_way(const Execution *last)
-{
-	StepAttempt *step = step_find_last(last->instance_id, STEP_NAME);
-
-	return strcmp(last->origin, store_origin()) == 0 &&
-		(last->status == STRIDE_STOPPED || step == NULL || !step->has_external_effects);
+	return one_off_define(&one_off, name, options);
 }
 
 int64
 dml_job_launch(Jsonb *options)
 {
-	const char *name = name_for_statement(json_required_text(options, "sql"));
-	Job		   *job = job_find(name, JOB_UNLOCKED);
-	Execution  *last = job ? execution_find_latest(job->id, false) : NULL;
+	OneOff		one_off = statement_as_one_off(options);
 
-	if (job != NULL && job->owner != GetUserId())
-		ereport(ERROR,
-				(errcode(ERRCODE_DUPLICATE_OBJECT),
-				 errmsg("job \"%s\", which this statement would run as, belongs to another role", name),
-				 errhint("Add a comment to the statement, which gives it another name.")));
-	if (last != NULL && status_is_running(last->status))
-		return last->id;
-
-	job = dml_job_define(name, options);
-	if (last != NULL && last->held != NULL && hold_gives_way(last))
-	{
-		Instance   *instance = instance_lock(last->instance_id);
-
-		if (instance != NULL && instance->last_execution_id == last->id &&
-			(instance->status == STRIDE_STOPPED || instance->status == STRIDE_FAILED))
-			return instance_restart(job, instance, 0);
-	}
-	return job_launch(job, json_empty_object(), LAUNCH_AGAIN, 0);
+	return one_off_launch(&one_off, options);
 }

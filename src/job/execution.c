@@ -15,6 +15,7 @@
 #include "definition/parse.h"
 #include "job/abandon.h"
 #include "job/arguments.h"
+#include "job/catch_up.h"
 #include "job/define.h"
 #include "job/execution.h"
 #include "job/flow.h"
@@ -22,6 +23,7 @@
 #include "query/monitoring.h"
 #include "replay/execution.h"
 #include "repository/instances.h"
+#include "repository/one_offs.h"
 #include "shmem/slots.h"
 #include "step/listeners.h"
 #include "step/session.h"
@@ -73,18 +75,23 @@ bind_parameters(JobRun *job)
 	job->params = params;
 }
 
-/* A job step's execution also ends when its parent's time is up. */
+/* 0 stands for no deadline. */
+static TimestampTz
+earlier_deadline(TimestampTz a, TimestampTz b)
+{
+	return a == 0 || (b != 0 && b < a) ? b : a;
+}
+
+/* The earliest of stop_at, max_runtime and, for a job step's execution, its parent's deadline. */
 static void
 set_deadline(JobRun *job, const JobRun *parent)
 {
 	Execution  *execution = job->execution;
-	TimestampTz deadline = execution->deadline;
+	TimestampTz deadline = earlier_deadline(execution->deadline, parent ? parent->execution->deadline : 0);
 
-	if (deadline == 0 && job->definition->max_runtime_ms > 0)
-		deadline = TimestampTzPlusMilliseconds(execution->started_at, job->definition->max_runtime_ms);
-	if (parent != NULL && parent->execution->deadline != 0 &&
-		(deadline == 0 || parent->execution->deadline < deadline))
-		deadline = parent->execution->deadline;
+	if (job->definition->max_runtime_ms > 0)
+		deadline = earlier_deadline(deadline,
+									TimestampTzPlusMilliseconds(execution->started_at, job->definition->max_runtime_ms));
 	if (deadline != execution->deadline)
 		execution_set_deadline(execution, deadline);
 }
@@ -109,12 +116,18 @@ run_body(void *arg)
 static void
 record_end(JobLife *life)
 {
+	/* A call of catch_up may have changed its plan until now. */
+	const Execution *latest = execution_lock(life->run.execution->id);
+
 	execution_end(life->run.execution->id, &life->outcome,
 				  life->outcome.status == STRIDE_STOPPED && my_slot->stop ? HELD_BY_OPERATOR : NULL);
 
 	/* The flow may have gone on from a step that failed. */
 	if (life->outcome.status == STRIDE_COMPLETED && life->run.execution->replay_of == 0)
 		abandon_unfinished_steps(life->run.execution->instance_id, GetUserId());
+	forget_caller_settings(life->run.execution->instance_id);
+	if (life->outcome.status == STRIDE_COMPLETED && latest->catch_up != NULL && latest->status != STRIDE_STOPPING)
+		catch_up_go_on(latest);
 }
 
 /* In one transaction, so that the listener runs once for an end that is recorded. */

@@ -14,9 +14,11 @@
 
 #include "base/json.h"
 #include "base/role.h"
+#include "base/values.h"
 #include "job/arguments.h"
 #include "job/define.h"
 #include "job/launch.h"
+#include "repository/progress.h"
 #include "repository/replays.h"
 #include "shmem/on_commit.h"
 #include "step/session.h"
@@ -26,7 +28,7 @@ typedef struct Launch
 	const Job  *job;
 	JobDefinition *definition;
 	Arguments  *arguments;
-	int64		parent_id;
+	const LaunchOptions *options;
 } Launch;
 
 typedef enum Verdict
@@ -64,6 +66,16 @@ check_owner_can_connect(const Job *job)
 				 errmsg("role \"%s\", which job \"%s\" runs as, cannot connect to this database", name, job->name),
 				 errhint("Run GRANT CONNECT ON DATABASE %s TO %s.",
 						 quote_identifier(get_database_name(MyDatabaseId)), quote_identifier(name))));
+}
+
+TimestampTz
+stop_at_option(Jsonb *arguments)
+{
+	const char *text = json_text(arguments, "stop_at");
+	TimestampTz moment = text ? DatumGetTimestampTz(value_from_text(text, TIMESTAMPTZOID, -1)) : DT_NOEND;
+
+	/* 0 is the start of the year 2000, and stands for no deadline. */
+	return TIMESTAMP_IS_NOEND(moment) ? 0 : Max(moment, 1);
 }
 
 Request
@@ -134,7 +146,7 @@ refuse_unless_restartable(const Launch *launch, const Instance *instance)
 				 errhint("To begin it anew, use stride.start_next() with again => true.")));
 }
 
-static void
+void
 refuse_if_held(const Job *job, const Instance *instance)
 {
 	long long	last = instance->last_execution_id;
@@ -149,8 +161,9 @@ refuse_if_held(const Job *job, const Instance *instance)
 
 /* What a launch does, given the newest instance that has its parameters. */
 static Verdict
-judge_launch(const Launch *launch, const Instance *instance, LaunchMode mode)
+judge_launch(const Launch *launch, const Instance *instance)
 {
+	LaunchMode	mode = launch->options->mode;
 	bool		may_begin = mode == LAUNCH_AGAIN || (mode == LAUNCH_NEXT && !launch->arguments->gives_identity);
 
 	if (instance == NULL)
@@ -159,6 +172,8 @@ judge_launch(const Launch *launch, const Instance *instance, LaunchMode mode)
 		return USE_LAST_EXECUTION;
 	if (mode != LAUNCH_START && instance->status == STRIDE_COMPLETED)
 		return may_begin ? BEGIN_INSTANCE : USE_LAST_EXECUTION;
+	if (mode == LAUNCH_MISSING && instance->status == STRIDE_ABANDONED)
+		return USE_LAST_EXECUTION;
 	if (may_begin && instance->status == STRIDE_ABANDONED)
 		return BEGIN_INSTANCE;
 
@@ -172,10 +187,10 @@ judge_launch(const Launch *launch, const Instance *instance, LaunchMode mode)
 }
 
 static Launch
-begin_launch(const Job *job, int64 parent_id)
+begin_launch(const Job *job, const LaunchOptions *options)
 {
 	check_owner_can_connect(job);
-	return (Launch) {job, job_load_definition(job->definition_id), NULL, parent_id};
+	return (Launch) {job, job_load_definition(job->definition_id), NULL, options};
 }
 
 static void
@@ -200,7 +215,8 @@ static int64
 create_execution(const Launch *launch, Instance *instance)
 {
 	Execution	execution = {
-		.job_id = launch->job->id, .definition_id = launch->job->definition_id, .parent_id = launch->parent_id,
+		.job_id = launch->job->id, .definition_id = launch->job->definition_id,
+		.parent_id = launch->options->parent_id, .deadline = launch->options->stop_at,
 		.params = arguments_values(launch->definition, launch->arguments, instance->defaults)
 	};
 	RoleScope	scope;
@@ -220,58 +236,117 @@ create_execution(const Launch *launch, Instance *instance)
 }
 
 static int64
-begin_instance(const Launch *launch, const Instance *newest)
+begin_instance(const Launch *launch, const Instance *newest, const Instance *newest_in_series)
 {
 	return create_execution(launch, &(Instance) {
 		.job_id = launch->job->id, .key = launch->arguments->key, .run = newest ? newest->run + 1 : 1,
-		.params = launch->arguments->identity, .settings = session_capture()
+		.series = launch->arguments->series, .series_run = newest_in_series ? newest_in_series->series_run + 1 : 1,
+		.params = launch->arguments->identity, .settings = session_capture(),
+		.caller_settings = launch->options->caller_settings
 	});
 }
 
-int64
-job_launch(const Job *job, Jsonb *params, LaunchMode mode, int64 parent_id)
+/* Whoever believes that the work starts from the top must learn that it does not. */
+static int64
+resume_instance(const Launch *launch, Instance *instance)
 {
-	Launch		launch = begin_launch(job, parent_id);
+	long long	last = instance->last_execution_id;
+	const char *progress = progress_of_instance(instance->id);
+	int64		id = create_execution(launch, instance);
+
+	ereport(NOTICE,
+			(errmsg("resuming job \"%s\" where execution %lld ended",
+					launch->job->title ? launch->job->title : launch->job->name, last),
+			 progress ? errdetail_internal("%s", progress) : errdetail("No step had begun.")));
+	return id;
+}
+
+static bool
+is_unfinished(const Instance *instance)
+{
+	return instance != NULL && instance->status != STRIDE_COMPLETED && instance->status != STRIDE_ABANDONED;
+}
+
+static bool
+has_identity(const Instance *instance, Jsonb *identity)
+{
+	Jsonb	   *values = json_merge(instance->defaults, instance->params);
+
+	foreach_ptr(char, name, json_keys(identity))
+	{
+		if (!json_equal(json_child(identity, name), json_child(values, name)))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * A default such as now() gives every launch other values, and so another key.
+ * The launch still means the instance before it in its series, if that is
+ * unfinished; otherwise no launch could ever go on with that one.
+ */
+static Instance *
+find_instance(const Launch *launch, Instance *previous)
+{
+	const Arguments *arguments = launch->arguments;
+	Instance   *exact = instance_find_newest(launch->job->id, &arguments->key);
+	LaunchMode	mode = launch->options->mode;
+
+	if (previous == NULL || is_unfinished(exact) || memcmp(&arguments->key, &arguments->series, UUID_LEN) == 0)
+		return exact;
+
+	/* The keys that version 0.1 stored left such values out. */
+	if (mode == LAUNCH_MISSING || (exact == NULL && has_identity(previous, arguments->identity)))
+		return previous;
+	if (status_is_running(previous->status))
+		return mode == LAUNCH_START ? exact : previous;
+	return is_unfinished(previous) && (launch->definition->restartable || previous->held != NULL) ? previous : exact;
+}
+
+int64
+job_launch(const Job *job, Jsonb *params, const LaunchOptions *options)
+{
+	Launch		launch = begin_launch(job, options);
 	int64		id = 0;
 
 	resolve_arguments(&launch, params);
 	while (id == 0)
 	{
-		Instance   *instance = instance_find_newest(job->id, &launch.arguments->key);
-		Verdict		verdict = judge_launch(&launch, instance, mode);
+		Instance   *previous = instance_find_newest_in_series(job->id, &launch.arguments->series);
+		Instance   *instance = find_instance(&launch, previous);
+		Verdict		verdict = judge_launch(&launch, instance);
 
 		/* Only a restart locks: a running job may hold its instance's row for long. */
 		CHECK_FOR_INTERRUPTS();
 		if (verdict == USE_LAST_EXECUTION)
 			id = instance->last_execution_id;
 		else if (verdict == BEGIN_INSTANCE)
-			id = begin_instance(&launch, instance);
-		else if ((instance = instance_lock(instance->id)) != NULL &&
-				 judge_launch(&launch, instance, mode) == RESTART_INSTANCE)
-			id = create_execution(&launch, instance);
+			id = begin_instance(&launch, instance, previous);
+		else if ((instance = instance_lock(instance->id)) != NULL && judge_launch(&launch, instance) == RESTART_INSTANCE)
+			id = resume_instance(&launch, instance);
 	}
 	return id;
 }
 
 int64
-instance_restart(const Job *job, Instance *instance, int64 parent_id)
+instance_restart(const Job *job, Instance *instance, const LaunchOptions *options)
 {
-	Launch		launch = begin_launch(job, parent_id);
+	Launch		launch = begin_launch(job, options);
 
 	refuse_unless_restartable(&launch, instance);
 	resolve_last_arguments(&launch, instance);
-	return create_execution(&launch, instance);
+	return resume_instance(&launch, instance);
 }
 
 int64
-instance_replay(const Job *job, const Instance *instance, int64 replay_of)
+instance_replay(const Job *job, const Instance *instance, int64 replay_of, TimestampTz stop_at)
 {
-	Launch		launch = begin_launch(job, 0);
+	Launch		launch = begin_launch(job, &(LaunchOptions) {0});
 
 	resolve_last_arguments(&launch, instance);
 	return execution_submit(job, &(Execution) {
 		.id = execution_next_id(), .job_id = job->id, .instance_id = instance->id,
-		.definition_id = job->definition_id, .replay_of = replay_of,
+		.definition_id = job->definition_id, .replay_of = replay_of, .deadline = stop_at,
 		.params = arguments_values(launch.definition, launch.arguments, instance->defaults)
 	});
 }

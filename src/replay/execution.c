@@ -71,7 +71,7 @@ refuse_unless_idle(const Job *job, const Instance *instance, int64 execution_id)
 }
 
 int64
-replay_launch(const Job *job, const Execution *execution)
+replay_launch(const Job *job, const Execution *execution, TimestampTz stop_at)
 {
 	Instance   *instance;
 
@@ -81,7 +81,7 @@ replay_launch(const Job *job, const Execution *execution)
 	refuse_unless_idle(job, instance, execution->id);
 
 	report_obstacles(job_load_definition(job->definition_id), instance->id);
-	return instance_replay(job, instance, execution->replay_of != 0 ? execution->replay_of : execution->id);
+	return instance_replay(job, instance, execution->replay_of != 0 ? execution->replay_of : execution->id, stop_at);
 }
 
 /*

@@ -9,7 +9,7 @@
 #include "step/run.h"
 
 /* Returns the id of a replay of the instance that an execution belongs to. */
-extern int64 replay_launch(const Job *job, const Execution *execution);
+extern int64 replay_launch(const Job *job, const Execution *execution, TimestampTz stop_at);
 
 /* Makes a definition into that of its replay. */
 extern void replay_adapt_definition(JobDefinition *definition);

@@ -37,6 +37,8 @@ execution_from_row(const Rows *rows, uint64 row)
 	execution->created_at = row_int(rows, row, "created_at");
 	execution->started_at = row_int(rows, row, "started_at");
 	execution->deadline = row_int(rows, row, "deadline");
+	execution->catch_up = row_json(rows, row, "catch_up");
+	execution->followed_by = row_int(rows, row, "followed_by");
 	return execution;
 }
 
@@ -56,12 +58,12 @@ void
 execution_insert(const Execution *execution)
 {
 	STORE("INSERT INTO stride.job_execution (id, job_id, instance_id, definition_id, params, tuning,"
-		  "  origin, parent_id, replay_of, stalls, deadline) "
-		  "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+		  "  origin, parent_id, replay_of, stalls, deadline, catch_up) "
+		  "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
 		  ARG_INT(execution->id), ARG_INT(execution->job_id), ARG_INT(execution->instance_id),
 		  ARG_INT(execution->definition_id), arg_json(execution->params), arg_json(execution->tuning),
 		  arg_text(store_origin()), arg_id(execution->parent_id), arg_id(execution->replay_of),
-		  ARG_INT(execution->stalls), arg_deadline(execution->deadline));
+		  ARG_INT(execution->stalls), arg_deadline(execution->deadline), arg_json(execution->catch_up));
 }
 
 Execution *
@@ -167,6 +169,13 @@ execution_tune(int64 id, Jsonb *tuning)
 {
 	STORE("UPDATE stride.job_execution SET tuning = coalesce(tuning, '{}') || $2 WHERE id = $1",
 		  ARG_INT(id), arg_json(tuning));
+}
+
+void
+execution_set_catch_up(int64 id, Jsonb *plan, int64 followed_by)
+{
+	STORE("UPDATE stride.job_execution SET catch_up = $2, followed_by = $3 WHERE id = $1",
+		  ARG_INT(id), arg_json(plan), arg_id(followed_by));
 }
 
 void

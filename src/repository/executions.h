@@ -34,6 +34,8 @@ typedef struct Execution
 	TimestampTz created_at;
 	TimestampTz started_at;		/* 0 if it has not */
 	TimestampTz deadline;		/* 0 for none */
+	Jsonb	   *catch_up;		/* the plan of job/catch_up.c, or NULL */
+	int64		followed_by;
 } Execution;
 
 extern int64 execution_next_id(void);
@@ -63,6 +65,7 @@ extern void execution_request_stop(int64 id);
 extern void execution_hold(int64 id, const char *reason);
 extern void execution_set_exit_code(int64 id, const char *exit_code);
 extern void execution_tune(int64 id, Jsonb *tuning);
+extern void execution_set_catch_up(int64 id, Jsonb *plan, int64 followed_by);
 extern void execution_abandon(int64 id);
 extern void execution_set_resumed_by(int64 id, int64 resumed_by);
 

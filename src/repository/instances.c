@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "base/json.h"
 #include "repository/executions.h"
 #include "repository/instances.h"
 #include "repository/store.h"
@@ -33,14 +34,17 @@ instance_from_rows(const Rows *rows)
 				 errmsg("last execution of job instance %lld is missing", (long long) row_int(rows, 0, "id")),
 				 errhint("If a dump is being restored, let that finish.")));
 
-	instance = palloc(sizeof(Instance));
+	instance = palloc0(sizeof(Instance));
 	instance->id = row_int(rows, 0, "id");
 	instance->job_id = row_int(rows, 0, "job_id");
 	instance->key = *DatumGetUUIDP(row_datum(rows, 0, "key"));
 	instance->run = (int) row_int(rows, 0, "run");
+	if ((instance->series_run = (int) row_int(rows, 0, "series_run")) != 0)
+		instance->series = *DatumGetUUIDP(row_datum(rows, 0, "series"));
 	instance->params = row_json(rows, 0, "params");
 	instance->defaults = row_json(rows, 0, "defaults");
-	instance->settings = row_json(rows, 0, "settings");
+	instance->caller_settings = row_json(rows, 0, "caller_settings");
+	instance->settings = json_merge(row_json(rows, 0, "settings"), instance->caller_settings);
 	instance->last_execution_id = row_int(rows, 0, "last_execution_id");
 	instance->created_at = row_int(rows, 0, "created_at");
 	instance->status = last ? last->status : status_from_name(row_text(rows, 0, "purged_status"));
@@ -62,25 +66,42 @@ instance_lock(int64 id)
 	return instance_find(id);
 }
 
+static StoreArg
+arg_key(const pg_uuid_t *key)
+{
+	return (StoreArg) {UUIDOID, PointerGetDatum(key), false};
+}
+
+static Instance *
+find_newest_by(const char *index, int64 job_id, const pg_uuid_t *key)
+{
+	StoreArg	values[] = {ARG_INT(job_id), arg_key(key)};
+
+	return instance_from_rows(store_fetch("job_instance", index, values, lengthof(values)));
+}
+
 Instance *
 instance_find_newest(int64 job_id, const pg_uuid_t *key)
 {
-	StoreArg	values[] = {ARG_INT(job_id), {UUIDOID, PointerGetDatum(key), false}};
+	return find_newest_by("job_instance_key", job_id, key);
+}
 
-	return instance_from_rows(store_fetch("job_instance", "job_instance_key", values, lengthof(values)));
+Instance *
+instance_find_newest_in_series(int64 job_id, const pg_uuid_t *series)
+{
+	return find_newest_by("job_instance_series", job_id, series);
 }
 
 bool
 instance_insert(Instance *instance)
 {
-	Rows	   *rows = STORE("INSERT INTO stride.job_instance"
-							 "  (job_id, key, run, params, defaults, settings, last_execution_id) "
-							 "VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING RETURNING id",
-							 ARG_INT(instance->job_id),
-							 (StoreArg) {UUIDOID, PointerGetDatum(&instance->key), false},
-							 ARG_INT(instance->run), arg_json(instance->params),
-							 arg_json(instance->defaults), arg_json(instance->settings),
-							 ARG_INT(instance->last_execution_id));
+	Rows	   *rows = STORE("INSERT INTO stride.job_instance (job_id, key, run, series, series_run,"
+							 "  params, defaults, settings, caller_settings, last_execution_id) "
+							 "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING RETURNING id",
+							 ARG_INT(instance->job_id), arg_key(&instance->key), ARG_INT(instance->run),
+							 arg_key(&instance->series), arg_id(instance->series_run),
+							 arg_json(instance->params), arg_json(instance->defaults), arg_json(instance->settings),
+							 arg_json(instance->caller_settings), ARG_INT(instance->last_execution_id));
 
 	if (rows->count > 0)
 		instance->id = row_int(rows, 0, "id");

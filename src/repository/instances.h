@@ -17,9 +17,12 @@ typedef struct Instance
 	int64		job_id;
 	pg_uuid_t	key;
 	int			run;
+	pg_uuid_t	series;			/* as in Arguments */
+	int			series_run;
 	Jsonb	   *params;			/* the identifying ones */
 	Jsonb	   *defaults;
-	Jsonb	   *settings;
+	Jsonb	   *settings;		/* when read, these include the next */
+	Jsonb	   *caller_settings;	/* of a one-off job, or NULL */
 	int64		last_execution_id;
 	TimestampTz created_at;
 
@@ -32,6 +35,7 @@ typedef struct Instance
 extern Instance *instance_find(int64 id);
 extern Instance *instance_lock(int64 id);
 extern Instance *instance_find_newest(int64 job_id, const pg_uuid_t *key);
+extern Instance *instance_find_newest_in_series(int64 job_id, const pg_uuid_t *series);
 
 /* Sets its id; returns false if another session has just created it. */
 extern bool instance_insert(Instance *instance);

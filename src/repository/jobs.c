@@ -4,25 +4,41 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+
 #include "repository/jobs.h"
 #include "repository/store.h"
 
 static Job *
-job_from_rows(const Rows *rows)
+job_from_row(const Rows *rows, uint64 row)
 {
 	Job		   *job;
 
-	if (rows->count == 0)
+	if (row >= rows->count)
 		return NULL;
 	job = palloc(sizeof(Job));
-	job->id = row_int(rows, 0, "id");
-	job->name = row_text(rows, 0, "name");
-	job->owner = DatumGetObjectId(row_datum(rows, 0, "owner"));
-	job->definition_id = row_int(rows, 0, "definition_id");
-	job->max_concurrent = (int) row_int(rows, 0, "max_concurrent");
+	job->id = row_int(rows, row, "id");
+	job->name = row_text(rows, row, "name");
+	job->owner = DatumGetObjectId(row_datum(rows, row, "owner"));
+	job->definition_id = row_int(rows, row, "definition_id");
+	job->max_concurrent = (int) row_int(rows, row, "max_concurrent");
+	job->work = row_json(rows, row, "work");
+	job->title = row_text(rows, row, "title");
 	return job;
 }
 
+List *
+jobs_from_rows(const Rows *rows)
+{
+	List	   *jobs = NIL;
+
+	for (uint64 row = 0; row < rows->count; row++)
+		jobs = lappend(jobs, job_from_row(rows, row));
+	return jobs;
+}
+
+/* A title is private, so only a role that can see it finds a job by it. */
 Job *
 job_find(const char *name, JobLock lock)
 {
@@ -31,14 +47,19 @@ job_find(const char *name, JobLock lock)
 		[JOB_KEPT] = "SELECT * FROM stride.job WHERE name = $1 FOR KEY SHARE",
 		[JOB_EXCLUSIVE] = "SELECT * FROM stride.job WHERE name = $1 FOR UPDATE",
 	};
+	Rows	   *rows = STORE(queries[lock], arg_text(name));
 
-	return job_from_rows(STORE(queries[lock], arg_text(name)));
+	if (rows->count == 0 &&
+		(rows = STORE("SELECT name FROM stride.job WHERE title = $1 AND pg_has_role($2, owner, 'USAGE')",
+					  arg_text(name), ARG_OID(GetUserId())))->count > 0)
+		rows = STORE(queries[lock], arg_text(row_text(rows, 0, "name")));
+	return job_from_row(rows, 0);
 }
 
 Job *
 job_find_by_id(int64 id)
 {
-	return job_from_rows(STORE("SELECT * FROM stride.job WHERE id = $1", ARG_INT(id)));
+	return job_from_row(STORE("SELECT * FROM stride.job WHERE id = $1", ARG_INT(id)), 0);
 }
 
 bool
@@ -64,6 +85,12 @@ job_replace(const Job *job, Jsonb *body, int max_concurrent)
 		  "UPDATE stride.job SET definition_id = definition.id, max_concurrent = $4 "
 		  "FROM definition WHERE job.id = $1",
 		  ARG_INT(job->id), ARG_INT(job->definition_id), arg_json(body), arg_id(max_concurrent));
+}
+
+void
+jobs_lock_nesting(Oid owner)
+{
+	LockDatabaseObject(store_relation("job"), owner, 0, ExclusiveLock);
 }
 
 Jsonb *

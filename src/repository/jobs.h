@@ -6,7 +6,7 @@
 #define STRIDE_REPOSITORY_JOBS_H
 
 #include "nodes/pg_list.h"
-#include "utils/jsonb.h"
+#include "repository/store.h"
 
 typedef struct Job
 {
@@ -15,6 +15,8 @@ typedef struct Job
 	Oid			owner;
 	int64		definition_id;
 	int			max_concurrent; /* 0 for no limit */
+	Jsonb	   *work;			/* NULL unless it is a one-off job */
+	const char *title;			/* shown to its owner in place of the name, or NULL */
 } Job;
 
 typedef enum JobLock
@@ -27,10 +29,14 @@ typedef enum JobLock
 /* These return NULL if there is no such job. */
 extern Job *job_find(const char *name, JobLock lock);
 extern Job *job_find_by_id(int64 id);
+extern List *jobs_from_rows(const Rows *rows);
 
 /* Returns false if another session has just created a job of that name. */
 extern bool job_insert(const char *name, Oid owner, Jsonb *body, int max_concurrent);
 extern void job_replace(const Job *job, Jsonb *body, int max_concurrent);
+
+/* Until this transaction ends, no other can make one of a role's jobs run another. */
+extern void jobs_lock_nesting(Oid owner);
 
 extern Jsonb *job_definition_body(int64 definition_id);
 

@@ -21,3 +21,18 @@ progress_lines(int64 execution_id)
 		lines = lappend(lines, row_text(rows, row, "line"));
 	return lines;
 }
+
+char *
+progress_of_instance(int64 instance_id)
+{
+	return row_text(STORE("SELECT string_agg(format('Step \"%s\" had %s.', step_name,"
+						  "  CASE WHEN status = 'COMPLETED' THEN 'completed' WHEN done = 0 THEN 'committed no items'"
+						  "    ELSE concat('done ', done, ' of about ' || CASE WHEN total >= done THEN total END, ' items') END),"
+						  "  '  ' ORDER BY id) AS text "
+						  "FROM (SELECT DISTINCT ON (step_name) * FROM stride.step_execution"
+						  "      WHERE instance_id = $1 AND NOT is_replay ORDER BY step_name DESC, id DESC) s,"
+						  "  LATERAL (SELECT s.read_before + coalesce(sum(read_count + read_skip_count), 0) AS done"
+						  "           FROM stride.partition_execution WHERE step_execution_id = s.id) p",
+						  ARG_INT(instance_id)),
+					0, "text");
+}

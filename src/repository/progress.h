@@ -10,4 +10,7 @@
 /* A line for each of its rows in the progress view. */
 extern List *progress_lines(int64 execution_id);
 
+/* A sentence for each step that has begun, or NULL if none has. */
+extern char *progress_of_instance(int64 instance_id);
+
 #endif							/* STRIDE_REPOSITORY_PROGRESS_H */

@@ -9,7 +9,7 @@ COMMENT ON FUNCTION stride.workers_since() IS
 	'internal: resumes as resume() does, and returns a time since which every live worker has started';
 
 CREATE VIEW stride.jobs WITH (security_invoker) AS
-SELECT j.id, j.name, j.owner,
+SELECT j.id, coalesce(j.title, j.name) AS name, j.owner,
 	   d.body ->> 'params' AS params,
 	   ARRAY(SELECT step ->> 'name' FROM jsonb_array_elements(d.body -> 'steps') step) AS steps,
 	   coalesce((d.body -> 'restartable')::boolean, true) AS restartable,

@@ -3,15 +3,22 @@
  * an error, not a call that does nothing.
  */
 
-CREATE FUNCTION stride.start_job(name text, params jsonb DEFAULT '{}')
+CREATE FUNCTION stride.start_job(name text, params jsonb DEFAULT '{}', stop_at timestamptz DEFAULT NULL)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'stride_start_job';
 COMMENT ON FUNCTION stride.start_job IS 'starts or restarts an instance when the caller commits';
 
-CREATE FUNCTION stride.start_next(name text, params jsonb DEFAULT '{}', again boolean DEFAULT false)
+CREATE FUNCTION stride.start_next(
+	name text, params jsonb DEFAULT '{}', again boolean DEFAULT false, stop_at timestamptz DEFAULT NULL)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'stride_start_next';
 COMMENT ON FUNCTION stride.start_next IS 'for schedulers: joins, restarts or begins an instance, as is due';
 
-CREATE FUNCTION stride.restart_job(id bigint)
+CREATE FUNCTION stride.catch_up(
+	name text, param text, since anycompatible, until anycompatible,
+	step interval DEFAULT '1 day', params jsonb DEFAULT '{}', stop_at timestamptz DEFAULT NULL)
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'stride_catch_up';
+COMMENT ON FUNCTION stride.catch_up IS 'runs the missing instances of a dated job, in order';
+
+CREATE FUNCTION stride.restart_job(id bigint, stop_at timestamptz DEFAULT NULL)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'stride_restart_job';
 COMMENT ON FUNCTION stride.restart_job IS 'restarts a failed or stopped execution, even a held one';
 
@@ -45,7 +52,8 @@ CREATE PROCEDURE stride.wait(name text, timeout interval DEFAULT NULL)
 LANGUAGE c AS 'MODULE_PATHNAME', 'stride_wait_by_name';
 COMMENT ON PROCEDURE stride.wait(text, interval) IS 'waits for the latest execution of a job';
 
-CREATE PROCEDURE stride.run_job(name text, params jsonb DEFAULT '{}', next boolean DEFAULT false)
+CREATE PROCEDURE stride.run_job(
+	name text, params jsonb DEFAULT '{}', next boolean DEFAULT false, stop_at timestamptz DEFAULT NULL)
 LANGUAGE c AS 'MODULE_PATHNAME', 'stride_run_job';
 COMMENT ON PROCEDURE stride.run_job IS 'start_job, or start_next, and then wait';
 

@@ -98,6 +98,8 @@ job_step_check(StepCheck *check)
 {
 	List	   *cleared = NIL;
 
+	/* Two sessions could otherwise each define half of a cycle, unseen by the other. */
+	jobs_lock_nesting(GetUserId());
 	refuse_cycle(check->job->name, json_required_text(check->step->options, "job"), 1, &cleared);
 	check_attempt(check, check_child, check);
 	check->earlier_code = true;
@@ -148,7 +150,8 @@ launch(Child *child, int64 parent_id)
 {
 	const StepDefinition *step = child->step->definition;
 	bool		again = json_bool(step->options, "again", step->allow_start_if_complete);
-	int64		id = job_launch(child->job, child_params(child), again ? LAUNCH_AGAIN : LAUNCH_NEXT, parent_id);
+	int64		id = job_launch(child->job, child_params(child),
+								&(LaunchOptions) {again ? LAUNCH_AGAIN : LAUNCH_NEXT, parent_id});
 
 	if (has_completed(execution_find(id)) && json_member(step->options, "again") == NULL)
 		ereport(ERROR,
@@ -165,13 +168,14 @@ restart(const Child *child, Instance *instance, int64 parent_id)
 {
 	Execution  *last = execution_find(instance->last_execution_id);
 	Job			job = *child->job;
+	LaunchOptions options = {.parent_id = parent_id};
 	int64		id;
 
 	if (last == NULL || last->error == NULL || last->error->sqlerrcode != ERRCODE_STRIDE_INTERRUPTED ||
 		!execution_resumes(parent_id, last->parent_id))
-		return instance_restart(&job, instance, parent_id);
+		return instance_restart(&job, instance, &options);
 	job.definition_id = last->definition_id;
-	id = instance_restart(&job, instance, parent_id);
+	id = instance_restart(&job, instance, &options);
 	execution_set_resumed_by(last->id, id);
 	return id;
 }

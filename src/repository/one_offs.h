@@ -1,0 +1,29 @@
+/*
+ * one_offs.h
+ *		What is stored of one-off jobs besides their definitions.
+ */
+#ifndef STRIDE_REPOSITORY_ONE_OFFS_H
+#define STRIDE_REPOSITORY_ONE_OFFS_H
+
+#include "nodes/pg_list.h"
+#include "utils/jsonb.h"
+
+/* Waits for any other session that is launching the job. */
+extern void one_off_lock(int64 job_id);
+
+/* With a NULL "work", it becomes an ordinary job. */
+extern void one_off_record(int64 job_id, Jsonb *work, const char *title);
+
+/*
+ * A role's one-off Jobs whose last run is unfinished, newest first.  Of those
+ * that are running, it leaves out the ones known to have neither digest.
+ */
+extern List *one_offs_unfinished(Oid owner, const char *meaning, const char *spelling);
+
+/* Has any attempt committed a change, or might it have made one elsewhere? */
+extern bool instance_has_written(int64 instance_id);
+
+/* Deletes them if nothing is left to run under them: neither a restart nor a replay. */
+extern void forget_caller_settings(int64 instance_id);
+
+#endif							/* STRIDE_REPOSITORY_ONE_OFFS_H */
