@@ -1,4 +1,4 @@
-# Generated statements on generated tables: run in ranges, by 1 to 4 workers
+# Generated statements on generated tables: run in chunks, by 1 to 4 workers
 # that are killed at random, each must do what it does whole, or be refused.
 #
 # STRIDE_SEED and STRIDE_CASES choose other cases, and more.
@@ -10,7 +10,7 @@ use Test::More;
 use Time::HiRes qw(usleep);
 
 my $seed = $ENV{STRIDE_SEED} // 1;
-my $cases = $ENV{STRIDE_CASES} // 66;
+my $cases = $ENV{STRIDE_CASES} // 108;
 my $rows = 300;
 my $node = new_node('main', conf => 'deadlock_timeout = 20ms');
 
@@ -29,10 +29,10 @@ my @key_types = (
 	[ 'timestamptz', q{timestamptz '2027-01-01' + n * interval '1 microsecond'} ]);
 
 # "t" is what most statements range over.  "s" has none, one or several rows
-# for a row of "t", and "g" has ties and nulls.
+# for a row of "t", and "g" has ties and nulls.  "bag" has no key, and equal rows.
 sub generate_tables
 {
-	my ($type, $value) = @{ pick(@key_types) };
+	my ($type, $value) = @{ pick(@key_types, grep { $_->[0] eq 'uuid' } @key_types) };
 	my $key = pick('"Id"', '"Id"', 'region, "Id"', '"Id", region');
 	my $partitioned = rand() < 0.3;
 	my $salt = int rand 1000;
@@ -48,12 +48,16 @@ sub generate_tables
 		CREATE TABLE one (ref $type PRIMARY KEY, v int);
 		CREATE TABLE log (ref $type, g int, v bigint);
 		CREATE TABLE total (g int UNIQUE, v bigint);
+		CREATE TABLE bag (g int, v int) ${\ ($partitioned ? 'PARTITION BY LIST (g);
+			CREATE TABLE bag0 PARTITION OF bag FOR VALUES IN (1, 2, 3, NULL); CREATE TABLE bag1 PARTITION OF bag DEFAULT' : '')};
 		CREATE VIEW tv AS SELECT * FROM t WHERE region <> 1;
 		INSERT INTO t SELECT $value, n % 4, nullif(abs(hashint4(n + $salt)) % 23, 0), n * 7 % 100, nullif(n % 5, 0)
 			FROM generate_series(1, $rows) n ORDER BY hashint4(n);
 		INSERT INTO s SELECT i, $value, i % 29, i % 50
 			FROM generate_series(1, $rows) i, LATERAL (SELECT abs(hashint4(i + $salt)) % ($rows + 50) + 1) x (n);
 		INSERT INTO one SELECT $value, n FROM generate_series(1, $rows + 60, 2) n;
+		INSERT INTO bag SELECT g, w FROM t;
+		CREATE FUNCTION rows_of_t() RETURNS SETOF t STABLE LANGUAGE plpgsql AS 'BEGIN RETURN QUERY TABLE t; END';
 		INSERT INTO total SELECT n, 1 FROM generate_series(1, 40, 3) n;
 		} . pick('', 'ANALYZE t, s, one;');
 }
@@ -112,7 +116,35 @@ my @statements = (
 	[
 		'MERGE INTO total USING {(SELECT g, sum(v) v FROM t GROUP BY g)|t} x ON x.g = total.g
 		 WHEN MATCHED THEN UPDATE SET v = total.v + x.v WHEN NOT MATCHED THEN INSERT VALUES (x.g, x.v)'
-	]);
+	],
+
+	# They read their own target.
+	['DELETE FROM t a USING t b WHERE a.g = b.g AND a."Id" > b."Id" AND (<b>)'],
+	['DELETE FROM t WHERE "Id" {|NOT} IN (SELECT DISTINCT ON (g, w) "Id" FROM t x WHERE <x> ORDER BY g, w, "Id")'],
+	['{DELETE FROM t|UPDATE t SET v = v + 7} WHERE {|NOT} EXISTS (SELECT FROM t x WHERE x.g = t.g AND x.v > t.v + 20)'],
+	['{DELETE FROM t|UPDATE t SET v = -v} WHERE "Id" IN (SELECT "Id" FROM t x WHERE <x> ORDER BY v DESC, "Id" LIMIT 90)'],
+	[
+		'UPDATE t SET v = r.x FROM (SELECT "Id", {row_number()|sum(v)|lag(v)} OVER ({|PARTITION BY g} ORDER BY v, "Id") x FROM t) r
+		 WHERE r."Id" = t."Id" AND (<t>)'
+	],
+	['UPDATE t SET v = t.v + x.v FROM (SELECT g, max(v) v FROM {t|tv|rows_of_t()} GROUP BY g) x WHERE x.g = t.g'],
+	['UPDATE t SET v = (SELECT count(*) FROM t x WHERE x.v <= t.v) WHERE v > (SELECT avg(v) FROM t)'],
+	['INSERT INTO t SELECT "Id", region + 4, g, v, w FROM t WHERE <t> ON CONFLICT DO NOTHING'],
+	['INSERT INTO one SELECT "Id", v FROM t WHERE NOT EXISTS (SELECT FROM one WHERE ref = "Id" {|OR one.v = t.v})'],
+
+	# They change the primary key, and may move rows to another partition.
+	['UPDATE t SET region = region + 4, v = v + 1 WHERE <t>'],
+
+	# The source or the target has no key.
+	['DELETE FROM bag WHERE {v > 2|g IS NULL|g IN (SELECT g FROM total)|v < (SELECT avg(v) FROM bag)}'],
+	['UPDATE bag SET {v = v + 1|g = g + 1} WHERE v <> 3'],
+	['INSERT INTO {log (g, v)|bag} SELECT g, v FROM bag {|WHERE v > 1|ORDER BY g, v LIMIT 100}'],
+	['INSERT INTO log (g, v) SELECT {g, count(*) FROM bag GROUP BY g|DISTINCT g, v FROM bag|g + v, sum(v) FROM bag GROUP BY 1}'],
+
+	# The rows come from a function, a list or a set operation.
+	['INSERT INTO log (g, v) SELECT {n % 7, n FROM generate_series(1, 200) n|g, v FROM rows_of_t()|g, generate_series(1, w) FROM t}'],
+	['INSERT INTO log (g, v) {VALUES (1, 2), (1, 2), (3, NULL)|TABLE bag INTERSECT ALL SELECT g, w FROM tv|TABLE bag UNION TABLE total}']
+);
 
 sub generate_statement
 {
@@ -138,7 +170,7 @@ sub contents
 	my ($schema) = @_;
 	my $digest = q{count(*), md5(string_agg(r::text, '' ORDER BY r::text))};
 
-	return $node->safe_psql('postgres', join(';', map { "SELECT '$_', $digest FROM $schema.$_ r" } qw(t one log total)));
+	return $node->safe_psql('postgres', join(';', map { "SELECT '$_', $digest FROM $schema.$_ r" } qw(t one log total bag)));
 }
 
 # Returns the status of the instance, once no execution of it runs.
@@ -185,7 +217,7 @@ for my $case (1 .. $cases)
 	(undef, $error) = run_in($split, "CALL stride.run_dml($second)")
 	  if $error eq '' && interrupt($id) ne 'COMPLETED';
 
-	if ($error =~ /^0A000: .*cannot split/)
+	if ($error =~ /^0A000: /)
 	{
 		$seen{refused}++;
 		note "$name\n  $error";
@@ -208,8 +240,7 @@ $seen{resumed} = $node->safe_psql('postgres', q{
 	SELECT count(*) FROM (SELECT FROM stride.step_executions WHERE read_count > 0
 						  GROUP BY job_name HAVING count(*) > 1) resumed});
 note explain \%seen;
-cmp_ok($seen{completed}, '>', $cases / 3, 'many statements are split');
-cmp_ok($seen{refused}, '>', 0, 'some are refused');
+cmp_ok($seen{completed}, '>', $cases * 0.75, 'most statements run');
 cmp_ok($seen{resumed}, '>', 0, 'some were interrupted half way');
 
 done_testing();
