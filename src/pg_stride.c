@@ -18,12 +18,14 @@
 PG_MODULE_MAGIC;
 
 #define DEFAULT_MAX_WORKERS 4
+#define DEFAULT_HISTORY_RUNS 1000
 
 const char	stride_version[] = STRIDE_VERSION;
 
 int			stride_max_workers = DEFAULT_MAX_WORKERS;
 int			stride_auto_resume = AUTO_RESUME_CRASH;
 int			stride_history_retention = 0;
+int			stride_history_runs = DEFAULT_HISTORY_RUNS;
 bool		stride_fast_paths = true;
 
 static const struct config_enum_entry auto_resume_options[] = {
@@ -54,6 +56,11 @@ define_settings(void)
 							"0 keeps them until stride.purge() is called.",
 							&stride_history_retention, 0, 0, INT_MAX,
 							PGC_SIGHUP, GUC_UNIT_MIN, NULL, NULL, NULL);
+	DefineCustomIntVariable("stride.history_runs",
+							"Sets how many runs of a job with the same given parameters are kept.",
+							"0 keeps them all.",
+							&stride_history_runs, DEFAULT_HISTORY_RUNS, 0, 1000000,
+							PGC_SIGHUP, 0, NULL, NULL, NULL);
 	DefineCustomBoolVariable("stride.fast_paths",
 							 "Enables the faster plan nodes in a job's statements.",
 							 "Off, the server's own plan nodes do all the work.",

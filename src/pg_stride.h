@@ -55,6 +55,7 @@ extern const char stride_version[];
 extern int	stride_max_workers;
 extern int	stride_auto_resume;
 extern int	stride_history_retention;
+extern int	stride_history_runs;
 extern bool stride_fast_paths;
 
 #endif							/* PG_STRIDE_H */

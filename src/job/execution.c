@@ -20,8 +20,10 @@
 #include "job/execution.h"
 #include "job/flow.h"
 #include "job/step_types.h"
+#include "pg_stride.h"
 #include "query/monitoring.h"
 #include "replay/execution.h"
+#include "repository/history.h"
 #include "repository/instances.h"
 #include "repository/one_offs.h"
 #include "shmem/slots.h"
@@ -50,7 +52,7 @@ commit_job_transaction(Durability durability)
 }
 
 /* In a bookkeeping transaction. */
-static void
+static Instance *
 load_job(JobRun *job)
 {
 	Instance   *instance = instance_find(job->execution->instance_id);
@@ -58,6 +60,7 @@ load_job(JobRun *job)
 	job->definition = job_load_definition(job->execution->definition_id);
 	job->settings = instance->settings;
 	job->launched_at = instance->created_at;
+	return instance;
 }
 
 static void
@@ -191,25 +194,38 @@ run_to_end(void *arg)
 	finish(life);
 }
 
+static void
+trim_history(void *instance)
+{
+	bookkeeping_begin();
+	history_trim(instance, stride_history_runs);
+	bookkeeping_commit(COMMIT_ASYNC);
+}
+
 Outcome
 execution_run(int64 id)
 {
 	JobLife		life = {0};
+	Instance   *instance = NULL;
 
 	/* Durably, or a job that crashes the server would be started again and again. */
 	bookkeeping_begin();
 	if ((life.run.execution = execution_claim(id, GetAuthenticatedUserId())) != NULL)
 	{
-		load_job(&life.run);
+		instance = load_job(&life.run);
 		set_deadline(&life.run, running_job);
 	}
 	bookkeeping_commit(COMMIT_DURABLE);
-	if (life.run.execution == NULL)
+	if (instance == NULL)
 		return (Outcome) {STRIDE_STOPPED};
 
 	run_within(&life.run, NULL, run_to_end, &life);
 	log_end(&life.run, &life.outcome);
 	announce_change();
+
+	/* A trim reads all the runs that it keeps, so it is done only now and then. */
+	if (stride_history_runs > 0 && instance->series_run % Max(stride_history_runs / 20, 1) == 0)
+		log_secondary_error(try_at_top_level(trim_history, instance));
 	return life.outcome;
 }
 

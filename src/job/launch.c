@@ -79,15 +79,18 @@ stop_at_option(Jsonb *arguments)
 }
 
 Request
-launch_request(const Job *job, int64 execution_id)
+launch_request(const Job *job, const Execution *execution)
 {
-	return (Request) {REQUEST_LAUNCH, MyDatabaseId, job->owner, {execution_id, job->id}, job->max_concurrent};
+	return (Request) {
+		REQUEST_LAUNCH, MyDatabaseId, job->owner, {execution->id, job->id}, job->max_concurrent,
+		.deadline = execution->deadline
+	};
 }
 
 int64
 execution_submit(const Job *job, Execution *execution)
 {
-	Request		request = launch_request(job, execution->id);
+	Request		request = launch_request(job, execution);
 
 	execution_insert(execution);
 	if (execution->parent_id == 0)

@@ -43,7 +43,7 @@ extern int64 instance_replay(const Job *job, const Instance *instance, int64 rep
 
 /* Stores an execution, and asks for its worker. */
 extern int64 execution_submit(const Job *job, Execution *execution);
-extern Request launch_request(const Job *job, int64 execution_id);
+extern Request launch_request(const Job *job, const Execution *execution);
 
 extern void check_owner_can_connect(const Job *job);
 

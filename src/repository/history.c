@@ -7,6 +7,7 @@
 #include "utils/array.h"
 
 #include "repository/history.h"
+#include "repository/replays.h"
 #include "repository/store.h"
 
 /* "instances" is a bigint[].  Returns the number of executions. */
@@ -56,40 +57,111 @@ delete_unused_definitions(StoreArg instances, TimestampTz before)
 		  jobs, ARG_TIME(before));
 }
 
-/*
- * An instance stays, with its last status, so that it never runs twice.  Only
- * one that a later run with the same parameters has superseded can go too.
- */
-int64
-history_purge(TimestampTz before, Oid role, int64 limit)
+/* A one-off job has no use once its history is gone.  A launch that has yet to commit holds a lock on it. */
+static void
+drop_spent_one_offs(StoreArg instances)
 {
-	StoreArg	instances =
-		id_array(STORE("WITH closed AS ("
-					   "  SELECT i.id, last.status FROM stride.job_execution last, LATERAL ("
-					   "    SELECT id FROM stride.job_instance i"
-					   "    WHERE i.id = last.instance_id AND i.last_execution_id = last.id"
-					   "      AND ($2 = 0 OR (SELECT pg_has_role($2, owner, 'USAGE') FROM stride.job WHERE id = i.job_id))"
-					   "      AND NOT EXISTS (SELECT FROM stride.job_execution e WHERE e.instance_id = i.id"
-					   "                      AND (e.ended_at IS NULL OR e.ended_at >= $1) OFFSET 0)"
-					   "    FOR NO KEY UPDATE SKIP LOCKED) i"
-					   "  WHERE last.ended_at < $1 AND last.status IN ('COMPLETED', 'ABANDONED')"
-					   "  ORDER BY last.ended_at LIMIT $3"
-					   "), marked AS ("
-					   "  UPDATE stride.job_instance i SET purged_status = closed.status, context = '{}'"
-					   "  FROM closed WHERE i.id = closed.id RETURNING i.id) "
-					   "SELECT ARRAY(TABLE marked) AS ids",
-					   ARG_TIME(before), ARG_OID(role), arg_id(limit)));
+	StoreArg	locked =
+		id_array(STORE("SELECT ARRAY(SELECT id FROM stride.job"
+					   "  WHERE id IN (SELECT job_id FROM stride.job_instance WHERE id = ANY ($1)) AND work IS NOT NULL"
+					   "  FOR UPDATE SKIP LOCKED) AS ids", instances));
+	Rows	   *spent = STORE("SELECT job_id FROM unnest($1) j (job_id) WHERE NOT EXISTS ("
+							  "  SELECT FROM stride.job_execution e WHERE e.job_id = j.job_id OFFSET 0)", locked);
+
+	for (uint64 row = 0; row < spent->count; row++)
+		history_drop_job(row_int(spent, row, "job_id"));
+}
+
+/*
+ * A purged instance stays, with its last status, so that it never runs twice.
+ * It can go once a later run has the same key, or if no launch will have its
+ * key again: a default made that from the clock, to a fraction of a second.
+ */
+static void
+delete_needless_instances(StoreArg instances)
+{
+	STORE("DELETE FROM stride.job_instance old USING stride.job_instance purged "
+		  "WHERE purged.id = ANY ($1) AND old.job_id = purged.job_id AND old.key = purged.key"
+		  "  AND old.run BETWEEN purged.run - 1 AND purged.run AND old.purged_status IS NOT NULL"
+		  "  AND (EXISTS (SELECT FROM stride.job_instance later"
+		  "         WHERE later.job_id = old.job_id AND later.key = old.key AND later.run > old.run OFFSET 0)"
+		  "    OR EXISTS (SELECT FROM jsonb_each_text(old.params) p"
+		  "         WHERE old.defaults ? p.key AND p.value ~ '^[0-9-]{10}T[0-9:]{8}[.]'))",
+		  instances);
+}
+
+/* The instances are closed and locked.  Returns the number of executions deleted. */
+static int64
+purge_instances(StoreArg instances, TimestampTz before)
+{
 	int64		deleted;
 
 	if (ARR_NDIM(DatumGetArrayTypeP(instances.value)) == 0)
 		return 0;
+	STORE("UPDATE stride.job_instance i SET context = '{}', caller_settings = NULL,"
+		  "  purged_status = (SELECT status FROM stride.job_execution WHERE id = i.last_execution_id) "
+		  "WHERE id = ANY ($1)", instances);
 	deleted = delete_executions_of(instances);
 	delete_unused_definitions(instances, before);
-	STORE("DELETE FROM stride.job_instance old USING stride.job_instance purged "
-		  "WHERE purged.id = ANY ($1) AND old.job_id = purged.job_id AND old.key = purged.key"
-		  "  AND old.run = purged.run - 1 AND old.purged_status IS NOT NULL",
-		  instances);
+	drop_spent_one_offs(instances);
+	delete_needless_instances(instances);
 	return deleted;
+}
+
+int64
+history_purge(TimestampTz before, Oid role, int64 limit)
+{
+	Rows	   *closed =
+		STORE("SELECT ARRAY(SELECT i.id FROM stride.job_execution last, LATERAL ("
+			  "    SELECT id FROM stride.job_instance i"
+			  "    WHERE i.id = last.instance_id AND i.last_execution_id = last.id"
+			  "      AND ($2 = 0 OR (SELECT pg_has_role($2, owner, 'USAGE') FROM stride.job WHERE id = i.job_id))"
+			  "      AND NOT EXISTS (SELECT FROM stride.job_execution e WHERE e.instance_id = i.id"
+			  "                      AND (e.ended_at IS NULL OR e.ended_at >= $1) OFFSET 0)"
+			  "    FOR NO KEY UPDATE SKIP LOCKED) i"
+			  "  WHERE last.ended_at < $1 AND last.status IN ('COMPLETED', 'ABANDONED')"
+			  "  ORDER BY last.ended_at LIMIT $3) AS ids",
+			  ARG_TIME(before), ARG_OID(role), arg_id(limit));
+
+	return purge_instances(id_array(closed), before);
+}
+
+/* Only so many runs are looked at, so that a long history is worked off a little at a time. */
+void
+history_trim(const Instance *instance, int kept)
+{
+	Rows	   *surplus =
+		STORE("WITH runs AS ("
+			  "  SELECT i.id, i.series_run, work.is_idle, work.has_skips FROM ("
+			  "    SELECT * FROM stride.job_instance i WHERE job_id = $1 AND series = $2 AND ("
+			  "      SELECT status IN ('COMPLETED', 'ABANDONED') FROM stride.job_execution WHERE id = i.last_execution_id)"
+			  "    ORDER BY series_run DESC LIMIT $3 + $4 + 1000) i, LATERAL ("
+			  "    SELECT coalesce(bool_or(s.kind IN ('chunk', 'dml')) AND bool_and(s.status = 'COMPLETED') AND"
+			  "        sum(p.read_count + p.read_skip_count + p.affected_count) = 0, false) AS is_idle,"
+			  "      sum(p.read_skip_count + p.process_skip_count + p.write_skip_count) > 0 AS has_skips"
+			  "    FROM stride.step_execution s JOIN stride.partition_execution p ON p.step_execution_id = s.id"
+			  "    WHERE s.instance_id = i.id) work"
+			  "), ranked AS ("
+			  "  SELECT *, row_number() OVER (PARTITION BY is_idle ORDER BY series_run DESC) AS place FROM runs) "
+			  "SELECT i.id, ranked.has_skips FROM ranked, LATERAL ("
+			  "  SELECT id FROM stride.job_instance WHERE id = ranked.id AND purged_status IS NULL"
+			  "  FOR NO KEY UPDATE SKIP LOCKED) i "
+			  "WHERE place > CASE WHEN is_idle THEN $4 ELSE $3 END",
+			  ARG_INT(instance->job_id), (StoreArg) {UUIDOID, PointerGetDatum(&instance->series), false},
+			  ARG_INT(kept), ARG_INT((kept + 9) / 10));
+	Datum	   *ids = palloc(surplus->count * sizeof(Datum));
+	int			count = 0;
+
+	for (uint64 row = 0; row < surplus->count; row++)
+	{
+		int64		id = row_int(surplus, row, "id");
+
+		if (!row_bool(surplus, row, "has_skips") || (skips_outstanding(id) == 0 && replay_running(id) == 0))
+			ids[count++] = Int64GetDatum(id);
+	}
+	purge_instances((StoreArg) {
+		INT8ARRAYOID, PointerGetDatum(construct_array(ids, count, INT8OID, sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE))
+	}, GetCurrentTimestamp());
 }
 
 void

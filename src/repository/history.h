@@ -5,7 +5,7 @@
 #ifndef STRIDE_REPOSITORY_HISTORY_H
 #define STRIDE_REPOSITORY_HISTORY_H
 
-#include "datatype/timestamp.h"
+#include "repository/instances.h"
 
 /*
  * Deletes the executions of completed and abandoned instances that ended
@@ -14,6 +14,13 @@
  * that is not 0.
  */
 extern int64 history_purge(TimestampTz before, Oid role, int64 limit);
+
+/*
+ * Purges the closed runs of an instance's series but for the newest: "kept" of
+ * those that did something, and a tenth as many of those that found no items.
+ * A run with skipped items that await a replay is spared.
+ */
+extern void history_trim(const Instance *instance, int kept);
 
 extern void history_drop_job(int64 job_id);
 

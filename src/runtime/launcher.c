@@ -40,9 +40,17 @@ typedef struct DelayedSweep
 	TimestampTz not_before;
 } DelayedSweep;
 
+/* The earliest moment at which a launch that may still be queued in a database is to stop. */
+typedef struct Alarm
+{
+	Oid			database;
+	TimestampTz at;
+} Alarm;
+
 static List *job_databases;		/* OIDs of those known to have the extension */
 static List *later_sweeps;		/* of database OIDs */
 static List *delayed_sweeps;
+static List *alarms;
 
 PGDLLEXPORT void stride_launcher_main(Datum arg);
 
@@ -92,6 +100,42 @@ release_delayed_sweeps(void)
 	}
 }
 
+/* One for a database is enough: its sweep hands in the launches that remain, with their deadlines. */
+static void
+set_alarm(Oid database, TimestampTz at)
+{
+	Alarm	   *added;
+
+	foreach_ptr(Alarm, set, alarms)
+	{
+		if (set->database == database)
+		{
+			set->at = Min(set->at, at);
+			return;
+		}
+	}
+	added = palloc(sizeof(Alarm));
+	*added = (Alarm) {database, at};
+	alarms = lappend(alarms, added);
+}
+
+static void
+sweep_at_alarms(void)
+{
+	ListCell   *cell;
+
+	foreach(cell, alarms)
+	{
+		Alarm	   *set = lfirst(cell);
+
+		if (GetCurrentTimestamp() < set->at)
+			continue;
+		queue_sweep(set->database, true);
+		alarms = foreach_delete_current(alarms, cell);
+		pfree(set);
+	}
+}
+
 static void
 handle_request(const Request *request)
 {
@@ -99,6 +143,8 @@ handle_request(const Request *request)
 	{
 		case REQUEST_LAUNCH:
 			queue_launch(request);
+			if (request->deadline != 0)
+				set_alarm(request->database, request->deadline);
 			break;
 		case REQUEST_WITHDRAW:
 			withdraw_launch(request);
@@ -271,6 +317,7 @@ stride_launcher_main(Datum arg)
 		if (ShutdownRequestPending)
 			shut_down();
 		release_delayed_sweeps();
+		sweep_at_alarms();
 		must_poll = (anchor->superseded_at == 0 && !dispatch()) || delayed_sweeps != NIL;
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, must_poll ? POLL_MS : WATCH_MS,
 				  PG_WAIT_EXTENSION);

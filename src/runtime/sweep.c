@@ -163,13 +163,19 @@ sweep_execution(void *arg)
 		const Job  *job = job_find_by_id(execution->job_id);
 		Interruption interruption = find_interruption(execution, job);
 
-		if (interruption.cause == NULL)
-			request = launch_request(job, id);
-		else
+		if (interruption.cause != NULL)
 		{
 			end_interrupted(job, execution, &interruption);
 			durability = COMMIT_DURABLE;
 		}
+		else if (execution->deadline != 0 && GetCurrentTimestamp() >= execution->deadline)
+		{
+			execution_end(id, &(Outcome) {STRIDE_STOPPED}, NULL);
+			request = (Request) {REQUEST_WITHDRAW, MyDatabaseId, .execution.id = id};
+			durability = COMMIT_DURABLE;
+		}
+		else
+			request = launch_request(job, execution);
 	}
 
 	/* One user's open transaction must not hold up the sweeps of all databases. */

@@ -46,6 +46,7 @@ typedef struct Request
 	ExecutionRef execution;
 	int			max_concurrent;
 	TransactionId xid;
+	TimestampTz deadline;		/* of a launch, or 0 */
 } Request;
 
 typedef enum WorkerKind

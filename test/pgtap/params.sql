@@ -77,6 +77,41 @@ CALL await(stride.start_next('pair', '{"a": 1}'));
 CALL await(stride.start_next('pair', '{"b": 2}'));
 SELECT is(last_seen(), '(,2)', 'nothing carries over from the run before');
 
+-- A default identifies as a given value does.
+CREATE TABLE calendar AS SELECT date '2027-01-01' AS today;
+CALL define('daily', 'day date DEFAULT (SELECT today FROM calendar)', 'params.day');
+CALL stride.run_job('daily', next => true);
+CALL stride.run_job('daily', next => true);
+SELECT throws_ok($$SELECT stride.start_job('daily', '{"day": "2027-01-01"}')$$, 'ST002', NULL, 'given or not, it names one instance');
+UPDATE calendar SET today = today + 1;
+CALL stride.run_job('daily');
+CALL stride.run_job('daily', next => true);
+SELECT is(list($$SELECT params ->> 'day' FROM stride.job_instances WHERE job_name = 'daily' ORDER BY id$$),
+	'2027-01-01,2027-01-02', 'so each day runs once');
+CALL define('word', $$day date DEFAULT 'today', at timestamptz DEFAULT now()$$, 'params.day', '{at}');
+CALL stride.run_job('word', next => true);
+CALL stride.run_job('word', next => true);
+SELECT is(count(*), count(DISTINCT params), 'also where a word stands for the day') FROM stride.job_instances WHERE job_name = 'word';
+CALL define('derived', 'a int DEFAULT 1, b int DEFAULT params.a + 1', 'params.b');
+CALL stride.run_job('derived', next => true);
+CALL stride.run_job('derived', next => true);
+SELECT is(count(*), 2::bigint, 'defaults that never change leave start_next to run the job again') FROM stride.job_instances WHERE job_name = 'derived';
+
+CREATE TABLE divisor AS SELECT 0 AS n;
+CALL define('cut', 'before timestamptz DEFAULT now()', '1 / n FROM divisor');
+BEGIN;
+SELECT stride.start_next('cut') AS id \gset
+SELECT stride.define_job('cut', ARRAY[stride.tasklet('s', 'SELECT 1 / n FROM divisor')], 'before timestamptz DEFAULT clock_timestamp()') \gset
+SELECT is(stride.start_next('cut'), :id::bigint, 'start_next joins an instance whose cut-off came from the clock');
+COMMIT;
+SELECT final_status(:id) \gset
+UPDATE divisor SET n = 1;
+CALL stride.run_job('cut', next => true);
+SELECT is(ARRAY[count(*), count(DISTINCT params), count(DISTINCT instance_id)], '{2,1,1}', 'and carries it on, with that cut-off')
+FROM stride.job_executions WHERE job_name = 'cut';
+CALL stride.run_job('cut', next => true);
+SELECT is(count(DISTINCT params), 2::bigint, 'after which the next has its own') FROM stride.job_instances WHERE job_name = 'cut';
+
 -- An instance keeps its defaults and its time zone.
 CALL define('kept', 'at timestamptz DEFAULT clock_timestamp(), divisor int', 'concat(params.at, '' '', 1 / params.divisor)', '{divisor}');
 SET TimeZone = 'Asia/Kolkata';
