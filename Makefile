@@ -13,6 +13,9 @@ PG_CPPFLAGS = -I$(srcdir)/src -DSTRIDE_VERSION='"$(EXTVERSION)"'
 PG_CPPFLAGS += -D'PGDLLEXPORT=__attribute__((visibility("default")))'
 PG_CFLAGS = -fvisibility=hidden -MMD -MP
 
+# On Linux, iconv is part of the C library.
+SHLIB_LINK = -lz -lzstd $(if $(filter linux,$(PORTNAME)),,-liconv)
+
 SCRIPT_PARTS := $(call in_srcdir,src/sql/[0-9]*.sql)
 DATA_built = pg_stride--$(EXTVERSION).sql
 DATA := $(call in_srcdir,src/sql/pg_stride--*--*.sql)

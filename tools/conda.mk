@@ -3,6 +3,10 @@
 # later, a header that is now part of locale.h.
 
 ifneq ($(findstring -conda-linux-,$(CC)),)
+
+# Their iconv.h hides the C library's.
+SHLIB_LINK += -liconv
+
 ifeq ($(shell command -v $(firstword $(CC))),)
 
 CC = cc

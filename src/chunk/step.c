@@ -12,7 +12,7 @@
 #include "chunk/loop.h"
 #include "chunk/step.h"
 #include "effects/tables.h"
-#include "file/output_paths.h"
+#include "file/file_writer.h"
 #include "query/analysis.h"
 #include "query/tree.h"
 #include "repository/replays.h"
@@ -20,6 +20,7 @@
 #include "step/partitioner.h"
 #include "step/retry.h"
 #include "step/transaction.h"
+#include "writer/kinds.h"
 
 /*
  * Key ranges could part a group, and a file has one end to write at.  A join
@@ -129,7 +130,7 @@ chunk_plan(StepRun *step)
 	{
 		List	   *rows = partitioner_run(step->definition, step->job->params);
 
-		check_distinct_paths(json_child(step->definition->options, "writer"),
+		check_distinct_paths(writer_paths(json_child(step->definition->options, "writer")),
 							 partitioner_bindings(step->definition, step->job->params), rows);
 		foreach_ptr(Jsonb, values, rows)
 			partitions = lappend(partitions, partition_create(values, NULL));

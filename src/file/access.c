@@ -10,6 +10,7 @@
 
 #include "base/json.h"
 #include "file/access.h"
+#include "file/open_file.h"
 #include "query/template.h"
 
 static void
@@ -24,6 +25,9 @@ check_privilege(FileUse use)
 				 errmsg("permission denied to write a file on the server"),
 				 errdetail("The job runs as \"%s\", which lacks the privileges of the \"%s\" role.",
 						   GetUserNameFromId(GetUserId(), false), GetUserNameFromId(needed, false)),
+				 use == FILE_READ ?
+				 errhint("Grant that role to the job's owner.  Or send the file from the client with \\lo_import, "
+						 "and read it by the path lo:OID.") :
 				 errhint("Grant that role to the job's owner, and restart the job.")));
 }
 
@@ -39,10 +43,12 @@ permitted_path(Jsonb *definition, const ItemEnvironment *environment, FileUse us
 			return path;
 	}
 	else
-	{
-		check_privilege(use);
 		path = template_expand_path(path, environment->params, false);
-	}
+
+	if (names_large_object(path) && use == FILE_READ)
+		return path;
+	if (!environment->checking)
+		check_privilege(use);
 
 	/* A relative path would lead into the data directory. */
 	if (!is_absolute_path(path))

@@ -8,8 +8,9 @@
  */
 #include "postgres.h"
 
-#include "file/column_names.h"
+#include "file/columns.h"
 #include "file/csv_layout.h"
+#include "file/guard.h"
 
 #define SAMPLE_RECORDS		100
 #define MAX_SHOWN_BYTES		500
@@ -23,20 +24,10 @@ typedef struct Candidate
 	int			width;
 } Candidate;
 
-int
-count_filled_fields(const Fields *fields)
-{
-	int			filled = 0;
-
-	for (int i = 0; i < Min(fields->count, MAX_FIELDS); i++)
-		filled += !is_blank(fields->fields[i].text, fields->fields[i].length);
-	return filled;
-}
-
 static bool
 split_sample(FileReader *reader, const Record *record, Fields *fields)
 {
-	char	   *text = decode_for_display(&reader->decoder, record->data, record->length);
+	char	   *text = decode_for_display(reader->encoding, record->data, record->length);
 	bool		is_sound = split_fields(&reader->stream.dialect, text, (int) strlen(text), fields);
 
 	pfree(text);
@@ -76,8 +67,12 @@ try_header(FileReader *reader, Place place, char delimiter, Fields *fields, CsvL
 	layout->is_padded = candidate.width > 0 && trim_fields(fields);
 	names = palloc(candidate.width * sizeof(char *));
 	for (int i = 0; i < candidate.width; i++)
+	{
+		if (!layout->is_raw)
+			unguard_field(&fields->fields[i]);
 		names[i] = fields->fields[i].text;
-	candidate.matched = match_column_names(reader->base.desc, names, candidate.width, layout->sources);
+	}
+	candidate.matched = match_column_names(reader->input.desc, names, candidate.width, layout->sources);
 	return candidate;
 }
 
@@ -88,7 +83,7 @@ find_header(FileReader *reader, const char *delimiters, Fields *fields, CsvLayou
 	RecordStream *stream = &reader->stream;
 	Candidate	best = {.matched = -1};
 
-	for (int tried = 0; tried < SAMPLE_RECORDS && best.matched < reader->base.desc->natts;)
+	for (int tried = 0; tried < SAMPLE_RECORDS && best.matched < reader->input.desc->natts;)
 	{
 		Place		place = stream->next;
 		Place		after;
@@ -123,36 +118,32 @@ show_line(FileReader *reader, Place place)
 	reader->stream.next = place;
 	if (!stream_next_line(&reader->stream, &line))
 		return "";
-	text = decode_for_display(&reader->decoder, line.data, Min(line.length, MAX_SHOWN_BYTES));
+	text = decode_for_display(reader->encoding, line.data, Min(line.length, MAX_SHOWN_BYTES));
 	return psprintf("Line %lld reads: %s%s", (long long) place.line, text,
 					line.length > MAX_SHOWN_BYTES ? "..." : "");
 }
 
 static void
-check_columns_found(FileReader *reader, const CsvLayout *layout, Place header)
+check_column_found(FileReader *reader, const CsvLayout *layout, int column, Place header)
 {
-	for (int i = 0; i < reader->base.desc->natts; i++)
-	{
-		const char *name = NameStr(TupleDescAttr(reader->base.desc, i)->attname);
-		const char *line;
+	const char *name = NameStr(TupleDescAttr(reader->input.desc, column)->attname);
+	const char *line;
 
-		if (layout->sources[i] >= 0)
-			continue;
-		line = show_line(reader, header);
-		if (layout->sources[i] == NAME_AMBIGUOUS)
-			ereport(ERROR,
-					(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-					 errmsg("header of file \"%s\" has more than one column \"%s\"",
-							reader->stream.file->path, name),
-					 errdetail("%s", line),
-					 errhint("To take columns by position, set header => false and skip_lines.")));
+	if (layout->sources[column] >= 0)
+		return;
+	line = show_line(reader, header);
+	if (layout->sources[column] == NAME_AMBIGUOUS)
 		ereport(ERROR,
 				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				 errmsg("header of file \"%s\" has no column \"%s\"", reader->stream.file->path, name),
+				 errmsg("header of file \"%s\" has more than one column \"%s\"", stream_path(&reader->stream), name),
 				 errdetail("%s", line),
-				 errhint("Name the columns as the file does, and check delimiter and encoding.  To take "
-						 "columns by position, set header => false, and skip_lines => 1 if there is a header.")));
-	}
+				 errhint("To take columns by position, set header => false and skip_lines.")));
+	ereport(ERROR,
+			(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			 errmsg("header of file \"%s\" has no column \"%s\"", stream_path(&reader->stream), name),
+			 errdetail("%s", line),
+			 errhint("Name the columns as the file does, and check delimiter and encoding.  To take "
+					 "columns by position, set header => false, and skip_lines => 1 if there is a header.")));
 }
 
 /* A title is passed over, but data must not be, as in a file sorted with its header. */
@@ -173,12 +164,65 @@ check_titles(FileReader *reader, Place start, const Candidate *header, Fields *f
 			ereport(ERROR,
 					(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 					 errmsg("file \"%s\" has what may be data above its header at line %lld",
-							stream->file->path, (long long) header->place.line),
+							stream_path(stream), (long long) header->place.line),
 					 errdetail("%s", shown),
 					 errhint("To leave out the lines above the header, set skip_lines => %lld.",
 							 (long long) header->place.line - 1)));
 		}
 	}
+}
+
+/* "fields" is the header. */
+static void
+check_no_other_names(FileReader *reader, const Fields *fields, const CsvLayout *layout, Place header)
+{
+	for (int i = 0; i < layout->width; i++)
+	{
+		const Field *name = &fields->fields[i];
+
+		if (!is_blank(name->text, name->length) && !name_is_taken(reader->input.desc, layout->sources, i))
+			report_surplus_name(reader, clip_for_message(name->text), show_line(reader, header));
+	}
+}
+
+void
+csv_layout_survey(FileReader *reader, const char *delimiters, Fields *fields, CsvLayout *layout, bool *is_named)
+{
+	Candidate	header = find_header(reader, delimiters, fields, layout);
+
+	if (header.matched < 0)
+		return;
+	(void) try_header(reader, header.place, header.delimiter, fields, layout);
+	for (int i = 0; i < reader->input.desc->natts; i++)
+	{
+		is_named[i] = layout->sources[i] != NAME_MISSING;
+		if (is_named[i])
+			check_column_found(reader, layout, i, header.place);
+	}
+	check_no_other_names(reader, fields, layout, header.place);
+}
+
+char
+csv_declared_delimiter(RecordStream *stream)
+{
+	Place		start = stream->next;
+	Record		line;
+
+	if (stream_next_line(stream, &line))
+	{
+		int			quotes = line.length > 0 && line.data[0] == '"' && line.data[line.length - 1] == '"';
+		const char *text = line.data + quotes;
+		int			length = line.length - 2 * quotes;
+
+		/* A spreadsheet that saves the line again pads it with empty fields. */
+		while (length > 5 && text[length - 1] == text[4])
+			length--;
+		if (length == 5 && pg_strncasecmp(text, "sep=", 4) == 0 && !IS_HIGHBIT_SET(text[4]) &&
+			(ispunct((unsigned char) text[4]) || text[4] == '\t' || text[4] == ' ') && text[4] != stream->dialect.quote)
+			return text[4];
+	}
+	stream->next = start;
+	return '\0';
 }
 
 void
@@ -194,7 +238,10 @@ csv_layout_from_header(FileReader *reader, const char *delimiters, Fields *field
 		return;
 	(void) try_header(reader, header.place, header.delimiter, fields, layout);
 	data = stream->next;
-	check_columns_found(reader, layout, header.place);
+	for (int i = 0; i < reader->input.desc->natts; i++)
+		check_column_found(reader, layout, i, header.place);
+	if (reader->whole_table != NULL)
+		check_no_other_names(reader, fields, layout, header.place);
 	layout->is_padded = layout->is_padded && next_sample(reader, fields) && trim_fields(fields);
 	check_titles(reader, start, &header, fields);
 	stream->next = data;
@@ -205,7 +252,7 @@ static int
 count_fitting(FileReader *reader, Fields *fields, bool *ends_in_delimiter)
 {
 	Place		start = reader->stream.next;
-	int			width = reader->base.desc->natts;
+	int			width = reader->input.desc->natts;
 	int			exact = 0;
 	int			with_extra = 0;
 
@@ -230,7 +277,7 @@ count_fitting(FileReader *reader, Fields *fields, bool *ends_in_delimiter)
 void
 csv_layout_from_data(FileReader *reader, const char *delimiters, Fields *fields, CsvLayout *layout)
 {
-	int			width = reader->base.desc->natts;
+	int			width = reader->input.desc->natts;
 	int			most = -1;
 	char		best = '\0';
 	char		rival = '\0';
@@ -259,7 +306,7 @@ csv_layout_from_data(FileReader *reader, const char *delimiters, Fields *fields,
 	if (rival != '\0')
 		ereport(ERROR,
 				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				 errmsg("delimiter of file \"%s\" is ambiguous", reader->stream.file->path),
+				 errmsg("delimiter of file \"%s\" is ambiguous", stream_path(&reader->stream)),
 				 errdetail("Both \"%c\" and \"%c\" give %d fields.", best, rival, width),
 				 errhint("Set the reader's \"delimiter\" argument.")));
 	reader->stream.dialect.delimiter = best;

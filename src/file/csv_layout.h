@@ -13,6 +13,7 @@ typedef struct CsvLayout
 	int		   *sources;		/* each column's field */
 	bool		ends_in_delimiter;	/* the last field must be empty */
 	bool		is_padded;		/* header and data have spaces around their fields */
+	bool		is_raw;			/* no text is guarded */
 } CsvLayout;
 
 /*
@@ -24,6 +25,11 @@ extern void csv_layout_from_header(FileReader *reader, const char *delimiters, F
 extern void csv_layout_from_data(FileReader *reader, const char *delimiters, Fields *fields,
 								 CsvLayout *layout);
 
-extern int	count_filled_fields(const Fields *fields);
+/* As FileFormat's survey(). */
+extern void csv_layout_survey(FileReader *reader, const char *delimiters, Fields *fields, CsvLayout *layout,
+							  bool *is_named);
+
+/* Passes a line such as "sep=;", which is meant for spreadsheets, and returns its delimiter; or else 0. */
+extern char csv_declared_delimiter(RecordStream *stream);
 
 #endif							/* STRIDE_FILE_CSV_LAYOUT_H */

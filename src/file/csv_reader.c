@@ -5,7 +5,10 @@
 #include "postgres.h"
 
 #include "base/json.h"
+#include "file/columns.h"
 #include "file/csv_layout.h"
+#include "file/file_scan.h"
+#include "file/guard.h"
 #include "file/options.h"
 #include "replay/refetch.h"
 
@@ -18,10 +21,22 @@ typedef struct CsvReader
 	bool		keeps_empty_rows;
 	bool		trims_always;
 	bool		trims_if_padded;
-	char	   *delimiters;		/* that a file may have */
+	char		delimiter;		/* 0 if not given */
+	bool	   *is_guarded;		/* for each column */
 	CsvLayout	layout;			/* of the open file */
 	Fields		fields;
 } CsvReader;
+
+/* Those that the file just opened may have. */
+static const char *
+possible_delimiters(CsvReader *reader)
+{
+	char		declared = csv_declared_delimiter(&reader->base.stream);
+
+	if (reader->delimiter == '\0' && declared == '\0')
+		return USUAL_DELIMITERS;
+	return psprintf("%c", reader->delimiter ? reader->delimiter : declared);
+}
 
 static void
 csv_examine(FileReader *base)
@@ -29,19 +44,95 @@ csv_examine(FileReader *base)
 	CsvReader  *reader = (CsvReader *) base;
 
 	if (reader->has_header)
-		csv_layout_from_header(base, reader->delimiters, &reader->fields, &reader->layout);
+		csv_layout_from_header(base, possible_delimiters(reader), &reader->fields, &reader->layout);
 	else
-		csv_layout_from_data(base, reader->delimiters, &reader->fields, &reader->layout);
+		csv_layout_from_data(base, possible_delimiters(reader), &reader->fields, &reader->layout);
 }
 
-static inline bool
-is_empty_row(const Fields *fields)
+static void
+csv_survey(FileReader *base, bool *is_named)
 {
-	if ((unsigned char) fields->fields[0].text[0] > ' ')
-		return false;
+	CsvReader  *reader = (CsvReader *) base;
 
-	/* Quotes around a lone field are how CSV writes one empty string. */
-	return count_filled_fields(fields) == 0 && !(fields->count == 1 && fields->fields[0].was_quoted);
+	if (reader->has_header)
+		csv_layout_survey(base, possible_delimiters(reader), &reader->fields, &reader->layout, is_named);
+}
+
+/* Takes off the guard that says it is not. */
+static inline bool
+is_empty_row(CsvReader *reader)
+{
+	Field	   *first = &reader->fields.fields[0];
+
+	if ((unsigned char) first->text[0] > GUARD || !record_needs_guard(&reader->fields))
+		return false;
+	if (first->text[0] != GUARD)
+		return !(reader->keeps_empty_rows && reader->fields.count == reader->layout.width);
+	if (!reader->layout.is_raw)
+	{
+		first->text++;
+		first->length--;
+	}
+	return false;
+}
+
+pg_noreturn static void
+report_bad_field(int number, FieldKind kind)
+{
+	if (kind == FIELD_BAD_ESCAPE)
+		ereport(ERROR,
+				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				 errmsg("field %d has an invalid escape sequence", number),
+				 errdetail("If the escape character counts only before a quote in quotes, as in COPY, "
+						   "set raw => true.")));
+	ereport(ERROR,
+			(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			 errmsg("field %d begins with a quote but does not end with one", number),
+			 errdetail("A quote inside quotes must be doubled.  If the file does otherwise, set "
+					   "\"escape\" or \"quote\".")));
+}
+
+/* Names the likeliest cause. */
+pg_noreturn static void
+report_wrong_width(const CsvReader *reader, const char *text, int length)
+{
+	const Fields *fields = &reader->fields;
+	const Dialect *dialect = &reader->base.stream.dialect;
+	const char *advice;
+
+	check_decoded(reader->base.encoding, text, length);
+	for (int i = 0; i < Min(fields->count, MAX_FIELDS); i++)
+		if (fields->fields[i].kind == FIELD_AFTER_QUOTE)
+			report_bad_field(i + 1, FIELD_AFTER_QUOTE);
+	if (dialect->escape != '\\' && memchr(text, '\\', length) != NULL)
+		advice = "  If a backslash escapes it in this file, set escape => '\\'.";
+	else if (fields->count > reader->layout.width)
+		advice = "  A value that holds it must be in quotes.";
+	else
+		advice = "  Each record needs all its delimiters.  To leave out notes or totals at the end, set skip_last_lines.";
+	ereport(ERROR,
+			(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			 errmsg_plural("record has %d field instead of %d", "record has %d fields instead of %d",
+						   fields->count, fields->count, reader->layout.width),
+			 errdetail("The delimiter is \"%c\".%s", dialect->delimiter, advice)));
+}
+
+/* For where each field must be a column's or empty. */
+static void
+check_unused_fields(const CsvReader *reader)
+{
+	for (int i = 0; i < reader->layout.width; i++)
+	{
+		const Field *field = &reader->fields.fields[i];
+
+		if (is_blank(field->text, field->length) || name_is_taken(reader->base.input.desc, reader->layout.sources, i))
+			continue;
+		ereport(ERROR,
+				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				 reader->has_header ? errmsg("field %d has data, but no name in the header", i + 1) :
+				 errmsg("record has data after its last column"),
+				 reader->has_header ? errdetail("To leave it out, list the others in \"columns\".") : 0));
+	}
 }
 
 static bool
@@ -50,34 +141,30 @@ csv_parse(FileReader *base, const char *text, int length, Datum *values, bool *i
 	CsvReader  *reader = (CsvReader *) base;
 	const CsvLayout *layout = &reader->layout;
 	Fields	   *fields = &reader->fields;
+	int			columns = base->input.desc->natts;
 	bool		trims = reader->trims_always || (reader->trims_if_padded && layout->is_padded);
 
 	if (!split_fields(&base->stream.dialect, text, length, fields))
-		ereport(ERROR,
-				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				 errmsg("field %d begins with a quote but does not end with one", fields->count),
-				 errdetail("A quote inside quotes must be doubled.  If the file does otherwise, set "
-						   "\"escape\" or \"quote\".")));
-	if (is_empty_row(fields) && !(reader->keeps_empty_rows && fields->count == layout->width))
+		report_bad_field(fields->count, FIELD_AFTER_QUOTE);
+	if (is_empty_row(reader))
 		return false;
 	if (fields->count != layout->width)
-		ereport(ERROR,
-				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				 errmsg_plural("record has %d field instead of %d", "record has %d fields instead of %d",
-							   fields->count, fields->count, layout->width),
-				 errdetail("The delimiter is \"%c\".", base->stream.dialect.delimiter)));
-	if (layout->ends_in_delimiter &&
-		!is_blank(fields->fields[layout->width - 1].text, fields->fields[layout->width - 1].length))
-		ereport(ERROR,
-				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				 errmsg("record has data after its last column")));
+		report_wrong_width(reader, text, length);
+	if (layout->width > columns && (layout->ends_in_delimiter || base->whole_table != NULL))
+		check_unused_fields(reader);
 
-	for (int i = 0; i < base->base.desc->natts; i++)
+	for (int i = 0; i < columns; i++)
 	{
 		Field	   *field = &fields->fields[layout->sources[i]];
 
+		base->input.column = -1;
+		check_decoded(base->encoding, field->text, field->length);
+		if (unlikely(field->kind >= FIELD_AFTER_QUOTE))
+			report_bad_field(layout->sources[i] + 1, field->kind);
 		if (trims)
 			(void) field_trim(field);
+		if (reader->is_guarded[i])
+			unguard_field(field);
 		values[i] = field_to_value(&base->input, i, field_unless_null(&base->input, field), &isnull[i]);
 	}
 	return true;
@@ -87,7 +174,7 @@ static Jsonb *
 csv_save_layout(FileReader *base)
 {
 	const CsvLayout *layout = &((CsvReader *) base)->layout;
-	TupleDesc	desc = base->base.desc;
+	TupleDesc	desc = base->input.desc;
 	JsonBuilder sources;
 	JsonBuilder saved;
 
@@ -107,7 +194,7 @@ static void
 csv_restore_layout(FileReader *base, Jsonb *saved)
 {
 	CsvLayout  *layout = &((CsvReader *) base)->layout;
-	TupleDesc	desc = base->base.desc;
+	TupleDesc	desc = base->input.desc;
 	Jsonb	   *sources = json_child(saved, "fields");
 
 	for (int i = 0; i < desc->natts; i++)
@@ -126,18 +213,25 @@ csv_restore_layout(FileReader *base, Jsonb *saved)
 static Reader *
 csv_reader_open(Jsonb *definition, const ItemEnvironment *environment)
 {
-	static const FileFormat format = {csv_examine, csv_parse, csv_save_layout, csv_restore_layout};
+	static const FileFormat format = {csv_examine, csv_parse, csv_survey, csv_save_layout, csv_restore_layout};
 	CsvReader  *reader = palloc0(sizeof(CsvReader));
 	Dialect    *dialect = &reader->base.stream.dialect;
+	TupleDesc	desc;
 
-	file_reader_init(&reader->base, &format, definition, environment);
+	file_scan_init(&reader->base, &format, definition, environment);
 	read_dialect_options(dialect, definition);
-	reader->delimiters = dialect->delimiter ? pnstrdup(&dialect->delimiter, 1) : USUAL_DELIMITERS;
+	reader->delimiter = dialect->delimiter;
 	reader->has_header = json_bool(definition, "header", true);
 	reader->keeps_empty_rows = json_bool(definition, "keep_empty_rows", false);
 	reader->trims_always = json_bool(definition, "trim_spaces", false);
 	reader->trims_if_padded = json_bool(definition, "trim_spaces", true);
-	reader->layout.sources = palloc(reader->base.base.desc->natts * sizeof(int));
+	reader->layout.is_raw = json_bool(definition, "raw", false);
+
+	desc = reader->base.input.desc;
+	reader->layout.sources = palloc(desc->natts * sizeof(int));
+	reader->is_guarded = palloc(desc->natts * sizeof(bool));
+	for (int i = 0; i < desc->natts; i++)
+		reader->is_guarded[i] = !reader->layout.is_raw && type_is_guarded(TupleDescAttr(desc, i)->atttypid);
 	fields_init(&reader->fields);
 	return &reader->base.base;
 }

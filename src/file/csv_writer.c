@@ -5,8 +5,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "miscadmin.h"
-#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/datetime.h"
@@ -14,6 +12,7 @@
 
 #include "base/json.h"
 #include "file/file_writer.h"
+#include "file/guard.h"
 #include "file/options.h"
 #include "query/template.h"
 
@@ -37,27 +36,11 @@ typedef struct CsvWriter
 	bool		needs_quotes[256];
 	bool		digits_need_no_quotes;
 	ColumnOutput *columns;
+
+	/* For guarding empty records; NULL if they are not. */
+	char	   *empty_characters;
+	Fields		fields;
 } CsvWriter;
-
-/* Would a spreadsheet run it?  A signed number, or a lone sign, it only shows. */
-static inline bool
-is_formula(const char *text, int length)
-{
-	int			i = 0;
-
-	if (length == 0 || (unsigned char) text[0] > '@')
-		return false;
-	if (text[0] == '\t' || text[0] == '\r')
-		return true;
-	while (i < length && isspace((unsigned char) text[i]))
-		i++;
-	if (i == length || (text[i] != '+' && text[i] != '-'))
-		return i < length && (text[i] == '=' || text[i] == '@');
-	for (i++; i < length; i++)
-		if (strchr(DIGITS ".,", text[i]) == NULL)
-			return true;
-	return false;
-}
 
 static inline bool
 must_be_quoted(const CsvWriter *writer, const char *text, int length)
@@ -78,10 +61,9 @@ append_field(const CsvWriter *writer, StringInfo out, const char *text, int leng
 	const Dialect *dialect = &writer->dialect;
 	char	   *p;
 
-	/* The apostrophe is what spreadsheets themselves put before text. */
-	if (is_free_text && !writer->is_raw && is_formula(text, length))
+	if (is_free_text && !writer->is_raw && text_needs_guard(text, length))
 	{
-		text = psprintf("'%.*s", length, text);
+		text = psprintf("%c%.*s", GUARD, length, text);
 		length++;
 	}
 	if (unlikely((int64) length * 2 + 3 > out->maxlen - out->len))
@@ -112,7 +94,7 @@ print_iso_date(DateADT date, char *out)
 	int			month;
 	int			day;
 
-	if (DateStyle != USE_ISO_DATES || DATE_NOT_FINITE(date))
+	if (DATE_NOT_FINITE(date))
 		return 0;
 	j2date(date + POSTGRES_EPOCH_JDATE, &year, &month, &day);
 	if (year < 1000 || year > 9999)
@@ -172,10 +154,25 @@ append_value(const CsvWriter *writer, StringInfo out, ColumnOutput *column, Datu
 	append_field(writer, out, string, length, column->is_free_text, writer->quotes_all);
 }
 
+static pg_noinline void
+guard_if_empty(CsvWriter *writer, StringInfo out, int start)
+{
+	char	   *place;
+
+	if (!split_fields(&writer->dialect, out->data + start, out->len - start, &writer->fields) ||
+		!record_needs_guard(&writer->fields))
+		return;
+	appendStringInfoChar(out, GUARD);
+	place = out->data + start + (out->data[start] == writer->dialect.quote);
+	memmove(place + 1, place, out->data + out->len - 1 - place);
+	*place = GUARD;
+}
+
 static void
 csv_append_item(FileWriter *base, StringInfo out, const ChunkItem *item)
 {
 	CsvWriter  *writer = (CsvWriter *) base;
+	int			start = out->len;
 
 	for (int i = 0; i < base->desc->natts; i++)
 	{
@@ -186,6 +183,9 @@ csv_append_item(FileWriter *base, StringInfo out, const ChunkItem *item)
 		else
 			append_value(writer, out, &writer->columns[i], item->values[i]);
 	}
+	if (writer->empty_characters != NULL && !isalnum((unsigned char) out->data[start]) &&
+		start + strspn(out->data + start, writer->empty_characters) == out->len)
+		guard_if_empty(writer, out, start);
 }
 
 /* A field that names a parameter is written as a text value would be. */
@@ -226,7 +226,10 @@ make_column_header(const CsvWriter *writer)
 
 		if (i > 0)
 			appendStringInfoChar(&header, writer->dialect.delimiter);
-		append_field(writer, &header, name, (int) strlen(name), true, false);
+
+		/* Bare spaces around a name would make the file look padded. */
+		append_field(writer, &header, name, (int) strlen(name), true,
+					 !writer->is_raw && name[0] != '\0' && (name[0] == ' ' || name[strlen(name) - 1] == ' '));
 	}
 	return header.data;
 }
@@ -253,6 +256,13 @@ read_options(CsvWriter *writer, Jsonb *definition)
 		if (writer->needs_quotes[(unsigned char) writer->null_text[i]])
 			report_invalid_option("null_text", "must not hold the delimiter, the quote or a line end");
 	writer->is_raw = json_bool(definition, "raw", false);
+	if (dialect->escapes_all)
+		writer->needs_quotes[(int) dialect->escape] = true;
+	if (!writer->is_raw && !writer->needs_quotes[GUARD])
+	{
+		writer->empty_characters = psprintf(" \t%c%c%c", GUARD, dialect->delimiter, dialect->quote);
+		fields_init(&writer->fields);
+	}
 	writer->quotes_all = json_bool(definition, "force_quote", false);
 	writer->decimal_comma = json_bool(definition, "decimal_comma", false);
 	writer->digits_need_no_quotes = !writer->quotes_all &&
@@ -279,9 +289,7 @@ csv_writer_open(Jsonb *definition, const ItemEnvironment *environment, TupleDesc
 		fmgr_info(function, &column->function);
 		column->has_fraction = column->type == NUMERICOID || column->type == FLOAT4OID ||
 			column->type == FLOAT8OID;
-		column->is_free_text = TypeCategory(column->type) != TYPCATEGORY_NUMERIC &&
-			TypeCategory(column->type) != TYPCATEGORY_DATETIME &&
-			TypeCategory(column->type) != TYPCATEGORY_TIMESPAN;
+		column->is_free_text = type_is_guarded(column->type);
 	}
 	if (json_bool(definition, "header", true))
 		writer->base.column_header = make_column_header(writer);
@@ -292,4 +300,5 @@ const WriterMethods csv_writer_methods = {
 	.kind = "csv_writer",
 	.writes_files = true,
 	.open = csv_writer_open,
+	.abandon = file_writer_abandon,
 };

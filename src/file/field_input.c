@@ -16,6 +16,7 @@
 
 #include "base/json.h"
 #include "base/role.h"
+#include "file/dates.h"
 #include "file/field_input.h"
 #include "file/options.h"
 
@@ -31,6 +32,7 @@ input_kind(Oid type, int32 typmod)
 		case INT2OID:
 		case INT4OID:
 		case INT8OID:
+			return INPUT_INTEGER;
 		case FLOAT4OID:
 		case FLOAT8OID:
 		case NUMERICOID:
@@ -38,9 +40,9 @@ input_kind(Oid type, int32 typmod)
 		case DATEOID:
 		case TIMESTAMPOID:
 		case TIMESTAMPTZOID:
+		case TIMEOID:
 			return INPUT_DATE;
 		case BOOLOID:
-		case TIMEOID:
 		case TIMETZOID:
 		case INTERVALOID:
 		case UUIDOID:
@@ -54,6 +56,12 @@ input_kind(Oid type, int32 typmod)
 	}
 }
 
+static inline bool
+is_number(const ColumnInput *column)
+{
+	return column->kind == INPUT_INTEGER || column->kind == INPUT_NUMBER;
+}
+
 static void
 read_options(FieldInput *input, Jsonb *definition)
 {
@@ -62,6 +70,7 @@ read_options(FieldInput *input, Jsonb *definition)
 	const char *separator = json_text(definition, "thousands_separator");
 
 	input->null_text = null_text ? null_text : "";
+	input->has_text_options = true;
 	input->date_order = order;
 	input->decimal_comma = json_bool(definition, "decimal_comma", false);
 	input->thousands_separator = separator;
@@ -90,7 +99,8 @@ field_input_init(FieldInput *input, TupleDesc desc, Jsonb *definition)
 		column->type = attribute->atttypid;
 		column->typmod = attribute->atttypmod;
 		column->kind = input_kind(column->type, column->typmod);
-		column->lacks_zone = getBaseType(column->type) == TIMESTAMPOID;
+		column->base_type = getBaseType(column->type);
+		column->holds_dates = type_holds_dates(column->type);
 		getTypeInputInfo(column->type, &function, &column->ioparam);
 		fmgr_info(function, &column->function);
 	}
@@ -115,107 +125,16 @@ field_input_end(int level)
 		AtEOXact_GUC(true, level);
 }
 
-static inline int
-count_digits(const char *text)
-{
-	int			count = 0;
-
-	while (text[count] >= '0' && text[count] <= '9')
-		count++;
-	return count;
-}
-
-/* "text" is at a date's first number, which is too short to be a whole year. */
-static bool
-order_matters(const char *text)
-{
-	const char *second = text + count_digits(text);
-	int			digits;
-
-	/* Either the month is a number too, after any punctuation, as in 03/04/2026, ... */
-	while (*second != ':' && (ispunct((unsigned char) *second) || isspace((unsigned char) *second)))
-		second++;
-	digits = count_digits(second);
-	if (digits > 0 && digits <= 2 && second[digits] != ':')
-		return true;
-
-	/* ... or it is a name, and only a year of four digits settles the rest. */
-	for (; *text != '\0'; text += Max(count_digits(text), 1))
-		if (count_digits(text) == 4 && text[-1] != '+' && text[-1] != '.')
-			return false;
-	return true;
-}
-
-/*
- * 13/04/2026 is refused with 03/04/2026, or a file would load by halves.  A
- * spreadsheet's day number or a count of seconds could pass for YYMMDD.
- */
-static void
-check_date_is_plain(const FieldInput *input, const char *text)
-{
-	const char *first = text + strcspn(text, DIGITS);
-	int			digits = count_digits(first);
-
-	if (digits == 0 || digits == 4 || digits == 8 || (digits > 4 && first[digits] == '-'))
-		return;
-	if (digits > 2 && !(digits == 6 && input->date_order && pg_strcasecmp(input->date_order, "YMD") == 0))
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_DATETIME_FORMAT),
-				 errmsg("date \"%s\" is ambiguous", text),
-				 errdetail("For YYMMDD, set date_order => 'YMD'.  Read any other form as text or a "
-						   "number, and convert it in the processor.")));
-	if (input->date_order == NULL && order_matters(first))
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_DATETIME_FORMAT),
-				 errmsg("date \"%s\" is ambiguous without date_order", text),
-				 errdetail("Set the reader's date_order to 'DMY', 'MDY' or 'YMD'.")));
-}
-
-/* "text" is what follows the hour of a valid timestamp, where any word but a keyword is a zone. */
-static bool
-names_other_zone(const char *text)
-{
-	while (*(text += strspn(text, DIGITS ":. ")) != '\0')
-	{
-		char		word[TOKMAXLEN + 1] = "";
-		int			length = 0;
-		int			value;
-
-		for (; isalpha((unsigned char) *text) && length < TOKMAXLEN; text++)
-			word[length++] = (char) pg_ascii_tolower(*text);
-		if (length == 0)
-			text++;
-		else if (strcmp(word, "z") != 0 && strcmp(word, "utc") != 0 && strcmp(word, "gmt") != 0 &&
-				 DecodeSpecial(0, word, &value) == UNKNOWN_FIELD)
-			return true;
-	}
-	return false;
-}
-
-/* timestamp_in() drops it, and so changes the instant. */
-static void
-refuse_utc_offset(const char *text)
-{
-	const char *time = strchr(text, ':');
-	const char *sign = time ? strpbrk(time, "+-") : NULL;
-
-	if ((sign != NULL && sign[1 + strspn(sign + 1, DIGITS ": ")] == '\0' && strpbrk(sign, "123456789") != NULL) ||
-		(time != NULL && names_other_zone(time)))
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_DATETIME_FORMAT),
-				 errmsg("time \"%s\" has an offset from UTC, which type timestamp would lose", text),
-				 errdetail("Declare the column as timestamptz.")));
-}
-
 static pg_noinline Datum
 read_date(const FieldInput *input, ColumnInput *column, char *text)
 {
 	Datum		value;
 
-	check_date_is_plain(input, text);
+	if (column->base_type != TIMEOID)
+		check_date_is_plain(text, input->date_order);
 	value = InputFunctionCall(&column->function, text, column->ioparam, column->typmod);
-	if (column->lacks_zone)
-		refuse_utc_offset(text);
+	if (column->base_type == TIMESTAMPOID || column->base_type == TIMEOID)
+		refuse_time_zone(text, column->base_type);
 	return value;
 }
 
@@ -270,6 +189,30 @@ standard_number(const FieldInput *input, const char *text)
 	return number;
 }
 
+/*
+ * Spreadsheets and data frames write 3 as 3.0.  But 1.000 is a thousand in much
+ * of the world, unless an option has said what a point means.
+ */
+static char *
+drop_zero_fraction(const FieldInput *input, char *text)
+{
+	char	   *point = strchr(text, '.');
+	const char *digits = text + strspn(text, " +-");
+	size_t		zeros;
+
+	if (point == NULL || point == digits || point != digits + count_digits(digits))
+		return text;
+	zeros = strspn(point + 1, "0");
+	if (point[1 + zeros + strspn(point + 1 + zeros, " ")] != '\0')
+		return text;
+	if (zeros == 3 && point - digits <= 3 && digits[0] != '0' && !input->decimal_comma &&
+		input->thousands_separator == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+				 errmsg("whole number \"%s\" is ambiguous", text)));
+	return pnstrdup(text, point - text);
+}
+
 Datum
 field_to_value(FieldInput *input, int index, const Field *field, bool *isnull)
 {
@@ -289,26 +232,55 @@ field_to_value(FieldInput *input, int index, const Field *field, bool *isnull)
 		return PointerGetDatum(cstring_to_text_with_len(text, field->length));
 	if (text != NULL && column->kind == INPUT_DATE)
 		return column->type == DATEOID && read_iso_date(field, &value) ? value : read_date(input, column, text);
-	if (text != NULL && column->kind == INPUT_NUMBER &&
-		(input->decimal_comma || input->thousands_separator != NULL))
+	if (text != NULL && is_number(column) && (input->decimal_comma || input->thousands_separator != NULL))
 		text = standard_number(input, text);
+	if (text != NULL && column->kind == INPUT_INTEGER)
+		text = drop_zero_fraction(input, text);
+	if (text != NULL && column->holds_dates)
+		check_dates_within(text, column->type, input->date_order);
 
 	/* A domain checks its nulls too. */
 	return InputFunctionCall(&column->function, text, column->ioparam, column->typmod);
 }
 
+/* Is it a number, but for its grouping or its decimal mark? */
+static bool
+has_other_marks(const FieldInput *input, const char *text)
+{
+	const char *point = strchr(text, '.');
+
+	if (text[strspn(text, DIGITS "+-., '\xC2\xA0\xE2\x80\xAF\x99")] != '\0')
+		return false;
+	return strpbrk(text, ", '\xC2\xE2") != NULL ||
+		(point != NULL && (input->decimal_comma || count_digits(point + 1) == 3));
+}
+
+/* What would make the text of a value acceptable. */
+static const char *
+advise(const FieldInput *input, const ColumnInput *column, const char *text)
+{
+	if (strpbrk(text, DIGITS) == NULL && input->has_text_options && strlen(text) < NAMEDATALEN)
+		return psprintf("If that stands for a missing value, set null_text => %s.", quote_literal_cstr(text));
+	if (is_number(column) && input->has_text_options && has_other_marks(input, text))
+		return "If numbers are written that way, set decimal_comma or thousands_separator.";
+	return "If values are written that way, declare the column as text, and convert it in the processor.";
+}
+
 void
 field_input_explain(FieldInput *input, ErrorData *error)
 {
-	const char *advice = "";
+	StringInfoData detail;
 
 	if (input->column < 0)
 		return;
-	if (input->columns[input->column].kind == INPUT_NUMBER && input->text != NULL && !input->lacks_number_options &&
-		strpbrk(input->text, input->decimal_comma ? ". '\xC2" : ", '\xC2") != NULL)
-		advice = "  If numbers are written that way, set decimal_comma or thousands_separator.";
-	error->detail = psprintf("In column \"%s\".%s%s%s",
-							 NameStr(TupleDescAttr(input->desc, input->column)->attname),
-							 error->detail ? "  " : "", error->detail ? error->detail : "", advice);
+	initStringInfo(&detail);
+	appendStringInfo(&detail, "In column \"%s\".", NameStr(TupleDescAttr(input->desc, input->column)->attname));
+	if (error->detail != NULL)
+		appendStringInfo(&detail, "  %s", error->detail);
+	else if (input->text != NULL && (error->sqlerrcode == ERRCODE_INVALID_TEXT_REPRESENTATION ||
+									 error->sqlerrcode == ERRCODE_INVALID_DATETIME_FORMAT ||
+									 error->sqlerrcode == ERRCODE_DATETIME_FIELD_OVERFLOW))
+		appendStringInfo(&detail, "  %s", advise(input, &input->columns[input->column], input->text));
+	error->detail = detail.data;
 	input->column = -1;
 }

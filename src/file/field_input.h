@@ -14,8 +14,9 @@
 typedef enum InputKind
 {
 	INPUT_TEXT,					/* needs no input function */
+	INPUT_INTEGER,
 	INPUT_NUMBER,
-	INPUT_DATE,					/* with or without a time */
+	INPUT_DATE,					/* a date, a time or both */
 	INPUT_NEVER_BLANK,
 	INPUT_OTHER
 } InputKind;
@@ -23,8 +24,9 @@ typedef enum InputKind
 typedef struct ColumnInput
 {
 	InputKind	kind;
-	bool		lacks_zone;		/* a timestamp without one */
+	bool		holds_dates;	/* in an array, a range or a row */
 	Oid			type;
+	Oid			base_type;
 	int32		typmod;
 	Oid			ioparam;
 	FmgrInfo	function;
@@ -38,7 +40,7 @@ typedef struct FieldInput
 	const char *date_order;		/* NULL if not given */
 	bool		decimal_comma;
 	const char *thousands_separator;	/* NULL if not given */
-	bool		lacks_number_options;	/* the reader takes neither of those */
+	bool		has_text_options;	/* the reader takes those two, and null_text */
 
 	/* The column in hand and its text, for an error; -1 between records. */
 	int			column;
@@ -58,8 +60,9 @@ extern Datum field_to_value(FieldInput *input, int index, const Field *field, bo
 static inline const Field *
 field_unless_null(const FieldInput *input, const Field *field)
 {
-	return !field->was_quoted && field->text[0] == input->null_text[0] &&
-		strcmp(field->text, input->null_text) == 0 ? NULL : field;
+	if (field->kind != FIELD_BARE)
+		return field->kind == FIELD_NULL ? NULL : field;
+	return field->text[0] == input->null_text[0] && strcmp(field->text, input->null_text) == 0 ? NULL : field;
 }
 
 /* Adds to an error the column in hand, and the option that might cure it. */

@@ -1,60 +1,37 @@
 /*
  * file_reader.c
- *		The common part of readers of files.
- *
- * A position is a byte offset with its line number, so a restart seeks.  An
- * item remembers only where its record lies; the text of one that is skipped
- * is read again.
+ *		What the readers of all formats have: their options, and one open file.
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-#include "utils/builtins.h"
+#include "catalog/pg_type.h"
 #include "utils/memutils.h"
 
 #include "base/json.h"
+#include "base/values.h"
 #include "file/access.h"
-#include "file/file_plan.h"
-#include "file/input_files.h"
+#include "file/columns.h"
+#include "file/file_reader.h"
 #include "file/options.h"
+#include "query/parse.h"
 #include "query/template.h"
-#include "query/tree.h"
-#include "replay/refetch.h"
 
 #define DEFAULT_RECORD_BYTES	(64 * 1024 * 1024)
 #define MAX_RECORD_BYTES		(200 * 1024 * 1024)
 
-/* Counted toward a chunk's size: what a value costs besides its text, and an error. */
-#define VALUE_OVERHEAD_BYTES	16
-#define ERROR_BYTES				1024
-
-typedef struct RecordOrigin
+static void
+open_at_first_line(FileReader *reader, const char *path)
 {
-	Place		place;
-	int			segment;
-	int			length;
-} RecordOrigin;
-
-/* The making of one chunk, which keeps it as its reader_data. */
-typedef struct ChunkScan
-{
-	FileReader *reader;
-	Chunk	   *chunk;
-	RecordOrigin *origins;		/* of its items, and then of the record in hand */
-	int			capacity;
-	FilePosition end;			/* after the last record taken */
-	bool		in_record;		/* an error now is the record's fault */
-	Datum	   *values;
-	bool	   *isnull;
-} ChunkScan;
+	reader->is_ready = false;
+	stream_open(&reader->stream, path);
+	reader->status = file_status(reader->stream.source.file);
+	stream_skip_lines(&reader->stream, reader->skip_lines, reader->skip_last_lines);
+}
 
 void
-file_reader_begin_file(FileReader *reader)
+file_reader_open_file(FileReader *reader, const char *path)
 {
-	RecordStream *stream = &reader->stream;
-
-	stream_begin(stream, reader->decoder.encoding);
-	stream_skip_lines(stream, reader->skip_lines, reader->skip_last_lines);
+	open_at_first_line(reader, path);
 	if (reader->format->examine != NULL)
 	{
 		MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "pg_stride file layout",
@@ -65,307 +42,102 @@ file_reader_begin_file(FileReader *reader)
 		MemoryContextSwitchTo(caller);
 		MemoryContextDelete(scratch);
 	}
-	reader->data_start = stream->next;
+	reader->data_start = reader->stream.next;
 }
 
-static Segment *
-move_stream(FileReader *reader, FilePosition position)
+void
+file_reader_survey(FileReader *reader, const char *path, bool *is_named)
 {
-	Segment    *segment = list_nth(reader->segments, position.segment);
-	Place		place = position.place.offset > 0 ? position.place : segment->from;
-
-	if (reader->open_segment != position.segment)
-	{
-		reader->open_segment = -1;
-		open_fingerprinted(reader->stream.file, segment->fingerprint);
-		file_reader_begin_file(reader);
-		reader->open_segment = position.segment;
-	}
-	reader->stream.next = place.offset > reader->data_start.offset ? place : reader->data_start;
-	return segment;
+	open_at_first_line(reader, path);
+	reader->format->survey(reader, is_named);
+	file_close(reader->stream.source.file);
 }
 
-static void
-file_seek(Reader *base, Jsonb *bounds, Jsonb *position)
+void
+report_surplus_name(const FileReader *reader, const char *name, const char *detail)
 {
-	FileReader *reader = (FileReader *) base;
-	MemoryContext caller;
-
-	MemoryContextReset(reader->part_context);
-	caller = MemoryContextSwitchTo(reader->part_context);
-	reader->segments = file_plan_segments(reader, bounds);
-	MemoryContextSwitchTo(caller);
-
-	reader->open_segment = -1;
-	reader->committed.segment = (int) json_int(position, "segment", 0);
-	reader->committed.place = (Place) {json_int(position, "offset", 0), json_int(position, "line", 0)};
+	ereport(ERROR,
+			(errcode(ERRCODE_UNDEFINED_COLUMN),
+			 errmsg("file \"%s\" has a column \"%s\" that is not among those to load into %s",
+					stream_path(&reader->stream), name, reader->whole_table),
+			 errdetail("%s", detail),
+			 errhint("The columns are those that both the table and the first file have.  To leave one out, list "
+					 "the others in \"columns\".  For a CSV file, also check header, delimiter and encoding.")));
 }
 
-static inline void
-take_record(ChunkScan *scan, const Record *record, Place place)
+void
+file_reader_add_origin(FileReader *reader, const char *path, int64 line, Datum *values, bool *isnull)
 {
-	FileReader *reader = scan->reader;
-	Chunk	   *chunk = scan->chunk;
-	int			width = reader->base.desc->natts;
-	int			length = record->length;
-	const char *text;
-	bool		has_values;
+	char		digits[32];
 
-	if (unlikely(chunk->count == scan->capacity))
+	for (int i = reader->input.desc->natts; i < reader->base.desc->natts; i++)
 	{
-		scan->capacity *= 2;
-		scan->origins = repalloc_huge(scan->origins, scan->capacity * sizeof(RecordOrigin));
-	}
-	scan->origins[chunk->count] = (RecordOrigin) {place, scan->end.segment, length};
-	scan->end.place = reader->stream.next;
+		Field		field = {i == reader->file_column ? unconstify(char *, path) : digits};
 
-	scan->in_record = true;
-	reader->input.column = -1;
-	text = decode(&reader->decoder, record->data, &length);
-	has_values = reader->format->parse(reader, text, length, scan->values, scan->isnull);
-	scan->in_record = false;
-	if (has_values)
-	{
-		chunk_add_values(chunk, width, scan->values, scan->isnull);
-		chunk->bytes += length + width * VALUE_OVERHEAD_BYTES + sizeof(RecordOrigin);
+		snprintf(digits, sizeof(digits), INT64_FORMAT, line);
+		field.length = (int) strlen(field.text);
+		values[i] = field_to_value(&reader->origin_input, i, &field, &isnull[i]);
 	}
 }
 
-/* Returns true at the end of the segment, and false when the chunk must end. */
-static bool
-scan_segment(ChunkScan *scan, const Segment *segment)
+/* It keeps its type if "columns" has it.  Returns its index. */
+static int
+append_origin_column(TupleDesc desc, TupleDesc declared, const char *name, Oid type, AttrNumber *count)
 {
-	RecordStream *stream = &scan->reader->stream;
-	int64		end = segment->to > 0 ? Min(segment->to, stream->end) : stream->end;
-
-	while (stream->next.offset < end)
-	{
-		Place		place = stream->next;
-		Record		record;
-		StreamResult result;
-
-		if (chunk_is_full(scan->chunk))
-			return false;
-		CHECK_FOR_INTERRUPTS();
-		result = stream_next(stream, &record);
-
-		/* The records before a fault get one chance to commit. */
-		if (result != STREAM_RECORD)
-		{
-			if (scan->chunk->count == 0 || scan->reader->met_fault)
-				stream_report(stream, result);
-			scan->reader->met_fault = true;
-			return false;
-		}
-		if (stream->next.offset > end)
-			report_unfit_checkpoint("The file was divided among workers under other options for quoting.");
-		take_record(scan, &record, place);
-	}
-	return true;
-}
-
-/* Goes on from scan->end, so that it can be called again after a bad record. */
-static void
-scan_records(void *arg)
-{
-	ChunkScan  *scan = arg;
-	FileReader *reader = scan->reader;
-
-	while (scan->end.segment < list_length(reader->segments))
-	{
-		Segment    *segment = move_stream(reader, scan->end);
-		bool		is_done = scan_segment(scan, segment);
-
-		check_unmodified(reader->stream.file, segment->fingerprint);
-		if (!is_done)
-			return;
-		scan->end = (FilePosition) {scan->end.segment + 1};
-	}
-	scan->chunk->is_last = true;
-}
-
-static void
-file_read_chunk(Reader *base, Chunk *chunk)
-{
-	FileReader *reader = (FileReader *) base;
-	MemoryContext caller = MemoryContextSwitchTo(chunk->context);
-	ChunkScan  *scan = palloc(sizeof(ChunkScan));
-	int			level = field_input_begin(&reader->input);
-	ErrorData  *error;
-
-	*scan = (ChunkScan) {.reader = reader, .chunk = chunk, .end = reader->committed};
-	scan->capacity = Min(chunk->max_items, 32 * 1024) + 1;
-	scan->origins = palloc(scan->capacity * sizeof(RecordOrigin));
-	scan->values = palloc(base->desc->natts * sizeof(Datum));
-	scan->isnull = palloc(base->desc->natts * sizeof(bool));
-	chunk->reader_data = scan;
-	chunk->is_last = false;
-
-	/* One subtransaction for the chunk, and one more for each bad record. */
-	while ((error = try_in_subtransaction(scan_records, scan)) != NULL)
-	{
-		if (!scan->in_record || error_is_interruption(error->sqlerrcode))
-			ReThrowError(error);
-		scan->in_record = false;
-		field_input_explain(&reader->input, error);
-		chunk->bytes += ERROR_BYTES + scan->origins[chunk->count].length;
-		chunk_add_unreadable(chunk, error);
-	}
-	field_input_end(level);
-	MemoryContextSwitchTo(caller);
-}
-
-static Jsonb *
-file_checkpoint(Reader *base, Chunk *chunk, int count)
-{
-	FileReader *reader = (FileReader *) base;
-	ChunkScan  *scan = chunk->reader_data;
-	JsonBuilder position;
-
-	if (scan == NULL)
-		reader->pending = reader->committed;
-	else if (count == chunk->count)
-		reader->pending = scan->end;
+	if (name == NULL)
+		return -1;
+	if (column_index(declared, name) >= 0)
+		TupleDescCopyEntry(desc, ++*count, declared, (AttrNumber) (column_index(declared, name) + 1));
 	else
-		reader->pending = (FilePosition) {scan->origins[count].segment, scan->origins[count].place};
+		TupleDescInitEntry(desc, ++*count, name, type, -1, 0);
+	return *count - 1;
+}
 
-	json_begin(&position);
-	json_put_int(&position, "segment", reader->pending.segment);
-	json_put_int(&position, "offset", reader->pending.place.offset);
-	json_put_int(&position, "line", reader->pending.place.line);
-	return json_finish(&position);
+static bool
+is_named(Form_pg_attribute column, const char *name)
+{
+	return name != NULL && strcmp(NameStr(column->attname), name) == 0;
 }
 
 static void
-file_advance(Reader *base)
+read_columns(FileReader *reader, Jsonb *definition)
 {
-	FileReader *reader = (FileReader *) base;
+	TupleDesc	declared = parse_column_definitions(expand_column_list(json_required_text(definition, "columns"), NULL));
+	TupleDesc	desc = CreateTemplateTupleDesc(declared->natts + 2);
+	const char *file_column = json_text(definition, "file_column");
+	const char *line_column = json_text(definition, "line_column");
+	AttrNumber	count = 0;
 
-	reader->committed = reader->pending;
-	reader->met_fault = false;
+	for (int i = 0; i < declared->natts; i++)
+		if (!is_named(TupleDescAttr(declared, i), file_column) && !is_named(TupleDescAttr(declared, i), line_column))
+			TupleDescCopyEntry(desc, ++count, declared, (AttrNumber) (i + 1));
+	if (count == 0)
+		report_invalid_option("columns", "must have a column that comes from the file");
+	reader->file_column = append_origin_column(desc, declared, file_column, TEXTOID, &count);
+	reader->line_column = append_origin_column(desc, declared, line_column, INT8OID, &count);
+
+	reader->base.desc = leading_columns(desc, count);
+	field_input_init(&reader->input, leading_columns(desc, count - (file_column != NULL) - (line_column != NULL)),
+					 definition);
+	field_input_init(&reader->origin_input, reader->base.desc, NULL);
 }
-
-static char *
-segment_path(const FileReader *reader, int index)
-{
-	return json_required_text(((Segment *) list_nth(reader->segments, index))->fingerprint, "path");
-}
-
-static char *
-file_describe(Reader *base, Chunk *chunk)
-{
-	const ChunkScan *scan = chunk->reader_data;
-	const RecordOrigin *first = &scan->origins[0];
-	const RecordOrigin *last = &scan->origins[chunk->count - 1];
-
-	if (first->segment == last->segment)
-		return psprintf("lines %lld to %lld of file \"%s\"", (long long) first->place.line,
-						(long long) last->place.line, segment_path(scan->reader, first->segment));
-	return psprintf("line %lld of file \"%s\" to line %lld of file \"%s\"",
-					(long long) first->place.line, segment_path(scan->reader, first->segment),
-					(long long) last->place.line, segment_path(scan->reader, last->segment));
-}
-
-/* The text of a record shows a byte that cannot be decoded as \xNN, so then its bytes are kept too. */
-static Jsonb *
-make_locator(FileReader *reader, const char *text, const char *bytes, int length)
-{
-	JsonBuilder locator;
-
-	json_begin(&locator);
-	if (reader->format->save_layout != NULL)
-		json_put_child(&locator, "layout", reader->format->save_layout(reader));
-	if (strstr(text, "\\x") != NULL)
-	{
-		char	   *digits = palloc0((Size) length * 2 + 1);
-
-		hex_encode(bytes, length, digits);
-		json_put_text(&locator, "bytes", digits);
-	}
-	return json_finish(&locator);
-}
-
-static void
-file_locate(Reader *base, Chunk *chunk, int ordinal, ItemOrigin *origin)
-{
-	FileReader *reader = (FileReader *) base;
-	const RecordOrigin *record = &((ChunkScan *) chunk->reader_data)->origins[ordinal];
-	char	   *bytes = palloc(record->length + 1);
-	int			length;
-
-	(void) move_stream(reader, (FilePosition) {record->segment, record->place});
-	length = file_read(reader->stream.file, bytes, record->length, record->place.offset);
-	origin->file = pstrdup(reader->stream.file->path);
-	origin->line_number = record->place.line;
-	origin->raw_line = decode_for_display(&reader->decoder, bytes, length);
-	origin->locator = make_locator(reader, origin->raw_line, bytes, length);
-	pfree(bytes);
-}
-
-static void
-parse_skipped_record(Reader *base, const SkippedItem *skipped, Datum *values, bool *isnull)
-{
-	FileReader *reader = (FileReader *) base;
-	char	   *digits = json_text(skipped->locator, "bytes");
-	const char *text = skipped->raw_line;
-	int			length;
-
-	if (text == NULL)
-		report_unfit_skip("The item was not read from a file.");
-	if (reader->format->restore_layout != NULL)
-		reader->format->restore_layout(reader, json_child(skipped->locator, "layout"));
-	length = (int) strlen(text);
-	if (digits != NULL)
-	{
-		char	   *bytes = palloc(strlen(digits) / 2);
-
-		length = (int) hex_decode(digits, strlen(digits), bytes);
-		text = decode(&reader->decoder, bytes, &length);
-	}
-	if (!reader->format->parse(reader, text, length, values, isnull))
-		ereport(ERROR,
-				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				 errmsg("record is empty")));
-}
-
-static void
-file_refetch(Reader *base, Refetch *refetches, int count, Chunk *chunk)
-{
-	int			level = field_input_begin(&((FileReader *) base)->input);
-
-	refetch_each(base, refetches, count, chunk, parse_skipped_record);
-	field_input_end(level);
-}
-
-static const ReaderMethods file_reader_methods = {
-	.divide = file_plan_divide,
-	.seek = file_seek,
-	.read = file_read_chunk,
-	.checkpoint = file_checkpoint,
-	.advance = file_advance,
-	.describe = file_describe,
-	.locate = file_locate,
-	.refetch = file_refetch,
-};
 
 void
 file_reader_init(FileReader *reader, const FileFormat *format, Jsonb *definition,
 				 const ItemEnvironment *environment)
 {
-	reader->base.methods = &file_reader_methods;
-	reader->base.desc = parse_column_definitions(json_required_text(definition, "columns"));
+	read_columns(reader, definition);
 	reader->base.total = -1;
 	reader->format = format;
 	reader->path = permitted_path(definition, environment, FILE_READ);
 	if (!environment->checking)
 		reader->pattern = template_expand_path(json_text(definition, "path"), environment->params, true);
-	reader->missing_ok = json_bool(definition, "missing_ok", false);
+	reader->missing_ok = json_bool(definition, "missing_ok", json_bool(definition, "incremental", false));
 	reader->skip_lines = (int) json_int_between(definition, "skip_lines", 0, PG_INT32_MAX - 1, 0);
 	reader->skip_last_lines = (int) json_int_between(definition, "skip_last_lines", 0, PG_INT32_MAX, 0);
-	reader->part_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride file part",
-												 ALLOCSET_DEFAULT_SIZES);
+	reader->whole_table = json_text(definition, "whole_table");
+	reader->encoding = encoding_open(json_text(definition, "encoding"));
+	source_init(&reader->stream.source, reader->encoding, json_text(definition, "compression"));
 	stream_init(&reader->stream,
 				(int) json_int_between(definition, "max_record_bytes", 1, MAX_RECORD_BYTES, DEFAULT_RECORD_BYTES));
-	decoder_init(&reader->decoder, encoding_option(definition));
-	field_input_init(&reader->input, reader->base.desc, definition);
 }

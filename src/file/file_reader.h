@@ -1,11 +1,10 @@
 /*
  * file_reader.h
- *		The common part of readers of files.
+ *		What the readers of all formats have: their options, and one open file.
  */
 #ifndef STRIDE_FILE_FILE_READER_H
 #define STRIDE_FILE_FILE_READER_H
 
-#include "file/decoder.h"
 #include "file/field_input.h"
 #include "file/record_stream.h"
 #include "reader/reader.h"
@@ -21,31 +20,23 @@ typedef struct FileFormat
 	void		(*examine) (FileReader *reader);
 
 	/*
-	 * Makes values of a record's text, which is in the server's encoding and
-	 * not terminated.  Returns false for an empty row.  Its errors give their
-	 * advice as a detail, since the record of a skip has no hint.
+	 * Makes values of a record's text, as decode() returned it.  Returns false
+	 * for an empty row.  Its errors give their advice as a detail, since the
+	 * record of a skip has no hint.
 	 */
 	bool		(*parse) (FileReader *reader, const char *text, int length,
 						  Datum *values, bool *isnull);
+
+	/*
+	 * Optional, in place of examine().  Marks the columns that the file names,
+	 * and refuses any other name.
+	 */
+	void		(*survey) (FileReader *reader, bool *is_named);
 
 	/* Optional.  These keep what examine() learned, for a record that outlives its file. */
 	Jsonb	   *(*save_layout) (FileReader *reader);
 	void		(*restore_layout) (FileReader *reader, Jsonb *layout);
 } FileFormat;
-
-/* A stretch of one file.  A part's bounds are a list of these. */
-typedef struct Segment
-{
-	Jsonb	   *fingerprint;
-	Place		from;			/* offset 0 for the start of the data */
-	int64		to;				/* 0 for its end */
-} Segment;
-
-typedef struct FilePosition
-{
-	int			segment;
-	Place		place;			/* offset 0 for the start of the segment */
-} FilePosition;
 
 struct FileReader
 {
@@ -56,18 +47,23 @@ struct FileReader
 	bool		missing_ok;
 	int			skip_lines;
 	int			skip_last_lines;
+	const char *whole_table;	/* if set, each field of the file must be a column of it */
+
+	/* The items' columns are those of "input", and then these; -1 if not wanted. */
+	int			file_column;
+	int			line_column;
+
+	Encoding   *encoding;
+	FieldInput	input;
+	FieldInput	origin_input;
 
 	RecordStream stream;
-	Decoder		decoder;
-	FieldInput	input;
+	Place		data_start;		/* of the open file */
+	bool		is_ready;		/* that file has passed its checks */
+	FileStatus	status;			/* of it, as it was opened */
+	bool		is_corrected;	/* it is not as it was when the step began */
 
-	MemoryContext part_context;
-	List	   *segments;
-	int			open_segment;	/* the one that the stream is on, or -1 */
-	Place		data_start;		/* of the stream's file */
-	FilePosition committed;
-	FilePosition pending;
-	bool		met_fault;		/* a read from "committed" has stopped at one */
+	struct FileScan *scan;
 };
 
 extern const ReaderMethods csv_reader_methods;
@@ -78,7 +74,14 @@ extern const ReaderMethods jsonl_reader_methods;
 extern void file_reader_init(FileReader *reader, const FileFormat *format, Jsonb *definition,
 							 const ItemEnvironment *environment);
 
-/* Puts the stream at the first record of data in the file just opened. */
-extern void file_reader_begin_file(FileReader *reader);
+/* Opens a file, and puts the stream at its first record of data. */
+extern void file_reader_open_file(FileReader *reader, const char *path);
+
+/* Marks the columns that a file names. */
+extern void file_reader_survey(FileReader *reader, const char *path, bool *is_named);
+pg_noreturn extern void report_surplus_name(const FileReader *reader, const char *name, const char *detail);
+
+/* Fills in "file_column" and "line_column". */
+extern void file_reader_add_origin(FileReader *reader, const char *path, int64 line, Datum *values, bool *isnull);
 
 #endif							/* STRIDE_FILE_FILE_READER_H */

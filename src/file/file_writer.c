@@ -29,18 +29,10 @@
 static inline void
 end_line(const FileWriter *writer, StringInfo out, int start)
 {
-	if (writer->encoding != GetDatabaseEncoding())
-	{
-		char	   *converted = pg_server_to_any(out->data + start, out->len - start, writer->encoding);
-
-		if (converted != out->data + start)
-		{
-			out->len = start;
-			appendStringInfoString(out, converted);
-		}
-	}
 	for (const char *c = writer->line_end; *c != '\0'; c++)
 		appendStringInfoCharMacro(out, *c);
+	if (writer->converts)
+		encode_tail(writer->encoding, out, start);
 }
 
 static void
@@ -81,8 +73,7 @@ begin_file(FileWriter *writer)
 {
 	StringInfo	header = makeStringInfo();
 
-	if (writer->has_bom)
-		appendStringInfoString(header, UTF8_BOM);
+	appendBinaryStringInfo(header, writer->mark.data, writer->mark.len);
 	append_template_line(writer, header, writer->header_text, writer->params);
 	if (writer->column_header != NULL)
 	{
@@ -114,6 +105,7 @@ static uint64
 file_write(Writer *base, ItemList *items)
 {
 	FileWriter *writer = (FileWriter *) base;
+	int			level = enter_portable_formats();
 	MemoryContext caller = MemoryContextSwitchTo(writer->item_context);
 
 	for (int i = 0; i < items->count; i++)
@@ -139,6 +131,7 @@ file_write(Writer *base, ItemList *items)
 	}
 	items->item_errors->suspect = -1;
 	MemoryContextSwitchTo(caller);
+	leave_portable_formats(level);
 	return items->count;
 }
 
@@ -175,31 +168,41 @@ file_checkpoint(Writer *base)
 	json_put_int(&position, "file", writer->output.position.number);
 	json_put_int(&position, "size", writer->output.position.size);
 	json_put_int(&position, "checksum", writer->output.position.checksum);
+	json_put_bool(&position, "compressed", writer->output.compression != COMPRESSION_NONE);
 	json_put_int(&position, "token", writer->output.token);
 	json_put_int(&position, "signature", writer->signature);
 	return json_finish(&position);
+}
+
+/* Sets the files up as the checkpoint says they were begun; 0.1.0 wrote plain text under any name. */
+static OutputPosition
+restore_output(OutputFiles *output, Jsonb *position)
+{
+	output->token = (uint32) json_int(position, "token", 0);
+	if (!json_bool(position, "compressed", false))
+		output->compression = COMPRESSION_NONE;
+	return (OutputPosition) {
+		(int) json_int(position, "file", 0), json_int(position, "size", 0), json_int(position, "checksum", 0)
+	};
 }
 
 static void
 file_seek(Writer *base, Jsonb *position)
 {
 	FileWriter *writer = (FileWriter *) base;
-	OutputPosition *kept = &writer->kept_position;
+	OutputFiles *output = &writer->output;
+	bool		fits = json_int(position, "signature", -1) == writer->signature;
 
 	resetStringInfo(&writer->lines);
 	writer->items = writer->kept_items = json_int(position, "items", 0);
-	writer->output.token = (uint32) json_int(position, "token", writer->own_token);
-	*kept = (OutputPosition) {0};
-	if (json_int(position, "signature", -1) == writer->signature)
-	{
-		kept->number = (int) json_int(position, "file", 0);
-		kept->size = json_int(position, "size", 0);
-		kept->checksum = (pg_crc32c) json_int(position, "checksum", 0);
-	}
-	else if (writer->items > 0)
+	if (writer->items > 0 && !fits)
 		report_unfit_checkpoint(psprintf("The path, options or columns of file \"%s\" are not those that it was begun with.",
-										 writer->output.path));
-	output_seek(&writer->output, *kept);
+										 output->path));
+	output->token = (uint32) json_int(position, "token", writer->own_token);
+	writer->kept_position = (OutputPosition) {0};
+	if (writer->items > 0 || (fits && output_exists(output)))
+		writer->kept_position = restore_output(output, position);
+	output_seek(output, writer->kept_position);
 }
 
 static void
@@ -211,6 +214,32 @@ file_finish(Writer *base)
 	flush_lines(writer);
 	footer = make_footer(writer, writer->items - (writer->output.position.number - 1) * writer->items_per_file);
 	output_publish(&writer->output, footer->data, footer->len);
+}
+
+static void
+prepare_output(OutputFiles *output, Jsonb *definition, const ItemEnvironment *environment)
+{
+	output->path = permitted_path(definition, environment, FILE_WRITE);
+	if (output->path[strlen(output->path) - 1] == '/')
+		report_invalid_option("path", "must name a file, not a directory");
+	output->is_numbered = json_member(definition, "items_per_file") != NULL;
+	output->may_overwrite = json_bool(definition, "overwrite", false);
+	output->compression = choose_compression(NULL, output->path);
+	output->codec = codec_create();
+	initStringInfo(&output->compressed);
+	output->file = file_create();
+}
+
+/* The step may have deleted the rows that it wrote, and then the file is their only copy. */
+void
+file_writer_abandon(Jsonb *definition, const ItemEnvironment *environment, Jsonb *position)
+{
+	OutputFiles output = {0};
+	OutputPosition committed;
+
+	prepare_output(&output, definition, environment);
+	committed = restore_output(&output, position);
+	output_abandon(&output, json_int(position, "items", 0) > 0 ? committed : (OutputPosition) {0});
 }
 
 static const WriterMethods file_writer_methods = {
@@ -243,14 +272,12 @@ output_signature(const FileWriter *writer, Jsonb *definition)
 static void
 read_options(FileWriter *writer, Jsonb *definition)
 {
-	writer->encoding = encoding_option(definition);
-	writer->has_bom = json_bool(definition, "bom", false);
-	if (writer->has_bom && writer->encoding != PG_UTF8)
-		report_invalid_option("bom", "needs the encoding UTF8");
+	writer->encoding = encoding_open(json_text(definition, "encoding"));
+	writer->converts = writer->encoding->uses_iconv || writer->encoding->id != GetDatabaseEncoding();
+	initStringInfo(&writer->mark);
+	append_byte_order_mark(writer->encoding, &writer->mark, json_bool(definition, "bom", false));
 	writer->line_end = json_bool(definition, "crlf", false) ? "\r\n" : "\n";
 	writer->items_per_file = json_int_between(definition, "items_per_file", 1, PG_INT64_MAX, 0);
-	writer->output.is_numbered = writer->items_per_file > 0;
-	writer->output.may_overwrite = json_bool(definition, "overwrite", false);
 
 	writer->header_text = json_text(definition, "header_text");
 	if (writer->header_text != NULL)
@@ -268,10 +295,7 @@ file_writer_init(FileWriter *writer, const LineFormat *format, Jsonb *definition
 	writer->format = format;
 	writer->desc = items;
 	writer->params = environment->params;
-	writer->output.path = permitted_path(definition, environment, FILE_WRITE);
-	if (writer->output.path[strlen(writer->output.path) - 1] == '/')
-		report_invalid_option("path", "must name a file, not a directory");
-	writer->output.file = file_create();
+	prepare_output(&writer->output, definition, environment);
 	read_options(writer, definition);
 	writer->signature = output_signature(writer, definition);
 
@@ -282,4 +306,26 @@ file_writer_init(FileWriter *writer, const LineFormat *format, Jsonb *definition
 	initStringInfo(&writer->lines);
 	writer->item_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride file line",
 												 ALLOCSET_DEFAULT_SIZES);
+}
+
+void
+check_distinct_paths(List *templates, Bindings *params, List *partitions)
+{
+	List	   *paths = NIL;
+
+	foreach_ptr(char, template, templates)
+	{
+		foreach_ptr(Jsonb, values, partitions)
+		{
+			bindings_set_from_object(params, values);
+			paths = lappend(paths, template_expand_path(template, params, false));
+		}
+	}
+	list_sort(paths, compare_paths);
+	for (int i = 1; i < list_length(paths); i++)
+		if (strcmp(list_nth(paths, i - 1), list_nth(paths, i)) == 0)
+			ereport(ERROR,
+					(errcode(ERRCODE_DUPLICATE_FILE),
+					 errmsg("file \"%s\" would be written more than once", (char *) list_nth(paths, i)),
+					 errhint("Put a column of the partitioner into the path, as {name}.")));
 }

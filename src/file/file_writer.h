@@ -7,6 +7,7 @@
 
 #include "lib/stringinfo.h"
 
+#include "file/encoding.h"
 #include "file/output_files.h"
 #include "writer/writer.h"
 
@@ -29,8 +30,9 @@ struct FileWriter
 	TupleDesc	desc;
 	const char *column_header;	/* set by the format, or NULL */
 
-	int			encoding;
-	bool		has_bom;
+	Encoding   *encoding;
+	bool		converts;
+	StringInfoData mark;		/* of byte order; may be empty */
 	const char *line_end;
 	const char *header_text;
 	const char *footer;
@@ -56,5 +58,12 @@ extern const WriterMethods jsonl_writer_methods;
 /* "writer" is zeroed. */
 extern void file_writer_init(FileWriter *writer, const LineFormat *format, Jsonb *definition,
 							 const ItemEnvironment *environment, TupleDesc items);
+extern void file_writer_abandon(Jsonb *definition, const ItemEnvironment *environment, Jsonb *position);
+
+/*
+ * Makes sure that no partition writes over another's file.  "partitions" are
+ * objects (Jsonb) with values for the last columns of "params".
+ */
+extern void check_distinct_paths(List *templates, Bindings *params, List *partitions);
 
 #endif							/* STRIDE_FILE_FILE_WRITER_H */

@@ -10,7 +10,7 @@
 #include "utils/builtins.h"
 
 #include "base/json.h"
-#include "file/file_reader.h"
+#include "file/file_scan.h"
 #include "file/options.h"
 
 #define MAX_POSITION (10 * 1000 * 1000)
@@ -54,6 +54,9 @@ fixed_width_parse(FileReader *base, const char *text, int length, Datum *values,
 	if (is_blank(text, length))
 		return false;
 	count = measure_line(reader, text, length);
+
+	/* A bad byte may be part of a character, which would shift the columns after it. */
+	check_decoded(base->encoding, text, reader->allows_more ? reader->offsets[count] : length);
 	if (count < reader->min_width)
 		ereport(ERROR,
 				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
@@ -65,7 +68,7 @@ fixed_width_parse(FileReader *base, const char *text, int length, Datum *values,
 				 errmsg("line is longer than %d characters", reader->width),
 				 errdetail("To read only some of a line, give \"starts\".")));
 
-	for (int i = 0; i < base->base.desc->natts; i++)
+	for (int i = 0; i < base->input.desc->natts; i++)
 	{
 		int			from = reader->offsets[Min(reader->starts[i], count)];
 		Field		field = {.length = reader->offsets[Min(reader->ends[i], count)] - from};
@@ -102,7 +105,7 @@ positions_option(Jsonb *definition, const char *name, int count)
 static void
 place_columns(FixedWidthReader *reader, Jsonb *definition)
 {
-	TupleDesc	desc = reader->base.base.desc;
+	TupleDesc	desc = reader->base.input.desc;
 	int		   *widths = positions_option(definition, "widths", desc->natts);
 	int		   *starts = positions_option(definition, "starts", desc->natts);
 
@@ -134,7 +137,7 @@ fixed_width_reader_open(Jsonb *definition, const ItemEnvironment *environment)
 	static const FileFormat format = {.parse = fixed_width_parse};
 	FixedWidthReader *reader = palloc0(sizeof(FixedWidthReader));
 
-	file_reader_init(&reader->base, &format, definition, environment);
+	file_scan_init(&reader->base, &format, definition, environment);
 	reader->base.skip_lines += json_bool(definition, "header", false);
 	place_columns(reader, definition);
 	reader->offsets = palloc((reader->width + 1) * sizeof(int));

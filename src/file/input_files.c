@@ -12,7 +12,7 @@
 
 #include "base/json.h"
 #include "file/access.h"
-#include "file/decoder.h"
+#include "file/encoding.h"
 #include "file/input_files.h"
 #include "pg_stride.h"
 
@@ -34,15 +34,14 @@ static void
 check_name_is_text(const char *path)
 {
 	int			length = (int) strlen(path);
-	Decoder		decoder;
 
 	if (pg_verifymbstr(path, length, true))
 		return;
-	decoder_init(&decoder, GetDatabaseEncoding());
 	ereport(ERROR,
 			(errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
 			 errmsg("name of file \"%s\" is not valid in encoding \"%s\"",
-					decode_for_display(&decoder, path, length), GetDatabaseEncodingName()),
+					decode_for_display(encoding_open(GetDatabaseEncodingName()), path, length),
+					GetDatabaseEncodingName()),
 			 errhint("Rename the file, and restart the job.")));
 }
 
@@ -81,8 +80,17 @@ match_pattern(const char *pattern)
 List *
 find_input_files(const char *path, const char *pattern, bool missing_ok)
 {
-	struct stat status;
-	List	   *paths = path_exists(path, &status) ? list_make1(pstrdup(path)) : match_pattern(pattern);
+	FileStatus	status;
+	List	   *paths = NIL;
+
+	if (path_status(path, &status))
+		paths = list_make1(pstrdup(path));
+	else if (!names_large_object(path))
+		paths = match_pattern(pattern);
+	else if (!missing_ok)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_OBJECT),
+				 errmsg("large object \"%s\" does not exist", path)));
 
 	if (paths == NIL && !missing_ok)
 		ereport(ERROR,
@@ -94,17 +102,12 @@ find_input_files(const char *path, const char *pattern, bool missing_ok)
 	return paths;
 }
 
-static TimestampTz
-modification_time(const struct stat *status)
-{
-	return time_t_to_timestamptz(status->st_mtim.tv_sec) + status->st_mtim.tv_nsec / 1000;
-}
-
+/* A large object has no time of change, so all of it is summed. */
 static int64
 sample_checksum(const OpenFile *file, int64 size)
 {
 	pg_crc32c	checksum;
-	int64		head = Min(size, SAMPLE_BYTES);
+	int64		head = OidIsValid(file->object) ? size : Min(size, SAMPLE_BYTES);
 
 	INIT_CRC32C(checksum);
 	(void) file_checksum(file, 0, head, &checksum);
@@ -113,55 +116,58 @@ sample_checksum(const OpenFile *file, int64 size)
 }
 
 Jsonb *
-take_fingerprint(const OpenFile *file)
+take_fingerprint(const OpenFile *file, FileStatus status)
 {
-	struct stat status = file_status(file);
 	JsonBuilder fingerprint;
 
 	json_begin(&fingerprint);
 	json_put_text(&fingerprint, "path", file->path);
-	json_put_int(&fingerprint, "size", status.st_size);
-	json_put_int(&fingerprint, "modified", modification_time(&status));
-	json_put_int(&fingerprint, "sample", sample_checksum(file, status.st_size));
+	json_put_int(&fingerprint, "size", status.size);
+	json_put_int(&fingerprint, "modified", status.modified);
+	json_put_int(&fingerprint, "sample", sample_checksum(file, status.size));
 	return json_finish(&fingerprint);
 }
 
-pg_noreturn static void
+static char *
+describe_statuses(FileStatus earlier, FileStatus now)
+{
+	if (earlier.modified == now.modified)
+		return psprintf("It had %lld bytes, and has %lld.", (long long) earlier.size, (long long) now.size);
+	return psprintf("It had %lld bytes and was modified at %s; it has %lld and was modified at %s.",
+					(long long) earlier.size, pstrdup(timestamptz_to_str(earlier.modified)),
+					(long long) now.size, pstrdup(timestamptz_to_str(now.modified)));
+}
+
+const char *
+describe_change(const OpenFile *file, FileStatus status, Jsonb *fingerprint)
+{
+	FileStatus	earlier = {json_int(fingerprint, "size", -1), json_int(fingerprint, "modified", 0)};
+
+	if (!status_is_same(earlier, status))
+		return describe_statuses(earlier, status);
+	if (sample_checksum(file, status.size) != json_int(fingerprint, "sample", -1))
+		return "It has the same size and modification time, but other contents.";
+	return NULL;
+}
+
+void
 report_changed(const char *path, const char *detail)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
 			 errmsg("file \"%s\" has changed since the step began", path),
 			 errdetail("%s", detail),
-			 errhint("Put the file back, with its modification time, and restart the job; or close "
-					 "this instance with stride.abandon_job() and begin another.")));
+			 errhint("Put back what had been read of it, and restart the job; or close this instance "
+					 "with stride.abandon_job() and begin another.")));
 }
 
 void
-check_unmodified(const OpenFile *file, Jsonb *fingerprint)
+check_unmodified(const char *path, FileStatus earlier, FileStatus now)
 {
-	struct stat status = file_status(file);
-	int64		size = json_int(fingerprint, "size", -1);
-	TimestampTz modified = json_int(fingerprint, "modified", 0);
-
-	if (status.st_size != size || modification_time(&status) != modified)
-		report_changed(file->path,
-					   psprintf("It had %lld bytes and was modified at %s; it has %lld and was modified at %s.",
-								(long long) size, pstrdup(timestamptz_to_str(modified)),
-								(long long) status.st_size,
-								pstrdup(timestamptz_to_str(modification_time(&status)))));
-}
-
-void
-open_fingerprinted(OpenFile *file, Jsonb *fingerprint)
-{
-	const char *path = json_required_text(fingerprint, "path");
-	struct stat status;
-
-	if (!path_exists(path, &status))
-		report_changed(path, "It no longer exists.");
-	file_open(file, path, O_RDONLY);
-	check_unmodified(file, fingerprint);
-	if (sample_checksum(file, json_int(fingerprint, "size", 0)) != json_int(fingerprint, "sample", -1))
-		report_changed(path, "It has the same size and modification time, but other contents.");
+	if (!status_is_same(earlier, now))
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
+				 errmsg("file \"%s\" changed while it was being read", path),
+				 errdetail("%s", describe_statuses(earlier, now)),
+				 errhint("Restart the job once the file is complete.")));
 }

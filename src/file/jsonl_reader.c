@@ -4,102 +4,107 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "funcapi.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "base/json.h"
 #include "base/values.h"
-#include "file/column_names.h"
-#include "file/file_reader.h"
+#include "file/columns.h"
+#include "file/file_scan.h"
+#include "file/json_text.h"
 #include "file/options.h"
+
+#define SURVEY_LINES 10000
 
 typedef struct JsonlReader
 {
 	FileReader	base;
 	int			document;		/* the column for the whole line, or -1 */
-	bool	   *is_json;		/* for each column */
-	TupleDesc  *nested;			/* an array or composite column on its own, or NULL */
 	int		   *sources;
 	MemoryContext line_context;
 } JsonlReader;
 
-typedef struct Members
+typedef struct Line
 {
+	const char *decoded;
+	char	   *text;			/* the same, terminated, and with "?" for a bad byte */
+	bool		is_object;
 	int			count;
 	char	  **keys;
-	JsonbValue *values;
-} Members;
+	JsonSpan   *values;
+	bool		has_bad_key;
+} Line;
 
-static Members
-object_members(Jsonb *object)
-{
-	int			size = JB_ROOT_IS_OBJECT(object) ? JB_ROOT_COUNT(object) : 0;
-	Members		members = {0, palloc(size * sizeof(char *)), palloc(size * sizeof(JsonbValue))};
-	JsonbIterator *iterator = JsonbIteratorInit(&object->root);
-	JsonbValue	key;
-
-	(void) JsonbIteratorNext(&iterator, &key, true);
-	for (; members.count < size; members.count++)
-	{
-		(void) JsonbIteratorNext(&iterator, &key, true);
-		(void) JsonbIteratorNext(&iterator, &members.values[members.count], true);
-		members.keys[members.count] = pnstrdup(key.val.string.val, key.val.string.len);
-	}
-	return members;
-}
-
-/* What the column's input function is to read. */
+/* Text cannot hold \u0000, so such a key is no column's, and must not spoil the line. */
 static char *
-member_text(JsonbValue *value, bool as_json)
+key_text(JsonSpan key)
 {
-	if (value->type == jbvString && !as_json)
-		return pnstrdup(value->val.string.val, value->val.string.len);
-	if (value->type == jbvNumeric)
-		return DatumGetCString(DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric)));
-	return json_to_string(JsonbValueToJsonb(value));
+	char	   *text = pnstrdup(key.text + 1, key.length - 2);
+
+	return strchr(text, '\\') == NULL || strstr(text, "\\u0000") != NULL ? text : json_span_string(key);
 }
 
-/* A JSON array or object, for a column of an array or composite type. */
-static Datum
-nested_value(TupleDesc column, JsonbValue *value, bool *isnull)
+static Line
+split_line(const Encoding *encoding, const char *decoded, int length)
 {
-	JsonBuilder object;
-	Datum		result;
+	Line		line = {decoded, memcpy(palloc0(length + 1), decoded, length)};
+	int			capacity = 16;
+	JsonSpan	object;
+	JsonSpan	part = {0};
 
-	json_begin(&object);
-	json_put_child(&object, NameStr(TupleDescAttr(column, 0)->attname), JsonbValueToJsonb(value));
-	row_from_object(column, json_finish(&object), &result, isnull);
-	return result;
+	if (encoding->bad_bytes != NULL && encoding->bad_bytes[0] == '\0')
+		report_undecodable(encoding);
+	for (int i = 0; encoding->bad_bytes != NULL && i < length; i++)
+		if (line.text[i] == '\0')
+			line.text[i] = '?';
+	(void) DirectFunctionCall1(json_in, CStringGetDatum(line.text));
+
+	object = (JsonSpan) {line.text + strspn(line.text, " \t\r\n")};
+	line.is_object = object.text[0] == '{';
+	line.keys = palloc(capacity * sizeof(char *));
+	line.values = palloc(capacity * sizeof(JsonSpan));
+	for (; line.is_object && json_next_part(object, &part); line.count++)
+	{
+		if (line.count == capacity)
+		{
+			capacity *= 2;
+			line.keys = repalloc(line.keys, capacity * sizeof(char *));
+			line.values = repalloc(line.values, capacity * sizeof(JsonSpan));
+		}
+		line.keys[line.count] = key_text(part);
+		line.has_bad_key |= memchr(decoded + (part.text - line.text), '\0', part.length) != NULL;
+		(void) json_next_part(object, &part);
+		line.values[line.count] = part;
+	}
+	return line;
 }
 
-/* The result is in the caller's memory context.  "value" is NULL for a missing key. */
+/* The result is in the caller's memory context. */
 static Datum
-column_value(JsonlReader *reader, int column, JsonbValue *value, char *line, bool *isnull)
+column_value(JsonlReader *reader, const Line *line, int column, bool *isnull)
 {
+	FieldInput *input = &reader->base.input;
 	MemoryContext caller = MemoryContextSwitchTo(reader->line_context);
 	Field		field = {0};
 
+	input->column = column;
+	input->text = NULL;
 	if (column == reader->document)
-		field.text = line;
-	else if (value != NULL && value->type == jbvBinary && reader->nested[column] != NULL)
 	{
-		Datum		nested;
-
-		reader->base.input.column = column;
-		nested = nested_value(reader->nested[column], value, isnull);
-		MemoryContextSwitchTo(caller);
-		return datumCopy(nested, false, -1);
+		check_decoded(reader->base.encoding, line->decoded, (int) strlen(line->text));
+		field.text = line->text;
 	}
-	else if (value != NULL && value->type != jbvNull)
-		field.text = member_text(value, reader->is_json[column]);
+	else if (reader->sources[column] >= 0)
+	{
+		JsonSpan	value = line->values[reader->sources[column]];
+
+		check_decoded(reader->base.encoding, line->decoded + (value.text - line->text), value.length);
+		field.text = json_span_literal(value, input->columns[column].base_type);
+	}
 	MemoryContextSwitchTo(caller);
 
 	field.length = field.text ? (int) strlen(field.text) : 0;
-	return field_to_value(&reader->base.input, column, field.text ? &field : NULL, isnull);
+	return field_to_value(input, column, field.text ? &field : NULL, isnull);
 }
 
 /*
@@ -117,19 +122,26 @@ check_key_is_unmarked(const char *key, const char *column)
 				 errdetail("Declare a column with exactly the key's name, in place of that one or beside it.")));
 }
 
-static void
-match_members(JsonlReader *reader, Jsonb *object, const Members *members)
+/* The first key that no column takes, or NULL. */
+static const char *
+surplus_key(const JsonlReader *reader, const Line *line)
 {
-	TupleDesc	desc = reader->base.base.desc;
-	int			matched = match_column_names(desc, members->keys, members->count, reader->sources);
+	for (int i = 0; i < line->count; i++)
+		if (!name_is_taken(reader->base.input.desc, reader->sources, i))
+			return clip_for_message(line->keys[i]);
+	return NULL;
+}
 
-	/* It would otherwise load as a row of nulls. */
-	if (matched == 0 && reader->document < 0 && (members->count > 0 || !JB_ROOT_IS_OBJECT(object)))
-		ereport(ERROR,
-				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				 JB_ROOT_IS_OBJECT(object) ? errmsg("object has none of the columns as a key") :
-				 errmsg("line is not a JSON object"),
-				 errdetail("To read each line whole, name a column for it in \"document\".")));
+/* Returns the number of columns that have a key. */
+static int
+match_keys(JsonlReader *reader, const Line *line)
+{
+	TupleDesc	desc = reader->base.input.desc;
+	int			matched = match_column_names(desc, line->keys, line->count, reader->sources);
+
+	/* It may be a missing column's name, in another encoding. */
+	if (line->has_bad_key && matched < desc->natts)
+		report_undecodable(reader->base.encoding);
 	for (int i = 0; i < desc->natts; i++)
 	{
 		const char *column = NameStr(TupleDescAttr(desc, i)->attname);
@@ -140,8 +152,30 @@ match_members(JsonlReader *reader, Jsonb *object, const Members *members)
 			ereport(ERROR,
 					(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 					 errmsg("object has more than one key for column \"%s\"", column)));
-		check_key_is_unmarked(members->keys[reader->sources[i]], column);
+		check_key_is_unmarked(line->keys[reader->sources[i]], column);
 	}
+	return matched;
+}
+
+static void
+check_keys_suffice(const JsonlReader *reader, const Line *line, int matched)
+{
+	if (reader->document >= 0)
+		return;
+
+	/* It would otherwise load as a row of nulls. */
+	if (matched == 0 && (line->count > 0 || !line->is_object))
+		ereport(ERROR,
+				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				 line->is_object ? errmsg("object has none of the columns as a key") :
+				 errmsg("line is not a JSON object"),
+				 errdetail("To read each line whole, name a column for it in \"document\".")));
+	if (reader->base.whole_table != NULL && matched < line->count)
+		ereport(ERROR,
+				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				 errmsg("key \"%s\" is not among the columns to load into %s",
+						surplus_key(reader, line), reader->base.whole_table),
+				 errdetail("List the columns that are wanted in \"columns\".")));
 }
 
 static bool
@@ -149,60 +183,81 @@ jsonl_parse(FileReader *base, const char *text, int length, Datum *values, bool 
 {
 	JsonlReader *reader = (JsonlReader *) base;
 	MemoryContext caller;
-	char	   *line;
-	Jsonb	   *object;
-	Members		members;
+	Line		line;
 
 	if (is_blank(text, length))
 		return false;
 	MemoryContextReset(reader->line_context);
 	caller = MemoryContextSwitchTo(reader->line_context);
-	line = pnstrdup(text, length);
-	object = DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(line)));
-	members = object_members(object);
-	match_members(reader, object, &members);
+	line = split_line(base->encoding, text, length);
+	check_keys_suffice(reader, &line, match_keys(reader, &line));
 	MemoryContextSwitchTo(caller);
 
-	for (int i = 0; i < base->base.desc->natts; i++)
-		values[i] = column_value(reader, i, reader->sources[i] >= 0 ? &members.values[reader->sources[i]] : NULL,
-								 line, &isnull[i]);
+	for (int i = 0; i < base->input.desc->natts; i++)
+		values[i] = column_value(reader, &line, i, &isnull[i]);
 	return true;
 }
 
-static TupleDesc
-single_column(TupleDesc desc, int column)
+typedef struct Survey
 {
-	TupleDesc	single = CreateTemplateTupleDesc(1);
+	JsonlReader *reader;
+	Record		record;
+	bool	   *is_named;
+	const char *surplus;
+} Survey;
 
-	TupleDescCopyEntry(single, 1, desc, column + 1);
-	return BlessTupleDesc(single);
+static void
+survey_line(void *arg)
+{
+	Survey	   *survey = arg;
+	JsonlReader *reader = survey->reader;
+	int			length = survey->record.length;
+	const char *text = decode(reader->base.encoding, survey->record.data, &length);
+	Line		line = split_line(reader->base.encoding, text, length);
+
+	(void) match_keys(reader, &line);
+	for (int i = 0; i < reader->base.input.desc->natts; i++)
+		survey->is_named[i] |= reader->sources[i] >= 0 || i == reader->document;
+	survey->surplus = reader->document < 0 ? surplus_key(reader, &line) : NULL;
+}
+
+/* A bad line is left for the load to report. */
+static void
+jsonl_survey(FileReader *base, bool *is_named)
+{
+	Survey		survey = {(JsonlReader *) base, .is_named = is_named};
+	MemoryContext caller = MemoryContextSwitchTo(survey.reader->line_context);
+
+	for (int i = 0; i < SURVEY_LINES; i++)
+	{
+		int64		number = base->stream.next.line;
+		ErrorData  *error;
+
+		MemoryContextReset(survey.reader->line_context);
+		if (!stream_next_line(&base->stream, &survey.record))
+			break;
+		error = try_in_subtransaction(survey_line, &survey);
+		if (error != NULL && error_is_interruption(error->sqlerrcode))
+			ReThrowError(error);
+		if (survey.surplus != NULL)
+			report_surplus_name(base, survey.surplus, psprintf("It is a key in line %lld.", (long long) number));
+	}
+	MemoryContextSwitchTo(caller);
 }
 
 static Reader *
 jsonl_reader_open(Jsonb *definition, const ItemEnvironment *environment)
 {
-	static const FileFormat format = {.parse = jsonl_parse};
+	static const FileFormat format = {.parse = jsonl_parse, .survey = jsonl_survey};
 	JsonlReader *reader = palloc0(sizeof(JsonlReader));
 	const char *document = json_text(definition, "document");
-	TupleDesc	desc;
 
-	file_reader_init(&reader->base, &format, definition, environment);
-	reader->base.input.lacks_number_options = true;
-	desc = reader->base.base.desc;
-	reader->document = document ? column_index(desc, document) : -1;
+	file_scan_init(&reader->base, &format, definition, environment);
+	reader->base.input.has_text_options = false;
+	reader->document = document ? column_index(reader->base.input.desc, document) : -1;
 	if (document != NULL && reader->document < 0)
 		report_invalid_option("document", "must name one of the columns");
-
-	reader->sources = palloc(desc->natts * sizeof(int));
-	reader->is_json = palloc(desc->natts * sizeof(bool));
-	reader->nested = palloc(desc->natts * sizeof(TupleDesc));
-	for (int i = 0; i < desc->natts; i++)
-	{
-		Oid			type = getBaseType(TupleDescAttr(desc, i)->atttypid);
-
-		reader->is_json[i] = type == JSONOID || type == JSONBOID;
-		reader->nested[i] = type_is_array(type) || type_is_rowtype(type) ? single_column(desc, i) : NULL;
-	}
+	reader->sources = palloc(reader->base.input.desc->natts * sizeof(int));
 	reader->line_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride JSON line",
 												 ALLOCSET_DEFAULT_SIZES);
 	return &reader->base.base;

@@ -1,12 +1,13 @@
 /*
  * open_file.h
- *		A file that stays open across chunks.
+ *		A file or large object that stays open across chunks.
  */
 #ifndef STRIDE_FILE_OPEN_FILE_H
 #define STRIDE_FILE_OPEN_FILE_H
 
 #include <sys/stat.h>
 
+#include "datatype/timestamp.h"
 #include "port/pg_crc32c.h"
 
 #include "compat.h"
@@ -17,7 +18,27 @@ typedef struct OpenFile
 	MemoryContextCallback cleanup;
 	char	   *path;			/* NULL while closed */
 	int			fd;
+	Oid			object;			/* InvalidOid for a file */
 } OpenFile;
+
+typedef struct FileStatus
+{
+	int64		size;
+	TimestampTz modified;		/* 0 for a large object */
+} FileStatus;
+
+static inline bool
+status_is_same(FileStatus a, FileStatus b)
+{
+	return a.size == b.size && a.modified == b.modified;
+}
+
+/* As in "lo:16385". */
+static inline bool
+names_large_object(const char *path)
+{
+	return strncmp(path, "lo:", 3) == 0;
+}
 
 /* A closed file.  If open when the current memory context goes, it is closed. */
 extern OpenFile *file_create(void);
@@ -25,7 +46,11 @@ extern OpenFile *file_create(void);
 /* Closes what was open before.  Only regular files are accepted. */
 extern void file_open(OpenFile *file, const char *path, int flags);
 extern void file_close(OpenFile *file);
-extern struct stat file_status(const OpenFile *file);
+extern FileStatus file_status(const OpenFile *file);
+
+/* Of what the path now leads to; false if that is nothing. */
+extern bool path_status(const char *path, FileStatus *status);
+extern TimestampTz timespec_to_timestamptz(struct timespec time);
 
 /* Returns less than "size" only at the end of the file. */
 extern int	file_read(const OpenFile *file, char *buffer, int size, int64 offset);

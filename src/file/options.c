@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
-
 #include "base/json.h"
 #include "file/options.h"
 
@@ -39,20 +37,9 @@ read_dialect_options(Dialect *dialect, Jsonb *definition)
 	dialect->delimiter = character_option(definition, "delimiter", '\0');
 	dialect->quote = quote != NULL && quote[0] == '\0' ? '\0' : character_option(definition, "quote", '"');
 	dialect->escape = character_option(definition, "escape", dialect->quote);
+	dialect->escapes_all = dialect->escape != dialect->quote && !json_bool(definition, "raw", false);
+	if (dialect->escape != dialect->quote && dialect->escape == dialect->delimiter)
+		report_invalid_option("escape", "must not be the delimiter");
 	if (dialect->quote == ' ' || dialect->quote == (dialect->delimiter ? dialect->delimiter : ','))
 		report_invalid_option("quote", "must be neither a space nor the delimiter");
-}
-
-int
-encoding_option(Jsonb *definition)
-{
-	const char *name = json_text(definition, "encoding");
-	int			encoding = name ? pg_char_to_encoding(name) : PG_UTF8;
-
-	if (encoding < 0)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("encoding \"%s\" is not supported", name),
-				 errhint("Name one of PostgreSQL's encodings, such as UTF8, WIN1252 or LATIN1.")));
-	return encoding == PG_SQL_ASCII ? GetDatabaseEncoding() : encoding;
 }

@@ -8,10 +8,9 @@
 #include "utils/jsonb.h"
 
 #include "compat.h"
-#include "file/dialect.h"
+#include "file/splitter.h"
 
 extern void read_dialect_options(Dialect *dialect, Jsonb *definition);
-extern int	encoding_option(Jsonb *definition);
 
 /* "requirement" completes the sentence, as in "must be positive". */
 pg_noreturn extern void report_invalid_option(const char *name, const char *requirement);

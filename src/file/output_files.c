@@ -22,17 +22,40 @@
 /* As COPY makes them. */
 #define FILE_MODE (S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH)
 
+/* Where a number goes in the name: before the suffixes of the format and of the compression. */
+static int
+stem_length(const OutputFiles *output)
+{
+	const char *name = last_dir_separator(output->path) + 1;
+	const char *end = output->path + (output->compression == COMPRESSION_NONE ? strlen(output->path) :
+									  length_without_compression(output->path));
+
+	for (const char *dot = end - 1; dot > name; dot--)
+		if (*dot == '.')
+			return (int) (dot - output->path);
+	return (int) (end - output->path);
+}
+
+static char *
+tagged_path(const OutputFiles *output, const char *tag, int number)
+{
+	int			stem = stem_length(output);
+
+	return psprintf("%.*s%s%s%s", stem, output->path, tag, output->is_numbered ? psprintf(".%05d", number) : "",
+					output->path + stem);
+}
+
 static char *
 final_path(const OutputFiles *output, int number)
 {
-	const char *name = last_dir_separator(output->path) + 1;
-	const char *extension = strrchr(name, '.');
+	return tagged_path(output, "", number);
+}
 
-	if (!output->is_numbered)
-		return pstrdup(output->path);
-	if (extension == NULL || extension == name)
-		extension = name + strlen(name);
-	return psprintf("%.*s.%05d%s", (int) (extension - output->path), output->path, number, extension);
+/* Not the final name, which would pass for complete, and which the next instance might overwrite. */
+static char *
+abandoned_path(const OutputFiles *output, int number)
+{
+	return tagged_path(output, psprintf(".abandoned-%08x", output->token), number);
 }
 
 /* The leading dot keeps it out of globs. */
@@ -53,23 +76,33 @@ is_published(const OutputFiles *output, int number)
 	return !path_exists(partial_path(output, number), &status);
 }
 
-static bool
+static void
 remove_if_exists(const char *path)
 {
-	if (unlink(path) == 0)
-		return true;
-	if (errno != ENOENT)
+	if (unlink(path) != 0 && errno != ENOENT)
 		report_file_failure("remove", path);
-	return false;
+}
+
+static void
+rename_file(const char *from, const char *to)
+{
+	if (rename(from, to) != 0)
+		report_file_failure("rename", from);
+}
+
+static char *
+directory_of(const OutputFiles *output)
+{
+	char	   *directory = pstrdup(output->path);
+
+	get_parent_directory(directory);
+	return directory;
 }
 
 static void
 sync_directory(const OutputFiles *output)
 {
-	char	   *directory = pstrdup(output->path);
-
-	get_parent_directory(directory);
-	(void) fsync_fname_ext(directory, true, false, ERROR);
+	(void) fsync_fname_ext(directory_of(output), true, false, ERROR);
 }
 
 /* Refuses to take the place of what may not be replaced.  Returns the mode to give the file. */
@@ -124,7 +157,60 @@ drop_second_name(const OutputFiles *output, int number)
 	if (path_exists(partial_path(output, number), &partial) &&
 		path_exists(final_path(output, number), &final) &&
 		partial.st_dev == final.st_dev && partial.st_ino == final.st_ino)
-		(void) remove_if_exists(partial_path(output, number));
+		remove_if_exists(partial_path(output, number));
+}
+
+/* The transaction that abandoned the instance may have rolled back. */
+static void
+take_back_abandoned(const OutputFiles *output, int number)
+{
+	struct stat status;
+
+	if (!is_published(output, number) || !path_exists(abandoned_path(output, number), &status))
+		return;
+	rename_file(abandoned_path(output, number), partial_path(output, number));
+	sync_directory(output);
+}
+
+/* The numbers past ours of which a file exists, hidden or final.  They need not follow one another. */
+static List *
+surplus_numbers(const OutputFiles *output, bool are_hidden)
+{
+	const char *directory = directory_of(output);
+	size_t		skipped = stem_length(output) - (last_dir_separator(output->path) + 1 - output->path) + 1 + are_hidden;
+	List	   *numbers = NIL;
+	DIR		   *listing;
+	struct dirent *entry;
+
+	if (!output->is_numbered)
+		return output->position.number == 0 ? list_make1_int(1) : NIL;
+	listing = AllocateDir(directory);
+	while ((entry = ReadDir(listing, directory)) != NULL)
+	{
+		int			number = strlen(entry->d_name) > skipped ?
+			(int) Min(strtoul(entry->d_name + skipped, NULL, 10), MAX_FILES) : 0;
+
+		if (number > output->position.number &&
+			strcmp(last_dir_separator((are_hidden ? partial_path : final_path) (output, number)) + 1,
+				   entry->d_name) == 0)
+			numbers = lappend_int(numbers, number);
+	}
+	FreeDir(listing);
+	return numbers;
+}
+
+/* Hidden ones are from chunks that were undone, and final ones from the output that we replace. */
+static void
+remove_surplus(const OutputFiles *output, bool are_hidden)
+{
+	ListCell   *cell;
+
+	foreach(cell, surplus_numbers(output, are_hidden))
+	{
+		if (!are_hidden)
+			(void) check_destination(output, lfirst_int(cell));
+		remove_if_exists((are_hidden ? partial_path : final_path) (output, lfirst_int(cell)));
+	}
 }
 
 static void
@@ -139,6 +225,7 @@ verify_files(OutputFiles *output)
 		const char *path;
 		struct stat status;
 
+		take_back_abandoned(output, number);
 		drop_second_name(output, number);
 		path = is_published(output, number) ? final_path(output, number) : partial_path(output, number);
 		if (!path_exists(path, &status))
@@ -151,6 +238,14 @@ verify_files(OutputFiles *output)
 	}
 	if (!is_whole || checksum != position->checksum)
 		report_unfit_checkpoint(psprintf("What the step had written of \"%s\" has been changed.", output->path));
+}
+
+bool
+output_exists(const OutputFiles *output)
+{
+	struct stat status;
+
+	return !is_published(output, 1) || path_exists(final_path(output, 1), &status);
 }
 
 void
@@ -188,16 +283,22 @@ output_begin_file(OutputFiles *output)
 	sync_directory(output);
 }
 
-void
-output_append(OutputFiles *output, const char *data, int size)
+static void
+write_piece(OutputFiles *output, const char *data, int size)
 {
 	OutputPosition *position = &output->position;
 
-	/* It was published before a crash, and yet more items have turned up. */
-	if (size > 0 && output->file->path == NULL)
+	if (output->compression != COMPRESSION_NONE)
 	{
-		if (rename(final_path(output, position->number), partial_path(output, position->number)) != 0)
-			report_file_failure("rename", final_path(output, position->number));
+		compress_whole(output->codec, output->compression, data, size, &output->compressed);
+		data = output->compressed.data;
+		size = output->compressed.len;
+	}
+
+	/* It was published before a crash, and yet more items have turned up. */
+	if (output->file->path == NULL)
+	{
+		rename_file(final_path(output, position->number), partial_path(output, position->number));
 		sync_directory(output);
 		open_partial(output, 0);
 	}
@@ -220,6 +321,13 @@ output_append(OutputFiles *output, const char *data, int size)
 }
 
 void
+output_append(OutputFiles *output, const char *data, int size)
+{
+	if (size > 0)
+		write_piece(output, data, size);
+}
+
+void
 output_sync(OutputFiles *output)
 {
 	if (output->file->path != NULL && output->needs_sync && pg_fdatasync(output->file->fd) != 0)
@@ -236,28 +344,11 @@ publish_file(const OutputFiles *output, int number)
 
 	if (link(partial, final) == 0)
 	{
-		(void) remove_if_exists(partial);
+		remove_if_exists(partial);
 		return;
 	}
 	(void) check_destination(output, number);
-	if (rename(partial, final) != 0)
-		report_file_failure("rename", partial);
-}
-
-/* Files numbered past ours: from an attempt that was undone, or from the output that we replace. */
-static void
-remove_surplus(const OutputFiles *output)
-{
-	int			number = output->position.number + 1;
-
-	while (remove_if_exists(partial_path(output, number)))
-		number++;
-	for (number = output->position.number + 1;; number++)
-	{
-		(void) check_destination(output, number);
-		if (!remove_if_exists(final_path(output, number)))
-			break;
-	}
+	rename_file(partial, final);
 }
 
 void
@@ -267,15 +358,66 @@ output_publish(OutputFiles *output, const char *ending, int size)
 
 	if (output->file->path != NULL)
 	{
-		output_append(output, ending, size);
+		/* Even an empty archive has a frame. */
+		if (size > 0 || position.size == 0)
+			write_piece(output, ending, size);
 		output_sync(output);
 	}
-	if (output->is_numbered)
-		remove_surplus(output);
+	remove_surplus(output, true);
+	remove_surplus(output, false);
 	for (int number = 1; number <= position.number; number++)
 		if (!is_published(output, number))
 			publish_file(output, number);
 	sync_directory(output);
 	file_close(output->file);
 	output->position = position;
+}
+
+/* The hidden file may hold more than was committed. */
+static void
+cut_to_position(OutputFiles *output)
+{
+	const char *path = partial_path(output, output->position.number);
+	struct stat status;
+
+	if (!path_exists(path, &status) || status.st_size <= output->position.size)
+		return;
+	open_partial(output, 0);
+	output_sync(output);
+	file_close(output->file);
+}
+
+void
+output_abandon(OutputFiles *output, OutputPosition position)
+{
+	List	   *kept = NIL;
+
+	output->position = position;
+	for (int number = 1; number <= position.number; number++)
+	{
+		const char *path = abandoned_path(output, number);
+		struct stat status;
+
+		take_back_abandoned(output, number);
+		drop_second_name(output, number);
+		if (is_published(output, number))
+			continue;
+		if (number == position.number)
+			cut_to_position(output);
+		if (path_exists(path, &status))
+			ereport(ERROR,
+					(errcode(ERRCODE_DUPLICATE_FILE),
+					 errmsg("file \"%s\" already exists", path),
+					 errhint("The output is still in \"%s\".", partial_path(output, number))));
+		rename_file(partial_path(output, number), path);
+		kept = lappend(kept, unconstify(char *, path));
+	}
+	remove_surplus(output, true);
+	sync_directory(output);
+	if (kept != NIL)
+		ereport(NOTICE,
+				(list_length(kept) == 1 ?
+				 errmsg("output that was committed is in file \"%s\"", (char *) linitial(kept)) :
+				 errmsg("output that was committed is in files \"%s\" to \"%s\"",
+						(char *) linitial(kept), (char *) llast(kept))));
 }

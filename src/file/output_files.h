@@ -5,6 +5,7 @@
 #ifndef STRIDE_FILE_OUTPUT_FILES_H
 #define STRIDE_FILE_OUTPUT_FILES_H
 
+#include "file/compression.h"
 #include "file/open_file.h"
 
 typedef struct OutputPosition
@@ -21,11 +22,18 @@ typedef struct OutputFiles
 	bool		may_overwrite;
 	uint32		token;			/* tells our unfinished files from another step's */
 
+	Compression compression;
+	Codec	   *codec;
+	StringInfoData compressed;
+
 	OutputPosition position;
 	OpenFile   *file;
 	bool		needs_sync;
 	bool		is_verified;	/* the files are known to hold what we wrote */
 } OutputFiles;
+
+/* Is there a first file, hidden or final? */
+extern bool output_exists(const OutputFiles *output);
 
 /* Cuts the files back to a position, or refuses if they no longer lead up to it. */
 extern void output_seek(OutputFiles *output, OutputPosition position);
@@ -36,5 +44,8 @@ extern void output_sync(OutputFiles *output);
 
 /* Ends the last file with "ending", and gives each file its name.  May be repeated. */
 extern void output_publish(OutputFiles *output, const char *ending, int size);
+
+/* Gives what lies before a position a visible name, and removes the rest.  A seek takes that back. */
+extern void output_abandon(OutputFiles *output, OutputPosition position);
 
 #endif							/* STRIDE_FILE_OUTPUT_FILES_H */

@@ -1,6 +1,6 @@
 /*
  * record_stream.c
- *		A file's records, each with its byte offset and line number.
+ *		A file's records, each with its place.
  */
 #include "postgres.h"
 
@@ -11,33 +11,86 @@
 
 #define BLOCK_BYTES (64 * 1024)
 
+/* No chunk is this large, but for lines that give no items. */
+#define MAX_KEPT_BYTES (48 * 1024 * 1024)
+
+/* How files begin that are not text like ASCII. */
+static const struct
+{
+	const char *mark;
+	const char *kind;
+	const char *hint;
+}			foreign_marks[] = {
+	{"\xFF\xFE", "in UTF-16", "Set encoding => 'UTF-16'."},
+	{"\xFE\xFF", "in UTF-16", "Set encoding => 'UTF-16'."},
+	{"\x1F\x8B", "compressed with gzip", "Set compression => 'gzip', or give it a name that ends in .gz."},
+	{"\x28\xB5\x2F\xFD", "compressed with zstd", "Set compression => 'zstd', or give it a name that ends in .zst."},
+	{"PK\x03\x04", "a ZIP archive or a workbook", "Unpack it, or save the sheet as CSV."},
+};
+
 void
 stream_init(RecordStream *stream, int max_record_bytes)
 {
-	stream->file = file_create();
 	stream->max_record_bytes = max_record_bytes;
-	stream->capacity = BLOCK_BYTES;
+	stream->capacity = 2 * BLOCK_BYTES;
 	stream->buffer = palloc(stream->capacity);
 }
 
+/* "offset" is in the buffer, or at its end.  What lies before it goes, unless it is to be kept. */
 static void
-fill_buffer(RecordStream *stream, int64 offset, int64 wanted)
+make_room(RecordStream *stream, int64 offset, int size)
+{
+	bool		keeps = !source_is_direct(&stream->source) && stream->keep_from >= stream->buffer_offset &&
+		stream->keep_from < offset && offset - stream->keep_from <= MAX_KEPT_BYTES;
+	int			dropped = (int) ((keeps ? stream->keep_from : offset) - stream->buffer_offset);
+	int			needed;
+
+	stream->filled -= dropped;
+	stream->buffer_offset += dropped;
+	memmove(stream->buffer, stream->buffer + dropped, stream->filled);
+	needed = (int) (offset - stream->buffer_offset) + size;
+	if (needed > stream->capacity)
+	{
+		stream->buffer = repalloc(stream->buffer, needed + needed / 2);
+		stream->capacity = needed + needed / 2;
+	}
+}
+
+/* Brings so many bytes from an offset into the buffer, or all up to the end. */
+static void
+fill_buffer(RecordStream *stream, int64 offset, int wanted)
 {
 	int			size = (int) Min(wanted, stream->end - offset);
+	int64		from;
+	int			missing;
+	int			count;
 
-	stream->filled = 0;
-	if (size > stream->capacity)
+	if (offset < stream->buffer_offset || offset > stream->buffer_offset + stream->filled)
 	{
-		stream->buffer = repalloc(stream->buffer, size);
-		stream->capacity = size;
+		stream->buffer_offset = offset;
+		stream->filled = 0;
 	}
-	if (file_read(stream->file, stream->buffer, size, offset) < size)
+	from = stream->buffer_offset + stream->filled;
+	if ((missing = (int) (offset + size - from)) <= 0)
+		return;
+	if (stream->filled + missing > stream->capacity)
+		make_room(stream, offset, size);
+	count = source_read(&stream->source, stream->buffer + stream->filled, missing, from);
+	if (count < missing && stream->end != PG_INT64_MAX)
 		ereport(ERROR,
 				(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
-				 errmsg("file \"%s\" was cut short while it was being read", stream->file->path),
+				 errmsg("file \"%s\" was cut short while it was being read", stream_path(stream)),
 				 errhint("Start the job only once the file is complete.")));
-	stream->buffer_offset = offset;
-	stream->filled = size;
+	stream->filled += count;
+	if (count < missing)
+		stream->end = from + count;
+}
+
+const char *
+stream_bytes(RecordStream *stream, int64 offset, int length)
+{
+	fill_buffer(stream, offset, length);
+	return stream->buffer + (offset - stream->buffer_offset);
 }
 
 static bool
@@ -47,21 +100,23 @@ begins_with(const RecordStream *stream, const char *mark)
 }
 
 static void
-pass_byte_order_mark(RecordStream *stream, int encoding)
+pass_byte_order_mark(RecordStream *stream)
 {
-	if (begins_with(stream, "\xFF\xFE") || begins_with(stream, "\xFE\xFF"))
-		ereport(ERROR,
-				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("cannot read file \"%s\", whose encoding is UTF-16", stream->file->path),
-				 errhint("Save it as UTF-8, or convert it with iconv in a command step.")));
+	const Encoding *encoding = stream->source.encoding;
+
+	for (int i = 0; i < (int) lengthof(foreign_marks) && !encoding->uses_iconv; i++)
+		if (begins_with(stream, foreign_marks[i].mark))
+			ereport(ERROR,
+					(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+					 errmsg("file \"%s\" is %s", stream_path(stream), foreign_marks[i].kind),
+					 errhint("%s", foreign_marks[i].hint)));
 	if (!begins_with(stream, UTF8_BOM))
 		return;
-	if (encoding != PG_UTF8 && encoding != PG_SQL_ASCII)
+	if (encoding->id != PG_UTF8 && encoding->id != PG_SQL_ASCII)
 		ereport(ERROR,
 				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				 errmsg("file \"%s\" is marked as UTF-8, not %s",
-						stream->file->path, pg_encoding_to_char(encoding)),
-				 errhint("Leave out the reader's \"encoding\" argument.")));
+				 errmsg("file \"%s\" is marked as UTF-8, not %s", stream_path(stream), encoding->name),
+				 errhint("Leave out the \"encoding\" argument.")));
 	stream->next.offset = strlen(UTF8_BOM);
 }
 
@@ -83,12 +138,16 @@ find_newline(const char *data, int size)
 }
 
 void
-stream_begin(RecordStream *stream, int encoding)
+stream_open(RecordStream *stream, const char *path)
 {
-	stream->end = file_status(stream->file).st_size;
+	int			encoding = stream->source.encoding->id;
+
+	source_open(&stream->source, path);
+	stream->end = source_is_direct(&stream->source) ? source_size(&stream->source) : PG_INT64_MAX;
 	stream->next = (Place) {0, 1};
+	stream->buffer_offset = stream->keep_from = stream->filled = 0;
 	fill_buffer(stream, 0, BLOCK_BYTES);
-	pass_byte_order_mark(stream, encoding);
+	pass_byte_order_mark(stream);
 	stream->dialect.newline = find_newline(stream->buffer, stream->filled);
 	stream->dialect.embeds_ascii = PG_ENCODING_IS_CLIENT_ONLY(encoding);
 	stream->dialect.is_shift_jis = encoding == PG_SJIS || encoding == PG_SHIFT_JIS_2004;
@@ -99,10 +158,10 @@ next_in_dialect(RecordStream *stream, const Dialect *dialect, Record *record)
 {
 	int64		offset = stream->next.offset;
 
-	if (offset >= stream->end)
-		return STREAM_END;
 	if (offset < stream->buffer_offset || offset >= stream->buffer_offset + stream->filled)
 		fill_buffer(stream, offset, BLOCK_BYTES);
+	if (offset >= stream->end)
+		return STREAM_END;
 	for (;;)
 	{
 		int			start = (int) (offset - stream->buffer_offset);
@@ -124,6 +183,7 @@ next_in_dialect(RecordStream *stream, const Dialect *dialect, Record *record)
 		return STREAM_TOO_LONG;
 	stream->next.offset += record->size;
 	stream->next.line += record->lines;
+	COMP_CRC32C(stream->next.checksum, record->data, record->size);
 	return STREAM_RECORD;
 }
 
@@ -144,12 +204,25 @@ stream_next_line(RecordStream *stream, Record *line)
 	return result == STREAM_RECORD;
 }
 
+void
+stream_pass_lines(RecordStream *stream, int64 line)
+{
+	Record		record;
+	StreamResult result = STREAM_RECORD;
+
+	stream->keep_from = PG_INT64_MAX;
+	while (stream->next.line < line && (result = stream_next(stream, &record)) == STREAM_RECORD)
+		continue;
+	if (result != STREAM_RECORD && result != STREAM_END)
+		stream_report(stream, result);
+}
+
 static void
 skip_last_lines(RecordStream *stream, int count)
 {
 	bool		has_text = false;
 
-	for (; count > 0 && stream->end > stream->next.offset; stream->end--)
+	for (stream->end = source_size(&stream->source); count > 0 && stream->end > stream->next.offset; stream->end--)
 	{
 		char		last;
 
@@ -184,7 +257,7 @@ stream_report(const RecordStream *stream, StreamResult fault)
 		ereport(ERROR,
 				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				 errmsg("unclosed quote in the record that starts at line %lld of file \"%s\"",
-						(long long) stream->next.line, stream->file->path),
+						(long long) stream->next.line, stream_path(stream)),
 				 stream->end - stream->next.offset > stream->max_record_bytes ?
 				 errdetail("It is still open after max_record_bytes (%d).", stream->max_record_bytes) :
 				 errdetail("It is still open at the end of the file."),
@@ -192,6 +265,6 @@ stream_report(const RecordStream *stream, StreamResult fault)
 	ereport(ERROR,
 			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 			 errmsg("record at line %lld of file \"%s\" is longer than %d bytes",
-					(long long) stream->next.line, stream->file->path, stream->max_record_bytes),
+					(long long) stream->next.line, stream_path(stream), stream->max_record_bytes),
 			 errhint("If it is meant to be that long, raise max_record_bytes.")));
 }

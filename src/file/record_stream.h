@@ -1,17 +1,18 @@
 /*
  * record_stream.h
- *		A file's records, each with its byte offset and line number.
+ *		A file's records, each with its place.
  */
 #ifndef STRIDE_FILE_RECORD_STREAM_H
 #define STRIDE_FILE_RECORD_STREAM_H
 
-#include "file/open_file.h"
+#include "file/byte_source.h"
 #include "file/splitter.h"
 
 typedef struct Place
 {
-	int64		offset;
+	int64		offset;			/* in the file's text */
 	int64		line;			/* counted from 1 */
+	pg_crc32c	checksum;		/* of the records passed since it was 0 */
 } Place;
 
 typedef enum StreamResult
@@ -26,11 +27,14 @@ typedef enum StreamResult
 
 typedef struct RecordStream
 {
-	OpenFile   *file;
+	ByteSource	source;
 	Dialect		dialect;
 	int			max_record_bytes;
 	Place		next;			/* may be set to the start of any record */
-	int64		end;
+	int64		end;			/* PG_INT64_MAX until it is known */
+
+	/* Text from here on may be asked for again, so it is kept if going back is slow. */
+	int64		keep_from;
 
 	char	   *buffer;
 	int			capacity;
@@ -38,10 +42,17 @@ typedef struct RecordStream
 	int64		buffer_offset;
 } RecordStream;
 
+/* The source is set up apart. */
 extern void stream_init(RecordStream *stream, int max_record_bytes);
 
-/* Starts on the file just opened: passes a byte-order mark, and learns its line ends. */
-extern void stream_begin(RecordStream *stream, int encoding);
+/* Opens a file, passes its byte-order mark, and learns its line ends. */
+extern void stream_open(RecordStream *stream, const char *path);
+
+static inline const char *
+stream_path(const RecordStream *stream)
+{
+	return stream->source.file->path;
+}
 
 /* Leaves out lines at the start, and lines that are not blank at the end. */
 extern void stream_skip_lines(RecordStream *stream, int first, int last);
@@ -51,6 +62,12 @@ extern StreamResult stream_next(RecordStream *stream, Record *record);
 
 /* The same, with quotes taken for ordinary characters; false at the end. */
 extern bool stream_next_line(RecordStream *stream, Record *line);
+
+/* Passes the records that start before a line, as far as there are any. */
+extern void stream_pass_lines(RecordStream *stream, int64 line);
+
+/* The text of a record that was passed; valid until the next call. */
+extern const char *stream_bytes(RecordStream *stream, int64 offset, int length);
 
 pg_noreturn extern void stream_report(const RecordStream *stream, StreamResult fault);
 

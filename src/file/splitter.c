@@ -42,7 +42,14 @@ static inline bool
 is_escape_pair(const Dialect *dialect, const char *p, const char *limit)
 {
 	return *p == dialect->escape && p + 1 < limit &&
-		(p[1] == dialect->quote || p[1] == dialect->escape);
+		(dialect->escapes_all || p[1] == dialect->quote || p[1] == dialect->escape);
+}
+
+/* An escape covers both bytes of a CRLF. */
+static inline int
+escape_pair_size(const Dialect *dialect, const char *p, const char *limit)
+{
+	return p[1] == '\r' && p + 2 < limit && p[2] == '\n' ? 3 : 1 + character_size(dialect, p + 1, limit);
 }
 
 /* "p" is inside the quotes.  Returns "limit" if they do not close. */
@@ -52,7 +59,7 @@ closing_quote(const Dialect *dialect, const char *p, const char *limit)
 	while (p < limit)
 	{
 		if (is_escape_pair(dialect, p, limit))
-			p += 2;
+			p += escape_pair_size(dialect, p, limit);
 		else if (*p == dialect->quote)
 			break;
 		else
@@ -69,7 +76,7 @@ line_end(const Dialect *dialect, const char *p, const char *limit)
 	return end ? end : limit;
 }
 
-/* The end of a record that has quotes in it, or NULL if one does not close. */
+/* The end of a record that has quotes or escapes in it, or NULL if a quote does not close. */
 static const char *
 quoted_record_end(const Dialect *dialect, const char *p, const char *limit)
 {
@@ -92,7 +99,8 @@ quoted_record_end(const Dialect *dialect, const char *p, const char *limit)
 				return line_end(dialect, opening, limit);
 		}
 		while (p < limit && *p != dialect->delimiter && *p != dialect->newline)
-			p += character_size(dialect, p, limit);
+			p += dialect->escapes_all && is_escape_pair(dialect, p, limit) ?
+				escape_pair_size(dialect, p, limit) : character_size(dialect, p, limit);
 		if (p == limit || *p == dialect->newline)
 			return p;
 	}
@@ -105,7 +113,8 @@ split_record(const Dialect *dialect, const char *data, int size, bool is_all, Re
 	const char *end = line_end(dialect, data, limit);
 
 	record->lines = 1;
-	if (dialect->quote != '\0' && memchr(data, dialect->quote, end - data) != NULL)
+	if ((dialect->quote != '\0' && memchr(data, dialect->quote, end - data) != NULL) ||
+		(dialect->escapes_all && memchr(data, dialect->escape, end - data) != NULL))
 	{
 		const char *line = end;
 
@@ -134,29 +143,76 @@ fields_init(Fields *fields)
 	initStringInfo(&fields->storage);
 }
 
-/* Returns the place after the closing quote, or NULL if there is none. */
-static const char *
-unquote(const Dialect *dialect, const char *p, const char *limit, char **output)
+/* The character that an escape makes of "c".  MySQL and COPY's text format both write these. */
+static char
+unescape(const Dialect *dialect, char c, Field *field)
 {
-	char	   *out = *output;
+	static const char letters[] = "bfnrtvZ";
+	const char *letter = memchr(letters, c, sizeof(letters) - 1);
 
-	for (; p < limit; *out++ = *p++)
+	field->kind = Max(field->kind, FIELD_LITERAL);
+	if (c == dialect->quote || c == dialect->escape || c == dialect->delimiter)
+		return c;
+	if (letter != NULL)
+		return "\b\f\n\r\t\v\x1A"[letter - letters];
+	if (IS_HIGHBIT_SET(c) || isalnum((unsigned char) c))
+		field->kind = FIELD_BAD_ESCAPE;
+	return c;
+}
+
+/* Appends to the field up to the character "end", and returns its place or "limit". */
+static const char *
+append_unescaped(const Dialect *dialect, const char *p, const char *limit, char end, Field *field)
+{
+	bool		has_escapes = dialect->escapes_all || end == dialect->quote;
+	char	   *out = field->text + field->length;
+
+	for (; p < limit; p++)
 	{
-		if (is_escape_pair(dialect, p, limit))
-			p++;
-		else if (*p == dialect->quote)
-		{
-			*output = out;
-			return p + 1;
-		}
+		if (has_escapes && is_escape_pair(dialect, p, limit))
+			*out++ = unescape(dialect, *++p, field);
+		else if (*p == end)
+			break;
+		else if (dialect->escapes_all && *p == dialect->escape)
+			field->kind = FIELD_BAD_ESCAPE;
+		else
+			*out++ = *p;
 	}
-	return NULL;
+	field->length = (int) (out - field->text);
+	return p;
+}
+
+/* Returns the place of the delimiter or "limit", or NULL if a quote is not closed. */
+static const char *
+read_field(const Dialect *dialect, const char *p, const char *limit, Field *field)
+{
+	const char *opening = opening_quote(dialect, p, limit);
+
+	if (opening != NULL)
+	{
+		field->kind = FIELD_LITERAL;
+		if ((p = append_unescaped(dialect, opening + 1, limit, dialect->quote, field)) == limit)
+			return NULL;
+		p = skip_spaces(dialect, p + 1, limit);
+		if (p < limit && *p != dialect->delimiter)
+			field->kind = FIELD_AFTER_QUOTE;
+	}
+	else if (dialect->escapes_all && limit - p >= 2 && p[0] == dialect->escape && p[1] == 'N' &&
+			 (limit - p == 2 || p[2] == dialect->delimiter))
+	{
+		field->kind = FIELD_NULL;
+		field->text[field->length++] = *p++;
+		field->text[field->length++] = *p++;
+	}
+	return append_unescaped(dialect, p, limit, dialect->delimiter, field);
 }
 
 bool
 split_fields(const Dialect *dialect, const char *text, int length, Fields *fields)
 {
 	const char	delimiter = dialect->delimiter;
+	const char	quote = dialect->quote;
+	const bool	escapes_all = dialect->escapes_all;
 	const char *limit = text + length;
 	char	   *out;
 
@@ -167,23 +223,21 @@ split_fields(const Dialect *dialect, const char *text, int length, Fields *field
 	for (const char *p = text;; p++)
 	{
 		Field	   *field = &fields->fields[Min(fields->count, MAX_FIELDS)];
-		const char *opening = opening_quote(dialect, p, limit);
 
 		fields->count++;
-		field->text = out;
-		field->was_quoted = opening != NULL;
-		if (opening != NULL)
+		*field = (Field) {out};
+		if (p < limit && (*p == quote || *p == ' ' || escapes_all))
 		{
-			p = unquote(dialect, opening + 1, limit, &out);
-			if (p == NULL)
+			if ((p = read_field(dialect, p, limit, field)) == NULL)
 				return false;
-			p = skip_spaces(dialect, p, limit);
-			if (p < limit && *p != delimiter)
-				return false;
+			out += field->length;
 		}
-		while (p < limit && *p != delimiter)
-			*out++ = *p++;
-		field->length = (int) (out - field->text);
+		else
+		{
+			while (p < limit && *p != delimiter)
+				*out++ = *p++;
+			field->length = (int) (out - field->text);
+		}
 		*out++ = '\0';
 		if (p == limit)
 			return true;
@@ -195,7 +249,7 @@ field_trim(Field *field)
 {
 	int			length = field->length;
 
-	if (field->was_quoted)
+	if (field->kind != FIELD_BARE)
 		return false;
 	for (; field->text[0] == ' '; field->length--)
 		field->text++;
@@ -211,4 +265,14 @@ is_blank(const char *text, int length)
 		if (text[i] != ' ' && text[i] != '\t')
 			return false;
 	return true;
+}
+
+int
+count_filled_fields(const Fields *fields)
+{
+	int			filled = 0;
+
+	for (int i = 0; i < Min(fields->count, MAX_FIELDS); i++)
+		filled += !is_blank(fields->fields[i].text, fields->fields[i].length);
+	return filled;
 }

@@ -7,7 +7,24 @@
 
 #include "lib/stringinfo.h"
 
-#include "file/dialect.h"
+#define UTF8_BOM	"\xEF\xBB\xBF"
+#define DIGITS		"0123456789"
+
+/* The characters that give a file its shape.  They are ASCII. */
+typedef struct Dialect
+{
+	char		newline;		/* the last byte of a line */
+	char		delimiter;		/* 0 if not yet known */
+	char		quote;			/* 0 if there is no quoting */
+	char		escape;
+
+	/* The escape works on any character, in quotes or not; in COPY it does not. */
+	bool		escapes_all;
+
+	/* The second byte of a character may look like ASCII, as in Shift JIS. */
+	bool		embeds_ascii;
+	bool		is_shift_jis;	/* which also has single bytes above ASCII */
+} Dialect;
 
 typedef enum Split
 {
@@ -28,11 +45,22 @@ typedef struct Record
 extern Split split_record(const Dialect *dialect, const char *data, int size, bool is_all,
 						  Record *record);
 
+typedef enum FieldKind
+{
+	FIELD_BARE,
+	FIELD_LITERAL,				/* quoted or escaped, so neither null nor padded */
+	FIELD_NULL,					/* \N */
+
+	/* These matter only if a column takes the field. */
+	FIELD_AFTER_QUOTE,			/* text follows its closing quote */
+	FIELD_BAD_ESCAPE
+} FieldKind;
+
 typedef struct Field
 {
 	char	   *text;			/* terminated */
 	int			length;
-	bool		was_quoted;
+	FieldKind	kind;
 } Field;
 
 typedef struct Fields
@@ -48,12 +76,24 @@ extern void fields_init(Fields *fields);
 
 /*
  * "text" is in the server's encoding.  Returns false, with "count" at the
- * field in question, if a quoted field does not end at a closing quote.
+ * field in question, if a quote is not closed.
  */
 extern bool split_fields(const Dialect *dialect, const char *text, int length, Fields *fields);
 
-/* Cuts the spaces off both ends, unless it was quoted.  Returns whether there were any. */
+/* Cuts the spaces off both ends of a bare field.  Returns whether there were any. */
 extern bool field_trim(Field *field);
+
+static inline int
+count_digits(const char *text)
+{
+	int			count = 0;
+
+	while (text[count] >= '0' && text[count] <= '9')
+		count++;
+	return count;
+}
+
 extern bool is_blank(const char *text, int length);
+extern int	count_filled_fields(const Fields *fields);
 
 #endif							/* STRIDE_FILE_SPLITTER_H */

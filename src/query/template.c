@@ -56,14 +56,24 @@ split_template(const char *template)
 	return pieces;
 }
 
-void
-template_check(const char *template, const Bindings *params)
+List *
+template_names(const char *template)
 {
+	List	   *names = NIL;
+
 	foreach_ptr(Piece, piece, split_template(template))
 	{
 		if (piece->is_name)
-			(void) bindings_param_text(params, piece->text);
+			names = lappend(names, piece->text);
 	}
+	return names;
+}
+
+void
+template_check(const char *template, const Bindings *params)
+{
+	foreach_ptr(char, name, template_names(template))
+		(void) bindings_param_text(params, name);
 }
 
 char *

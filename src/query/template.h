@@ -13,6 +13,9 @@
 /* Refuses unknown names.  The parameters need not have values. */
 extern void template_check(const char *template, const Bindings *params);
 
+/* The parameters (char *) that it names. */
+extern List *template_names(const char *template);
+
 /* A null parameter is an error. */
 extern char *template_expand(const char *template, const Bindings *params);
 extern char *template_expand_escaped(const char *template, const Bindings *params,

@@ -9,6 +9,7 @@
 
 #include "base/json.h"
 #include "base/values.h"
+#include "file/json_text.h"
 #include "pg_stride.h"
 #include "replay/refetch.h"
 
@@ -132,6 +133,89 @@ reader_locate(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin)
 		locate_by_value(reader, chunk, ordinal, origin);
 }
 
+static void
+amend_item(void *arg)
+{
+	ItemMaking *making = arg;
+	TupleDesc	desc = making->reader->desc;
+	Jsonb	   *amendment = making->skipped->amendment;
+
+	foreach_ptr(char, name, json_keys(amendment))
+	{
+		int			i = column_index(desc, name);
+		Jsonb	   *value = json_child(amendment, name);
+		Form_pg_attribute column;
+		char	   *text;
+
+		if (i < 0)
+			ereport(ERROR,
+					(errcode(ERRCODE_DATA_EXCEPTION),
+					 errmsg("amended item has a column \"%s\" that the reader lacks", name)));
+		column = TupleDescAttr(desc, i);
+		text = value ? json_span_literal(json_span(json_to_string(value)), getBaseType(column->atttypid)) : NULL;
+		making->isnull[i] = text == NULL;
+		if (text != NULL)
+			making->values[i] = value_from_text(text, column->atttypid, column->atttypmod);
+	}
+}
+
+static int
+compare_ordinals(const ListCell *a, const ListCell *b)
+{
+	return ((const Rejection *) lfirst(a))->ordinal - ((const Rejection *) lfirst(b))->ordinal;
+}
+
+/* A line that still cannot be read gives way to an amendment that has every column. */
+static bool
+replace_unreadable(const Reader *reader, const SkippedItem *skipped, Chunk *chunk, ChunkItem *item)
+{
+	int			width = reader->desc->natts;
+
+	if (skipped->raw_line == NULL || JB_ROOT_COUNT(skipped->amendment) < width)
+		return false;
+	item->values = palloc0(width * sizeof(Datum));
+	item->isnull = palloc0(width * sizeof(bool));
+	foreach_ptr(Rejection, rejection, chunk->rejections)
+	{
+		if (rejection->ordinal != item->ordinal)
+			continue;
+		chunk->rejections = list_delete_ptr(chunk->rejections, rejection);
+		break;
+	}
+	return true;
+}
+
+static void
+apply_amendment(Reader *reader, const SkippedItem *skipped, Chunk *chunk, ChunkItem *item)
+{
+	ErrorData  *error;
+	Rejection  *rejection;
+
+	if (item->values == NULL && !replace_unreadable(reader, skipped, chunk, item))
+		return;
+	error = try_in_subtransaction(amend_item, &(ItemMaking) {NULL, reader, skipped, item->values, item->isnull});
+	if (error == NULL)
+		return;
+	if (error_is_interruption(error->sqlerrcode))
+		ReThrowError(error);
+	item->values = NULL;
+	rejection = palloc(sizeof(Rejection));
+	*rejection = (Rejection) {item->ordinal, PHASE_READ, error};
+	chunk->rejections = lappend(chunk->rejections, rejection);
+}
+
+static void
+apply_amendments(Reader *reader, const Refetch *refetches, int count, Chunk *chunk)
+{
+	MemoryContext caller = MemoryContextSwitchTo(chunk->context);
+
+	for (const Refetch *refetch = refetches; refetch < refetches + count; refetch++)
+		for (int i = refetch->first_item; refetch->skipped.amendment != NULL && i < refetch->end_item; i++)
+			apply_amendment(reader, &refetch->skipped, chunk, &chunk->items[i]);
+	list_sort(chunk->rejections, compare_ordinals);
+	MemoryContextSwitchTo(caller);
+}
+
 void
 reader_refetch(Reader *reader, Refetch *refetches, int count, Chunk *chunk)
 {
@@ -139,4 +223,5 @@ reader_refetch(Reader *reader, Refetch *refetches, int count, Chunk *chunk)
 		reader->methods->refetch(reader, refetches, count, chunk);
 	else
 		refetch_by_value(reader, refetches, count, chunk);
+	apply_amendments(reader, refetches, count, chunk);
 }

@@ -27,7 +27,7 @@ extern void refetch_each(Reader *reader, Refetch *refetches, int count, Chunk *c
 extern void locate_by_value(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin);
 extern void refetch_by_value(Reader *reader, Refetch *refetches, int count, Chunk *chunk);
 
-/* The reader's own methods, or else those two. */
+/* The reader's own methods, or else those two.  What amend_skipped() gave replaces what was read. */
 extern void reader_locate(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin);
 extern void reader_refetch(Reader *reader, Refetch *refetches, int count, Chunk *chunk);
 

@@ -8,6 +8,7 @@
 
 #include "repository/history.h"
 #include "repository/replays.h"
+#include "repository/marks.h"
 #include "repository/store.h"
 
 /* "instances" is a bigint[].  Returns the number of executions. */
@@ -66,7 +67,8 @@ drop_spent_one_offs(StoreArg instances)
 					   "  WHERE id IN (SELECT job_id FROM stride.job_instance WHERE id = ANY ($1)) AND work IS NOT NULL"
 					   "  FOR UPDATE SKIP LOCKED) AS ids", instances));
 	Rows	   *spent = STORE("SELECT job_id FROM unnest($1) j (job_id) WHERE NOT EXISTS ("
-							  "  SELECT FROM stride.job_execution e WHERE e.job_id = j.job_id OFFSET 0)", locked);
+							  "  SELECT FROM stride.job_execution e WHERE e.job_id = j.job_id OFFSET 0) "
+							  "AND NOT EXISTS (SELECT FROM stride.mark m WHERE m.job_id = j.job_id OFFSET 0)", locked);
 
 	for (uint64 row = 0; row < spent->count; row++)
 		history_drop_job(row_int(spent, row, "job_id"));
@@ -167,6 +169,7 @@ history_trim(const Instance *instance, int kept)
 void
 history_drop_job(int64 job_id)
 {
+	marks_delete_job(job_id);
 	delete_executions_of(id_array(STORE("WITH job AS (DELETE FROM stride.job WHERE id = $1),"
 										"definitions AS (DELETE FROM stride.job_definition WHERE job_id = $1),"
 										"instances AS (DELETE FROM stride.job_instance WHERE job_id = $1 RETURNING id) "

@@ -105,7 +105,9 @@ replay_range(Jsonb *bounds)
 List *
 replay_lock_next(const SkipRange *range, int limit)
 {
-	Rows	   *rows = STORE("SELECT id, item, locator, file, line_number, raw_line FROM stride.skipped_item "
+	Rows	   *rows = STORE("SELECT id, item, amended_item, file, line_number, coalesce(amended_line, raw_line) AS raw_line,"
+							 "  CASE WHEN amended_line IS NULL THEN locator ELSE locator - 'bytes' END AS locator "
+							 "FROM stride.skipped_item "
 							 "WHERE " AWAITING_IN_RANGE " ORDER BY id LIMIT $5 FOR NO KEY UPDATE",
 							 RANGE_ARGS(range), ARG_INT(limit));
 	List	   *items = NIL;
@@ -116,7 +118,8 @@ replay_lock_next(const SkipRange *range, int limit)
 
 		*item = (SkippedItem) {
 			row_int(rows, row, "id"), row_json(rows, row, "item"), row_json(rows, row, "locator"),
-			row_text(rows, row, "file"), row_int(rows, row, "line_number"), row_text(rows, row, "raw_line")
+			row_text(rows, row, "file"), row_int(rows, row, "line_number"), row_text(rows, row, "raw_line"),
+			row_json(rows, row, "amended_item")
 		};
 		items = lappend(items, item);
 	}

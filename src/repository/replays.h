@@ -16,6 +16,7 @@ typedef struct SkippedItem
 	const char *file;
 	int64		line_number;
 	const char *raw_line;
+	Jsonb	   *amendment;		/* columns that replace those read again */
 } SkippedItem;
 
 /* Some of the skips of one partition of one attempt at a step. */

@@ -146,12 +146,15 @@ CREATE TABLE stride.skipped_item (
 	detail text,
 	skipped_at timestamptz NOT NULL,
 	replay_execution_id bigint,
-	replay_outcome text,			-- of the latest replay: processed, gone or failed
+	replay_outcome text,			-- of the latest replay: processed, gone or failed; or dismissed
 	replay_sqlstate text,
 	replay_message text,
 	replay_detail text,
+	amended_line text,
+	amended_item jsonb,				-- only the columns that were corrected
 	PRIMARY KEY (step_execution_id, id)
 );
+CREATE INDEX ON stride.skipped_item (id);
 
 -- A crash empties this when it empties the unlogged tables that a step used.
 CREATE UNLOGGED TABLE stride.crash_canary (

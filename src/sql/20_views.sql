@@ -95,7 +95,8 @@ COMMENT ON VIEW stride.partition_executions IS 'the parts of each step attempt, 
 CREATE VIEW stride.skipped_items WITH (security_invoker) AS
 SELECT k.id, s.job_execution_id, j.name AS job_name, s.step_name, k.phase, k.item,
 	   k.file, k.line_number, k.raw_line, k.sqlstate, k.message, k.detail, k.skipped_at,
-	   k.replay_execution_id, k.replay_outcome, k.replay_sqlstate, k.replay_message, k.replay_detail
+	   k.replay_execution_id, k.replay_outcome, k.replay_sqlstate, k.replay_message, k.replay_detail,
+	   k.amended_line, k.amended_item
 FROM stride.skipped_item k
 JOIN stride.step_execution s ON s.id = k.step_execution_id
 JOIN stride.jobs j ON j.id = s.job_id;

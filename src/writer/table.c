@@ -53,6 +53,27 @@ check_columns_exist(Relation table, TupleDesc items)
 	}
 }
 
+/* As in COPY, a generated column is computed anew, whatever the item has for it. */
+static char *
+stored_column_names(Relation table, TupleDesc items)
+{
+	StringInfoData names;
+
+	initStringInfo(&names);
+	for (int i = 0; i < items->natts; i++)
+	{
+		const char *name = NameStr(TupleDescAttr(items, i)->attname);
+
+		if (!TupleDescAttr(RelationGetDescr(table), column_index(RelationGetDescr(table), name))->attgenerated)
+			appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "", quote_identifier(name));
+	}
+	if (names.len == 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_GENERATED_ALWAYS),
+				 errmsg("items have only generated columns of \"%s\"", RelationGetRelationName(table))));
+	return names.data;
+}
+
 /* The clause that overwrites the row with the same primary key. */
 static char *
 upsert_clause(Relation table, TupleDesc items)
@@ -72,11 +93,13 @@ upsert_clause(Relation table, TupleDesc items)
 	initStringInfo(&assignments);
 	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
 	{
-		const char *name = NameStr(TupleDescAttr(RelationGetDescr(table), i)->attname);
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
+		const char *name = NameStr(column->attname);
 
 		if (bms_is_member(i + 1 - FirstLowInvalidHeapAttributeNumber, key))
 			appendStringInfo(&key_names, "%s%s", key_names.len > 0 ? ", " : "", quote_identifier(name));
-		else if (column_index(items, name) >= 0)
+		else if (column_index(items, name) >= 0 && !column->attgenerated &&
+				 column->attidentity != ATTRIBUTE_IDENTITY_ALWAYS)
 			appendStringInfo(&assignments, "%s%s = excluded.%s", assignments.len > 0 ? ", " : "",
 							 quote_identifier(name), quote_identifier(name));
 	}
@@ -112,10 +135,12 @@ static Statement *
 build_insert(Relation table, const char *on_conflict, const ItemEnvironment *environment,
 			 TupleDesc items)
 {
-	const char *text = psprintf("INSERT INTO %s (%s) TABLE " ITEMS_RELATION "%s%s",
+	const char *columns = stored_column_names(table, items);
+	const char *source = strcmp(columns, column_names(items)) == 0 ? "TABLE" : psprintf("SELECT %s FROM", columns);
+	const char *text = psprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE %s " ITEMS_RELATION "%s%s",
 								quote_qualified_identifier(get_namespace_name(RelationGetNamespace(table)),
 														   RelationGetRelationName(table)),
-								column_names(items), on_conflict ? " ON CONFLICT " : "",
+								columns, source, on_conflict ? " ON CONFLICT " : "",
 								on_conflict ? conflict_clause(on_conflict, table, items) : "");
 	RawStmt    *tree = parse_statement(text, "on_conflict");
 
@@ -218,6 +243,14 @@ table_writer_write(Writer *writer, ItemList *items)
 	return write.affected;
 }
 
+static bool
+leaves_out_columns(const InsertStmt *insert)
+{
+	ResTarget  *first = linitial(castNode(SelectStmt, insert->selectStmt)->targetList);
+
+	return !IsA(llast(castNode(ColumnRef, first->val)->fields), A_Star);
+}
+
 /* A trigger may look at stride.items(), an upsert may take several statements, and a rule would run the query again. */
 static Statement *
 table_writer_write_query(Writer *writer, SelectStmt *query)
@@ -228,7 +261,7 @@ table_writer_write_query(Writer *writer, SelectStmt *query)
 	bool		has_triggers = has_user_triggers(table);
 
 	relation_close(table, NoLock);
-	if (has_triggers || updates_on_conflict(plain) || relation_has_rules(insert->relation))
+	if (has_triggers || updates_on_conflict(plain) || relation_has_rules(insert->relation) || leaves_out_columns(insert))
 		return NULL;
 	insert->withClause = NULL;
 	insert->selectStmt = (Node *) query;

@@ -63,7 +63,7 @@ SELECT is(outcome(), E'(1,"a\nb") (7,h) (8,i) [4: invalid input syntax for type 
 	'[7: field 2 begins with a quote but does not end with one] '
 	'[8: field 2 begins with a quote but does not end with one]', 'each bad line costs only itself');
 SELECT results_eq($$SELECT file, phase::text, raw_line, sqlstate::text, detail FROM last_skips WHERE line_number = 4$$,
-	$$VALUES (path_of('in'), 'read', 'x,c', '22P02', 'In column "id".')$$, 'a skip has its file, text and column');
+	$$VALUES (path_of('in'), 'read', 'x,c', '22P02', 'In column "id".  If that stands for a missing value, set null_text => ''x''.')$$, 'a skip has its file, text and column');
 SELECT results_eq($$SELECT read_count, write_count, read_skip_count FROM stride.step_executions ORDER BY id DESC LIMIT 1$$,
 	$$VALUES (3::bigint, 3::bigint, 5::bigint)$$, 'and is counted');
 
@@ -109,7 +109,7 @@ CALL load(NULL, stride.csv_reader(:'in', 'a text, b text', header => false, deli
 SELECT is(outcome(), E'(ｱ,"a\nb;c\nd")', 'and a half-width kana, which has no second byte');
 CALL put_bytes('in', '\xfffe69006400');
 CALL load(NULL, stride.csv_reader(:'in', :'columns'));
-SELECT is(outcome(), '0A000 cannot read file "in", whose encoding is UTF-16', 'UTF-16 is named');
+SELECT is(outcome(), '22P04 file "in" is in UTF-16', 'UTF-16 is named');
 CALL load(E'\uFEFFid,full_name\n', stride.csv_reader(:'in', :'columns', encoding => 'LATIN1'));
 SELECT is(outcome(), '22P04 file "in" is marked as UTF-8, not LATIN1', 'a mark that contradicts the option');
 
@@ -156,7 +156,7 @@ SELECT throws_ok(format($$SELECT stride.define_job('bad', ARRAY[stride.chunk('s'
 				 code::char(5), NULL, 'refused: ' || arguments)
 FROM (VALUES ($$'in.csv', 'a text'$$, '42602'), ($$'/{nope}', 'a text'$$, '42P02'), ($$'/x', 'a record'$$, '42P16'),
 			 ($$'/x', 'a text', delimiter => '||'$$, '22023'), ($$'/x', 'a text', delimiter => '"'$$, '22023'),
-			 ($$'/x', 'a text', encoding => 'UTF16'$$, '22023'), ($$'/x', 'a text', date_order => 'ISO'$$, '22023'),
+			 ($$'/x', 'a text', encoding => 'UTF-17'$$, '22023'), ($$'/x', 'a text', encoding => 'UTF-16//IGNORE'$$, '22023'), ($$'/x', 'a text', date_order => 'ISO'$$, '22023'),
 			 ($$'/x', 'a text', thousands_separator => '.'$$, '22023'), ($$'/x', 'a text', skip_lines => -1$$, '22023'))
 	AS bad (arguments, code);
 

@@ -30,7 +30,7 @@ SELECT is(outcome(), '(1) [2: key "_id" may or may not be column "id"]', 'anothe
 CALL load(NULL, stride.jsonl_reader(:'in', 'id int, _id int'));
 SELECT is(outcome(), '(1,7) (,8)', 'and may have its own column');
 CALL load('{"id": "1,234"}', stride.jsonl_reader(:'in', 'id int'));
-SELECT is((SELECT detail FROM last_skips), 'In column "id".', 'no option is advised that this reader lacks');
+SELECT alike((SELECT detail FROM last_skips), 'In column "id".%convert it in the processor.', 'no option is advised that this reader lacks');
 CREATE TYPE pair AS (x int, y int);
 CALL load('{"a": [1, 2], "p": {"y": 2, "x": 1}, "j": "s", "t": [true], "b": true, "n": 12345678901234567890.10}',
 	stride.jsonl_reader(:'in', 'a int[], p pair, j jsonb, t text, b boolean, n numeric'));

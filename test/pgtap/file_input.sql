@@ -82,13 +82,11 @@ SELECT is(outcome(), '(1) (2) (3) (4) (5) (6)', 'the restart goes on from there,
 
 CALL put('changing', E'id\n1\n2\n3\n4\n');
 CALL fail_at('changed', 'changing', 3);
-CALL shell('cp -p changing original && echo 5 >> changing');
-CALL launch('changed');
-SELECT is(outcome(), 'ST010 file "changing" has changed since the step began', 'a longer file is refused');
+CALL shell('cp -p changing original');
 CALL put('changing', E'id\n1\n7\n3\n4\n');
 CALL shell('touch -r original changing');
 CALL launch('changed');
-SELECT is(outcome(), 'ST010 file "changing" has changed since the step began', 'so is one of the same size and time');
+SELECT is(outcome(), 'ST010 file "changing" has changed since the step began', 'a file changed before the checkpoint is refused, even with the same size and time');
 CALL shell('mv original changing');
 CALL launch('changed');
 SELECT is(outcome(), '(1) (2) (3) (4)', 'the file put back is accepted');

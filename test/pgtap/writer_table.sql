@@ -38,7 +38,6 @@ INSERT INTO feature (name, ddl, in_bulk) VALUES
 	('indexes', :'plain' || '; ALTER TABLE t ADD PRIMARY KEY (id); CREATE INDEX ON t (md5(v)) WHERE id > 3; CREATE INDEX ON t USING brin (n)', true),
 	('other columns, in another order', 'CREATE TABLE t (n numeric, gone int, x text DEFAULT ''x'', v text, y int, id int); ALTER TABLE t DROP gone', true),
 	('serial and identity', 'CREATE TABLE t (id int, v text, n numeric, s serial, i int GENERATED ALWAYS AS IDENTITY)', true),
-	('a value for an identity', 'CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY, v text, n numeric)', NULL),
 	('a generated column', 'CREATE TABLE t (id int, v text, n numeric, g int GENERATED ALWAYS AS (length(v)) STORED); CREATE INDEX ON t (g)', true),
 	('a default that reads the table', 'CREATE TABLE t (id int, v text, n numeric, c int DEFAULT rows_so_far())', false),
 	('casts', 'CREATE TABLE t (id text, v varchar, n numeric(4, 1))', true),

@@ -106,7 +106,7 @@ for my $seed ($first_seed .. $first_seed + $rounds - 1)
 		TRUNCATE got;
 		SELECT stride.define_job('$seed', ARRAY[stride.chunk('load',
 			stride.csv_reader('$directory/$seed', 'a text, b text, c text', header => false,
-							  delimiter => '$delimiter', escape => '$escape'),
+							  delimiter => '$delimiter', escape => '$escape', raw => true),
 			stride.table_writer('got'), skip_limit => 100000, workers => $workers, chunk_size => $chunk_size)])});
 	my $id = start_job($node, $seed);
 

@@ -41,7 +41,7 @@ debian_pg_config() {
 choose_server() {
 	local bindir
 
-	require_packages gcc libc6-dev make perl
+	require_packages gcc libc6-dev make perl zlib1g-dev libzstd-dev
 	if ! bindir=$("${PG_CONFIG:-pg_config}" --bindir 2>/dev/null); then
 		[[ ${PG_CONFIG:-pg_config} == pg_config ]] || die "could not run PG_CONFIG \"$PG_CONFIG\""
 		is_debian || die "could not find pg_config; install PostgreSQL with its headers, or set PG_CONFIG"

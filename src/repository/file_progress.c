@@ -1,0 +1,84 @@
+/*
+ * file_progress.c
+ *		What is stored of how far files have been read.
+ */
+#include "postgres.h"
+
+#include "utils/array.h"
+
+#include "repository/file_progress.h"
+#include "repository/store.h"
+
+/* "OFFSET 0" keeps this a probe for each path, however many files the step has ever loaded. */
+LoadedFile *
+loaded_files_find(int64 mark_id, List *paths)
+{
+	LoadedFile *files = palloc0(list_length(paths) * sizeof(LoadedFile));
+	ArrayBuildState *array = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	Rows	   *rows;
+
+	for (int i = 0; i < list_length(paths); i++)
+	{
+		files[i].path = list_nth(paths, i);
+		accumArrayResult(array, CStringGetTextDatum(files[i].path), false, TEXTOID, CurrentMemoryContext);
+	}
+	rows = STORE("SELECT p.n, f.* FROM unnest($2) WITH ORDINALITY p (path, n), LATERAL ("
+				 "  SELECT next_line, checksum, is_complete, size, modified FROM stride.loaded_file"
+				 "  WHERE mark_id = $1 AND path = p.path OFFSET 0) f",
+				 ARG_INT(mark_id), ((StoreArg) {TEXTARRAYOID, makeArrayResult(array, CurrentMemoryContext)}));
+	for (uint64 row = 0; row < rows->count; row++)
+	{
+		LoadedFile *file = &files[row_int(rows, row, "n") - 1];
+
+		file->next_line = row_int(rows, row, "next_line");
+		file->checksum = (uint32) row_int(rows, row, "checksum");
+		file->is_complete = row_bool(rows, row, "is_complete");
+		file->size = row_int(rows, row, "size");
+		file->modified = DatumGetTimestampTz(row_datum(rows, row, "modified"));
+	}
+	return files;
+}
+
+bool
+loaded_file_advance(int64 job_id, int64 mark_id, const LoadedFile *file, int64 earlier_line)
+{
+	return STORE("INSERT INTO stride.loaded_file AS f"
+				 "  (job_id, mark_id, path, next_line, checksum, is_complete, size, modified, loaded_at) "
+				 "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, now()) "
+				 "ON CONFLICT (mark_id, path) DO UPDATE"
+				 "  SET next_line = $4, checksum = $5, is_complete = $6, size = $7, modified = $8, loaded_at = now()"
+				 "  WHERE f.next_line = $9 AND NOT f.is_complete",
+				 ARG_INT(job_id), ARG_INT(mark_id), arg_text(file->path), ARG_INT(file->next_line),
+				 ARG_INT(file->checksum), ARG_BOOL(file->is_complete), ARG_INT(file->size),
+				 ARG_TIME(file->modified), ARG_INT(earlier_line))->count > 0;
+}
+
+void
+loaded_file_note_copy(int64 mark_id, const LoadedFile *file)
+{
+	STORE("UPDATE stride.loaded_file SET size = $3, modified = $4 WHERE mark_id = $1 AND path = $2",
+		  ARG_INT(mark_id), arg_text(file->path), ARG_INT(file->size), ARG_TIME(file->modified));
+}
+
+List *
+parts_of_latest_work(int64 instance_id, const char *step_name)
+{
+	Rows	   *rows = STORE("WITH attempts AS ("
+							 "  SELECT id, coalesce(resumes, id) AS work FROM stride.step_execution"
+							 "  WHERE instance_id = $1 AND step_name = $2 AND NOT is_replay) "
+							 "SELECT DISTINCT ON (number) bounds, checkpoint FROM stride.partition_execution "
+							 "WHERE step_execution_id = ANY (ARRAY("
+							 "  SELECT id FROM attempts WHERE work = (SELECT max(work) FROM attempts))) "
+							 "ORDER BY number, step_execution_id DESC",
+							 ARG_INT(instance_id), arg_text(step_name));
+	List	   *parts = NIL;
+
+	for (uint64 row = 0; row < rows->count; row++)
+	{
+		Partition  *part = partition_create(NULL, row_json(rows, row, "bounds"));
+
+		part->checkpoint = row_json(rows, row, "checkpoint");
+		parts = lappend(parts, part);
+	}
+	return parts;
+}

@@ -1,0 +1,35 @@
+/*
+ * file_progress.h
+ *		What is stored of how far files have been read.
+ */
+#ifndef STRIDE_REPOSITORY_FILE_PROGRESS_H
+#define STRIDE_REPOSITORY_FILE_PROGRESS_H
+
+#include "datatype/timestamp.h"
+
+#include "repository/partitions.h"
+
+/* How far an incremental step has come in one file. */
+typedef struct LoadedFile
+{
+	const char *path;
+	int64		next_line;		/* 0 if it has not been begun */
+	uint32		checksum;		/* of the lines before that */
+	bool		is_complete;
+	int64		size;
+	TimestampTz modified;
+} LoadedFile;
+
+/* An array, with an entry for each path. */
+extern LoadedFile *loaded_files_find(int64 mark_id, List *paths);
+
+/* Returns false, and stores nothing, if the file is no longer at "earlier_line". */
+extern bool loaded_file_advance(int64 job_id, int64 mark_id, const LoadedFile *file, int64 earlier_line);
+
+/* Stores just the size and the time. */
+extern void loaded_file_note_copy(int64 mark_id, const LoadedFile *file);
+
+/* The Partitions of a step's latest work, complete ones too, each with its bounds and last checkpoint. */
+extern List *parts_of_latest_work(int64 instance_id, const char *step_name);
+
+#endif							/* STRIDE_REPOSITORY_FILE_PROGRESS_H */
