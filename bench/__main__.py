@@ -2,16 +2,13 @@
 
 import argparse
 import shlex
-import subprocess
 import sys
 import time
-
-import psycopg2
 
 from . import results
 from .model import Workload
 from .ratios import Figure, Ratio, ratios_of, table
-from .runner import Effort, Runner, WrongResult
+from .runner import FAILURES, Effort, Runner
 from .session import Session
 from .workloads import GROUPS
 
@@ -25,9 +22,9 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("names", nargs="*", help="groups or workloads (default: all)")
     add("--rows", type=int, default=2_000_000, help="the size that each workload scales (default: %(default)s)")
-    add("--repetitions", type=int, default=3, help="runs of each contender (default: %(default)s)")
-    add("--patience", type=float, default=5, help="run a peer once if it takes more seconds (default: %(default)s)")
-    add("--cap", type=float, default=30, help="stop a peer after this many seconds (default: %(default)s)")
+    add("--repetitions", type=int, default=3, help="most runs of each contender (default: %(default)s)")
+    add("--patience", type=float, default=6, help="seconds to spend on repeating one (default: %(default)s)")
+    add("--cap", type=float, default=120, help="stop a run after this many seconds (default: %(default)s)")
     add("--ours", action="store_true", help="run no peers and save nothing, for profiling")
     add("--no-save", action="store_true", help=f"leave {results.RESULTS_FILE.name} alone")
     options = parser.parse_intermixed_args()
@@ -45,12 +42,12 @@ def measure_size(runner: Runner, workload: Workload, rows: int) -> results.Size 
     print(workload.name + (f", {rows:,} rows" if rows else ""), flush=True)
     try:
         runs = runner.measure(workload, rows)
-    except (psycopg2.Error, subprocess.SubprocessError, WrongResult) as error:
-        print(f"    FAILED: {error}", flush=True)
+    except FAILURES as error:
+        runner.fail(workload.name, error)
         return None
     for name, measures in runs.items():
         figures = (str(Figure.of(measures, unit)) for unit in measures[0] if unit != "capped")
-        print(f"    {name:<50} {', '.join(figures)}", flush=True)
+        print(f"    {name:<35} {', '.join(figures)}", flush=True)
     return {"rows": rows, "runs": runs}
 
 
@@ -78,12 +75,10 @@ def main() -> None:
     options = parse_arguments()
     ratios: list[Ratio] = []
     durations: list[str] = []
-    failed: list[str] = []
 
     with Session() as session:
         session.query("CREATE EXTENSION pg_stride")
         runner = Runner(session, Effort(options.repetitions, options.patience, options.cap, options.ours))
-        runner.allocate_wal(options.rows)
         for group, members in GROUPS.items():
             chosen = [each for each in members if not options.names or {group, each.name} & set(options.names)]
             if not chosen:
@@ -92,15 +87,14 @@ def main() -> None:
             complete = measure_group(runner, chosen, options)
             durations.append(f"{group} {time.monotonic() - start:.0f} s")
             print(f"-- {durations[-1]}\n", flush=True)
-            failed += [each.name for each in chosen if each.name not in complete]
             ratios += [ratio for each in chosen if each.name in complete
                        for ratio in ratios_of(each, complete[each.name])]
 
     if ratios:
         print(table(ratios), end="\n\n")
     print("Time taken:", ", ".join(durations))
-    if failed:
-        sys.exit(f"Failed: {' '.join(failed)}")
+    if runner.failures:
+        sys.exit(f"Failed: {'; '.join(runner.failures)}")
 
 
 if __name__ == "__main__":

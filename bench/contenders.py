@@ -1,10 +1,6 @@
 """The contenders that several groups of workloads share."""
 
-import time
-from concurrent.futures import ThreadPoolExecutor
-
-from .model import Contender, Measures
-from .session import Session
+from .model import Contender
 
 # Each run is a new instance of the job.
 RUN_JOB = "CALL stride.run_job('bench', jsonb_build_object('run', txid_current()))"
@@ -44,56 +40,12 @@ def chunk_job(reader: str = READ_SRC, processor: str | None = PROCESS, writer: s
 
 
 def run_dml(sql: str, workers: int = 1) -> Contender:
-    return Contender(f"dml, {workers_name(workers)}", f"CALL stride.run_dml($dml${sql}$dml$, workers => {workers})",
-                     ours=True)
+    return Contender(f"run_dml, {workers_name(workers)}",
+                     f"CALL stride.run_dml($dml${sql}$dml$, workers => {workers})", ours=True)
 
 
 def statement(sql: str) -> Contender:
     return Contender("one statement", sql)
-
-
-def two_halves(sql: str) -> Contender:
-    """The statement on each half of src's pages, in two sessions at once: what a second core can add to it."""
-    def run(session: Session) -> Measures:
-        middle = session.value("SELECT format('(%s,0)', pg_relation_size('src') / 8192 / 2)")
-        halves = [f"{sql} {'AND' if 'WHERE' in sql else 'WHERE'} ctid {side} '{middle}'" for side in ("<", ">=")]
-        with Session() as first, Session() as second, ThreadPoolExecutor() as pool:
-            start = time.perf_counter()
-            list(pool.map(Session.query, (first, second), halves))
-            return {"s": time.perf_counter() - start}
-
-    return Contender("two statements at once", run)
-
-
-def keyset_loop(sql: str, chunk_size: int, asynchronous: bool = False) -> Contender:
-    """A PL/pgSQL loop that commits each range of src's keys; `sql` must end where a WHERE clause can follow."""
-    return Contender(f"loop of {chunk_size:,}" + (", asynchronous commit" if asynchronous else ""), f"""
-        DO $$
-        DECLARE done bigint := 0; upto bigint;
-        BEGIN
-            LOOP
-                SELECT max(id) INTO upto
-                FROM (SELECT id FROM src WHERE id > done ORDER BY id LIMIT {chunk_size}) AS page;
-                EXIT WHEN upto IS NULL;
-                {sql} WHERE id > done AND id <= upto;
-                done := upto;
-                COMMIT;
-            END LOOP;
-        END $$""", before=commit_mode(asynchronous))
-
-
-def commit_mode(asynchronous: bool) -> str:
-    return f"SET synchronous_commit = {not asynchronous}"
-
-
-def floor(read: str, bytes_written: str) -> Contender:
-    """Read the input, then write as many bytes to a heap and to WAL, at one row a page."""
-    return Contender("floor", f"""
-        {read};
-        INSERT INTO pages SELECT repeat('x', 8100) FROM generate_series(1, {bytes_written} / 8192)""", before="""
-        SET max_parallel_workers_per_gather = 0;
-        CREATE TABLE pages (filler text);
-        ALTER TABLE pages ALTER filler SET STORAGE PLAIN""", after="DROP TABLE pages", is_floor=True)
 
 
 def is_bad(percent: float) -> str:

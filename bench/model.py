@@ -2,11 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import inf
 
 from .session import Session
 
 # One run's figures, by unit.  "s" is always there; for every unit, less is better.
 Measures = dict[str, float]
+
+WAL = "MB of WAL"
+SIZE = "MB afterwards"
+GROWTH = "% growth"
 
 # SQL, or a function for what SQL cannot do.
 Action = str | Callable[[Session], Measures]
@@ -22,6 +27,10 @@ class Capped(Exception):
     """A peer was still running at the time cap."""
 
 
+class WrongResult(Exception):
+    pass
+
+
 @dataclass(frozen=True)
 class Contender:
     """One way to do a workload.  Only `run` is timed."""
@@ -31,7 +40,8 @@ class Contender:
     before: str = ""
     after: str = ""
     ours: bool = False
-    is_floor: bool = False  # moves the same bytes without doing the work, so has no result to verify
+    rehearsal: Action = ""  # done once for each size, on tables that are then reset
+    most_rows: float = inf
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,7 @@ class Flat:
 
 @dataclass(frozen=True)
 class Limit:
-    """A figure that must stay below a bound."""
+    """A figure that must not exceed a bound."""
 
     ours: Contender
     unit: str
@@ -67,10 +77,12 @@ Comparison = Versus | Flat | Limit
 @dataclass(frozen=True)
 class Workload:
     """
-    A piece of work on the table src, and the comparisons to make of it.
+    A piece of work, and the comparisons to make of it.
 
-    `setup` runs once for each size, in an empty schema, and `reset` before every run.  After every run the rows of
-    `result` must be those that `expected` returned before the first.
+    With `tables`, which gives the SQL that makes them, each run has a fresh copy of those tables and the server has
+    its default memory settings.  Otherwise the work is on the table src, with ample memory, and `setup` runs once for
+    each size in an empty schema.  `reset` runs before every run.  After every run the rows of `result` must be those
+    that `expected` returned before the first.
     """
 
     name: str
@@ -83,11 +95,13 @@ class Workload:
     sizes: Sequence[float] = (1,)  # multiples of --rows; 0 for work that has no input
     changes_source: bool = False
     repetitions: int | None = None  # in place of --repetitions
+    tables: Callable[[int], str] | None = None
+    grows: str = ""  # the table whose growth is measured
 
     def rivalries(self) -> list[Versus]:
         return [comparison for comparison in self.comparisons if isinstance(comparison, Versus)]
 
-    def contenders(self) -> list[Contender]:
+    def contenders(self, rows: int) -> list[Contender]:
         ours = [comparison.ours for comparison in self.comparisons]
         peers = [peer for versus in self.rivalries() for peer in versus.peers]
-        return list(dict.fromkeys(ours + peers))
+        return [each for each in dict.fromkeys(ours + peers) if rows <= each.most_rows]

@@ -10,23 +10,17 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
 from statistics import quantiles
+from threading import Event
 
 from .model import Contender, Measures, perform
 from .session import Session
 
 WORKER_MEMORY = "MB private"
-TABLE_SIZE = "MB table"
 WORST_LATENCY = "ms at worst"
 P99_LATENCY = "ms at p99"
+FAILED = "failed transactions"
 
 PGBENCH_RATE = 200
-
-
-def with_table_size(contender: Contender) -> Contender:
-    def run(session: Session) -> Measures:
-        return perform(session, contender.run) | {TABLE_SIZE: session.value("SELECT pg_relation_size('dst')") / 2**20}
-
-    return replace(contender, run=run)
 
 
 def private_megabytes_of_workers(observer: Session) -> Iterator[float]:
@@ -52,7 +46,7 @@ def with_worker_memory(contender: Contender) -> Contender:
 
 
 def under_old_snapshot(contender: Contender) -> Contender:
-    """No deleted row can be pruned, which makes a purge that rescans them quadratic."""
+    """No old version of a row can be pruned."""
     def run(session: Session) -> Measures:
         with Session() as reader:
             reader.query("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
@@ -61,23 +55,66 @@ def under_old_snapshot(contender: Contender) -> Contender:
     return replace(contender, run=run)
 
 
-def latencies_between(start: float, end: float, logs: Path) -> list[float]:
-    """In milliseconds from when each transaction was due, so that the queue behind a blocked one counts."""
-    latencies = []
-    for log in logs.iterdir():
+def beside_queries(contender: Contender) -> Contender:
+    """A query of one second is always running, so an old version of a row can be pruned only that much later."""
+    def query_until(ended: Event) -> None:
+        with Session() as reader:
+            while not ended.is_set():
+                reader.query("SELECT pg_sleep(1)")
+
+    def run(session: Session) -> Measures:
+        ended = Event()
+        with ThreadPoolExecutor() as pool:
+            querying = pool.submit(query_until, ended)
+            try:
+                return perform(session, contender.run)
+            finally:
+                ended.set()
+                querying.result()
+
+    return replace(contender, run=run)
+
+
+def beside_held_row(contender: Contender, hold: str, then: str, seconds: float) -> Contender:
+    """A transaction runs `hold`, idles, and runs `then` with the value that `hold` returned.  It must not fail."""
+    def finish(holder: Session, value: object) -> None:
+        time.sleep(seconds)
+        holder.query(then.format(value) + "; COMMIT")
+
+    def run(session: Session) -> Measures:
+        with Session() as holder, ThreadPoolExecutor() as pool:
+            holding = pool.submit(finish, holder, holder.value(f"BEGIN; {hold}"))
+            measures = perform(session, contender.run)
+            holding.result()
+            return measures
+
+    return replace(contender, run=run)
+
+
+def read_pgbench_logs(start: float, end: float, logs: Path) -> Measures:
+    """Latency is counted from when each transaction was due, so that the queue behind a blocked one counts."""
+    latencies, failed = [], 0
+    for log in logs.glob("pgbench_log*"):
         for line in log.read_text().splitlines():
-            _client, _number, microseconds, _script, second, microsecond, _lag = map(int, line.split())
-            finished = second + microsecond / 1e6
-            if finished >= start and finished - microseconds / 1e6 <= end:
-                latencies.append(microseconds / 1000)
-    return latencies
+            _client, _number, microseconds, _script, second, microsecond, _lag = line.split()
+            finished = int(second) + int(microsecond) / 1e6
+            if microseconds == "failed":
+                failed += 1
+            elif finished >= start and finished - int(microseconds) / 1e6 <= end:
+                latencies.append(int(microseconds) / 1000)
+    if len(latencies) < 2:
+        return {}
+    return {WORST_LATENCY: max(latencies), P99_LATENCY: quantiles(latencies, n=100, method="inclusive")[-1],
+            FAILED: failed}
 
 
-def beside_pgbench(contender: Contender) -> Contender:
-    """Adds the latency that pgbench's clients saw meanwhile."""
+def beside_pgbench(contender: Contender, script: str) -> Contender:
+    """Adds what pgbench's clients saw meanwhile.  The script has the greatest id of orders as :rows."""
     def run(session: Session) -> Measures:
         with tempfile.TemporaryDirectory() as logs:
-            with subprocess.Popen(["pgbench", "--builtin=simple-update", "--no-vacuum", "--client=4", "--time=3600",
+            (Path(logs) / "script").write_text(script)
+            with subprocess.Popen(["pgbench", "--file=script", "--no-vacuum", "--client=4", "--time=3600",
+                                   f"--define=rows={session.value('SELECT max(id) FROM orders')}",
                                    f"--rate={PGBENCH_RATE}", "--random-seed=1", "--log"],
                                   cwd=logs, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as pgbench:
                 try:
@@ -90,10 +127,6 @@ def beside_pgbench(contender: Contender) -> Contender:
                     pgbench.send_signal(signal.SIGALRM)  # ends it as --time does, with its log complete
             if pgbench.returncode:
                 raise subprocess.CalledProcessError(pgbench.returncode, "pgbench")
-            latencies = latencies_between(start, end, Path(logs))
-        if len(latencies) < 2:
-            return measures
-        p99 = quantiles(latencies, n=100, method="inclusive")[-1]
-        return measures | {WORST_LATENCY: max(latencies), P99_LATENCY: p99}
+            return measures | read_pgbench_logs(start, end, Path(logs))
 
     return replace(contender, run=run)

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from math import inf
 from statistics import median
 
-from .model import Comparison, Flat, Limit, Measures, Versus, Workload
+from .model import GROWTH, WAL, Comparison, Flat, Limit, Measures, Versus, Workload
 from .results import Result, Runs, Size
 
 
 def significant(number: float) -> str:
-    return f"{number:,.0f}" if number >= 100 else f"{number:#.3g}".rstrip(".")
+    return f"{number:,.0f}" if number >= 100 or number == round(number) else f"{number:#.3g}".rstrip(".")
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,21 @@ class Figure:
     def median(self) -> float:
         return median(self.values)
 
+    def brief(self) -> str:
+        return str(Figure([self.median], self.unit, self.capped))
+
     def __str__(self) -> str:
         factor, unit = (1000, "ms") if self.unit == "s" and self.median < 1 else (1, self.unit)
         low, middle, high = (significant(factor * pick) for pick in (min(self.values), self.median, max(self.values)))
         if self.capped:
             return f"stopped at {middle} {unit}"
-        return f"{middle} {unit}" + (f" ({low}–{high})" if len(self.values) > 1 else "")
+        return f"{middle} {unit}".replace(" %", "%") + (f" ({low}–{high})" if low != high else "")
+
+
+def cell(runs: list[Measures], unit: str) -> str:
+    """The median, for a column that is headed Time, WAL or Growth."""
+    figure = Figure.of(runs, unit)
+    return figure.brief().removesuffix(" of WAL").removesuffix(" growth") if figure.values else ""
 
 
 @dataclass(frozen=True)
@@ -43,26 +53,30 @@ class Ratio:
     peer_name: str
     peer: Figure
     target: float | None
+    runs: Runs
 
     @property
     def value(self) -> float:
-        return self.peer.median / self.ours.median
+        return self.peer.median / self.ours.median if self.ours.median > 0 else inf
 
     @property
     def is_met(self) -> bool:
         return self.target is not None and self.value >= self.target
 
-    @property
-    def is_to_floor(self) -> bool:
-        return isinstance(self.comparison, Versus) and self.comparison.peers[0].is_floor
-
     def __str__(self) -> str:
+        if isinstance(self.comparison, Limit):
+            return ""
         return ("> " if self.peer.capped else "") + (f"{self.value:.2f}" if self.value < 10 else f"{self.value:.0f}")
 
+    def side(self, name: str, figure: Figure) -> list[str]:
+        runs = self.runs.get(name, []) if figure.unit == "s" else []
+        return [name, str(figure), cell(runs, WAL), cell(runs, GROWTH)]
+
     def cells(self) -> list[str]:
-        target = "" if self.target is None else f"{self.target:.3g}, {'met' if self.is_met else '**missed**'}"
-        return [self.workload.title, f"{self.rows:,}" if self.rows else "", self.comparison.ours.name, str(self.ours),
-                self.peer_name, str(self.peer), str(self), target]
+        target = "" if isinstance(self.comparison, Limit) else f"{self.target or 0:.3g}, "
+        return [self.workload.title, f"{self.rows:,}" if self.rows else "",
+                *self.side(self.comparison.ours.name, self.ours), *self.side(self.peer_name, self.peer), str(self),
+                "" if self.target is None else target + ("met" if self.is_met else "**missed**")]
 
 
 def best_peer(versus: Versus, runs: Runs) -> tuple[str, Figure] | None:
@@ -88,7 +102,9 @@ def compare(workload: Workload, comparison: Comparison, size: Size, smallest: Si
     else:
         ours, target = Figure.of(runs, comparison.unit), comparison.target
         peer = best_peer(comparison, size["runs"])
-    return Ratio(workload, size["rows"], comparison, ours, *peer, target) if peer and ours.values else None
+    if not (peer and peer[1].values and ours.values):
+        return None
+    return Ratio(workload, size["rows"], comparison, ours, *peer, target, size["runs"])
 
 
 def ratios_of(workload: Workload, result: Result) -> Iterator[Ratio]:
@@ -98,9 +114,13 @@ def ratios_of(workload: Workload, result: Result) -> Iterator[Ratio]:
                 yield ratio
 
 
-def table(ratios: Iterable[Ratio]) -> str:
-    rows = [["Workload", "Rows", "pg_stride", "Ours", "Against", "Theirs", "Ratio", "Target"]]
-    rows += [ratio.cells() for ratio in ratios]
+def markdown(header: list[str], body: Iterable[list[str]]) -> str:
+    rows = [header, *body]
     widths = [max(map(len, column)) for column in zip(*rows)]
     rows.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
+
+
+def table(ratios: Iterable[Ratio]) -> str:
+    return markdown(["Workload", "Rows", "pg_stride", "Ours", "WAL", "Growth", "Against", "Theirs", "WAL", "Growth",
+                     "Ratio", "Target"], (ratio.cells() for ratio in ratios))

@@ -44,6 +44,4 @@ def describe_machine(session: Session) -> str:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [os.uname().machine]
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     version = session.value("SHOW server_version").split()[0]
-    settings = ", ".join(f"{name} {session.value(f'SHOW {name}')}"
-                         for name in ("fsync", "shared_buffers", "wal_level", "jit", "autovacuum"))
-    return f"{models[0]}, {len(os.sched_getaffinity(0))} cores, {memory:.0f} GB; PostgreSQL {version} with {settings}"
+    return f"{models[0]}, {len(os.sched_getaffinity(0))} cores, {memory:.0f} GB, PostgreSQL {version}"

@@ -25,6 +25,13 @@ class Session:
         self.clients.close()
         self.connection.close()
 
+    def connect(self, database: str) -> None:
+        """Moves to a database, where new sessions and programs then go too."""
+        os.environ["PGDATABASE"] = database
+        self.connection.close()
+        self.connection = psycopg2.connect("")
+        self.connection.autocommit = True
+
     def query(self, sql: str) -> list[tuple[Any, ...]]:
         with self.connection.cursor() as cursor:
             cursor.execute(sql.replace("@FILES@", str(self.files)))

@@ -56,6 +56,11 @@ def warm_spring(session: Session) -> Spring:
     return spring
 
 
+def warm_up(session: Session) -> Measures:
+    warm_spring(session)
+    return {}
+
+
 def spring_batch(job: str, threads: int, reader: str = "paging") -> Contender:
     def run(session: Session) -> Measures:
         try:
@@ -66,4 +71,4 @@ def spring_batch(job: str, threads: int, reader: str = "paging") -> Contender:
             raise
         return {"s": float(answer["seconds"])}
 
-    return Contender(f"Spring Batch, {reader}, {threads} thread{'s' if threads > 1 else ''}", run)
+    return Contender(f"Spring Batch, {reader}, {threads} thread{'s' if threads > 1 else ''}", run, rehearsal=warm_up)

@@ -1,14 +1,16 @@
-"""The workloads, by group."""
+"""The workloads, by group.  Those on the table orders come first, since the server restarts after them."""
 
-from . import bad_rows, copy, dml, files, launch, live, scale, shapes
+from . import backfill, bad_rows, copy, dml, files, launch, neighbour, scale, shapes, tables
 
 GROUPS = {
-    "copy": copy.WORKLOADS,
+    "backfill": backfill.WORKLOADS,
+    "neighbour": neighbour.WORKLOADS,
     "dml": dml.WORKLOADS,
+    "tables": tables.WORKLOADS,
+    "scale": scale.WORKLOADS,
+    "copy": copy.WORKLOADS,
     "bad-rows": bad_rows.WORKLOADS,
     "files": files.WORKLOADS,
     "shapes": shapes.WORKLOADS,
-    "live": live.WORKLOADS,
-    "scale": scale.WORKLOADS,
     "launch": launch.WORKLOADS,  # last, for the history that it leaves
 }

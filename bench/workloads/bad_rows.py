@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from ..contenders import AMOUNTS, DST_WITH_KEY, LIST_SKIPPED, REJECTED, SKIP_ALL, WRITE_DST, chunk_job, floor, is_bad
-from ..model import Comparison, Contender, Versus, Workload
-from ..probes import TABLE_SIZE, with_table_size
+from ..contenders import DST_WITH_KEY, LIST_SKIPPED, REJECTED, SKIP_ALL, chunk_job, is_bad
+from ..model import Contender, Versus, Workload
 
 READ_DIRTY = "stride.paging_reader('SELECT id, isin, qty, price, d FROM dirty', key => 'id')"
 INSERT = "INSERT INTO dst SELECT id, isin, qty * price, d FROM dirty"
@@ -45,9 +44,9 @@ BISECT = f"""
         END IF;
     END $$;"""
 
-CLEAN_LOAD = Contender("a clean load", f"{INSERT} WHERE NOT bad",
-                       after="INSERT INTO rejected SELECT id FROM dirty WHERE bad")
-FLOOR = floor("SELECT count(qty * price) FROM dirty", "pg_total_relation_size('dirty')")
+SKIPPING = replace(chunk_job(READ_DIRTY, options=SKIP_ALL), after=LIST_SKIPPED)
+CLEAN_RUN = replace(chunk_job(READ_DIRTY.replace("dirty", "clean"), name="a clean run"),
+                    after="INSERT INTO rejected SELECT id FROM dirty WHERE bad")
 
 
 def bisection(rows_at_once: int) -> Contender:
@@ -61,22 +60,8 @@ def bisection(rows_at_once: int) -> Contender:
         END $$""", before="SET plan_cache_mode = force_generic_plan")
 
 
-# By percentage of bad rows: the size, and the peers.  Bisection starts from the batch that suits it best.
-RATES = {
-    0.1: (0.1, [SAVEPOINTS, bisection(64)]),
-    10: (0.05, [SAVEPOINTS, bisection(4)]),
-    100: (0.025, [SAVEPOINTS]),
-}
-
-
-def dirty_copy(name: str, title: str, percent: float, target: float | None, constraint: str = CHECK,
-               writer: str = WRITE_DST, preload: str = "", compare_size: bool = False) -> Workload:
-    size, peers = RATES[percent]
-    ours = with_table_size(replace(chunk_job(READ_DIRTY, writer=writer, options=SKIP_ALL), after=LIST_SKIPPED))
-    comparisons: list[Comparison] = [Versus(ours, [with_table_size(peer) for peer in peers], target),
-                                     Versus(ours, [FLOOR])]
-    if compare_size:
-        comparisons.append(Versus(ours, [with_table_size(CLEAN_LOAD)], 1 / 1.05, TABLE_SIZE))
+def dirty_copy(name: str, title: str, percent: float, size: float, comparisons: list[Versus], constraint: str = CHECK,
+               preload: str = "") -> Workload:
     return Workload(
         f"{name}-{percent:g}", f"{percent:g}% bad rows, {title}", comparisons, sizes=[size],
         setup=f"""
@@ -85,6 +70,8 @@ def dirty_copy(name: str, title: str, percent: float, target: float | None, cons
                        CASE WHEN bad THEN d - 9999 ELSE d END AS d, bad
                 FROM src, LATERAL (SELECT {is_bad(percent)}) AS verdict (bad);
             ALTER TABLE dirty ADD PRIMARY KEY (id);
+            CREATE TABLE clean AS SELECT * FROM dirty WHERE NOT bad;
+            ALTER TABLE clean ADD PRIMARY KEY (id);
             {DST_WITH_KEY} {REJECTED} {BISECT} {constraint}""",
         reset=f"TRUNCATE dst, rejected; {preload}",
         expected="SELECT id, isin, qty * price, d, false FROM dirty WHERE NOT bad "
@@ -93,14 +80,12 @@ def dirty_copy(name: str, title: str, percent: float, target: float | None, cons
                "UNION ALL SELECT id, NULL, NULL, NULL, true FROM rejected")
 
 
+# Bisection starts from the batch that suits this rate best.
+ONE_IN_TEN = [Versus(SKIPPING, [SAVEPOINTS, bisection(4)], 4)]
+
 WORKLOADS = [
-    Workload("skip-unused", "Clean rows, skip switched on", setup=DST_WITH_KEY + CHECK, expected=AMOUNTS, sizes=[0.1],
-             comparisons=[Versus(chunk_job(options=SKIP_ALL), [chunk_job(name="skip switched off")])]),
-    *(workload for percent in (0.1, 10) for workload in (
-        dirty_copy("check", "CHECK", percent, 3, compare_size=True),
-        dirty_copy("unique", "unique key", percent, 1.5, "", preload="INSERT INTO dst SELECT id FROM dirty WHERE bad"),
-        dirty_copy("foreign", "foreign key", percent, 1.5, FOREIGN_KEY),
-        dirty_copy("sql-writer", "sql_writer", percent, 1.5,
-                   writer="stride.sql_writer('INSERT INTO dst SELECT * FROM items')"))),
-    dirty_copy("check", "CHECK", 100, None),
+    dirty_copy("check", "CHECK", 10, 0.05, ONE_IN_TEN),
+    dirty_copy("unique", "unique key", 10, 0.05, ONE_IN_TEN, "", "INSERT INTO dst SELECT id FROM dirty WHERE bad"),
+    dirty_copy("foreign", "foreign key", 10, 0.05, ONE_IN_TEN, FOREIGN_KEY),
+    dirty_copy("check", "CHECK", 0.1, 0.5, [Versus(SKIPPING, [CLEAN_RUN], 0.9)]),
 ]

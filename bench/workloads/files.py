@@ -3,7 +3,7 @@
 import subprocess
 import time
 
-from ..contenders import READ_SRC, SKIP_ALL, chunk_job, floor, is_bad
+from ..contenders import READ_SRC, SKIP_ALL, chunk_job, is_bad
 from ..model import Capped, Contender, Measures, Versus, Workload
 from ..session import Session
 
@@ -64,20 +64,16 @@ SKIPPING = load(READ_CSV, options=SKIP_ALL)
 WORKLOADS = [
     Workload("csv-in", "CSV in", setup=DST + csv_file(), expected="TABLE src", sizes=[0.5], comparisons=[
         Versus(load(READ_CSV), [Contender("COPY", COPY_FROM)], 0.9),
-        Versus(load(READ_CSV, 2), [Contender("COPY", COPY_FROM)], 1.6),
-        Versus(load(READ_CSV), [floor(f"{COPY_FROM} WHERE false", "pg_relation_size('src')")])]),
+        Versus(load(READ_CSV, 2), [Contender("COPY", COPY_FROM)], 1.6)]),
 
     Workload("csv-out", "CSV out", setup=csv_file(), reset="", sizes=[0.5],
              expected="SELECT pg_read_file('@FILES@/in.csv')", result="SELECT pg_read_file('@FILES@/out.csv')",
-             comparisons=[Versus(WRITE_CSV, [Contender("COPY", f"COPY src TO '@FILES@/out.csv' {CSV}")], 0.9),
-                          Versus(WRITE_CSV, [floor("SELECT count(d) FROM src", "0")])]),
+             comparisons=[Versus(WRITE_CSV, [Contender("COPY", f"COPY src TO '@FILES@/out.csv' {CSV}")], 0.9)]),
 
     Workload("csv-dirty", "CSV in, 0.1% bad rows", sizes=[0.1], expected=f"SELECT * FROM src WHERE NOT {is_bad(0.1)}",
              setup=DST + csv_file(
                  f"SELECT id, isin, CASE WHEN {is_bad(0.1)} THEN 'many' ELSE qty::text END AS qty, price, d FROM src"),
-             comparisons=[Versus(SKIPPING, [pgloader(8_000)], 20),
-                          Versus(SKIPPING, [floor("SELECT length(pg_read_binary_file('@FILES@/in.csv'))",
-                                                  "pg_relation_size('src')")])]),
+             comparisons=[Versus(SKIPPING, [pgloader(8_000)], 20)]),
 
     load_lines("jsonl-in", "JSON lines in", "row_to_json(src)",
                f"stride.jsonl_reader('@FILES@/in.txt', columns => '{COLUMNS}')",

@@ -1,23 +1,33 @@
-"""Speed and memory at ten times the usual size."""
+"""Speed and memory at ten times the size, where the table is over ten times shared_buffers."""
 
-from ..contenders import AMOUNTS, DST, chunk_job, run_dml
-from ..model import Comparison, Contender, Flat, Limit, Workload
-from ..probes import WORKER_MEMORY, under_old_snapshot, with_worker_memory
+from dataclasses import replace
 
-SIZES = (1, 10)
+from ..contenders import run_dml
+from ..model import Comparison, Contender, Flat, Limit, Versus
+from ..orders import Backfill, Orders
+from ..probes import WORKER_MEMORY, with_worker_memory
+
+SIZES = (0.5, 5)
+TABLE = Orders(indexes=())
+BACKFILL = Backfill(TABLE)
 
 
-def flat_and_lean(contender: Contender) -> list[Comparison]:
-    watched = with_worker_memory(contender)
+def flat_and_lean(watched: Contender) -> list[Comparison]:
     return [Flat(watched, 0.85), Limit(watched, WORKER_MEMORY, 64)]
 
 
-WORKLOADS = [
-    Workload("scale-copy", "Copy, no index", flat_and_lean(chunk_job()), AMOUNTS, setup=DST, sizes=SIZES,
-             repetitions=3),
+ONE_WORKER = with_worker_memory(BACKFILL.dml[1])
 
-    Workload("scale-purge", "Purge under an old snapshot",
-             flat_and_lean(under_old_snapshot(run_dml("DELETE FROM src WHERE qty > 100"))),
-             "SELECT * FROM src WHERE qty <= 100", result="TABLE src", reset="", changes_source=True, sizes=SIZES,
-             repetitions=1),
+# Each of these would add most of a minute at the larger size.
+TWO_WORKERS, LOOP = (replace(contender, most_rows=2_000_000) for contender in (BACKFILL.dml[2], BACKFILL.loop))
+
+WORKLOADS = [
+    BACKFILL.workload("backfill-key", "Backfill, primary key only", sizes=SIZES, comparisons=[
+        Versus(ONE_WORKER, [BACKFILL.statement], 1.3), Versus(ONE_WORKER, [LOOP]),
+        Versus(TWO_WORKERS, [BACKFILL.statement], 2), Versus(TWO_WORKERS, [LOOP]),
+        *flat_and_lean(ONE_WORKER)]),
+
+    TABLE.workload("scale-copy", "Copy through run_dml",
+                   flat_and_lean(with_worker_memory(run_dml("INSERT INTO dst TABLE orders"))),
+                   "SELECT id, total FROM orders", "SELECT id, total FROM dst", SIZES, grows=""),
 ]
