@@ -34,6 +34,7 @@
 #define ExecGetRootToChildMap(rel, estate) ((rel)->ri_RootToPartitionMap)
 #define get_guc_variables(count) (*(count) = GetNumConfigOptions(), get_guc_variables())
 #define database_aclcheck(database, role, mode) pg_database_aclcheck(database, role, mode)
+#define check_can_set_role(member, role) check_is_member_of_role(member, role)
 #define RelationGetRelFileNumber(rel) ((rel)->rd_node.relNode)
 #define query_updated_columns(query, rte) ((rte)->updatedCols)
 #define RTEPermissionInfo RangeTblEntry
@@ -55,6 +56,9 @@
 #endif
 
 #if PG_VERSION_NUM < 170000
+/* A worker cannot connect as a role without LOGIN. */
+#define BGWORKER_BYPASS_ROLELOGINCHECK 0
+#define WORKERS_NEED_LOGIN true
 #define LockHeldByMe(tag, mode, orstronger) LockHeldByMe(tag, mode)
 #define SearchPathMatchesCurrentEnvironment(path) OverrideSearchPathMatchesCurrent(path)
 #define foreach_ptr(type, var, list) \
@@ -66,6 +70,7 @@
 #define merge_join_condition(query) ((query)->jointree->quals)
 #define merge_action_is_by_source(action) ((void) (action), false)
 #else
+#define WORKERS_NEED_LOGIN false
 #define merge_join_condition(query) ((query)->mergeJoinCondition)
 #define merge_action_is_by_source(action) ((action)->matchKind == MERGE_WHEN_NOT_MATCHED_BY_SOURCE)
 #endif

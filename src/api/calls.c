@@ -83,7 +83,7 @@ flag_argument(FunctionCallInfo fcinfo, int index)
 }
 
 Execution *
-require_execution(int64 id, Job **job)
+require_any_execution(int64 id, Job **job)
 {
 	Execution  *execution = execution_find(id);
 
@@ -92,6 +92,14 @@ require_execution(int64 id, Job **job)
 				(errcode(ERRCODE_UNDEFINED_OBJECT),
 				 errmsg("job execution %lld does not exist", (long long) id),
 				 errhint("The view stride.job_executions lists your executions.")));
+	return execution;
+}
+
+Execution *
+require_execution(int64 id, Job **job)
+{
+	Execution  *execution = require_any_execution(id, job);
+
 	require_job_owner(*job);
 	return execution;
 }

@@ -24,7 +24,8 @@ extern int64 id_argument(FunctionCallInfo fcinfo, int index);
 extern Jsonb *params_argument(FunctionCallInfo fcinfo, int index);
 extern bool flag_argument(FunctionCallInfo fcinfo, int index);
 
-/* Raises an error unless it exists and the caller has its owner's rights. */
+/* Both raise an error unless it exists; the second also unless the caller has its owner's rights. */
+extern Execution *require_any_execution(int64 id, Job **job);
 extern Execution *require_execution(int64 id, Job **job);
 
 #endif							/* STRIDE_API_CALLS_H */

@@ -5,11 +5,14 @@
 #include "postgres.h"
 
 #include "api/calls.h"
+#include "base/json.h"
+#include "job/alter.h"
 #include "job/define.h"
 #include "repository/one_offs.h"
 
 PG_FUNCTION_INFO_V1(stride_construct);
 PG_FUNCTION_INFO_V1(stride_define_job);
+PG_FUNCTION_INFO_V1(stride_alter_job);
 PG_FUNCTION_INFO_V1(stride_drop_job);
 
 /* Every constructor of a step, reader, writer or transition. */
@@ -30,6 +33,17 @@ stride_define_job(PG_FUNCTION_ARGS)
 	/* It is no longer to be purged with its history. */
 	if (job->work != NULL)
 		one_off_record(job->id, NULL, NULL);
+	PG_RETURN_VOID();
+}
+
+Datum
+stride_alter_job(PG_FUNCTION_ARGS)
+{
+	Jsonb	   *arguments = call_arguments(fcinfo);
+
+	begin_call("stride.alter_job()");
+	job_alter(require_job(name_argument(fcinfo, 0), JOB_EXCLUSIVE), json_text(arguments, "owner"),
+			  json_text(arguments, "rename_to"));
 	PG_RETURN_VOID();
 }
 

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_authid.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -112,9 +113,8 @@ stride_abandon_job(PG_FUNCTION_ARGS)
 
 /* An id stands for what resumed it after a crash, and for what catch_up launched after it. */
 static Execution *
-lock_running_execution(FunctionCallInfo fcinfo, Job **job)
+lock_running_execution(int64 id, const Job *job)
 {
-	int64		id = require_execution(id_argument(fcinfo, 0), job)->id;
 	Execution  *execution;
 
 	while ((execution = execution_lock(id)) != NULL && (execution->resumed_by != 0 || execution->followed_by != 0))
@@ -122,7 +122,7 @@ lock_running_execution(FunctionCallInfo fcinfo, Job **job)
 	if (execution == NULL || !status_is_running(execution->status))
 		ereport(ERROR,
 				(errcode(ERRCODE_STRIDE_NOT_RUNNING),
-				 errmsg("execution %lld of job \"%s\" is not running", (long long) id, (*job)->name),
+				 errmsg("execution %lld of job \"%s\" is not running", (long long) id, job->name),
 				 execution ? errdetail("It is %s.", status_name(execution->status)) : 0));
 	return execution;
 }
@@ -135,7 +135,12 @@ stride_stop_job(PG_FUNCTION_ARGS)
 	Execution  *execution;
 
 	begin_call("stride.stop_job()");
-	execution = lock_running_execution(fcinfo, &job);
+	execution = require_any_execution(id_argument(fcinfo, 0), &job);
+
+	/* Such a role could end the workers anyway, with pg_terminate_backend(). */
+	if (!has_privs_of_role(GetUserId(), ROLE_PG_SIGNAL_BACKEND) || superuser_arg(job->owner))
+		require_job_owner(job);
+	execution = lock_running_execution(execution->id, job);
 	if (execution->status == STRIDE_STARTING)
 	{
 		execution_end(execution->id, &(Outcome) {STRIDE_STOPPED}, HELD_BY_OPERATOR);
@@ -174,7 +179,8 @@ stride_tune(PG_FUNCTION_ARGS)
 	Execution  *execution;
 
 	begin_call("stride.tune()");
-	execution = lock_running_execution(fcinfo, &job);
+	execution = require_execution(id_argument(fcinfo, 0), &job);
+	execution = lock_running_execution(execution->id, job);
 	check_tuning(job, execution, tuning);
 	execution_tune(execution->id, tuning);
 	signal_on_commit(&(WorkerSignal) {SIGNAL_TUNE, MyDatabaseId, InvalidOid, execution->id});

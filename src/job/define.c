@@ -5,8 +5,11 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "catalog/pg_authid.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/syscache.h"
 
 #include "base/json.h"
 #include "base/role.h"
@@ -30,6 +33,21 @@ require_job_owner(const Job *job)
 				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				 errmsg("permission denied for this job"),
 				 errhint("Only a job's owner, and members of that role, can use or replace it.")));
+}
+
+void
+check_can_own_jobs(Oid role)
+{
+	HeapTuple	tuple = SearchSysCacheCopy1(AUTHOID, ObjectIdGetDatum(role));
+	Form_pg_authid form = HeapTupleIsValid(tuple) ? (Form_pg_authid) GETSTRUCT(tuple) : NULL;
+
+	if (WORKERS_NEED_LOGIN && form != NULL && !form->rolcanlogin)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
+				 errmsg("role \"%s\" cannot run jobs, since it is not permitted to log in", NameStr(form->rolname)),
+				 errdetail("A job's workers connect as its owner, which needs LOGIN before PostgreSQL 17."),
+				 errhint("Run ALTER ROLE %s LOGIN.  It needs no password and no entry in pg_hba.conf.",
+						 quote_identifier(NameStr(form->rolname)))));
 }
 
 Job *
@@ -117,7 +135,7 @@ job_define(Jsonb *arguments)
 
 	json_begin(&session);
 	json_put_text(&session, "search_path", pstrdup(namespace_search_path));
-	body = json_merge(arguments, json_finish(&session));
+	body = json_merge(json_finish(&session), arguments);
 	definition = definition_parse(body);
 
 	/* Again, if another session has created the job meanwhile. */
@@ -125,13 +143,15 @@ job_define(Jsonb *arguments)
 	{
 		Job		   *job = job_find(definition->name, JOB_UNLOCKED);
 		RoleScope	scope;
+		Oid			owner;
 
 		if (job != NULL)
 			job = require_job(definition->name, JOB_KEPT);
+		owner = job != NULL && OidIsValid(job->owner) ? job->owner : GetUserId();
+		check_can_own_jobs(owner);
 
 		/* Analysis can run code, and must run it with no more than the job's rights. */
-		role_scope_begin(&scope, job && OidIsValid(job->owner) ? job->owner : GetUserId(),
-						 definition->search_path);
+		role_scope_begin(&scope, owner, definition->search_path);
 		check_definition(definition);
 		role_scope_end(&scope);
 
@@ -145,15 +165,21 @@ job_define(Jsonb *arguments)
 }
 
 void
-job_drop(const Job *job)
+refuse_while_running(const Job *job, const char *verb)
 {
 	List	   *running = executions_running(job->id);
 
 	if (running != NIL)
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_IN_USE),
-				 errmsg("cannot drop job \"%s\" while it is running", job->name),
+				 errmsg("cannot %s job \"%s\" while it is running", verb, job->name),
 				 errhint("Stop execution %lld with stride.stop_job(), and wait for it.",
 						 (long long) ((Execution *) linitial(running))->id)));
+}
+
+void
+job_drop(const Job *job)
+{
+	refuse_while_running(job, "drop");
 	history_drop_job(job->id);
 }

@@ -18,4 +18,10 @@ extern void require_job_owner(const Job *job);
 
 extern JobDefinition *job_load_definition(int64 definition_id);
 
+/* Raises an error if the server would not let a worker connect as that role. */
+extern void check_can_own_jobs(Oid role);
+
+/* Queued counts as running. */
+extern void refuse_while_running(const Job *job, const char *verb);
+
 #endif							/* STRIDE_JOB_DEFINE_H */

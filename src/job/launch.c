@@ -4,13 +4,11 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_authid.h"
 #include "commands/dbcommands.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 
 #include "base/json.h"
 #include "base/role.h"
@@ -41,25 +39,14 @@ typedef enum Verdict
 void
 check_owner_can_connect(const Job *job)
 {
-	HeapTuple	role = SearchSysCache1(AUTHOID, ObjectIdGetDatum(job->owner));
-	const char *name;
-	bool		can_log_in;
+	const char *name = GetUserNameFromId(job->owner, true);
 
-	if (!HeapTupleIsValid(role))
+	if (name == NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_OBJECT),
 				 errmsg("owner of job \"%s\" has been dropped", job->name),
-				 errhint("Drop the job, and define it again as the role that is to run it.")));
-	name = pstrdup(NameStr(((Form_pg_authid) GETSTRUCT(role))->rolname));
-	can_log_in = ((Form_pg_authid) GETSTRUCT(role))->rolcanlogin;
-	ReleaseSysCache(role);
-
-	if (!can_log_in)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
-				 errmsg("role \"%s\", which job \"%s\" runs as, is not permitted to log in", name, job->name),
-				 errhint("Run ALTER ROLE %s LOGIN.  It needs no password and no entry in pg_hba.conf.",
-						 quote_identifier(name))));
+				 errhint("A superuser can give it another with stride.alter_job().")));
+	check_can_own_jobs(job->owner);
 	if (database_aclcheck(MyDatabaseId, job->owner, ACL_CONNECT) != ACLCHECK_OK)
 		ereport(ERROR,
 				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),

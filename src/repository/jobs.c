@@ -88,6 +88,30 @@ job_replace(const Job *job, Jsonb *body, int max_concurrent)
 }
 
 void
+job_set_owner(Job *job, Oid owner)
+{
+	STORE("UPDATE stride.job SET owner = $2 WHERE id = $1", ARG_INT(job->id), ARG_OID(owner));
+	job->owner = owner;
+}
+
+void
+job_set_name(Job *job, const char *name)
+{
+	STORE("UPDATE stride.job SET name = $2, title = NULL WHERE id = $1", ARG_INT(job->id), arg_text(name));
+	job->name = name;
+}
+
+List *
+jobs_that_run(const Job *job)
+{
+	return jobs_from_rows(STORE("SELECT j.* FROM stride.job j JOIN stride.job_definition d ON d.id = j.definition_id "
+								"WHERE j.owner = $1 AND jsonb_path_exists(d.body,"
+								"  'strict $.steps.** ? (@.kind == \"job_step\" && @.job == $name)',"
+								"  jsonb_build_object('name', $2))",
+								ARG_OID(job->owner), arg_text(job->name)));
+}
+
+void
 jobs_lock_nesting(Oid owner)
 {
 	LockDatabaseObject(store_relation("job"), owner, 0, ExclusiveLock);

@@ -34,6 +34,11 @@ extern List *jobs_from_rows(const Rows *rows);
 /* Returns false if another session has just created a job of that name. */
 extern bool job_insert(const char *name, Oid owner, Jsonb *body, int max_concurrent);
 extern void job_replace(const Job *job, Jsonb *body, int max_concurrent);
+extern void job_set_owner(Job *job, Oid owner);
+extern void job_set_name(Job *job, const char *name);
+
+/* Those of its owner's that have it as a job step. */
+extern List *jobs_that_run(const Job *job);
 
 /* Until this transaction ends, no other can make one of a role's jobs run another. */
 extern void jobs_lock_nesting(Oid owner);

@@ -21,6 +21,7 @@
 
 #include "base/errors.h"
 #include "base/transaction.h"
+#include "compat.h"
 #include "job/execution.h"
 #include "repository/history.h"
 #include "repository/store.h"
@@ -106,7 +107,8 @@ connect_to_database(const Assignment *work)
 	/* A stop that comes this early is seen in the slot. */
 	HOLD_CANCEL_INTERRUPTS();
 	BackgroundWorkerInitializeConnectionByOid(work->database, work->role,
-											  work->kind == WORKER_SWEEPER ? BGWORKER_BYPASS_ALLOWCONN : 0);
+											  work->kind == WORKER_SWEEPER ? BGWORKER_BYPASS_ALLOWCONN :
+											  BGWORKER_BYPASS_ROLELOGINCHECK);
 	RESUME_CANCEL_INTERRUPTS();
 	MemoryContextSwitchTo(context);
 }

@@ -7,9 +7,13 @@ CREATE FUNCTION stride.define_job(
 	name text, steps jsonb[], params text DEFAULT NULL, non_identifying text[] DEFAULT NULL,
 	validator text DEFAULT NULL, restartable boolean DEFAULT NULL,
 	max_concurrent integer DEFAULT NULL, max_runtime interval DEFAULT NULL,
-	listeners jsonb DEFAULT NULL, transitions jsonb[] DEFAULT NULL)
+	listeners jsonb DEFAULT NULL, transitions jsonb[] DEFAULT NULL, search_path text DEFAULT NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_define_job';
 COMMENT ON FUNCTION stride.define_job IS 'creates or replaces a job, which will run as its owner';
+
+CREATE FUNCTION stride.alter_job(name text, owner text DEFAULT NULL, rename_to text DEFAULT NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_alter_job';
+COMMENT ON FUNCTION stride.alter_job IS 'changes a job''s owner or name, and keeps its history';
 
 CREATE FUNCTION stride.drop_job(name text, if_exists boolean DEFAULT false)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_drop_job';

@@ -75,17 +75,21 @@ RETURNS text LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION stride.diagram_of IS 'internal: the diagram of a definition';
 
-CREATE FUNCTION stride.diagram(name text)
-RETURNS text LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION stride.definition_of(name text)
+RETURNS jsonb LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-	definition jsonb := (SELECT j.definition FROM stride.jobs j WHERE j.name = diagram.name);
+	definition jsonb := (SELECT j.definition FROM stride.jobs j WHERE j.name = definition_of.name AND j.definition IS NOT NULL);
 BEGIN
 	IF definition IS NULL THEN
 		RAISE undefined_object USING MESSAGE = format('job "%s" does not exist', name),
 			HINT = 'The view stride.jobs lists your jobs.';
 	END IF;
-	RETURN stride.diagram_of(definition, '{}');
+	RETURN definition;
 END $$;
+COMMENT ON FUNCTION stride.definition_of IS 'internal: the definition of one of the caller''s jobs';
+
+CREATE FUNCTION stride.diagram(name text) RETURNS text STABLE STRICT
+RETURN stride.diagram_of(stride.definition_of(name), '{}');
 COMMENT ON FUNCTION stride.diagram(text) IS 'the flow of a job, as Mermaid text';
 
 -- A restart passes over steps, so the attempts of the instance's earlier executions count too.

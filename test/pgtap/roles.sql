@@ -126,8 +126,15 @@ SELECT stride.define_job('running', ARRAY[stride.tasklet('s', 'SELECT 1')]);
 SELECT is((SELECT owner FROM stride.jobs WHERE name = 'running'), 'alice', 'and replace it, without taking it over');
 
 SET ROLE nologin;
-SELECT stride.define_job('unrunnable', ARRAY[stride.tasklet('s', 'SELECT 1')]);
-SELECT throws_ok($$SELECT stride.start_job('unrunnable')$$, '28000', NULL, 'a role that cannot log in is refused');
+SELECT current_setting('server_version_num')::int >= 170000 AS needs_no_login \gset
+\if :needs_no_login
+SELECT stride.define_job('no login', ARRAY[stride.decider('s', 'SELECT session_user::text')]);
+CALL stride.run_job('no login');
+SELECT is(exit_code, 'nologin', 'a role that cannot log in runs jobs') FROM stride.step_executions;
+\else
+SELECT throws_ok($$SELECT stride.define_job('no login', ARRAY[stride.tasklet('s', 'SELECT 1')])$$,
+	'28000', NULL, 'a role that cannot log in is refused at once');
+\endif
 RESET ROLE;
 REVOKE CONNECT ON DATABASE roles FROM PUBLIC;
 SELECT throws_like($$SELECT stride.start_next('running')$$, '%cannot connect to this database', 'and one that cannot connect');

@@ -56,12 +56,16 @@ is(sql("SELECT status, error_sqlstate = '57P01' FROM stride.job_executions WHERE
 	"FAILED|t\nFAILED|f", 'DROP ROLE ends the jobs of that role, queued ones too');
 is(sql("SELECT owner FROM stride.jobs WHERE name = 'orphan'"), '-', '... and leaves no OID that another could get');
 like(error_of($node, "SELECT stride.start_next('orphan')"), qr/owner of job "orphan" has been dropped/, '... nor a job to launch');
+sql(q{SELECT stride.alter_job('orphan', owner => 'postgres');
+	  SELECT stride.define_job('orphan', ARRAY[stride.tasklet('sleep', 'SELECT')], params => 'n int DEFAULT 1')});
+is(final_status($node, sql("SELECT stride.restart_job(min(id)) FROM stride.job_executions WHERE job_name = 'orphan'")),
+	'COMPLETED', '... until a superuser adopts it');
 
 sql(qq{CREATE ROLE barred LOGIN; SET ROLE barred; SELECT stride.define_job('barred', $sleep); RESET ROLE;
-	   BEGIN; SELECT stride.start_job('barred'); ALTER ROLE barred NOLOGIN; COMMIT});
+	   BEGIN; SELECT stride.start_job('barred'); REVOKE CONNECT ON DATABASE postgres FROM PUBLIC; COMMIT});
 last_execution($node, 'barred');
 like(sql("SELECT error_message FROM stride.job_executions WHERE job_name = 'barred'"),
-	qr/could not start: role "barred" is not permitted to log in/, 'a worker that cannot connect fails its job');
+	qr/could not start: permission denied for database/, 'a worker that cannot connect fails its job');
 
 sql(qq{CREATE ROLE idler LOGIN; SET ROLE idler; SELECT stride.define_job('idle', $sleep)});
 sql('DROP ROLE idler');

@@ -94,13 +94,29 @@ check_child(void *arg)
 }
 
 static void
-job_step_check(StepCheck *check)
+refuse_cycle_through(const JobDefinition *job, const StepDefinition *step, Oid owner)
 {
 	List	   *cleared = NIL;
 
 	/* Two sessions could otherwise each define half of a cycle, unseen by the other. */
-	jobs_lock_nesting(GetUserId());
-	refuse_cycle(check->job->name, json_required_text(check->step->options, "job"), 1, &cleared);
+	jobs_lock_nesting(owner);
+	refuse_cycle(job->name, json_required_text(step->options, "job"), 1, &cleared);
+}
+
+void
+refuse_job_cycles(const JobDefinition *job, Oid owner)
+{
+	foreach_ptr(StepDefinition, step, job->steps)
+	{
+		if (step_type_of(step) == &job_step_type)
+			refuse_cycle_through(job, step, owner);
+	}
+}
+
+static void
+job_step_check(StepCheck *check)
+{
+	refuse_cycle_through(check->job, check->step, GetUserId());
 	check_attempt(check, check_child, check);
 	check->earlier_code = true;
 }

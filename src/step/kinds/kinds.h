@@ -13,4 +13,7 @@ extern const StepType decider_step_type;
 extern const StepType split_step_type;
 extern const StepType job_step_type;
 
+/* Raises an error if the job would run itself, through the jobs that there are. */
+extern void refuse_job_cycles(const JobDefinition *job, Oid owner);
+
 #endif							/* STRIDE_STEP_KINDS_KINDS_H */
