@@ -16,14 +16,17 @@
 #include "chunk/completion.h"
 #include "chunk/loop.h"
 #include "chunk/pacer.h"
+#include "chunk/sharing.h"
 #include "chunk/skip_log.h"
 #include "effects/tables.h"
 #include "pg_stride.h"
 #include "replay/reader.h"
 #include "repository/skips.h"
 #include "step/listeners.h"
+#include "step/lock_wait.h"
 #include "step/partitioner.h"
 #include "step/retry.h"
+#include "step/team.h"
 #include "step/transaction.h"
 #include "writer/kinds.h"
 
@@ -41,10 +44,18 @@ typedef struct ChunkLoop
 	Jsonb	   *writer_position;	/* as committed; NULL at the start */
 	bool		writer_is_ahead;	/* of that, after a rollback */
 	int			retries;		/* since the last commit */
+	bool		has_committed;
 	bool		is_done;
 
+	/* The lock that a chunk last yielded for, until that has been waited for. */
+	AwaitedLock lock;
+	bool		must_await_lock;
+	int			yields;			/* since the last commit */
+
 	/* Of the current chunk. */
-	Skipping		skipping;
+	Skipping	skipping;
+	TimestampTz started;
+	int			committed;
 	ErrorData  *error;
 } ChunkLoop;
 
@@ -81,6 +92,7 @@ seek_to_checkpoint(void *arg)
 	double		estimate = reader->total;
 
 	step_transaction_begin(step, false);
+	meter_switch(&step->meter, ACTIVITY_READ);
 	reader->methods->seek(reader, partition->bounds, json_child(partition->checkpoint, "reader"));
 	if (writer_position == NULL && partition->checkpoint != NULL)
 		writer_position = json_empty_object();
@@ -107,12 +119,17 @@ static void
 begin_chunk(ChunkLoop *loop, Chunk *chunk, bool diagnosing)
 {
 	StepRun    *step = loop->step;
-	Skipping	   *skipping = &loop->skipping;
+	Skipping   *skipping = &loop->skipping;
 
 	*skipping = (Skipping) {step, loop->pipeline, &loop->memory, chunk, .retries = loop->retries,
 	.diagnosing = diagnosing, .item_errors.suspect = -1};
 	chunk->forgoes_locks = loop->pipeline->is_optimistic;
 	step_transaction_begin(step, loop->reader->needs_repeatable_read || chunk->forgoes_locks);
+	watchdog_yield(step_yield_policy(step, YIELD_ALWAYS), &loop->lock);
+
+	/* A first read may run the whole query, whatever the chunk's size. */
+	if (loop->has_committed && !diagnosing)
+		pacer_limit_time(loop->pacer);
 	if (loop->chunk_time_ms > 0 && !diagnosing)
 		skipping->deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), loop->chunk_time_ms);
 	if (loop->writer_is_ahead && loop->writer_position != NULL)
@@ -121,6 +138,7 @@ begin_chunk(ChunkLoop *loop, Chunk *chunk, bool diagnosing)
 	notify_step_listeners(step, EVENT_BEFORE_CHUNK, NULL);
 
 	chunk->mark_ties = diagnosing || skipping->deadline != 0 || policy_drops_items(&step->definition->faults);
+	meter_switch(&step->meter, ACTIVITY_READ);
 	if (loop->pipeline->completion != NULL)
 		skipping->end = completion_read(loop->pipeline->completion, loop->reader, chunk,
 									 !pacer_is_adaptive(loop->pacer));
@@ -129,6 +147,9 @@ begin_chunk(ChunkLoop *loop, Chunk *chunk, bool diagnosing)
 		loop->reader->methods->read(loop->reader, chunk);
 		skipping->end = chunk->count;
 	}
+	meter_switch(&step->meter, ACTIVITY_WRITE);
+	if (!loop->has_committed && !diagnosing)
+		pacer_limit_time(loop->pacer);
 }
 
 /* Other workers may have used up the skip limit since we last looked. */
@@ -148,7 +169,7 @@ static void
 commit_chunk(ChunkLoop *loop)
 {
 	StepRun    *step = loop->step;
-	Skipping	   *skipping = &loop->skipping;
+	Skipping   *skipping = &loop->skipping;
 	Chunk	   *chunk = skipping->chunk;
 	Reader	   *reader = loop->reader;
 	bool		is_last = chunk->is_last && skipping->settled == chunk->count;
@@ -177,7 +198,8 @@ commit_chunk(ChunkLoop *loop)
 	keep_writer_position(loop, writer_position);
 	loop->writer_is_ahead = false;
 	loop->tables_noted = true;
-	loop->retries = 0;
+	loop->has_committed = true;
+	loop->retries = loop->yields = 0;
 	loop->is_done = is_last;
 }
 
@@ -185,8 +207,7 @@ static void
 run_chunk(void *arg)
 {
 	ChunkLoop  *loop = arg;
-	Skipping	   *skipping = &loop->skipping;
-	TimestampTz started = GetCurrentTimestamp();
+	Skipping   *skipping = &loop->skipping;
 	int			wanted;
 
 	begin_chunk(loop, pacer_make_chunk(loop->pacer, writer_has_position(loop->pipeline->writer)), false);
@@ -200,7 +221,8 @@ run_chunk(void *arg)
 	}
 	commit_chunk(loop);
 	pacer_note_commit(loop->pacer, skipping->chunk, skipping->settled, skipping->settled < wanted,
-					  (double) (GetCurrentTimestamp() - started) / 1000);
+					  (double) (GetCurrentTimestamp() - loop->started) / 1000);
+	loop->committed = skipping->settled;
 }
 
 /* Runs the chunk again only to see which item fails. */
@@ -249,7 +271,7 @@ can_diagnose(const ChunkLoop *loop, const ErrorData *error)
 pg_noreturn static void
 fail_on_error(ChunkLoop *loop, ErrorData *error)
 {
-	Skipping		failed = loop->skipping;
+	Skipping	failed = loop->skipping;
 
 	loop->error = error;
 	if (can_diagnose(loop, error) && !(failed.end == 1 && failed.item_errors.suspect == 0))
@@ -291,12 +313,47 @@ was_too_large(const ChunkLoop *loop, const ErrorData *error)
 		(error->sqlerrcode == ERRCODE_STRIDE_CHUNK_TOO_LARGE && loop->skipping.phase != PHASE_READ);
 }
 
+/*
+ * A locked row holds up only itself, so the rows before it are done first.  Any
+ * other lock is likely to hold up the whole chunk, unless it keeps coming back.
+ */
+static void
+plan_around_lock(ChunkLoop *loop)
+{
+	LockTagType type = loop->lock.tag.locktag_type;
+
+	if (type == LOCKTAG_TRANSACTION || type == LOCKTAG_TUPLE)
+		loop->must_await_lock = !pacer_narrow(loop->pacer, loop->skipping.end);
+	else
+	{
+		loop->must_await_lock = true;
+		if (loop->yields++ > 0)
+			pacer_shrink(loop->pacer, loop->skipping.end);
+	}
+}
+
+/* Did the watchdog end the chunk?  That is no failure: it is not counted, and has no limit. */
+static bool
+was_given_up(ChunkLoop *loop, const ErrorData *error)
+{
+	WatchdogVerdict verdict = watchdog_verdict(error, &loop->lock);
+
+	if (verdict == GIVEN_UP_FOR_LOCK)
+		plan_around_lock(loop);
+	else if (verdict == GIVEN_UP_FOR_TIME)
+		pacer_shrink(loop->pacer, loop->skipping.end);
+	return verdict != NOT_GIVEN_UP;
+}
+
 /* Returns false if the job is to stop. */
 static bool
 recover(ChunkLoop *loop, ErrorData *error)
 {
 	StepRun    *step = loop->step;
 	int			items = loop->skipping.end;
+
+	if (was_given_up(loop, error))
+		return true;
 
 	/* With locks there would have been no error, so this counts as neither a rollback nor a retry. */
 	if (pipeline_is_disproved(loop->pipeline, error))
@@ -330,27 +387,86 @@ finish_writer(void *arg)
 	step_transaction_commit_durably(loop->step);
 }
 
+static int
+workers_due(const ChunkLoop *loop)
+{
+	return loop->step->needs_one_worker ? 1 : loop->pacer->tuning.pacing.workers;
+}
+
+/* The partition is done if what remained of it has become new ones. */
+static void
+share_work(ChunkLoop *loop)
+{
+	StepRun    *step = loop->step;
+
+	loop->is_done = step->can_hand_back && cut_remainder(step, loop->reader, workers_due(loop));
+	step_recruit(step, workers_due(loop));
+}
+
+/* Outside a transaction: if the next chunk may not start yet, waits a little and returns true. */
 static bool
+is_held_back(ChunkLoop *loop)
+{
+	if (!loop->must_await_lock)
+		return throttle_holds_back(loop->pacer->throttle);
+	if (await_lock(loop->step, &loop->lock))
+	{
+		loop->must_await_lock = false;
+		loop->lock.mode = NoLock;
+	}
+	return true;
+}
+
+/* Returns false if the job is to stop. */
+static bool
+try_chunk(ChunkLoop *loop)
+{
+	ErrorData  *error;
+
+	loop->started = GetCurrentTimestamp();
+	loop->committed = 0;
+	error = try_at_top_level(run_chunk, loop);
+	throttle_charge(loop->pacer->throttle, loop->committed, loop->started);
+	if (error != NULL)
+		return recover(loop, error);
+	if (loop->skipping.failure != NULL)
+		fail_on_skip_limit(loop);
+	if (loop->pacer->locked_within == 0)
+		loop->lock.mode = NoLock;
+	return true;
+}
+
+static Status
 run_chunks(ChunkLoop *loop, MemoryContext chunk_context)
 {
-	if (!run_with_retry(loop->step, seek_to_checkpoint, loop))
-		return false;
+	StepRun    *step = loop->step;
+	bool		is_first = !step->is_shared && step->workers == 0;	/* the leader's first partition */
+
+	if (is_first)
+		step_recruit(step, workers_due(loop));
+	step->workers = workers_due(loop);
+	if (!run_with_retry(step, seek_to_checkpoint, loop))
+		return STRIDE_STOPPED;
+
+	/* After a restart or a tuning, the step may have been planned for fewer workers than it has. */
+	if (is_first && (step->id != step->first_id || step->workers > step->definition->workers))
+		share_work(loop);
+
 	while (!loop->is_done)
 	{
-		ErrorData  *error;
-
 		MemoryContextReset(chunk_context);
-		if (!pacer_wait(loop->pacer))
-			return false;
-		if ((error = try_at_top_level(run_chunk, loop)) != NULL)
-		{
-			if (!recover(loop, error))
-				return false;
-		}
-		else if (loop->skipping.failure != NULL)
-			fail_on_skip_limit(loop);
+		if (stop_is_due(step->job))
+			return STRIDE_STOPPED;
+		if (pacer_retune(loop->pacer) && workers_due(loop) != step->workers)
+			share_work(loop);
+		else if (step_is_asked_to_leave(step))
+			return STRIDE_STARTING;
+		else if (!is_held_back(loop) && !try_chunk(loop))
+			return STRIDE_STOPPED;
 	}
-	return !writer_has_position(loop->pipeline->writer) || run_with_retry(loop->step, finish_writer, loop);
+	if (writer_has_position(loop->pipeline->writer) && !run_with_retry(step, finish_writer, loop))
+		return STRIDE_STOPPED;
+	return STRIDE_COMPLETED;
 }
 
 Status
@@ -358,8 +474,9 @@ chunk_loop_run(StepRun *step, Pipeline *pipeline)
 {
 	ChunkLoop	loop = {step, pipeline, pipeline->reader, step_pacer(step)};
 	MemoryContext chunk_context;
-	bool		completed;
+	Status		status;
 
+	step->can_hand_back = step->can_divide && step->partition->params == NULL && !step_is_replay(step);
 	loop.context = CurrentMemoryContext;
 	loop.chunk_time_ms = json_milliseconds(step->definition->options, "chunk_time", 0);
 
@@ -367,10 +484,10 @@ chunk_loop_run(StepRun *step, Pipeline *pipeline)
 	chunk_context = AllocSetContextCreate(loop.context, "pg_stride chunk",
 										  2 * ADAPTIVE_CHUNK_BYTES, ADAPTIVE_CHUNK_BYTES, 2 * ADAPTIVE_CHUNK_BYTES);
 	MemoryContextSwitchTo(chunk_context);
-	completed = run_chunks(&loop, chunk_context);
+	status = run_chunks(&loop, chunk_context);
 	MemoryContextSwitchTo(loop.context);
 	MemoryContextDelete(chunk_context);
-	return completed ? STRIDE_COMPLETED : STRIDE_STOPPED;
+	return status;
 }
 
 void

@@ -10,6 +10,7 @@
 #include "base/values.h"
 #include "chunk/completion.h"
 #include "chunk/loop.h"
+#include "chunk/sharing.h"
 #include "chunk/step.h"
 #include "effects/tables.h"
 #include "file/file_writer.h"
@@ -111,6 +112,8 @@ open_pipeline(StepRun *step, MemoryContext parent)
 		foreach_ptr(Statement, statement, writer->statements)
 			foresee_writes(statement);
 	}
+	step->needs_one_worker = !pipeline_allows_workers(pipeline, step->definition);
+	step->can_divide = !step->needs_one_worker && can_divide(pipeline);
 	note_used_tables(step);
 	MemoryContextSetParent(context, parent);
 	return pipeline;
@@ -139,7 +142,7 @@ chunk_plan(StepRun *step)
 
 	pipeline = open_pipeline(step, step->context);
 	foreach_ptr(Jsonb, bounds, pipeline->reader->methods->divide(pipeline->reader,
-																 can_divide(pipeline) ? step->definition->workers : 1))
+																 step->can_divide ? step->definition->workers : 1))
 		partitions = lappend(partitions, partition_create(NULL, bounds));
 	step->total = pipeline->reader->total;
 	step->state = pipeline;

@@ -48,6 +48,8 @@ typedef struct Pacing
 	double		max_rows_per_second;
 	int64		max_replica_lag_ms;
 	const char *pause_while;
+	double		max_wal_rate;	/* bytes a second */
+	int			workers;		/* off means as defined */
 } Pacing;
 
 typedef enum TransitionKind

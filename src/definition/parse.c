@@ -123,6 +123,18 @@ parse_faults(FaultPolicy *faults, Jsonb *options)
 	faults->backoff_ms = duration_option(options, "backoff", DEFAULT_BACKOFF_MS);
 }
 
+static double
+rate_option(Jsonb *options, const char *name, double absent)
+{
+	double		rate = json_float(options, name, absent);
+
+	if (isnan(rate) || rate < 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("%s must not be negative", name)));
+	return rate;
+}
+
 /* Changes only what the options give. */
 void
 pacing_parse(Pacing *pacing, Jsonb *options)
@@ -130,11 +142,9 @@ pacing_parse(Pacing *pacing, Jsonb *options)
 	pacing->chunk_size = (int) json_int_between(options, "chunk_size", 0, MAX_CHUNK_ITEMS,
 											  pacing->chunk_size);
 	pacing->max_replica_lag_ms = duration_option(options, "max_replica_lag", pacing->max_replica_lag_ms);
-	pacing->max_rows_per_second = json_float(options, "max_rows_per_second", pacing->max_rows_per_second);
-	if (isnan(pacing->max_rows_per_second) || pacing->max_rows_per_second < 0)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("max_rows_per_second must not be negative")));
+	pacing->max_rows_per_second = rate_option(options, "max_rows_per_second", pacing->max_rows_per_second);
+	pacing->max_wal_rate = rate_option(options, "max_wal_rate", pacing->max_wal_rate);
+	pacing->workers = (int) json_int_between(options, "workers", 1, MAX_STEP_WORKERS, pacing->workers);
 	if (json_member(options, "pause_while") != NULL)
 		pacing->pause_while = json_text(options, "pause_while");
 	if (pacing->pause_while != NULL && pacing->pause_while[0] == '\0')
@@ -213,7 +223,7 @@ parse_step_options(const JobDefinition *job, StepDefinition *step)
 	json_int_between(options, "chunk_size", 1, MAX_CHUNK_ITEMS, 0);
 	duration_option(options, "chunk_time", 0);
 	pacing_parse(&step->pacing, options);
-	step->workers = (int) json_int_between(options, "workers", 1, MAX_STEP_WORKERS, 1);
+	step->workers = Max(step->pacing.workers, 1);
 	step->partitioner = json_text(options, "partitioner");
 	check_writer_nesting(json_child(options, "writer"), 1);
 }

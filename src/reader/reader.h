@@ -84,6 +84,9 @@ typedef struct ReaderMethods
 
 	/* The rest are optional. */
 
+	/* As divide(), for what remains after the committed position.  With fewer than two parts, it reads on. */
+	List	   *(*divide_rest) (Reader *reader, int workers);
+
 	/* For an error's context, as in "keys (1) to (1000)".  The chunk has items. */
 	char	   *(*describe) (Reader *reader, Chunk *chunk);
 	void		(*locate) (Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin);

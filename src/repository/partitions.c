@@ -5,15 +5,17 @@
 #include "postgres.h"
 
 #include "base/errors.h"
+#include "pg_stride.h"
 #include "repository/partitions.h"
 #include "repository/store.h"
 
-#define PARTITION_COLUMNS "step_execution_id, number, params, bounds, checkpoint, context IS NOT NULL AS has_context"
+#define PARTITION_COLUMNS "*, context IS NOT NULL AS has_context"
 
 const char *const counter_columns[COUNTER_COUNT] = {
 	"read_count", "write_count", "filter_count",
 	"read_skip_count", "process_skip_count", "write_skip_count", "exempt_skip_count",
-	"affected_count", "commit_count", "rollback_count", "retry_count"
+	"affected_count", "commit_count", "rollback_count", "retry_count",
+	"read_us", "write_us", "wait_us", "wal_bytes"
 };
 
 void
@@ -47,15 +49,53 @@ partitions_store(int64 step_id, int64 job_id, List *partitions)
 			  arg_json(partition->bounds), ARG_BOOL(list_length(partitions) > 1));
 }
 
+/* Numbers go on from those of all attempts at the work, since a later one inherits only some. */
+void
+partitions_add(int64 step_id, List *bounds)
+{
+	Rows	   *step = STORE("SELECT job_id, instance_id, step_name, coalesce(resumes, id) AS first_id "
+							 "FROM stride.step_execution WHERE id = $1 FOR NO KEY UPDATE", ARG_INT(step_id));
+	int64		number = row_int(STORE("SELECT max(number) FROM stride.step_execution s "
+									   "JOIN stride.partition_execution ON step_execution_id = s.id "
+									   "WHERE instance_id = $1 AND step_name = $2 AND s.id >= $3",
+									   ARG_INT(row_int(step, 0, "instance_id")),
+									   arg_text(row_text(step, 0, "step_name")),
+									   ARG_INT(row_int(step, 0, "first_id"))),
+								 0, "max");
+
+	foreach_ptr(Jsonb, part, bounds)
+		STORE("INSERT INTO stride.partition_execution (step_execution_id, number, job_id, bounds, context) "
+			  "VALUES ($1, $2, $3, $4, '{}')",
+			  ARG_INT(step_id), ARG_INT(++number), ARG_INT(row_int(step, 0, "job_id")), arg_json(part));
+}
+
 int
+partitions_count_unclaimed(int64 step_id)
+{
+	return (int) STORE("SELECT FROM stride.partition_execution "
+					   "WHERE step_execution_id = $1 AND status = 'STARTING' LIMIT $2",
+					   ARG_INT(step_id), ARG_INT(MAX_STEP_WORKERS))->count;
+}
+
+/* A lone partition keeps its state in the step's context, which several would each go on from. */
+bool
+partition_should_be_cut(const Partition *partition, int workers)
+{
+	return STORE("SELECT FROM stride.step_execution WHERE id = $1 AND ($2 OR context = '{}') AND $3 > ("
+				 "  SELECT count(*) FROM stride.partition_execution"
+				 "  WHERE step_execution_id = $1 AND status IN ('STARTING', 'STARTED'))",
+				 ARG_INT(partition->step_id), ARG_BOOL(partition->has_context), ARG_INT(workers))->count > 0;
+}
+
+void
 partitions_inherit(int64 step_id, int64 earlier_step_id)
 {
-	return (int) STORE("INSERT INTO stride.partition_execution"
-					   "  (step_execution_id, number, job_id, params, bounds, checkpoint, context) "
-					   "SELECT $1, number, job_id, params, bounds, checkpoint, context "
-					   "FROM stride.partition_execution "
-					   "WHERE step_execution_id = $2 AND status <> 'COMPLETED'",
-					   ARG_INT(step_id), ARG_INT(earlier_step_id))->count;
+	STORE("INSERT INTO stride.partition_execution"
+		  "  (step_execution_id, number, job_id, params, bounds, checkpoint, context) "
+		  "SELECT $1, number, job_id, params, bounds, checkpoint, context "
+		  "FROM stride.partition_execution "
+		  "WHERE step_execution_id = $2 AND status <> 'COMPLETED'",
+		  ARG_INT(step_id), ARG_INT(earlier_step_id));
 }
 
 static Partition *
@@ -67,6 +107,8 @@ partition_from_row(const Rows *rows, uint64 row)
 	partition->number = (int) row_int(rows, row, "number");
 	partition->checkpoint = row_json(rows, row, "checkpoint");
 	partition->has_context = row_bool(rows, row, "has_context");
+	for (int i = 0; i < COUNTER_COUNT; i++)
+		partition->counters.n[i] = row_int(rows, row, counter_columns[i]);
 	return partition;
 }
 
@@ -74,7 +116,7 @@ Partition *
 partition_claim(int64 step_id, int after)
 {
 	Rows	   *rows = STORE("UPDATE stride.partition_execution "
-							 "SET status = 'STARTED', started_at = clock_timestamp() "
+							 "SET status = 'STARTED', started_at = coalesce(started_at, clock_timestamp()) "
 							 "WHERE step_execution_id = $1 AND number = ("
 							 "  SELECT number FROM stride.partition_execution"
 							 "  WHERE step_execution_id = $1 AND number > $2 AND status = 'STARTING'"
@@ -117,12 +159,16 @@ partition_set_bounds(const Partition *partition, Jsonb *bounds)
 void
 partition_end(const Partition *partition, const Outcome *outcome)
 {
+	const int64 *n = partition->counters.n;
+
 	STORE("UPDATE stride.partition_execution SET status = $3, error = $4, rollback_count = $5,"
-		  "  retry_count = $6, ended_at = clock_timestamp() "
+		  "  retry_count = $6, read_us = $7, write_us = $8, wait_us = $9, wal_bytes = $10,"
+		  "  ended_at = CASE WHEN $3 <> 'STARTING' THEN clock_timestamp() END "
 		  "WHERE step_execution_id = $1 AND number = $2 AND status <> 'COMPLETED'",
 		  ARG_INT(partition->step_id), ARG_INT(partition->number),
 		  arg_text(status_name(outcome->status)), arg_json(error_to_json(outcome->error)),
-		  ARG_INT(partition->counters.n[COUNT_ROLLBACK]), ARG_INT(partition->counters.n[COUNT_RETRY]));
+		  ARG_INT(n[COUNT_ROLLBACK]), ARG_INT(n[COUNT_RETRY]), ARG_INT(n[COUNT_READ_US]),
+		  ARG_INT(n[COUNT_WRITE_US]), ARG_INT(n[COUNT_WAIT_US]), ARG_INT(n[COUNT_WAL_BYTES]));
 }
 
 void

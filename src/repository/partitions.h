@@ -23,10 +23,14 @@ typedef enum Counter
 	COUNT_AFFECTED,
 	COUNT_COMMIT,
 	COUNT_ROLLBACK,
-	COUNT_RETRY
+	COUNT_RETRY,
+	COUNT_READ_US,				/* microseconds */
+	COUNT_WRITE_US,
+	COUNT_WAIT_US,
+	COUNT_WAL_BYTES
 } Counter;
 
-#define COUNTER_COUNT (COUNT_RETRY + 1)
+#define COUNTER_COUNT (COUNT_WAL_BYTES + 1)
 
 typedef struct Counters
 {
@@ -57,7 +61,7 @@ typedef struct Partition
 	Jsonb	   *params;			/* its row of the partitioner, or NULL */
 	Jsonb	   *bounds;
 	Jsonb	   *checkpoint;		/* as it was when claimed */
-	Counters	counters;		/* committed, but for rollbacks and retries */
+	Counters	counters;		/* committed, but for rollbacks, retries, times and WAL */
 	bool		has_context;	/* of its own, rather than the step's */
 
 	/* Where its row was last seen. */
@@ -70,8 +74,14 @@ extern Partition *partition_create(Jsonb *params, Jsonb *bounds);
 
 extern void partitions_store(int64 step_id, int64 job_id, List *partitions);
 
-/* Gives a new attempt the unfinished partitions of an earlier one; returns how many. */
-extern int	partitions_inherit(int64 step_id, int64 earlier_step_id);
+/* Stores more parts (their bounds) for a step that has been planned. */
+extern void partitions_add(int64 step_id, List *bounds);
+
+/* How many wait for a worker, up to MAX_STEP_WORKERS. */
+extern int	partitions_count_unclaimed(int64 step_id);
+
+/* Gives a new attempt the unfinished partitions of an earlier one. */
+extern void partitions_inherit(int64 step_id, int64 earlier_step_id);
 
 /* Marks the next partition after a number as started; NULL if there is none. */
 extern Partition *partition_claim(int64 step_id, int after);
@@ -79,9 +89,12 @@ extern Partition *partition_claim(int64 step_id, int after);
 /* Those of an instance that no attempt has completed, each from the attempt that made its checkpoint. */
 extern List *partitions_unfinished(int64 instance_id);
 
+/* Has the step too few for so many workers, and could what remains of this one become several? */
+extern bool partition_should_be_cut(const Partition *partition, int workers);
+
 extern void partition_set_bounds(const Partition *partition, Jsonb *bounds);
 
-/* Ends a partition that did not complete. */
+/* Ends a partition that did not complete.  With STRIDE_STARTING, another worker may claim it. */
 extern void partition_end(const Partition *partition, const Outcome *outcome);
 
 /* Stops those that no worker has claimed. */

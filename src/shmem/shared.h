@@ -77,6 +77,7 @@ typedef struct Team
 	int64		step_id;
 	int			depth;
 	int			wanted;
+	bool		leader_rests;	/* it has found no partition to claim */
 } Team;
 
 typedef enum SlotState

@@ -19,12 +19,25 @@ extern bool slot_enter_execution(ExecutionRef execution, int max_concurrent);
 extern void slot_leave_execution(void);
 extern void slot_show_wait(const char *waiting_for);
 
-/* Asks for helpers; the second withdraws that, and waits for those that came. */
-extern void team_recruit(int64 step_id, int helpers);
+/*
+ * Has a step's team grow or shrink to so many workers, its leader included; but
+ * it gets no more new helpers than there are "unclaimed" partitions.  Any of its
+ * workers may call this, and the leader's first call forms the team.
+ */
+extern void team_resize(int64 step_id, int workers, int unclaimed);
+
+/*
+ * For a leader with nothing to claim.  Asks for no more helpers; if there are
+ * any, waits a while for one to leave or to add partitions, and returns true.
+ */
+extern bool team_await_helpers(int64 step_id);
 extern void team_disband(int64 step_id);
 
-/* How many workers are on a step, its own included. */
+/* How many workers are at work on a step. */
 extern int	team_size(int64 step_id);
+
+/* Is this process a helper in that step, and has it been asked to give way? */
+extern bool helper_must_leave(int64 step_id);
 
 /* With the lock held.  NULL unless the slot's worker leads that step. */
 extern Team *team_led_by(WorkerSlot *slot, Oid database, int64 step_id);

@@ -127,6 +127,10 @@ CREATE TABLE stride.partition_execution (
 	error jsonb,
 	started_at timestamptz,
 	ended_at timestamptz,
+	read_us bigint NOT NULL DEFAULT 0,		-- these four include work that was rolled back
+	write_us bigint NOT NULL DEFAULT 0,
+	wait_us bigint NOT NULL DEFAULT 0,
+	wal_bytes bigint NOT NULL DEFAULT 0,
 	CONSTRAINT partition_execution_pkey PRIMARY KEY (step_execution_id, number)
 ) WITH (fillfactor = 50);
 

@@ -58,7 +58,8 @@ SELECT s.id, s.job_execution_id, j.name AS job_name, s.step_name,
 	   s.error ->> 'message' AS error_message,
 	   s.error ->> 'detail' AS error_detail,
 	   s.error ->> 'hint' AS error_hint,
-	   s.error ->> 'context' AS error_context
+	   s.error ->> 'context' AS error_context,
+	   c.read_time, c.write_time, c.wait_time, c.wal_bytes
 FROM stride.step_execution s
 JOIN stride.jobs j ON j.id = s.job_id
 LEFT JOIN stride.job_execution e ON e.id = s.job_execution_id
@@ -72,7 +73,11 @@ LEFT JOIN LATERAL (
 		   coalesce(sum(affected_count), 0)::bigint AS affected_count,
 		   coalesce(sum(commit_count), 0)::bigint AS commit_count,
 		   coalesce(sum(rollback_count), 0)::bigint AS rollback_count,
-		   coalesce(sum(retry_count), 0)::bigint AS retry_count
+		   coalesce(sum(retry_count), 0)::bigint AS retry_count,
+		   coalesce(sum(read_us), 0) * interval '1 microsecond' AS read_time,
+		   coalesce(sum(write_us), 0) * interval '1 microsecond' AS write_time,
+		   coalesce(sum(wait_us), 0) * interval '1 microsecond' AS wait_time,
+		   coalesce(sum(wal_bytes), 0)::bigint AS wal_bytes
 	FROM stride.partition_execution p
 	WHERE p.step_execution_id = s.id) c ON true;
 COMMENT ON VIEW stride.step_executions IS
@@ -120,13 +125,15 @@ SELECT e.id AS job_execution_id, j.name AS job_name, s.step_name, w.pid, w.worke
 			WHEN j.max_concurrent <= (SELECT count(*) FROM stride.job_execution other
 									  WHERE other.ended_at IS NULL AND other.job_id = e.job_id
 										AND other.status <> 'STARTING') THEN 'max_concurrent'
-			ELSE 'worker slot' END AS waiting_for
+			ELSE 'worker slot' END AS waiting_for,
+	   w.blocked_by
 FROM stride.job_execution e
 JOIN stride.jobs j ON j.id = e.job_id
 LEFT JOIN stride.step_execution s ON s.job_execution_id = e.id AND s.ended_at IS NULL
 LEFT JOIN LATERAL (
 	SELECT min(pid) AS pid, count(*)::integer AS workers, max(chunk_size) AS chunk_size,
-		   min(waiting_for) AS waiting_for
+		   min(waiting_for) AS waiting_for,
+		   min((pg_blocking_pids(pid))[1]) FILTER (WHERE waiting_for = 'lock') AS blocked_by
 	FROM stride.worker_activity() a
 	WHERE a.step_execution_id = s.id) w ON true
 LEFT JOIN LATERAL (

@@ -32,9 +32,10 @@ COMMENT ON FUNCTION stride.abandon_job IS 'closes a failed or stopped instance f
 
 CREATE FUNCTION stride.tune(
 	id bigint, chunk_size integer DEFAULT NULL, max_rows_per_second double precision DEFAULT NULL,
-	max_replica_lag interval DEFAULT NULL, pause_while text DEFAULT NULL)
+	max_replica_lag interval DEFAULT NULL, pause_while text DEFAULT NULL,
+	workers integer DEFAULT NULL, max_wal_rate double precision DEFAULT NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_tune';
-COMMENT ON FUNCTION stride.tune IS 'changes the chunk size and throttles of a running execution';
+COMMENT ON FUNCTION stride.tune IS 'changes the chunk size, throttles and workers of a running execution';
 
 CREATE FUNCTION stride.resume()
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_resume';

@@ -62,6 +62,10 @@ CREATE POLICY own ON stride.loaded_file FOR SELECT USING (job_id IN (SELECT id F
 SELECT pg_extension_config_dump(name, '')
 FROM unnest('{stride.mark, stride.mark_id_seq, stride.loaded_file}'::regclass[]) name;
 
+ALTER TABLE stride.partition_execution
+	ADD read_us bigint NOT NULL DEFAULT 0, ADD write_us bigint NOT NULL DEFAULT 0,
+	ADD wait_us bigint NOT NULL DEFAULT 0, ADD wal_bytes bigint NOT NULL DEFAULT 0;
+
 /*
  * Functions and views.
  */

@@ -10,6 +10,7 @@
 
 #include "definition/error_set.h"
 #include "step/listeners.h"
+#include "step/lock_wait.h"
 #include "step/retry.h"
 
 /* With the default backoff, conflicts are retried for about half a minute. */
@@ -67,19 +68,52 @@ wait_to_retry(StepRun *step, const ErrorData *error, int *retries)
 	return step_sleep(step, (int64) (wait * (1 + pg_prng_double(&pg_global_prng_state) / 2)), "retry");
 }
 
-bool
-run_with_retry(StepRun *step, Action action, void *arg)
+/* Returns false if the job was stopped first. */
+static bool
+await_lock_unless_stopped(StepRun *step, const AwaitedLock *lock)
+{
+	while (!stop_is_due(step->job))
+	{
+		if (await_lock(step, lock))
+			return true;
+	}
+	return false;
+}
+
+static bool
+run_with_policy(StepRun *step, const FaultPolicy *policy, Action action, void *arg)
 {
 	int			retries = 0;
 	ErrorData  *error;
 
 	while ((error = try_at_top_level(action, arg)) != NULL)
 	{
+		AwaitedLock lock;
+
+		/* Yielding is no failure, and has no limit. */
+		if (watchdog_verdict(error, &lock) == GIVEN_UP_FOR_LOCK)
+		{
+			if (!await_lock_unless_stopped(step, &lock))
+				return false;
+			continue;
+		}
 		note_rollback(step, error);
-		if (!retry_is_due(&step->definition->faults, error->sqlerrcode, retries))
+		if (!retry_is_due(policy, error->sqlerrcode, retries))
 			ReThrowError(error);
 		if (!wait_to_retry(step, error, &retries))
 			return false;
 	}
 	return true;
+}
+
+bool
+run_with_retry(StepRun *step, Action action, void *arg)
+{
+	return run_with_policy(step, &step->definition->faults, action, arg);
+}
+
+bool
+run_without_retry(StepRun *step, Action action, void *arg)
+{
+	return run_with_policy(step, &(FaultPolicy) {.retry_limit = 0}, action, arg);
 }

@@ -27,4 +27,7 @@ extern bool wait_to_retry(StepRun *step, const ErrorData *error, int *retries);
  */
 extern bool run_with_retry(StepRun *step, Action action, void *arg);
 
+/* The same, but the action runs again only if it has yielded for a lock. */
+extern bool run_without_retry(StepRun *step, Action action, void *arg);
+
 #endif							/* STRIDE_STEP_RETRY_H */

@@ -55,6 +55,12 @@ note_stop_seen(void)
 	return is_due;
 }
 
+bool
+step_is_asked_to_leave(const StepRun *step)
+{
+	return step->can_hand_back && helper_must_leave(step->id);
+}
+
 void
 reload_settings_if_asked(void)
 {
@@ -73,6 +79,7 @@ step_sleep(StepRun *step, int64 milliseconds, const char *waiting_for)
 	long		left;
 
 	slot_show_wait(waiting_for);
+	meter_switch(&step->meter, ACTIVITY_WAIT);
 	pgstat_report_activity(STATE_IDLE, NULL);
 	pgstat_report_stat(true);
 	while (!stop_is_due(step->job) &&
@@ -86,6 +93,7 @@ step_sleep(StepRun *step, int64 milliseconds, const char *waiting_for)
 		reload_settings_if_asked();
 	}
 	pgstat_report_activity(STATE_RUNNING, NULL);
+	meter_switch(&step->meter, ACTIVITY_NONE);
 	return !stop_is_due(step->job);
 }
 

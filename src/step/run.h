@@ -11,6 +11,7 @@
 #include "reader/reader.h"
 #include "repository/executions.h"
 #include "repository/partitions.h"
+#include "step/meter.h"
 
 typedef struct JobRun
 {
@@ -38,13 +39,18 @@ typedef struct StepRun
 	Bindings   *params;			/* the job's, and the partition's values */
 	Bindings   *own_params;		/* only the job's */
 	Counters	added;			/* by the current transaction */
+	Meter		meter;
 
 	struct Listeners *listeners;
 	struct Pacer *pacer;
 	bool		has_external_effects;
 	bool		writes_elsewhere;	/* on other servers, whatever external_effects says */
 	bool		has_seen_stop;	/* stride.stop_requested() has returned true */
+	int			workers;		/* that it has recruited for; 0 before it has */
 	bool		is_shared;		/* other workers may be on it too */
+	bool		needs_one_worker;	/* several would change its result */
+	bool		can_divide;		/* its rows may be cut into ranges */
+	bool		can_hand_back;	/* another worker could go on with the partition */
 } StepRun;
 
 /* The innermost of each in this process, or NULL.  Only run_within() sets them. */
@@ -59,6 +65,9 @@ extern bool stop_is_due(const JobRun *job);
 
 /* The same, for the job's own SQL, which may then leave its work unfinished. */
 extern bool note_stop_seen(void);
+
+/* Should this helper leave its partition to another worker now? */
+extern bool step_is_asked_to_leave(const StepRun *step);
 
 extern void reload_settings_if_asked(void);
 

@@ -20,6 +20,7 @@
 #include "step/retry.h"
 #include "step/session.h"
 #include "step/step.h"
+#include "step/team.h"
 #include "step/transaction.h"
 
 typedef struct StepLife
@@ -28,7 +29,6 @@ typedef struct StepLife
 	const StepAttempt *resumed;
 	bool		is_planned;
 	bool		changed_kind;	/* since the attempt that it resumes */
-	int			partition_count;
 	Outcome		outcome;
 } StepLife;
 
@@ -108,7 +108,12 @@ run_partition(StepLife *life)
 			error_add_context(error, psprintf("partition %s", json_to_string(partition->params)));
 		life->outcome = outcome_of_error(step->job, error);
 	}
-	if (life->outcome.status != STRIDE_COMPLETED)
+	meter_take(&step->meter, &partition->counters);
+	meter_switch(&step->meter, ACTIVITY_NONE);
+	step->can_hand_back = false;
+	if (life->outcome.status == STRIDE_STARTING)
+		step_hand_back_partition(step);
+	else if (life->outcome.status != STRIDE_COMPLETED)
 	{
 		bookkeeping_begin();
 		partition_end(partition, &life->outcome);
@@ -129,17 +134,21 @@ run_partition(StepLife *life)
 }
 
 static void
-take_partitions(StepLife *life, int at_most)
+take_partitions(StepLife *life)
 {
 	StepRun    *step = &life->run;
 	MemoryContext context = AllocSetContextCreate(step->context, "pg_stride partition", ALLOCSET_DEFAULT_SIZES);
 	int			last_number = 0;
 
 	MemoryContextSwitchTo(context);
-	for (int taken = 0; taken < at_most && !stop_is_due(step->job); taken++)
+	while (!stop_is_due(step->job) && !helper_must_leave(step->id))
 	{
 		bookkeeping_begin();
 		step->partition = partition_claim(step->id, last_number);
+
+		/* One that has been handed back may have a lower number. */
+		if (step->partition == NULL && step->is_shared && last_number > 0)
+			step->partition = partition_claim(step->id, 0);
 		if (step->partition != NULL)
 			slot_set_unfinished(true);
 		bookkeeping_commit(COMMIT_ASYNC);
@@ -149,12 +158,9 @@ take_partitions(StepLife *life, int at_most)
 		run_partition(life);
 		step->partition = NULL;
 		MemoryContextReset(context);
-
-		/* A helper gives way only in the step that it helps, not in one that it leads within a split's flow. */
-		if (my_slot->gives_way && my_slot->work.helped_step == step->id)
-			break;
 	}
 	MemoryContextSwitchTo(step->context);
+	MemoryContextDelete(context);
 }
 
 static void
@@ -162,7 +168,6 @@ store_plan(StepLife *life, List *partitions)
 {
 	partitions_store(life->run.id, life->run.job->execution->job_id, partitions);
 	step_set_planned(life->run.id, life->run.total);
-	life->partition_count = list_length(partitions);
 }
 
 static void
@@ -172,6 +177,7 @@ plan_in_transaction(void *arg)
 	StepRun    *step = &life->run;
 
 	step_transaction_begin(step, false);
+	meter_switch(&step->meter, ACTIVITY_READ);
 	store_plan(life, step->type->plan ? step->type->plan(step) : list_make1(partition_create(NULL, NULL)));
 	step_transaction_commit(step);
 }
@@ -180,18 +186,15 @@ static Outcome
 run_partitions(StepLife *life)
 {
 	StepRun    *step = &life->run;
-	int			helpers;
 	Outcome		outcome;
 
 	if (!life->is_planned && !run_with_retry(step, plan_in_transaction, life))
 		return (Outcome) {STRIDE_STOPPED};
-	helpers = Min(step->definition->workers, life->partition_count) - 1;
-	step->is_shared = helpers > 0;
-	if (step->is_shared)
-		team_recruit(step->id, helpers);
-	take_partitions(life, life->partition_count);
-	if (step->is_shared)
-		team_disband(step->id);
+	step->workers = 0;
+	step->is_shared = false;
+	do
+		take_partitions(life);
+	while (step->is_shared && step_await_helpers(step));
 
 	bookkeeping_begin();
 	if ((outcome = partitions_outcome(step->id)).status != STRIDE_COMPLETED)
@@ -374,7 +377,7 @@ step_run(JobRun *job, const StepDefinition *definition, const StepType *type,
 		step_set_visit(*attempt, visit);
 	life.is_planned = (*attempt)->is_planned && (!type->always_plans || life.changed_kind);
 	if (life.is_planned)
-		life.partition_count = partitions_inherit((*attempt)->id, resumed->id);
+		partitions_inherit((*attempt)->id, resumed->id);
 
 	/* After a crash it must be known that the effects may have begun. */
 	bookkeeping_commit((*attempt)->has_external_effects ? COMMIT_DURABLE : COMMIT_ASYNC);
@@ -390,7 +393,7 @@ help(void *arg)
 
 	life->run.is_shared = true;
 	session_prepare(life->run.job, &life->run);
-	take_partitions(life, MAX_PARTITIONS);
+	take_partitions(life);
 
 	/* Each partition has recorded its own outcome, whose memory has gone. */
 	life->outcome = (Outcome) {STRIDE_COMPLETED};

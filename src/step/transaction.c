@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "commands/trigger.h"
 #include "storage/proc.h"
 #include "utils/snapmgr.h"
 
@@ -13,6 +14,7 @@
 #include "repository/steps.h"
 #include "shmem/slots.h"
 #include "step/transaction.h"
+#include "step/watchdog.h"
 
 int64
 step_timeout_ms(const StepRun *step)
@@ -36,6 +38,8 @@ step_transaction_begin(StepRun *step, bool needs_repeatable_read)
 	if (step->partition != NULL && !step->partition->row_is_committed)
 		step->partition->row_file = InvalidOid;
 	transaction_begin(isolation, step_timeout_ms(step));
+	meter_switch(&step->meter, ACTIVITY_WRITE);
+	watchdog_start();
 
 	/* Outside a block, Citus takes each statement for the whole transaction, and lets a shard commit it at once. */
 	BeginImplicitTransactionBlock();
@@ -45,8 +49,10 @@ step_transaction_begin(StepRun *step, bool needs_repeatable_read)
 void
 step_save_progress(StepRun *step, Jsonb *checkpoint, bool completes)
 {
-	Counters	counters = step->partition->counters;
+	Counters	counters;
 
+	meter_take(&step->meter, &step->partition->counters);
+	counters = step->partition->counters;
 	counters_add(&counters, &step->added);
 	checkpoint_save(step->partition, &counters, checkpoint, completes);
 }
@@ -55,7 +61,12 @@ static void
 commit(StepRun *step, Durability durability)
 {
 	PopActiveSnapshot();
+
+	/* Deferred triggers can wait for locks too, but the commit itself must not be cancelled. */
+	AfterTriggerFireDeferred();
+	watchdog_stop();
 	transaction_commit(durability);
+	meter_switch(&step->meter, ACTIVITY_NONE);
 	if (step->partition != NULL)
 	{
 		counters_add(&step->partition->counters, &step->added);
@@ -84,6 +95,7 @@ step_complete_partition(StepRun *step, const char *exit_code)
 	PushActiveSnapshot(GetTransactionSnapshot());
 	if (exit_code != NULL)
 		step_choose_exit_code(step->id, exit_code);
+	meter_take(&step->meter, &step->partition->counters);
 	checkpoint_save(step->partition, &step->partition->counters, NULL, true);
 	PopActiveSnapshot();
 	bookkeeping_commit(COMMIT_ASYNC);

@@ -25,7 +25,9 @@ struct StepType
 	/*
 	 * Runs step->partition.  It is called outside a transaction, and raises an
 	 * error to fail.  Returns STRIDE_STOPPED, or STRIDE_COMPLETED once
-	 * step_save_progress() has recorded that with the last of the work.
+	 * step_save_progress() has recorded that with the last of the work; or
+	 * STRIDE_STARTING, to hand the partition back.  A step has one worker
+	 * until this calls step_recruit().
 	 */
 	Status		(*run) (StepRun *step);
 

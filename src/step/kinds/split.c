@@ -12,6 +12,7 @@
 #include "repository/steps.h"
 #include "step/check.h"
 #include "step/kinds/kinds.h"
+#include "step/team.h"
 #include "step/transaction.h"
 
 /* Its steps are checked as the job's own. */
@@ -50,9 +51,11 @@ static Status
 split_run(StepRun *step)
 {
 	Partition  *partition = step->partition;
-	Outcome		outcome = flow_run(step->job, list_nth(step->definition->flows, partition->number - 1),
-								   start_of_round(step));
+	Outcome		outcome;
 
+	if (!step->is_shared)
+		step_recruit(step, step->definition->workers);
+	outcome = flow_run(step->job, list_nth(step->definition->flows, partition->number - 1), start_of_round(step));
 	if (outcome.status == STRIDE_FAILED)
 		ReThrowError(outcome.error);
 	if (outcome.status == STRIDE_COMPLETED)

@@ -23,6 +23,7 @@
 #include "step/check.h"
 #include "step/kinds/kinds.h"
 #include "step/listeners.h"
+#include "step/lock_wait.h"
 #include "step/retry.h"
 #include "step/transaction.h"
 
@@ -154,6 +155,7 @@ run_in_one_transaction(void *arg)
 	Tasklet    *tasklet = arg;
 
 	step_transaction_begin(tasklet->step, false);
+	watchdog_yield(step_yield_policy(tasklet->step, YIELD_FOR_DDL), NULL);
 	notify_step_listeners(tasklet->step, EVENT_BEFORE_CHUNK, NULL);
 
 	/* Each statement takes its own snapshot; ours would hold back vacuum until the last. */
@@ -226,8 +228,14 @@ run_statement_by_statement(void *arg)
 	}
 	for (; tasklet->next < list_length(tasklet->script->trees); tasklet->next++)
 	{
-		drop_unfinished_index(step, list_nth_node(RawStmt, tasklet->script->trees, tasklet->next)->stmt);
+		Node	   *statement = list_nth_node(RawStmt, tasklet->script->trees, tasklet->next)->stmt;
+
+		drop_unfinished_index(step, statement);
 		step_transaction_begin(step, false);
+
+		/* Code may have done something elsewhere, which only the user can call for repeating. */
+		if (!is_dml_or_query(statement) && !IsA(statement, DoStmt) && !IsA(statement, CallStmt))
+			watchdog_yield(step_yield_policy(step, YIELD_FOR_DDL), NULL);
 		run_alone(step, tasklet->script, tasklet->next, &tasklet->result);
 	}
 	step_transaction_begin(step, false);
@@ -238,7 +246,6 @@ static bool
 run_round(Tasklet *tasklet)
 {
 	StepRun    *step = tasklet->step;
-	ErrorData  *error;
 
 	tasklet->next = 0;
 	tasklet->result = (ScriptResult) {0};
@@ -248,12 +255,7 @@ run_round(Tasklet *tasklet)
 	/* A procedure may have committed part of its work, so only the user can call for a retry. */
 	if (!step->has_external_effects || step->definition->faults.retry_limit != LIMIT_UNSET)
 		return run_with_retry(step, run_statement_by_statement, tasklet);
-	if ((error = try_at_top_level(run_statement_by_statement, tasklet)) != NULL)
-	{
-		note_rollback(step, error);
-		ReThrowError(error);
-	}
-	return true;
+	return run_without_retry(step, run_statement_by_statement, tasklet);
 }
 
 static Status

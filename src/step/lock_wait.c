@@ -1,0 +1,81 @@
+/*
+ * lock_wait.c
+ *		Waiting for a lock with no other lock held.
+ *
+ * The wait is in the lock manager's queue, so that pg_locks and
+ * pg_blocking_pids() show it, in a transaction that has no snapshot.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "storage/lmgr.h"
+
+#include "base/json.h"
+#include "base/transaction.h"
+#include "shmem/slots.h"
+#include "step/lock_wait.h"
+
+/* Short enough for transaction_timeout, and for alerts on old transactions. */
+#define LONGEST_WAIT_MS 10000
+
+/* Between two requests that stall a table's users, they have it to themselves for this long. */
+#define TABLE_REST_MS 500
+
+static uint32 tunings_at_start;
+
+/* A rollback would not undo external effects, and the next try would repeat them. */
+YieldPolicy
+step_yield_policy(const StepRun *step, YieldPolicy wanted)
+{
+	const StepDefinition *definition = step->definition;
+
+	if (definition->lock_timeout_ms != LIMIT_UNSET || json_has_key(definition->settings, "lock_timeout") ||
+		json_bool(definition->options, "external_effects", false))
+		return YIELD_NEVER;
+	return wanted;
+}
+
+static bool
+has_been_told_anything(void)
+{
+	return stop_is_due(running_job) || my_slot->tunings != tunings_at_start || step_is_asked_to_leave(running_step);
+}
+
+/* A request that blocks a table must not stand in its queue, so that waits for the holders' transactions. */
+static void
+wait_in_queue(void *arg)
+{
+	const AwaitedLock *lock = arg;
+
+	transaction_begin(XACT_READ_COMMITTED, 0);
+	watchdog_start();
+	watchdog_limit_time(LONGEST_WAIT_MS, LONGEST_WAIT_MS);
+	watchdog_end_when(has_been_told_anything);
+	if (lock_blocks_table(lock))
+		WaitForLockers(lock->tag, lock->mode, false);
+	else
+		LockAcquire(&lock->tag, lock->mode, false, false);
+	transaction_abort();
+}
+
+bool
+await_lock(StepRun *step, const AwaitedLock *lock)
+{
+	AwaitedLock awaited = *lock;
+	ErrorData  *error;
+
+	tunings_at_start = my_slot->tunings;
+	if (lock_blocks_table(lock) && !step_sleep(step, TABLE_REST_MS, "lock"))
+		return false;
+
+	slot_show_wait("lock");
+	meter_switch(&step->meter, ACTIVITY_WAIT);
+	error = try_at_top_level(wait_in_queue, &awaited);
+	meter_switch(&step->meter, ACTIVITY_NONE);
+
+	/* The role may have a lock_timeout. */
+	if (watchdog_verdict(error, &awaited) == NOT_GIVEN_UP && error != NULL &&
+		error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
+		ReThrowError(error);
+	return error == NULL;
+}

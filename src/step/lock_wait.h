@@ -1,0 +1,21 @@
+/*
+ * lock_wait.h
+ *		Waiting for a lock with no other lock held.
+ */
+#ifndef STRIDE_STEP_LOCK_WAIT_H
+#define STRIDE_STEP_LOCK_WAIT_H
+
+#include "step/run.h"
+#include "step/watchdog.h"
+
+/* "wanted", unless the step is to wait for locks as any transaction does. */
+extern YieldPolicy step_yield_policy(const StepRun *step, YieldPolicy wanted);
+
+/*
+ * Outside a transaction, waits until a lock that was given up for is worth
+ * another try.  Returns false earlier if the worker has been told anything,
+ * and every few seconds.
+ */
+extern bool await_lock(StepRun *step, const AwaitedLock *lock);
+
+#endif							/* STRIDE_STEP_LOCK_WAIT_H */

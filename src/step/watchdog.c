@@ -1,0 +1,235 @@
+/*
+ * watchdog.c
+ *		A timer that cancels a transaction before it keeps other sessions waiting.
+ *
+ * lock_timeout would not do.  It bounds each wait, while a chunk holds its rows
+ * through the sum of them; an exception handler in the user's code can catch
+ * it; and it does not say which lock was wanted.  So a timer looks at this
+ * process a hundred times a second, and cancels it as statement_timeout would.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/proc.h"
+#include "utils/timeout.h"
+#include "utils/timestamp.h"
+
+#include "base/errors.h"
+#include "step/watchdog.h"
+
+#define TICK_MS 10
+
+/* Lock waits may take this part of the tolerable wait: a little more than another worker's chunk. */
+#define PATIENCE_SHARE 4
+
+/* The signal handler changes these only while the timer runs. */
+static volatile struct
+{
+	YieldPolicy policy;
+	TimestampTz limit;			/* 0 for none */
+	TimestampTz grace;
+	bool		(*ends) (void);
+
+	TimestampTz last_tick;
+	int64		counted_wait_us;	/* of the waits that the policy covers */
+	bool		has_checked_deadlock;
+	WatchdogVerdict verdict;
+}			watch;
+
+static volatile int64 lock_wait_us;
+static AwaitedLock known_lock;
+static AwaitedLock given_up_lock;
+static TimeoutId timer;
+static bool is_registered;
+
+int
+tolerable_wait_ms(void)
+{
+	return Max(Min(DeadlockTimeout, 1000), 100);
+}
+
+/*
+ * The lock that this process waits for, read without the lock manager's locks.
+ * Its entry stays in shared memory, and is ours for as long as we point to it.
+ */
+static bool
+find_awaited_lock(AwaitedLock *awaited)
+{
+	volatile PGPROC *self = MyProc;
+	LOCK	   *lock = self->waitLock;
+
+	if (lock == NULL)
+		return false;
+	*awaited = (AwaitedLock) {lock->tag, self->waitLockMode};
+	pg_read_barrier();
+	return self->waitLock == lock;
+}
+
+static bool
+policy_covers(const AwaitedLock *lock)
+{
+	switch (lock->tag.locktag_type)
+	{
+		case LOCKTAG_RELATION:
+			return watch.policy == YIELD_ALWAYS ||
+				(watch.policy == YIELD_FOR_DDL &&
+				 (lock_blocks_table(lock) || (MyXactFlags & XACT_FLAGS_ACQUIREDACCESSEXCLUSIVELOCK)));
+		case LOCKTAG_TRANSACTION:
+		case LOCKTAG_TUPLE:
+		case LOCKTAG_OBJECT:
+		case LOCKTAG_ADVISORY:
+			return watch.policy == YIELD_ALWAYS;
+		default:
+			/* The others, such as for extending a file, are held only for a moment. */
+			return false;
+	}
+}
+
+static bool
+has_waited_enough(const AwaitedLock *lock, int64 waited_us)
+{
+	int64		patience_us = (int64) tolerable_wait_ms() * 1000 / PATIENCE_SHARE;
+
+	watch.counted_wait_us += waited_us;
+
+	/* The deadlock check is what cancels an autovacuum in our way, and we never wait long enough for it. */
+	if (lock_blocks_table(lock) && !watch.has_checked_deadlock && watch.counted_wait_us >= patience_us / 2)
+	{
+		watch.has_checked_deadlock = true;
+		CheckDeadLockAlert();
+	}
+	return watch.counted_wait_us >= patience_us ||
+		(known_lock.mode != NoLock && memcmp(&known_lock.tag, &lock->tag, sizeof(LOCKTAG)) == 0);
+}
+
+/* It may be for us.  To know that would take locks, which a signal handler cannot. */
+static bool
+another_session_waits(void)
+{
+	for (uint32 i = 0; i < ProcGlobal->allProcCount; i++)
+	{
+		volatile PGPROC *process = &ProcGlobal->allProcs[i];
+
+		if (process != MyProc && process->databaseId == MyDatabaseId && process->waitLock != NULL)
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_out_of_time(TimestampTz now)
+{
+	return (watch.limit != 0 && now >= watch.limit && (now >= watch.grace || another_session_waits())) ||
+		(watch.ends != NULL && watch.ends());
+}
+
+/* A signal handler. */
+static void
+tick(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	AwaitedLock lock;
+	bool		waits = find_awaited_lock(&lock);
+
+	/* A tick comes late if the process was not scheduled, which is no wait for a lock. */
+	int64		waited_us = waits ? Min(now - watch.last_tick, 2 * TICK_MS * 1000) : 0;
+
+	watch.last_tick = now;
+	lock_wait_us += waited_us;
+	if (waits && policy_covers(&lock) && (has_waited_enough(&lock, waited_us) || is_out_of_time(now)))
+	{
+		given_up_lock = lock;
+		watch.verdict = GIVEN_UP_FOR_LOCK;
+	}
+	else if (!is_out_of_time(now))
+		return;
+	else if (watch.verdict == NOT_GIVEN_UP)
+		watch.verdict = GIVEN_UP_FOR_TIME;
+
+	/* The caller of a timeout's handler sets the latch. */
+	QueryCancelPending = true;
+	InterruptPending = true;
+}
+
+/* What a statement has committed by itself cannot be given up any more. */
+static void
+note_transaction_end(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_COMMIT)
+		watch.policy = YIELD_NEVER;
+	else if (event == XACT_EVENT_ABORT)
+		watchdog_stop();
+}
+
+void
+watchdog_start(void)
+{
+	if (!is_registered)
+	{
+		timer = RegisterTimeout(USER_TIMEOUT, tick);
+		RegisterXactCallback(note_transaction_end, NULL);
+		is_registered = true;
+	}
+	watch.policy = YIELD_NEVER;
+	watch.limit = 0;
+	watch.ends = NULL;
+	watch.last_tick = GetCurrentTimestamp();
+	watch.counted_wait_us = 0;
+	watch.has_checked_deadlock = false;
+	watch.verdict = NOT_GIVEN_UP;
+	enable_timeout_every(timer, TimestampTzPlusMilliseconds(watch.last_tick, TICK_MS), TICK_MS);
+}
+
+void
+watchdog_yield(YieldPolicy policy, const AwaitedLock *known)
+{
+	known_lock = known ? *known : (AwaitedLock) {.mode = NoLock};
+	pg_compiler_barrier();
+	watch.policy = policy;
+}
+
+void
+watchdog_limit_time(int64 limit_ms, int64 grace_ms)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	watch.grace = TimestampTzPlusMilliseconds(now, grace_ms);
+	watch.limit = TimestampTzPlusMilliseconds(now, limit_ms);
+}
+
+void
+watchdog_end_when(bool (*test) (void))
+{
+	watch.ends = test;
+}
+
+/* A cancel that came too late for the work must not hit its commit. */
+void
+watchdog_stop(void)
+{
+	if (!get_timeout_active(timer))
+		return;
+	disable_timeout(timer, false);
+	if (watch.verdict != NOT_GIVEN_UP)
+		QueryCancelPending = false;
+}
+
+WatchdogVerdict
+watchdog_verdict(const ErrorData *error, AwaitedLock *lock)
+{
+	WatchdogVerdict verdict = watch.verdict;
+
+	watch.verdict = NOT_GIVEN_UP;
+	if (error == NULL || error->sqlerrcode != ERRCODE_QUERY_CANCELED || error_is_timeout(error))
+		return NOT_GIVEN_UP;
+	if (verdict == GIVEN_UP_FOR_LOCK)
+		*lock = given_up_lock;
+	return verdict;
+}
+
+int64
+watchdog_lock_wait_us(void)
+{
+	return lock_wait_us;
+}

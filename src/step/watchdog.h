@@ -1,0 +1,62 @@
+/*
+ * watchdog.h
+ *		A timer that cancels a transaction before it keeps other sessions waiting.
+ */
+#ifndef STRIDE_STEP_WATCHDOG_H
+#define STRIDE_STEP_WATCHDOG_H
+
+#include "storage/lock.h"
+
+/* The waits for locks that a transaction gives up rather than sit out. */
+typedef enum YieldPolicy
+{
+	YIELD_NEVER,
+	YIELD_FOR_DDL,				/* for a table, if sessions would queue behind us meanwhile */
+	YIELD_ALWAYS
+} YieldPolicy;
+
+typedef struct AwaitedLock
+{
+	LOCKTAG		tag;
+	LOCKMODE	mode;			/* NoLock for none */
+} AwaitedLock;
+
+typedef enum WatchdogVerdict
+{
+	NOT_GIVEN_UP,
+	GIVEN_UP_FOR_LOCK,
+	GIVEN_UP_FOR_TIME
+} WatchdogVerdict;
+
+/* deadlock_timeout, within reason: no session should wait for us this long. */
+extern int	tolerable_wait_ms(void);
+
+/* In a transaction.  Until it is told more, the watchdog only measures the waits for locks. */
+extern void watchdog_start(void);
+
+/* "known" may be a lock that was not to be had just now, and is not waited for again. */
+extern void watchdog_yield(YieldPolicy policy, const AwaitedLock *known);
+
+/* Gives up after "limit_ms" from now; or, while no session waits for a lock, after "grace_ms". */
+extern void watchdog_limit_time(int64 limit_ms, int64 grace_ms);
+
+/* Gives up, as for time, once a test is true.  It is called in a signal handler. */
+extern void watchdog_end_when(bool (*test) (void));
+
+/* Before the commit.  A rollback stops it too. */
+extern void watchdog_stop(void);
+
+/* Was this error, which ended the watched transaction, our own cancel?  Sets "lock" if that was why. */
+extern WatchdogVerdict watchdog_verdict(const ErrorData *error, AwaitedLock *lock);
+
+/* A running total of the microseconds spent waiting for locks, from samples. */
+extern int64 watchdog_lock_wait_us(void);
+
+/* Do ordinary reads or writes of a table wait behind a request for this lock? */
+static inline bool
+lock_blocks_table(const AwaitedLock *lock)
+{
+	return lock->tag.locktag_type == LOCKTAG_RELATION && lock->mode >= ShareLock;
+}
+
+#endif							/* STRIDE_STEP_WATCHDOG_H */
