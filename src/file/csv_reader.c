@@ -109,7 +109,7 @@ report_wrong_width(const CsvReader *reader, const char *text, int length)
 	else if (fields->count > reader->layout.width)
 		advice = "  A value that holds it must be in quotes.";
 	else
-		advice = "  Each record needs all its delimiters.  To leave out notes or totals at the end, set skip_last_lines.";
+		advice = "  A record needs them all, even where its last fields are empty.";
 	ereport(ERROR,
 			(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 			 errmsg_plural("record has %d field instead of %d", "record has %d fields instead of %d",

@@ -20,6 +20,9 @@
 #include "file/field_input.h"
 #include "file/options.h"
 
+/* Longer text is unlikely to stand for a missing value, as "n/a" or "(blank)" do. */
+#define MAX_NULL_TEXT_BYTES 12
+
 static InputKind
 input_kind(Oid type, int32 typmod)
 {
@@ -259,7 +262,7 @@ has_other_marks(const FieldInput *input, const char *text)
 static const char *
 advise(const FieldInput *input, const ColumnInput *column, const char *text)
 {
-	if (strpbrk(text, DIGITS) == NULL && input->has_text_options && strlen(text) < NAMEDATALEN)
+	if (strpbrk(text, DIGITS) == NULL && input->has_text_options && strlen(text) <= MAX_NULL_TEXT_BYTES)
 		return psprintf("If that stands for a missing value, set null_text => %s.", quote_literal_cstr(text));
 	if (is_number(column) && input->has_text_options && has_other_marks(input, text))
 		return "If numbers are written that way, set decimal_comma or thousands_separator.";

@@ -49,6 +49,7 @@ void
 file_reader_survey(FileReader *reader, const char *path, bool *is_named)
 {
 	open_at_first_line(reader, path);
+	reader->is_surveying = true;
 	reader->format->survey(reader, is_named);
 	file_close(reader->stream.source.file);
 }
@@ -56,13 +57,16 @@ file_reader_survey(FileReader *reader, const char *path, bool *is_named)
 void
 report_surplus_name(const FileReader *reader, const char *name, const char *detail)
 {
+	const char *path = stream_path(&reader->stream);
+
 	ereport(ERROR,
 			(errcode(ERRCODE_UNDEFINED_COLUMN),
-			 errmsg("file \"%s\" has a column \"%s\" that is not among those to load into %s",
-					stream_path(&reader->stream), name, reader->whole_table),
+			 reader->is_surveying ?
+			 errmsg("file \"%s\" has a column \"%s\" that table %s lacks", path, name, reader->whole_table) :
+			 errmsg("file \"%s\" has a column \"%s\" that the load's first file lacks", path, name),
 			 errdetail("%s", detail),
-			 errhint("The columns are those that both the table and the first file have.  To leave one out, list "
-					 "the others in \"columns\".  For a CSV file, also check header, delimiter and encoding.")));
+			 errhint("To load only some columns, list them in \"columns\".  "
+					 "If a CSV file is misread, check header, delimiter and encoding.")));
 }
 
 void

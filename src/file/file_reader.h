@@ -48,6 +48,7 @@ struct FileReader
 	int			skip_lines;
 	int			skip_last_lines;
 	const char *whole_table;	/* if set, each field of the file must be a column of it */
+	bool		is_surveying;	/* then the columns are all of that table's */
 
 	/* The items' columns are those of "input", and then these; -1 if not wanted. */
 	int			file_column;

@@ -259,6 +259,21 @@ scan_records(void *arg)
 }
 
 static void
+explain_bad_record(ChunkScan *scan, ErrorData *error)
+{
+	FileReader *reader = scan->reader;
+	const RecordStream *stream = &reader->stream;
+
+	field_input_explain(&reader->input, error);
+	if (stream->next.offset == stream->end && scan->origins[scan->chunk->count].place.line > reader->data_start.line)
+		error->detail = psprintf("%s%sIf this last line holds totals or a note, set skip_last_lines.",
+								 error->detail ? error->detail : "", error->detail ? "  " : "");
+	if (error->hint == NULL)
+		error->hint = "Correct the line and restart the job, or raise skip_limit to have such lines "
+			"left out and listed in stride.skipped_items.";
+}
+
+static void
 file_read_chunk(Reader *base, Chunk *chunk)
 {
 	FileReader *reader = (FileReader *) base;
@@ -281,7 +296,7 @@ file_read_chunk(Reader *base, Chunk *chunk)
 		if (!scan->in_record || error_is_interruption(error->sqlerrcode))
 			ReThrowError(error);
 		scan->in_record = false;
-		field_input_explain(&reader->input, error);
+		explain_bad_record(scan, error);
 		chunk->bytes += ERROR_BYTES + scan->origins[chunk->count].length;
 		chunk_add_unreadable(chunk, error);
 	}

@@ -44,6 +44,16 @@ key_text(JsonSpan key)
 	return strchr(text, '\\') == NULL || strstr(text, "\\u0000") != NULL ? text : json_span_string(key);
 }
 
+pg_noreturn static void
+report_not_object(void)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			 errmsg("line is not a JSON object"),
+			 errdetail("Each line must hold a whole object, as \"jq -c '.[]'\" makes of an array.  "
+					   "To read lines that hold other values, name a column for them in \"document\".")));
+}
+
 static Line
 split_line(const Encoding *encoding, const char *decoded, int length)
 {
@@ -57,9 +67,11 @@ split_line(const Encoding *encoding, const char *decoded, int length)
 	for (int i = 0; encoding->bad_bytes != NULL && i < length; i++)
 		if (line.text[i] == '\0')
 			line.text[i] = '?';
+	object = (JsonSpan) {line.text + strspn(line.text, " \t\r\n")};
+	if (strchr("[{", object.text[0]) != NULL && is_blank(object.text + 1, (int) strlen(object.text + 1)))
+		report_not_object();
 	(void) DirectFunctionCall1(json_in, CStringGetDatum(line.text));
 
-	object = (JsonSpan) {line.text + strspn(line.text, " \t\r\n")};
 	line.is_object = object.text[0] == '{';
 	line.keys = palloc(capacity * sizeof(char *));
 	line.values = palloc(capacity * sizeof(JsonSpan));
@@ -163,12 +175,13 @@ check_keys_suffice(const JsonlReader *reader, const Line *line, int matched)
 	if (reader->document >= 0)
 		return;
 
-	/* It would otherwise load as a row of nulls. */
-	if (matched == 0 && (line->count > 0 || !line->is_object))
+	/* Either would otherwise load as a row of nulls. */
+	if (!line->is_object)
+		report_not_object();
+	if (matched == 0 && line->count > 0)
 		ereport(ERROR,
 				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				 line->is_object ? errmsg("object has none of the columns as a key") :
-				 errmsg("line is not a JSON object"),
+				 errmsg("object has none of the columns as a key"),
 				 errdetail("To read each line whole, name a column for it in \"document\".")));
 	if (reader->base.whole_table != NULL && matched < line->count)
 		ereport(ERROR,

@@ -91,10 +91,8 @@ writer_abandon(Jsonb *definition, const ItemEnvironment *environment, Jsonb *pos
 	{
 		const WriterMethods *methods = find_kind(part);
 
-		if (methods->checkpoint == NULL || next == list_length(positions))
-			continue;
-		if (methods->abandon != NULL)
-			methods->abandon(part, environment, list_nth(positions, next));
-		next++;
+		/* The writers that have a position are those of files. */
+		if (methods->writes_files && next < list_length(positions))
+			methods->abandon(part, environment, list_nth(positions, next++));
 	}
 }

@@ -68,3 +68,25 @@ RETURN replace(coalesce(
 	concat_ws(' ', (SELECT string_agg(item, ' ' ORDER BY n) FROM loaded),
 			  (SELECT string_agg(format('[%s: %s]', line_number, message), ' ' ORDER BY file, line_number)
 			   FROM last_skips))), path_of(''), '');
+
+-- Makes a one-off load with these arguments, and waits for it to end in any way.
+CREATE PROCEDURE load_into(target text, path text, options text DEFAULT NULL) LANGUAGE plpgsql AS $$
+DECLARE
+	execution bigint;
+BEGIN
+	EXECUTE format('SELECT stride.start_load(%L, %L%s)', target,
+				   CASE WHEN path LIKE 'lo:%' THEN path ELSE path_of(path) END, ', ' || options) INTO execution;
+	COMMIT;
+	PERFORM final_status(execution);
+END $$;
+
+-- The last run's error, or else a table's rows and then the skips, as in outcome().
+CREATE FUNCTION outcome(target regclass) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+	rows text;
+BEGIN
+	EXECUTE format('SELECT string_agg(r::text, '' '' ORDER BY r) FROM %s r', target) INTO rows;
+	TRUNCATE loaded;
+	RETURN CASE WHEN (SELECT status::text FROM last_run) = 'COMPLETED'
+				THEN concat_ws(' ', rows, nullif(outcome(), '')) ELSE outcome() END;
+END $$;

@@ -1,9 +1,11 @@
 # Random files against a second statement of the CSV rules, written as regular
-# expressions.  FUZZ_SEED and FUZZ_ROUNDS choose a longer run.
+# expressions; and noise, which every reader must survive.  FUZZ_SEED and
+# FUZZ_ROUNDS choose a longer run.
 use strict;
 use warnings FATAL => 'all';
 
-use Encode qw(decode FB_CROAK LEAVE_SRC);
+use Encode qw(decode encode FB_CROAK LEAVE_SRC);
+use IPC::Run ();
 use PostgreSQL::Test::Utils;
 use StrideTest;
 use Test::More;
@@ -89,6 +91,25 @@ sub expected_result
 	return (\@items, \@bad, (pos($text) // 0) < length $text ? $number : undef);
 }
 
+# Stores the bytes, compressed as the name says.
+sub store
+{
+	my ($path, $bytes) = @_;
+	my $program = $path =~ /\.gz$/ ? 'gzip' : $path =~ /\.zst$/ ? 'zstd' : 'cat';
+
+	IPC::Run::run([$program], '<', \$bytes, '>', $path) or die "$program failed";
+	return;
+}
+
+# The same text in UTF-16, with half a character for each byte that is not UTF-8.
+sub in_utf16
+{
+	my ($bytes) = @_;
+	my $text = decode('UTF-8', $bytes, sub { "\x{E000}" });
+
+	return pack('v*', 0xFEFF, map { $_ == 0xE000 ? 0xDC00 : $_ } unpack('v*', encode('UTF-16LE', $text)));
+}
+
 $node->safe_psql('postgres', 'CREATE TABLE got (n bigserial, a text, b text, c text)');
 
 for my $seed ($first_seed .. $first_seed + $rounds - 1)
@@ -99,13 +120,15 @@ for my $seed ($first_seed .. $first_seed + $rounds - 1)
 	my ($items, $bad, $unclosed) = expected_result($text, $delimiter, $escape);
 	my $workers = 1 + $seed % 2;
 	my $chunk_size = pick(37, 1000, 100_000);
+	my $path = "$directory/$seed" . pick('', '', '.gz', '.zst');
+	my $encoding = pick('UTF-8', 'UTF-8', 'UTF-16');
 
-	append_to_file("$directory/$seed", $text);
+	store($path, $encoding eq 'UTF-16' ? in_utf16($text) : $text);
 	$node->safe_psql(
 		'postgres', qq{
 		TRUNCATE got;
 		SELECT stride.define_job('$seed', ARRAY[stride.chunk('load',
-			stride.csv_reader('$directory/$seed', 'a text, b text, c text', header => false,
+			stride.csv_reader('$path', 'a text, b text, c text', header => false, encoding => '$encoding',
 							  delimiter => '$delimiter', escape => '$escape', raw => true),
 			stride.table_writer('got'), skip_limit => 100000, workers => $workers, chunk_size => $chunk_size)])});
 	my $id = start_job($node, $seed);
@@ -116,8 +139,8 @@ for my $seed ($first_seed .. $first_seed + $rounds - 1)
 		like($node->safe_psql('postgres', "SELECT error_message FROM stride.job_executions WHERE id = $id"),
 			qr/unclosed quote .* line $unclosed of/, "seed $seed: line of the unclosed quote");
 
-		# A failure stops the other worker wherever it is.
-		next if $workers > 1;
+		# A failure stops the other worker wherever it is, and a file that must be converted is first read through.
+		next if $workers > 1 || $path =~ /\.\w+$/ || $encoding ne 'UTF-8';
 	}
 
 	my $hex = join(', ', map { "coalesce(encode(convert_to($_, 'UTF8'), 'hex'), 'null')" } qw(a b c));
@@ -128,6 +151,69 @@ for my $seed ($first_seed .. $first_seed + $rounds - 1)
 	is_deeply($workers > 1 ? [ sort @got ] : \@got, $workers > 1 ? [ sort @$items ] : $items,
 		"seed $seed: " . @$items . ' items');
 	is_deeply(\@skipped, $bad, "seed $seed: " . @$bad . ' bad lines');
+}
+
+$node->safe_psql('postgres', 'CREATE TYPE stay AS (guest jsonb, nights daterange[], at time)');
+
+my @formats = (
+	{
+		reader => q{csv_reader(%s, 'n int, d date[], s stay, t text', escape => '\', thousands_separator => ','},
+		first => "sep=;\nn;d;s;t;unused\n",
+		line => qq{1,000.0;{2026-04-03,"3 Apr 2026"};"(1,\\"{\\\\\\"[2026-04-03,)\\\\\\"}\\",10:30)";'=a\\;\xC3\xA9;\\N\n}
+	},
+	{
+		reader => q{jsonl_reader(%s, 'n int, d date[], s stay, t text'},
+		first => '',
+		line => qq{{"n":1e1,"d":[["2026-04-03"],[null]],"s":{"guest":[{}],"nights":["empty"]},"T\\u00e9":0,"t":"\\"\xC3\xA9"}\n}
+	},
+	{
+		reader => q{fixed_width_reader(%s, 'n numeric, d date, t text', '{6,10,3}', skip_last_lines => 2},
+		first => '',
+		line => " -1.502026-04-03a\xC3\xA9b\n"
+	});
+
+# Noise makes bad lines, or at worst an unclosed quote.  Damage fails the step before it reads anything.
+for my $seed ($first_seed .. $first_seed + $rounds - 1)
+{
+	for my $number (0 .. $#formats)
+	{
+		srand $seed * 3 + $number;
+		my $format = $formats[$number];
+		my $text = $format->{line} x 1500;
+		my $path = "$directory/noise-$seed-$number" . pick('', '.gz', '.zst');
+		my $encoding = pick('UTF-8', 'UTF-8', 'UTF-16', 'SJIS', 'cp850', 'ISO-2022-JP');
+
+		substr($text, rand length $text, rand 3, pick(split(//, qq{"\\\n\r\0;,:[]{}()'0 \xFF\x83}), chr rand 256, ''))
+		  for 1 .. 2000;
+		$text = $format->{first} . $text . $format->{line} x 3;
+		store($path, $encoding eq 'UTF-16' ? in_utf16($text) : $text);
+
+		my $is_damaged = $path =~ /\.\w+$/ && rand() < 0.3;
+		if ($is_damaged)
+		{
+			my $bytes = slurp_file($path);
+
+			# The first bytes hold a time and a size of window, which no checksum covers.
+			my $place = 10 + rand(length($bytes) - 10);
+
+			substr($bytes, $place, length $bytes, rand() < 0.5 ? '' : substr($bytes, $place) ^ "\xFF");
+			unlink $path;
+			append_to_file($path, $bytes);
+		}
+		my $reader = sprintf($format->{reader}, "'$path'");
+		$node->safe_psql(
+			'postgres', qq{SELECT stride.define_job('$path', ARRAY[stride.chunk('load',
+			stride.$reader, encoding => '$encoding'), stride.sql_writer('SELECT items::text FROM items'),
+			skip_limit => 100000, workers => 1 + $seed % 2)])});
+		my $id = start_job($node, $path);
+		final_status($node, $id);
+		like(
+			$node->safe_psql(
+				'postgres', "SELECT status, error_sqlstate, read_count + read_skip_count > 0, error_message
+							 FROM stride.step_executions WHERE job_execution_id = $id"),
+			$is_damaged ? qr/^FAILED\|22P04\|f/ : qr/^COMPLETED\|\|t|^FAILED\|22P04\|.\|unclosed quote/,
+			"seed $seed: noise in format $number, $encoding");
+	}
 }
 
 done_testing();

@@ -1,0 +1,115 @@
+-- incremental => true on the readers of files.
+\i lib/files.sql
+SELECT no_plan();
+
+CALL shell('mkdir a b');
+CREATE PROCEDURE define(pattern text DEFAULT '*.csv', min_age interval DEFAULT '0', workers int DEFAULT 1) LANGUAGE sql AS $$
+	SELECT stride.define_job('inbox', params => 'tenant text, note text DEFAULT NULL', steps => ARRAY[stride.chunk('load',
+		stride.csv_reader(path_of('{tenant}/' || pattern), 'id int', incremental => true, min_age => min_age), into_loaded(),
+		chunk_size => 2, workers => workers)])
+$$;
+CREATE PROCEDURE tick(params jsonb DEFAULT '{}') LANGUAGE plpgsql AS $$
+DECLARE
+	execution bigint;
+BEGIN
+	TRUNCATE loaded;
+	execution := stride.start_next('inbox', '{"tenant": "a"}' || params, again => true);
+	COMMIT;
+	PERFORM final_status(execution);
+END $$;
+SET client_min_messages = warning;
+
+CALL define();
+CALL tick();
+SELECT is(outcome(), '', 'an empty directory is no error');
+CALL put('a/m.csv', E'id\n1\n2\n3\n');
+CALL put('a/empty.csv', '');
+CALL put('b/m.csv', E'id\n100\n');
+CALL tick();
+SELECT is(outcome(), '(1) (2) (3)', 'a file is loaded');
+CALL tick();
+SELECT is(outcome(), '', 'once');
+CALL put('a/a.csv', E'id\n4\n');
+CALL put('a/z.csv', E'id\n5\n');
+CALL tick('{"note": "x"}');
+SELECT is(outcome(), '(4) (5)', 'new ones are, wherever their names sort, and whatever the parameters that the reader does not use');
+CALL tick('{"tenant": "b"}');
+SELECT is(outcome(), '(100)', 'each value of those that it uses has its own files');
+
+SELECT stride.purge('0') \gset
+CALL shell('gzip < a/z.csv > a/z.csv.gz && cp -r a copy && rm -r a && mv copy a');
+CALL define('*.csv*');
+CALL tick();
+SELECT is(outcome(), '(5)', 'what was loaded outlives a purge, a redefinition and a copy of the directory');
+
+CALL shell('cp a/m.csv m && echo 9 >> a/m.csv');
+CALL tick();
+SELECT is(outcome(), 'ST010 file "a/m.csv" has changed since it was loaded', 'a loaded file that has grown is named');
+CALL put('a/m.csv', E'id\n1\n7\n3\n');
+CALL tick();
+SELECT is(outcome(), 'ST010 file "a/m.csv" has changed since it was loaded', 'so is one of the same size');
+CALL shell('rm a/m.csv');
+CALL tick();
+CALL shell('mv m a/m.csv');
+CALL tick();
+SELECT is(outcome(), '', 'a file may go, and is still known when it comes back');
+
+CALL put('a/n1.csv', E'id\n10\n');
+CALL put('a/n2.csv', E'id\n11\n12\n13\nbad\n15\n');
+CALL tick();
+SELECT is((SELECT string_agg(item, ' ' ORDER BY n) FROM loaded), '(10) (11) (12) (13)', 'a run fails within a file');
+SELECT stride.abandon_job(id) FROM last_run \gset
+CALL put('a/n2.csv', E'id\n11\n99\n13\n14\n15\n');
+CALL tick();
+SELECT is(outcome(), 'ST010 file "a/n2.csv" has changed since the step began', 'the next instance refuses a change to what was loaded');
+CALL put('a/n2.csv', E'id\n11\n12\n13\n14\n15\n');
+CALL tick();
+SELECT is(outcome(), '(14) (15)', 'and takes over where the abandoned one ended');
+
+CALL put('a/o.csv', E'id\n20\n21\nbad\n');
+CALL tick('{"note": "first"}');
+CALL put('a/o.csv', E'id\n20\n21\n22\n');
+CALL tick('{"note": "second"}');
+CALL tick('{"note": "first"}');
+SELECT is(outcome(), '', 'a restart leaves out what another instance has loaded meanwhile');
+
+-- Files that are still being written
+CALL put('a/young.csv', E'id\n30\n');
+CALL define('*.csv*', '1 hour');
+CALL tick();
+SELECT is(outcome(), '', 'a file that changed within min_age is left');
+CALL define('*.csv*', NULL);
+CALL shell('touch a/young.csv');
+CALL tick();
+SELECT is(outcome(), '(30)', 'by default a run waits the moment that shows it complete');
+
+CALL define();
+CALL shell('mkfifo go done; (exec 3> a/slow.csv; printf "id\n4" >&3; echo > done; timeout 300 cat go; echo 0 >&3; exec 3>&-; timeout 300 tee done) '
+	'< /dev/null > /dev/null 2>&1 & read _ < done');
+CALL tick();
+SELECT CASE WHEN version() ~ 'linux' THEN is(outcome(), '', 'a file that a writer has open is left, however long it pauses') ELSE skip(1) END;
+CALL shell('echo > go; cat done');
+CALL tick();
+SELECT CASE WHEN version() ~ 'linux' THEN is(outcome(), '(40)', 'and loaded whole once it is closed') ELSE skip(1) END;
+
+-- Two instances at once, each with two workers
+SELECT format('COPY (SELECT generate_series(%s, %s) AS id) TO %L (FORMAT csv, HEADER)', i * 10000 + 1, i * 10000 + 10000, path_of('b/' || i || '.csv'))
+FROM generate_series(10, 13) i \gexec
+SELECT stride.define_job('inbox', params => 'tenant text, note text DEFAULT NULL', steps => ARRAY[stride.chunk('load',
+	stride.csv_reader(path_of('{tenant}/*.csv'), 'id int', incremental => true, min_age => '0'), into_loaded(),
+	chunk_size => 500, workers => 2, retry_limit => 1000, backoff => '1 ms')]) \gset
+TRUNCATE loaded;
+SELECT stride.start_job('inbox', '{"tenant": "b", "note": "1"}') AS one, stride.start_job('inbox', '{"tenant": "b", "note": "2"}') AS two \gset
+SELECT is(final_status(:one) || final_status(:two), 'COMPLETEDCOMPLETED', 'two instances run at once');
+SELECT is(count(*) || '/' || count(DISTINCT item), '40000/40000', 'and load each line once') FROM loaded;
+
+CREATE TABLE got (id int);
+CALL load_into('got', 'a/?.csv', $$incremental => true, min_age => '0'$$);
+SELECT stride.purge('0') \gset
+CALL load_into('got', 'a/?.csv', $$incremental => true, min_age => '0'$$);
+SELECT is(outcome('got'), '(1) (2) (3) (4) (5) (20) (21) (22)', 'a one-off load remembers its files too, past a purge');
+
+SELECT stride.drop_job('inbox') \gset
+SELECT is((SELECT count(DISTINCT job_id) FROM stride.loaded_file), 1::bigint, 'what was loaded goes with its job');
+
+SELECT * FROM finish();
