@@ -226,7 +226,7 @@ arguments_resolve(const JobDefinition *job, Jsonb *given)
 	Bindings   *bindings = parameter_bindings(job, NULL);
 	Jsonb	   *fixed = json_empty_object();
 
-	arguments->given = arguments->defaults = arguments->identity = fixed;
+	arguments->given = arguments->defaults = arguments->identity = arguments->beyond_series = fixed;
 	check_argument_names(job, given);
 	for (int i = 0; i < bindings->count; i++)
 	{
@@ -257,8 +257,10 @@ arguments_resolve(const JobDefinition *job, Jsonb *given)
 					 errhint("Pass it in the \"params\" argument, or declare a default.")));
 		if (identifies)
 			arguments->identity = json_merge(arguments->identity, value);
-		if (identifies && kind == DEFAULT_CONSTANT)
+		if (identifies && kind == DEFAULT_CONSTANT && json_member(value, parameter->name) != NULL)
 			fixed = json_merge(fixed, value);
+		else if (identifies)
+			arguments->beyond_series = json_merge(arguments->beyond_series, value);
 	}
 	arguments->series = identity_key(bindings, fixed);
 	arguments->key = identity_key(bindings, arguments->identity);

@@ -19,6 +19,7 @@ typedef struct Arguments
 	Jsonb	   *identity;
 	pg_uuid_t	key;			/* the same for identities whose typed values are equal */
 	pg_uuid_t	series;			/* the key without the values of defaults that are not constant */
+	Jsonb	   *beyond_series;	/* the identifying values that it leaves out: those, and nulls */
 	bool		gives_identity; /* an identifying one was given, or has a default that moves */
 } Arguments;
 

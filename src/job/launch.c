@@ -258,13 +258,14 @@ is_unfinished(const Instance *instance)
 }
 
 static bool
-has_identity(const Instance *instance, Jsonb *identity)
+has_values(const Instance *instance, Jsonb *values)
 {
-	Jsonb	   *values = json_merge(instance->defaults, instance->params);
+	Jsonb	   *own = json_merge(instance->defaults, instance->params);
 
-	foreach_ptr(char, name, json_keys(identity))
+	foreach_ptr(char, name, json_keys(values))
 	{
-		if (!json_equal(json_child(identity, name), json_child(values, name)))
+		if (json_member(values, name) == NULL ? json_member(own, name) != NULL :
+			!json_equal(json_child(values, name), json_child(own, name)))
 			return false;
 	}
 	return true;
@@ -282,11 +283,15 @@ find_instance(const Launch *launch, Instance *previous)
 	Instance   *exact = instance_find_newest(launch->job->id, &arguments->key);
 	LaunchMode	mode = launch->options->mode;
 
-	if (previous == NULL || is_unfinished(exact) || memcmp(&arguments->key, &arguments->series, UUID_LEN) == 0)
+	if (previous == NULL || is_unfinished(exact))
 		return exact;
 
-	/* The keys that version 0.1 stored left such values out. */
-	if (mode == LAUNCH_MISSING || (exact == NULL && has_identity(previous, arguments->identity)))
+	/* Its key was made when other parameters identified an instance. */
+	if (exact == NULL && has_values(previous, arguments->beyond_series))
+		return previous;
+	if (memcmp(&arguments->key, &arguments->series, UUID_LEN) == 0)
+		return exact;
+	if (mode == LAUNCH_MISSING)
 		return previous;
 	if (status_is_running(previous->status))
 		return mode == LAUNCH_START ? exact : previous;

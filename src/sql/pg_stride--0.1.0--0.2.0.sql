@@ -11,8 +11,27 @@ ALTER TABLE stride.job ADD work jsonb, ADD title text;
 ALTER TABLE stride.job_instance ADD series uuid, ADD series_run integer, ADD caller_settings jsonb;
 ALTER TABLE stride.job_execution ADD catch_up jsonb, ADD followed_by bigint;
 
--- The keys of 0.1.0 left out the values of defaults that are not constant.
+/*
+ * The keys of 0.1.0 left out the values of defaults that are not constant, as a
+ * series does now.  Give each such value its key, so that a day that ran by its
+ * default does not count as missing.  The key is a digest of the values in a
+ * canonical form, which dates, integers and text are stored in; for others it
+ * may match no launch, and the instance is then found by its series.
+ */
 UPDATE stride.job_instance SET series = key, series_run = run;
+
+UPDATE stride.job_instance i SET key = keyed.key, run = 1, params = keyed.params
+FROM (SELECT DISTINCT ON (i.job_id, k.key) i.id, k.key, p.params
+	  FROM stride.job_instance i
+	  JOIN stride.job j ON j.id = i.job_id
+	  JOIN stride.job_definition d ON d.id = j.definition_id,
+	  LATERAL (SELECT (i.defaults - ARRAY(SELECT jsonb_array_elements_text(d.body -> 'non_identifying'))) || i.params) p (params),
+	  LATERAL (SELECT encode(substr(sha256(convert_to(jsonb_strip_nulls(p.params)::text, getdatabaseencoding())), 1, 16),
+							 'hex')::uuid) k (key)
+	  WHERE jsonb_strip_nulls(p.params) <> jsonb_strip_nulls(i.params)
+		AND NOT EXISTS (SELECT FROM stride.job_instance other WHERE other.job_id = i.job_id AND other.key = k.key)
+	  ORDER BY i.job_id, k.key, i.id DESC) keyed
+WHERE i.id = keyed.id;
 
 -- It knew a one-off job only by its name.
 UPDATE stride.job j SET work = '{}'
@@ -59,8 +78,9 @@ ALTER TABLE stride.mark ENABLE ROW LEVEL SECURITY;
 ALTER TABLE stride.loaded_file ENABLE ROW LEVEL SECURITY;
 CREATE POLICY own ON stride.mark FOR SELECT USING (job_id IN (SELECT id FROM stride.job));
 CREATE POLICY own ON stride.loaded_file FOR SELECT USING (job_id IN (SELECT id FROM stride.job));
-SELECT pg_extension_config_dump(name, '')
-FROM unnest('{stride.mark, stride.mark_id_seq, stride.loaded_file}'::regclass[]) name;
+SELECT pg_extension_config_dump('stride.mark', '');
+SELECT pg_extension_config_dump('stride.mark_id_seq', '');
+SELECT pg_extension_config_dump('stride.loaded_file', '');
 
 ALTER TABLE stride.partition_execution
 	ADD read_us bigint NOT NULL DEFAULT 0, ADD write_us bigint NOT NULL DEFAULT 0,
@@ -69,3 +89,628 @@ ALTER TABLE stride.partition_execution
 /*
  * Functions and views.
  */
+
+-- A function that gains arguments is a new function.  The old ones wait here until the end of this script.
+CREATE SCHEMA stride_0_1;
+ALTER FUNCTION stride.define_job SET SCHEMA stride_0_1;
+ALTER FUNCTION stride.chunk SET SCHEMA stride_0_1;
+ALTER FUNCTION stride.csv_reader SET SCHEMA stride_0_1;
+ALTER FUNCTION stride.fixed_width_reader SET SCHEMA stride_0_1;
+ALTER FUNCTION stride.jsonl_reader SET SCHEMA stride_0_1;
+ALTER FUNCTION stride.dml SET SCHEMA stride_0_1;
+ALTER FUNCTION stride.start_dml SET SCHEMA stride_0_1;
+ALTER PROCEDURE stride.run_dml SET SCHEMA stride_0_1;
+ALTER FUNCTION stride.start_job SET SCHEMA stride_0_1;
+ALTER FUNCTION stride.start_next SET SCHEMA stride_0_1;
+ALTER FUNCTION stride.restart_job SET SCHEMA stride_0_1;
+ALTER FUNCTION stride.tune SET SCHEMA stride_0_1;
+ALTER PROCEDURE stride.run_job SET SCHEMA stride_0_1;
+ALTER FUNCTION stride.replay_skipped SET SCHEMA stride_0_1;
+
+CREATE FUNCTION stride.workers_since() RETURNS timestamptz
+LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'stride_workers_since';
+COMMENT ON FUNCTION stride.workers_since() IS
+	'internal: resumes as resume() does, and returns a time since which every live worker has started';
+
+CREATE OR REPLACE VIEW stride.jobs WITH (security_invoker) AS
+SELECT j.id, coalesce(j.title, j.name) AS name, j.owner,
+	   d.body ->> 'params' AS params,
+	   ARRAY(SELECT step ->> 'name' FROM jsonb_array_elements(d.body -> 'steps') step) AS steps,
+	   coalesce((d.body -> 'restartable')::boolean, true) AS restartable,
+	   j.max_concurrent,
+	   (d.body ->> 'max_runtime')::interval AS max_runtime,
+	   d.body ->> 'search_path' AS search_path,
+	   d.body AS definition,
+	   j.created_at, d.created_at AS updated_at
+FROM stride.job j
+LEFT JOIN stride.job_definition d ON d.id = j.definition_id
+WHERE pg_has_role(j.owner, 'USAGE') AND stride.workers_since() IS NOT NULL;
+
+CREATE OR REPLACE VIEW stride.step_executions WITH (security_invoker) AS
+SELECT s.id, s.job_execution_id, j.name AS job_name, s.step_name,
+	   CASE WHEN s.ended_at IS NULL AND e.ended_at IS NOT NULL THEN e.status ELSE s.status END AS status,
+	   s.exit_code,
+	   c.read_count, c.write_count, c.filter_count,
+	   c.read_skip_count, c.process_skip_count, c.write_skip_count,
+	   c.affected_count, c.commit_count, c.rollback_count, c.retry_count,
+	   s.context, s.started_at, coalesce(s.ended_at, e.ended_at) AS ended_at,
+	   s.error ->> 'sqlstate' AS error_sqlstate,
+	   s.error ->> 'message' AS error_message,
+	   s.error ->> 'detail' AS error_detail,
+	   s.error ->> 'hint' AS error_hint,
+	   s.error ->> 'context' AS error_context,
+	   c.read_time, c.write_time, c.wait_time, c.wal_bytes
+FROM stride.step_execution s
+JOIN stride.jobs j ON j.id = s.job_id
+LEFT JOIN stride.job_execution e ON e.id = s.job_execution_id
+LEFT JOIN LATERAL (
+	SELECT coalesce(sum(read_count), 0)::bigint AS read_count,
+		   coalesce(sum(write_count), 0)::bigint AS write_count,
+		   coalesce(sum(filter_count), 0)::bigint AS filter_count,
+		   coalesce(sum(read_skip_count), 0)::bigint AS read_skip_count,
+		   coalesce(sum(process_skip_count), 0)::bigint AS process_skip_count,
+		   coalesce(sum(write_skip_count), 0)::bigint AS write_skip_count,
+		   coalesce(sum(affected_count), 0)::bigint AS affected_count,
+		   coalesce(sum(commit_count), 0)::bigint AS commit_count,
+		   coalesce(sum(rollback_count), 0)::bigint AS rollback_count,
+		   coalesce(sum(retry_count), 0)::bigint AS retry_count,
+		   coalesce(sum(read_us), 0) * interval '1 microsecond' AS read_time,
+		   coalesce(sum(write_us), 0) * interval '1 microsecond' AS write_time,
+		   coalesce(sum(wait_us), 0) * interval '1 microsecond' AS wait_time,
+		   coalesce(sum(wal_bytes), 0)::bigint AS wal_bytes
+	FROM stride.partition_execution p
+	WHERE p.step_execution_id = s.id) c ON true;
+
+CREATE OR REPLACE VIEW stride.skipped_items WITH (security_invoker) AS
+SELECT k.id, s.job_execution_id, j.name AS job_name, s.step_name, k.phase, k.item,
+	   k.file, k.line_number, k.raw_line, k.sqlstate, k.message, k.detail, k.skipped_at,
+	   k.replay_execution_id, k.replay_outcome, k.replay_sqlstate, k.replay_message, k.replay_detail,
+	   k.amended_line, k.amended_item
+FROM stride.skipped_item k
+JOIN stride.step_execution s ON s.id = k.step_execution_id
+JOIN stride.jobs j ON j.id = s.job_id;
+
+CREATE OR REPLACE VIEW stride.progress WITH (security_invoker) AS
+SELECT e.id AS job_execution_id, j.name AS job_name, s.step_name, w.pid, w.workers,
+	   n.done, n.total,
+	   round(100 * f.fraction, 1) AS percent,
+	   '[' || rpad(repeat('#', floor(10 * f.fraction)::integer), 10, '-') || ']' AS bar,
+	   round(f.rate)::bigint AS rows_per_second,
+	   ceil((n.total - n.done) / nullif(f.rate, 0)) * interval '1 second' AS eta,
+	   w.chunk_size,
+	   CASE WHEN e.status <> 'STARTING' THEN w.waiting_for
+			WHEN j.max_concurrent <= (SELECT count(*) FROM stride.job_execution other
+									  WHERE other.ended_at IS NULL AND other.job_id = e.job_id
+										AND other.status <> 'STARTING') THEN 'max_concurrent'
+			ELSE 'worker slot' END AS waiting_for,
+	   w.blocked_by
+FROM stride.job_execution e
+JOIN stride.jobs j ON j.id = e.job_id
+LEFT JOIN stride.step_execution s ON s.job_execution_id = e.id AND s.ended_at IS NULL
+LEFT JOIN LATERAL (
+	SELECT min(pid) AS pid, count(*)::integer AS workers, max(chunk_size) AS chunk_size,
+		   min(waiting_for) AS waiting_for,
+		   min((pg_blocking_pids(pid))[1]) FILTER (WHERE waiting_for = 'lock') AS blocked_by
+	FROM stride.worker_activity() a
+	WHERE a.step_execution_id = s.id) w ON true
+LEFT JOIN LATERAL (
+	SELECT sum(read_count + read_skip_count)::bigint AS items
+	FROM stride.partition_execution p WHERE p.step_execution_id = s.id) p ON true
+CROSS JOIN LATERAL (
+	SELECT s.read_before + p.items AS done,
+		   CASE WHEN s.total IS NOT NULL THEN greatest(s.total, s.read_before + p.items) END AS total) n
+CROSS JOIN LATERAL (
+	SELECT n.done::numeric / nullif(n.total, 0) AS fraction,
+		   p.items / nullif(extract(epoch FROM clock_timestamp() - s.started_at), 0) AS rate) f
+WHERE e.ended_at IS NULL AND (s.id IS NOT NULL OR e.status = 'STARTING');
+
+CREATE FUNCTION stride.define_job(
+	name text, steps jsonb[], params text DEFAULT NULL, non_identifying text[] DEFAULT NULL,
+	validator text DEFAULT NULL, restartable boolean DEFAULT NULL,
+	max_concurrent integer DEFAULT NULL, max_runtime interval DEFAULT NULL,
+	listeners jsonb DEFAULT NULL, transitions jsonb[] DEFAULT NULL, search_path text DEFAULT NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_define_job';
+COMMENT ON FUNCTION stride.define_job IS 'creates or replaces a job, which will run as its owner';
+
+CREATE FUNCTION stride.alter_job(name text, owner text DEFAULT NULL, rename_to text DEFAULT NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_alter_job';
+COMMENT ON FUNCTION stride.alter_job IS 'changes a job''s owner or name, and keeps its history';
+
+CREATE FUNCTION stride.chunk(
+	name text, reader jsonb, writer jsonb, processor text DEFAULT NULL,
+	chunk_size integer DEFAULT NULL,
+	chunk_time interval DEFAULT NULL,
+	group_by text DEFAULT NULL,
+	complete_when text DEFAULT NULL,
+	skip_limit bigint DEFAULT NULL,
+	skip text[] DEFAULT NULL,
+	no_rollback text[] DEFAULT NULL,
+	retry_limit integer DEFAULT NULL,
+	retry text[] DEFAULT NULL,
+	backoff interval DEFAULT NULL,
+	workers integer DEFAULT NULL,
+	partitioner text DEFAULT NULL,
+	max_rows_per_second float8 DEFAULT NULL,
+	max_replica_lag interval DEFAULT NULL,
+	pause_while text DEFAULT NULL,
+	allow_start_if_complete boolean DEFAULT NULL,
+	start_limit integer DEFAULT NULL,
+	listeners jsonb DEFAULT NULL,
+	isolation text DEFAULT NULL,
+	timeout interval DEFAULT NULL,
+	lock_timeout interval DEFAULT NULL,
+	settings jsonb DEFAULT NULL,
+	external_effects boolean DEFAULT NULL,
+	max_wal_rate float8 DEFAULT NULL)
+RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
+COMMENT ON FUNCTION stride.chunk IS 'a step that reads, processes and writes items, one transaction a chunk';
+
+CREATE FUNCTION stride.csv_reader(
+	path text, columns text, header boolean DEFAULT NULL, delimiter text DEFAULT NULL,
+	encoding text DEFAULT NULL, quote text DEFAULT NULL, escape text DEFAULT NULL,
+	null_text text DEFAULT NULL, trim_spaces boolean DEFAULT NULL, keep_empty_rows boolean DEFAULT NULL,
+	decimal_comma boolean DEFAULT NULL, thousands_separator text DEFAULT NULL,
+	date_order text DEFAULT NULL, skip_lines integer DEFAULT NULL, skip_last_lines integer DEFAULT NULL,
+	missing_ok boolean DEFAULT NULL, max_record_bytes integer DEFAULT NULL,
+	compression text DEFAULT NULL, file_column text DEFAULT NULL, line_column text DEFAULT NULL,
+	incremental boolean DEFAULT NULL, min_age interval DEFAULT NULL, raw boolean DEFAULT NULL)
+RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
+COMMENT ON FUNCTION stride.csv_reader IS 'reads files of delimited fields';
+
+CREATE FUNCTION stride.fixed_width_reader(
+	path text, columns text, widths integer[], starts integer[] DEFAULT NULL,
+	header boolean DEFAULT NULL, ragged boolean DEFAULT NULL, encoding text DEFAULT NULL,
+	null_text text DEFAULT NULL,
+	decimal_comma boolean DEFAULT NULL, thousands_separator text DEFAULT NULL,
+	date_order text DEFAULT NULL, skip_lines integer DEFAULT NULL, skip_last_lines integer DEFAULT NULL,
+	missing_ok boolean DEFAULT NULL, max_record_bytes integer DEFAULT NULL,
+	compression text DEFAULT NULL, file_column text DEFAULT NULL, line_column text DEFAULT NULL,
+	incremental boolean DEFAULT NULL, min_age interval DEFAULT NULL)
+RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
+COMMENT ON FUNCTION stride.fixed_width_reader IS 'reads files whose fields lie at fixed places in each line';
+
+CREATE FUNCTION stride.jsonl_reader(
+	path text, columns text, document text DEFAULT NULL, encoding text DEFAULT NULL,
+	date_order text DEFAULT NULL, skip_lines integer DEFAULT NULL, skip_last_lines integer DEFAULT NULL,
+	missing_ok boolean DEFAULT NULL, max_record_bytes integer DEFAULT NULL,
+	compression text DEFAULT NULL, file_column text DEFAULT NULL, line_column text DEFAULT NULL,
+	incremental boolean DEFAULT NULL, min_age interval DEFAULT NULL)
+RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
+COMMENT ON FUNCTION stride.jsonl_reader IS 'reads files that have a JSON object on each line';
+
+CREATE FUNCTION stride.dml(
+	name text, sql text, over text DEFAULT NULL, key text DEFAULT NULL,
+	chunk_size integer DEFAULT NULL,
+	skip_limit bigint DEFAULT NULL,
+	skip text[] DEFAULT NULL,
+	retry_limit integer DEFAULT NULL,
+	retry text[] DEFAULT NULL,
+	backoff interval DEFAULT NULL,
+	workers integer DEFAULT NULL,
+	partitioner text DEFAULT NULL,
+	max_rows_per_second float8 DEFAULT NULL,
+	max_replica_lag interval DEFAULT NULL,
+	pause_while text DEFAULT NULL,
+	allow_start_if_complete boolean DEFAULT NULL,
+	start_limit integer DEFAULT NULL,
+	listeners jsonb DEFAULT NULL,
+	isolation text DEFAULT NULL,
+	timeout interval DEFAULT NULL,
+	lock_timeout interval DEFAULT NULL,
+	settings jsonb DEFAULT NULL,
+	external_effects boolean DEFAULT NULL,
+	max_wal_rate float8 DEFAULT NULL)
+RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
+COMMENT ON FUNCTION stride.dml IS 'a step that runs one statement range by range of a table''s key';
+
+CREATE FUNCTION stride.start_dml(
+	sql text, over text DEFAULT NULL, key text DEFAULT NULL,
+	chunk_size integer DEFAULT NULL,
+	skip_limit bigint DEFAULT NULL,
+	skip text[] DEFAULT NULL,
+	retry_limit integer DEFAULT NULL,
+	retry text[] DEFAULT NULL,
+	backoff interval DEFAULT NULL,
+	workers integer DEFAULT NULL,
+	partitioner text DEFAULT NULL,
+	max_rows_per_second float8 DEFAULT NULL,
+	max_replica_lag interval DEFAULT NULL,
+	pause_while text DEFAULT NULL,
+	listeners jsonb DEFAULT NULL,
+	isolation text DEFAULT NULL,
+	timeout interval DEFAULT NULL,
+	lock_timeout interval DEFAULT NULL,
+	settings jsonb DEFAULT NULL,
+	external_effects boolean DEFAULT NULL,
+	max_wal_rate float8 DEFAULT NULL,
+	name text DEFAULT NULL,
+	max_runtime interval DEFAULT NULL,
+	stop_at timestamptz DEFAULT NULL)
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'stride_start_dml';
+COMMENT ON FUNCTION stride.start_dml IS 'starts, joins or resumes a job of one dml step';
+
+CREATE PROCEDURE stride.run_dml(
+	sql text, over text DEFAULT NULL, key text DEFAULT NULL,
+	chunk_size integer DEFAULT NULL,
+	skip_limit bigint DEFAULT NULL,
+	skip text[] DEFAULT NULL,
+	retry_limit integer DEFAULT NULL,
+	retry text[] DEFAULT NULL,
+	backoff interval DEFAULT NULL,
+	workers integer DEFAULT NULL,
+	partitioner text DEFAULT NULL,
+	max_rows_per_second float8 DEFAULT NULL,
+	max_replica_lag interval DEFAULT NULL,
+	pause_while text DEFAULT NULL,
+	listeners jsonb DEFAULT NULL,
+	isolation text DEFAULT NULL,
+	timeout interval DEFAULT NULL,
+	lock_timeout interval DEFAULT NULL,
+	settings jsonb DEFAULT NULL,
+	external_effects boolean DEFAULT NULL,
+	max_wal_rate float8 DEFAULT NULL,
+	name text DEFAULT NULL,
+	max_runtime interval DEFAULT NULL,
+	stop_at timestamptz DEFAULT NULL)
+LANGUAGE c AS 'MODULE_PATHNAME', 'stride_run_dml';
+COMMENT ON PROCEDURE stride.run_dml IS 'start_dml, and then wait';
+
+CREATE OR REPLACE FUNCTION stride.define_job_from_jsl(jsl xml, artifacts jsonb, params text DEFAULT NULL)
+RETURNS void BEGIN ATOMIC
+	SELECT stride.define_job(j.name, j.steps, coalesce(define_job_from_jsl.params, j.params),
+							 restartable => j.restartable, listeners => j.listeners, transitions => j.transitions)
+	FROM stride.jsl_job(jsl, artifacts) j;
+END;
+
+CREATE FUNCTION stride.start_load(
+	target text, path text,
+	columns text DEFAULT NULL,
+	on_conflict text DEFAULT NULL,
+	processor text DEFAULT NULL,
+	format text DEFAULT NULL,
+	compression text DEFAULT NULL,
+	encoding text DEFAULT NULL,
+	header boolean DEFAULT NULL,
+	delimiter text DEFAULT NULL,
+	quote text DEFAULT NULL,
+	escape text DEFAULT NULL,
+	raw boolean DEFAULT NULL,
+	null_text text DEFAULT NULL,
+	trim_spaces boolean DEFAULT NULL,
+	keep_empty_rows boolean DEFAULT NULL,
+	decimal_comma boolean DEFAULT NULL,
+	thousands_separator text DEFAULT NULL,
+	date_order text DEFAULT NULL,
+	document text DEFAULT NULL,
+	skip_lines integer DEFAULT NULL,
+	skip_last_lines integer DEFAULT NULL,
+	missing_ok boolean DEFAULT NULL,
+	max_record_bytes integer DEFAULT NULL,
+	file_column text DEFAULT NULL,
+	line_column text DEFAULT NULL,
+	incremental boolean DEFAULT NULL,
+	min_age interval DEFAULT NULL,
+	chunk_time interval DEFAULT NULL,
+	group_by text DEFAULT NULL,
+	complete_when text DEFAULT NULL,
+	no_rollback text[] DEFAULT NULL,
+	chunk_size integer DEFAULT NULL,
+	skip_limit bigint DEFAULT NULL,
+	skip text[] DEFAULT NULL,
+	retry_limit integer DEFAULT NULL,
+	retry text[] DEFAULT NULL,
+	backoff interval DEFAULT NULL,
+	workers integer DEFAULT NULL,
+	partitioner text DEFAULT NULL,
+	max_rows_per_second float8 DEFAULT NULL,
+	max_replica_lag interval DEFAULT NULL,
+	pause_while text DEFAULT NULL,
+	listeners jsonb DEFAULT NULL,
+	isolation text DEFAULT NULL,
+	timeout interval DEFAULT NULL,
+	lock_timeout interval DEFAULT NULL,
+	settings jsonb DEFAULT NULL,
+	external_effects boolean DEFAULT NULL,
+	max_wal_rate float8 DEFAULT NULL,
+	name text DEFAULT NULL,
+	max_runtime interval DEFAULT NULL,
+	stop_at timestamptz DEFAULT NULL)
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'stride_start_load';
+COMMENT ON FUNCTION stride.start_load IS 'starts, joins or resumes a job that loads files into a table';
+
+CREATE PROCEDURE stride.run_load(
+	target text, path text,
+	columns text DEFAULT NULL,
+	on_conflict text DEFAULT NULL,
+	processor text DEFAULT NULL,
+	format text DEFAULT NULL,
+	compression text DEFAULT NULL,
+	encoding text DEFAULT NULL,
+	header boolean DEFAULT NULL,
+	delimiter text DEFAULT NULL,
+	quote text DEFAULT NULL,
+	escape text DEFAULT NULL,
+	raw boolean DEFAULT NULL,
+	null_text text DEFAULT NULL,
+	trim_spaces boolean DEFAULT NULL,
+	keep_empty_rows boolean DEFAULT NULL,
+	decimal_comma boolean DEFAULT NULL,
+	thousands_separator text DEFAULT NULL,
+	date_order text DEFAULT NULL,
+	document text DEFAULT NULL,
+	skip_lines integer DEFAULT NULL,
+	skip_last_lines integer DEFAULT NULL,
+	missing_ok boolean DEFAULT NULL,
+	max_record_bytes integer DEFAULT NULL,
+	file_column text DEFAULT NULL,
+	line_column text DEFAULT NULL,
+	incremental boolean DEFAULT NULL,
+	min_age interval DEFAULT NULL,
+	chunk_time interval DEFAULT NULL,
+	group_by text DEFAULT NULL,
+	complete_when text DEFAULT NULL,
+	no_rollback text[] DEFAULT NULL,
+	chunk_size integer DEFAULT NULL,
+	skip_limit bigint DEFAULT NULL,
+	skip text[] DEFAULT NULL,
+	retry_limit integer DEFAULT NULL,
+	retry text[] DEFAULT NULL,
+	backoff interval DEFAULT NULL,
+	workers integer DEFAULT NULL,
+	partitioner text DEFAULT NULL,
+	max_rows_per_second float8 DEFAULT NULL,
+	max_replica_lag interval DEFAULT NULL,
+	pause_while text DEFAULT NULL,
+	listeners jsonb DEFAULT NULL,
+	isolation text DEFAULT NULL,
+	timeout interval DEFAULT NULL,
+	lock_timeout interval DEFAULT NULL,
+	settings jsonb DEFAULT NULL,
+	external_effects boolean DEFAULT NULL,
+	max_wal_rate float8 DEFAULT NULL,
+	name text DEFAULT NULL,
+	max_runtime interval DEFAULT NULL,
+	stop_at timestamptz DEFAULT NULL)
+LANGUAGE c AS 'MODULE_PATHNAME', 'stride_run_load';
+COMMENT ON PROCEDURE stride.run_load IS 'start_load, and then wait';
+
+CREATE FUNCTION stride.start_job(name text, params jsonb DEFAULT '{}', stop_at timestamptz DEFAULT NULL)
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'stride_start_job';
+COMMENT ON FUNCTION stride.start_job IS 'starts or restarts an instance when the caller commits';
+
+CREATE FUNCTION stride.start_next(
+	name text, params jsonb DEFAULT '{}', again boolean DEFAULT false, stop_at timestamptz DEFAULT NULL)
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'stride_start_next';
+COMMENT ON FUNCTION stride.start_next IS 'for schedulers: joins, restarts or begins an instance, as is due';
+
+CREATE FUNCTION stride.catch_up(
+	name text, param text, since anycompatible, until anycompatible,
+	step interval DEFAULT '1 day', params jsonb DEFAULT '{}', stop_at timestamptz DEFAULT NULL)
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'stride_catch_up';
+COMMENT ON FUNCTION stride.catch_up IS 'runs the missing instances of a dated job, in order';
+
+CREATE FUNCTION stride.restart_job(id bigint, stop_at timestamptz DEFAULT NULL)
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'stride_restart_job';
+COMMENT ON FUNCTION stride.restart_job IS 'restarts a failed or stopped execution, even a held one';
+
+CREATE FUNCTION stride.tune(
+	id bigint, chunk_size integer DEFAULT NULL, max_rows_per_second double precision DEFAULT NULL,
+	max_replica_lag interval DEFAULT NULL, pause_while text DEFAULT NULL,
+	workers integer DEFAULT NULL, max_wal_rate double precision DEFAULT NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_tune';
+COMMENT ON FUNCTION stride.tune IS 'changes the chunk size, throttles and workers of a running execution';
+
+CREATE FUNCTION stride.resume()
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_resume';
+COMMENT ON FUNCTION stride.resume IS 'resumes interrupted and queued jobs after a restart, if the library is not preloaded';
+
+CREATE PROCEDURE stride.run_job(
+	name text, params jsonb DEFAULT '{}', next boolean DEFAULT false, stop_at timestamptz DEFAULT NULL)
+LANGUAGE c AS 'MODULE_PATHNAME', 'stride_run_job';
+COMMENT ON PROCEDURE stride.run_job IS 'start_job, or start_next, and then wait';
+
+CREATE FUNCTION stride.replay_skipped(id bigint, stop_at timestamptz DEFAULT NULL)
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'stride_replay_skipped';
+COMMENT ON FUNCTION stride.replay_skipped IS 'runs the skipped items of an instance again, as a new execution';
+
+CREATE FUNCTION stride.amend_skipped(id bigint, raw_line text DEFAULT NULL, item jsonb DEFAULT NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_amend_skipped';
+COMMENT ON FUNCTION stride.amend_skipped IS 'corrects a skipped line or item for the next replay';
+
+CREATE FUNCTION stride.dismiss_skipped(id bigint)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_dismiss_skipped';
+COMMENT ON FUNCTION stride.dismiss_skipped IS 'closes a skipped item, so that no replay takes it';
+
+CREATE FUNCTION stride.definition_of(name text)
+RETURNS jsonb LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	definition jsonb := (SELECT j.definition FROM stride.jobs j WHERE j.name = definition_of.name AND j.definition IS NOT NULL);
+BEGIN
+	IF definition IS NULL THEN
+		RAISE undefined_object USING MESSAGE = format('job "%s" does not exist', name),
+			HINT = 'The view stride.jobs lists your jobs.';
+	END IF;
+	RETURN definition;
+END $$;
+COMMENT ON FUNCTION stride.definition_of IS 'internal: the definition of one of the caller''s jobs';
+
+CREATE OR REPLACE FUNCTION stride.diagram(name text) RETURNS text STABLE STRICT
+RETURN stride.diagram_of(stride.definition_of(name), '{}');
+
+CREATE FUNCTION stride.sql_of_text(string text)
+RETURNS text LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	tag text := '$' || '$';
+	number integer := 0;
+BEGIN
+	IF string !~ E'[\'\\\\]' THEN
+		RETURN quote_literal(string);
+	END IF;
+	WHILE strpos(string || tag, tag) <= length(string) LOOP
+		number := number + 1;
+		tag := '$q' || number || '$';
+	END LOOP;
+	RETURN tag || string || tag;
+END $$;
+COMMENT ON FUNCTION stride.sql_of_text IS 'internal: a string constant';
+
+CREATE FUNCTION stride.sql_of_list(opening text, items text[], closing text, indent text)
+RETURNS text LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+	SELECT opening || CASE WHEN strpos(line, E'\n') = 0 AND length(opening || line) <= 72 THEN line
+					  ELSE E'\n' || indent || '  ' || array_to_string(items, E',\n' || indent || '  ') END || closing
+	FROM array_to_string(items, ', ') line
+$$;
+COMMENT ON FUNCTION stride.sql_of_list IS 'internal: expressions in brackets, on one line if they are short';
+
+CREATE FUNCTION stride.sql_of_jsonb(value jsonb, indent text)
+RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	-- Of two with one name, the one that takes a table by name needs no table to exist.
+	constructor oid := (
+		SELECT oid FROM pg_proc
+		WHERE proname = (value ->> 'kind')::name AND proname::text = value ->> 'kind'
+		  AND pronamespace = 'stride'::regnamespace AND prosrc = 'stride_construct'
+		ORDER BY 'regclass'::regtype = ANY (proargtypes) LIMIT 1);
+	call record;
+BEGIN
+	IF constructor IS NOT NULL THEN
+		call := stride.sql_of_call(constructor, value, indent);
+		RETURN call.sql || coalesce(' || ' || stride.sql_of_text(nullif(call.rest, '{}')::text) || '::jsonb', '');
+	END IF;
+
+	-- Such as the writers of a classifier.  A function takes at most 100 arguments.
+	IF jsonb_typeof(value) = 'object' AND value @? '$.*.kind' THEN
+		IF (SELECT count(*) FROM jsonb_object_keys(value)) <= 50 THEN
+			RETURN stride.sql_of_list('jsonb_build_object(', ARRAY(
+				SELECT stride.sql_of_text(m.key) || ', ' || stride.sql_of_jsonb(m.value, indent || '  ')
+				FROM jsonb_each(sql_of_jsonb.value) m), ')', indent);
+		END IF;
+	END IF;
+	RETURN stride.sql_of_text(value::text) || '::jsonb';
+END $$;
+COMMENT ON FUNCTION stride.sql_of_jsonb IS 'internal: an expression for a part of a definition';
+
+CREATE FUNCTION stride.sql_of_argument(value jsonb, type regtype, indent text)
+RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET extra_float_digits = 1 AS $$
+DECLARE
+	is_array boolean := jsonb_typeof(value) = 'array';
+	items text[];
+	sql text;
+	stored jsonb;
+BEGIN
+	IF type = 'jsonb'::regtype THEN
+		RETURN stride.sql_of_jsonb(value, indent);
+	ELSIF value = 'null' OR is_array <> (SELECT typcategory = 'A' FROM pg_type WHERE oid = type) THEN
+		RETURN NULL;
+	END IF;
+
+	items := ARRAY(
+		SELECT CASE WHEN type = 'jsonb[]'::regtype THEN stride.sql_of_jsonb(item, indent || '  ')
+					WHEN jsonb_typeof(item) IN ('number', 'boolean', 'null') THEN item::text
+					ELSE stride.sql_of_text(item #>> '{}') END
+		FROM jsonb_array_elements(CASE WHEN is_array THEN value ELSE jsonb_build_array(value) END) item);
+	sql := CASE WHEN NOT is_array THEN items[1] WHEN items = '{}' THEN '''{}'''
+				ELSE stride.sql_of_list('ARRAY[', items, ']', indent) END;
+	IF type = 'jsonb[]'::regtype THEN
+		RETURN sql;
+	END IF;
+	EXECUTE format('SELECT to_jsonb(%s::%s)', sql, type) INTO stored;
+	RETURN CASE WHEN stored::text = value::text THEN sql END;
+EXCEPTION WHEN data_exception OR cannot_coerce OR undefined_function THEN
+	RETURN NULL;
+END $$;
+COMMENT ON FUNCTION stride.sql_of_argument IS 'internal: an argument that is stored as exactly this value, or null';
+
+CREATE FUNCTION stride.sql_of_call(function oid, object jsonb, indent text, OUT sql text, OUT rest jsonb)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	parameter record;
+	argument text;
+	arguments text[] := '{}';
+BEGIN
+	rest := object - 'kind';
+	FOR parameter IN
+		SELECT a.name, a.type, a.place, a.place <= pronargs - pronargdefaults AS is_required,
+			   provariadic <> 0 AND a.place = pronargs AS is_variadic
+		FROM pg_proc, unnest(proargnames, proargtypes::oid[]) WITH ORDINALITY a (name, type, place)
+		WHERE oid = function ORDER BY a.place
+	LOOP
+		argument := CASE WHEN rest ? parameter.name THEN
+			stride.sql_of_argument(rest -> parameter.name, parameter.type, indent || '  ') END;
+		IF argument IS NOT NULL THEN
+			rest := rest - parameter.name;
+		END IF;
+		CONTINUE WHEN argument IS NULL AND NOT parameter.is_required;
+		arguments := arguments || concat(
+			CASE WHEN parameter.is_variadic THEN 'VARIADIC ' END,
+			CASE WHEN parameter.place > 1 OR NOT parameter.is_required THEN parameter.name || ' => ' END,
+			coalesce(argument, 'NULL'));
+	END LOOP;
+	sql := stride.sql_of_list(format('stride.%I(', (SELECT proname FROM pg_proc WHERE oid = function)),
+							  arguments, ')', indent);
+END $$;
+COMMENT ON FUNCTION stride.sql_of_call IS 'internal: the call of a function whose arguments are stored as this object';
+
+CREATE FUNCTION stride.job_sql(name text)
+RETURNS text LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+	RETURN format('SELECT %s;', (stride.sql_of_call('stride.define_job'::regproc, stride.definition_of(name), '')).sql);
+END $$;
+COMMENT ON FUNCTION stride.job_sql IS 'the call of define_job that makes this job again';
+
+/*
+ * Hand each old function's privileges to its successor, and drop it.  One that
+ * a user's view or function is bound to still works, so it stays, outside the
+ * extension.
+ */
+DO $$
+DECLARE
+	old record;
+	privilege record;
+	acl aclitem[];
+	dependents text;
+BEGIN
+	FOR old IN
+		SELECT o.oid::regprocedure AS routine, o.proacl, n.oid::regprocedure AS successor
+		FROM pg_proc o
+		LEFT JOIN pg_proc n ON n.pronamespace = 'stride'::regnamespace AND n.proname = o.proname
+			AND n.proargtypes[0] IS NOT DISTINCT FROM o.proargtypes[0]
+		WHERE o.pronamespace = 'stride_0_1'::regnamespace
+		ORDER BY o.oid DESC
+	LOOP
+		IF old.proacl IS NOT NULL AND old.successor IS NOT NULL THEN
+			EXECUTE format('REVOKE ALL ON ROUTINE %s FROM PUBLIC', old.successor);
+			FOR privilege IN SELECT * FROM aclexplode(old.proacl) LOOP
+				EXECUTE format('GRANT EXECUTE ON ROUTINE %s TO %s %s', old.successor,
+							   CASE privilege.grantee WHEN 0 THEN 'PUBLIC' ELSE privilege.grantee::regrole::text END,
+							   CASE WHEN privilege.is_grantable THEN 'WITH GRANT OPTION' END);
+			END LOOP;
+
+			-- pg_dump leaves out the privileges that an object had when it joined the extension.
+			EXECUTE format('ALTER EXTENSION pg_stride DROP ROUTINE %s', old.successor);
+			SELECT proacl INTO acl FROM pg_proc WHERE oid = old.successor;
+			UPDATE pg_proc SET proacl = NULL WHERE oid = old.successor;
+			EXECUTE format('ALTER EXTENSION pg_stride ADD ROUTINE %s', old.successor);
+			UPDATE pg_proc SET proacl = acl WHERE oid = old.successor;
+		END IF;
+
+		EXECUTE format('ALTER EXTENSION pg_stride DROP ROUTINE %s', old.routine);
+		SELECT string_agg(pg_describe_object(classid, objid, 0), ', ') INTO dependents
+		FROM pg_depend WHERE refclassid = 'pg_proc'::regclass AND refobjid = old.routine;
+		IF dependents IS NULL THEN
+			EXECUTE format('DROP ROUTINE %s', old.routine);
+		ELSE
+			RAISE WARNING 'function % was kept, because other objects depend on it', old.routine::regproc
+				USING DETAIL = format('They are: %s.', dependents),
+					  HINT = 'Define them again as you first did, and then drop the schema stride_0_1 with CASCADE.';
+		END IF;
+	END LOOP;
+
+	ALTER EXTENSION pg_stride DROP SCHEMA stride_0_1;
+	IF EXISTS (SELECT FROM pg_proc WHERE pronamespace = 'stride_0_1'::regnamespace) THEN
+		COMMENT ON SCHEMA stride_0_1 IS 'functions of pg_stride 0.1.0 that other objects still depend on';
+	ELSE
+		DROP SCHEMA stride_0_1;
+	END IF;
+END $$;

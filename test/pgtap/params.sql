@@ -92,6 +92,11 @@ CALL define('word', $$day date DEFAULT 'today', at timestamptz DEFAULT now()$$, 
 CALL stride.run_job('word', next => true);
 CALL stride.run_job('word', next => true);
 SELECT is(count(*), count(DISTINCT params), 'also where a word stands for the day') FROM stride.job_instances WHERE job_name = 'word';
+CALL define('stamped', 'day date, at timestamptz DEFAULT now()', 'params.day');
+CALL stride.run_job('stamped', '{"day": "2027-01-01"}');
+CALL define('stamped', 'day date, at timestamptz DEFAULT now()', 'params.day', '{at}');
+SELECT throws_ok($$SELECT stride.start_job('stamped', '{"day": "2027-01-01"}')$$, 'ST002', NULL,
+	'an instance stays completed when its default no longer identifies');
 CALL define('derived', 'a int DEFAULT 1, b int DEFAULT params.a + 1', 'params.b');
 CALL stride.run_job('derived', next => true);
 CALL stride.run_job('derived', next => true);

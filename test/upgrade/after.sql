@@ -1,15 +1,70 @@
 -- On the new version: finish the jobs that before.sql left, from their checkpoints.
 
 SET statement_timeout = '5min';
+SET client_min_messages = error;
+\getenv scratch STRIDE_SCRATCH
 
-DO $$ BEGIN
-	ASSERT (SELECT count(DISTINCT job) FROM counter WHERE touched = 0) = 2, 'both jobs are half done';
+CREATE PROCEDURE expect(holds boolean, what text) LANGUAGE plpgsql AS $$
+BEGIN
+	ASSERT holds, what;
 END $$;
+CREATE FUNCTION error_of(statement text) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+	EXECUTE statement;
+	RETURN NULL;
+EXCEPTION WHEN OTHERS THEN
+	RETURN SQLSTATE;
+END $$;
+CREATE FUNCTION is_true(query text) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+	answer boolean;
+BEGIN
+	EXECUTE 'SELECT ' || query INTO answer;
+	RETURN answer;
+END $$;
+
+CALL expect(is_true('bool_and(half) FROM (SELECT min(touched) = 0 AND max(touched) = 1 AS half FROM counter GROUP BY job) j'),
+			'every job is half done');
 
 DROP TRIGGER obstacle ON counter;
-SELECT format('CALL stride.wait(%s)', stride.restart_job(id)) FROM stride.job_executions \gexec
+SELECT stride.start_next('cutoff');
+SELECT stride.replay_skipped(last_execution_id) FROM stride.job_instances WHERE job_name = 'skips';
+SELECT stride.restart_job(last_execution_id) FROM stride.job_instances
+WHERE status IN ('FAILED', 'STOPPED') AND job_name NOT LIKE 'dml\_%' AND job_name <> 'interrupted';
+SELECT format('CALL stride.wait(%s)', max(id)) FROM stride.job_executions WHERE job_name NOT LIKE 'dml\_%' GROUP BY job_name \gexec
 
-DO $$ BEGIN
-	ASSERT (SELECT bool_and(touched = 1) FROM counter), 'every row is touched once';
-	ASSERT (SELECT sum(write_count) FROM stride.step_executions) = 2000, 'the counts add up over both versions';
-END $$;
+CALL expect(is_true('bool_and(touched = 1) FROM counter'), 'every row is touched once');
+CALL expect(is_true($$bool_and(written = 1000) FROM (SELECT sum(write_count) AS written FROM stride.step_executions
+					  WHERE step_name = 'touch' GROUP BY job_name) j$$), 'the counts add up over both versions');
+CALL expect(is_true($$count(*) = count(DISTINCT job_name) FROM stride.step_executions WHERE step_name = 'first'$$),
+			'no completed step runs again');
+SELECT E'id\n' || string_agg(n || E'\n', '' ORDER BY n) AS lines FROM generate_series(1, 1000) n \gset
+CALL expect(pg_read_file(:'scratch' || '/out.csv') = :'lines', 'the file is whole');
+
+CALL stride.run_dml('UPDATE resent SET v = v + 1');
+CALL stride.run_dml('update respelt set v=v+1');
+CALL expect(error_of($$SELECT stride.start_dml('UPDATE corrected SET v = v + 1 WHERE v < 8')$$) = 'ST013',
+			'another statement would repeat the work of an old run');
+SELECT name FROM stride.jobs WHERE definition #>> '{steps,0,sql}' LIKE '%corrected%' \gset
+CALL stride.run_dml('UPDATE corrected SET v = v + 1 WHERE v < 8', name => :'name');
+CALL expect(is_true('bool_and(v = 1) FROM (TABLE resent UNION ALL TABLE respelt UNION ALL TABLE corrected) t'),
+			'one-off jobs go on where they were');
+CALL expect(is_true('NOT EXISTS (SELECT name FROM stride.jobs EXCEPT TABLE old_names)'), 'under their old names');
+
+CALL expect(error_of($$SELECT stride.start_job('daily', '{"day": "2027-01-01"}')$$) = 'ST002', 'a completed instance stays so');
+CALL expect(error_of($$SELECT stride.start_job('daily')$$) = 'ST002', 'also one whose value came from a default');
+CALL expect(stride.catch_up('daily', 'day', '2027-01-01', '2027-01-02') IS NULL, 'and neither counts as missing');
+
+CALL stride.wait(bill('2027-01-03'));
+CALL expect(is_true('count(*) = 3 AND count(DISTINCT day) = 3 FROM billed'), 'a user''s function still works');
+CALL expect(is_true('count(*) > 0 FROM failures'), 'and so does a user''s view');
+CALL expect(is_true($$bool_and(has_function_privilege('operator', oid, 'EXECUTE') = (proname = 'start_dml') AND
+							   NOT has_function_privilege('public', oid, 'EXECUTE'))
+					  FROM pg_proc WHERE oid IN ('stride.start_dml'::regproc, 'stride.drop_job'::regproc)$$),
+			'privileges are kept');
+\set dumped `pg_dump --schema-only | grep -c 'stride.start_dml.* TO operator'`
+CALL expect(:dumped = 1, 'and dumped');
+
+-- What remains must equal a fresh install.
+REVOKE EXECUTE ON FUNCTION stride.start_dml FROM operator;
+GRANT EXECUTE ON FUNCTION stride.start_dml, stride.drop_job TO PUBLIC;

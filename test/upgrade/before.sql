@@ -1,17 +1,34 @@
--- On the old version: leave one job failed and another stopped, both half done.
+-- On the old version: leave every kind of step half done, and some history and objects of a user's.
 
 SET statement_timeout = '5min';
+SET client_min_messages = error;
 CREATE EXTENSION pg_stride;
+\getenv scratch STRIDE_SCRATCH
 
+-- Each job is to touch its own thousand rows once.
 CREATE TABLE counter (job text, id int, touched int NOT NULL DEFAULT 0, PRIMARY KEY (job, id));
-INSERT INTO counter SELECT job, id FROM unnest(ARRAY['failed', 'stopped']) job, generate_series(1, 1000) id;
+INSERT INTO counter SELECT job, id
+FROM unnest('{paging, stopped, interrupted, workers, cursor, unkeyed, materialized, dml, csv, jsonl, export, skips, cutoff}'::text[]) job,
+	 generate_series(1, 1000) id;
 
-SELECT stride.define_job('touch', params => 'job text', steps => ARRAY[
-	stride.chunk('touch',
-		reader => stride.paging_reader('SELECT id FROM counter WHERE job = params.job', key => 'id'),
-		writer => stride.sql_writer(
-			'UPDATE counter c SET touched = touched + 1 FROM items i WHERE c.job = params.job AND c.id = i.id'),
-		chunk_size => 100)]);
+\set csv :scratch/in.csv
+\set jsonl :scratch/in.jsonl
+COPY (SELECT generate_series(1, 1000) AS id) TO :'csv' (FORMAT csv, HEADER);
+COPY (SELECT jsonb_build_object('id', generate_series(1, 1000))) TO :'jsonl';
+
+-- Half way, two jobs wait for a lock, and the others meet an error.
+CREATE FUNCTION obstacle() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+	IF NEW.job NOT IN ('stopped', 'interrupted') THEN
+		RAISE 'obstacle';
+	END IF;
+	WHILE NEW.job = 'interrupted' LOOP
+		PERFORM pg_sleep(1);
+	END LOOP;
+	PERFORM pg_advisory_xact_lock(1);
+	RETURN NEW;
+END $$;
+CREATE TRIGGER obstacle BEFORE UPDATE ON counter FOR EACH ROW WHEN (NEW.id = 550) EXECUTE FUNCTION obstacle();
 
 CREATE PROCEDURE wait_until(query text) LANGUAGE plpgsql AS $$
 DECLARE
@@ -23,21 +40,53 @@ BEGIN
 	END LOOP;
 END $$;
 
--- Half way, one job meets an error, and the other waits until it has been told to stop.
-CREATE FUNCTION obstacle() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-	IF NEW.job = 'failed' THEN
-		RAISE 'obstacle';
-	END IF;
-	PERFORM pg_advisory_xact_lock(1);
-	RETURN NEW;
-END $$;
-CREATE TRIGGER obstacle BEFORE UPDATE ON counter FOR EACH ROW WHEN (NEW.id = 550) EXECUTE FUNCTION obstacle();
+\set rows 'SELECT id FROM counter WHERE job = params.job'
+SELECT stride.sql_writer('UPDATE counter c SET touched = touched + 1 FROM items i WHERE c.job = params.job AND c.id = i.id')
+	AS touch \gset
+SELECT stride.define_job(job, params => format('job text DEFAULT %L', job) || more_params, steps => ARRAY[
+	stride.tasklet('first', 'SELECT 1'),
+	stride.chunk('touch', reader, CASE job WHEN 'export' THEN stride.composite_writer(:'touch', stride.csv_writer(:'scratch' || '/out.csv'))
+								  ELSE :'touch' END,
+				 chunk_size => 100, workers => CASE job WHEN 'workers' THEN 2 END, skip_limit => CASE job WHEN 'skips' THEN 1 END)])
+FROM (SELECT unnest('{paging, stopped, interrupted, workers, export, skips, cutoff}'::text[]), stride.paging_reader(:'rows', 'id')
+	  UNION ALL VALUES
+		('cursor', stride.cursor_reader(:'rows', 'id')),
+		('unkeyed', stride.cursor_reader(:'rows' || ' ORDER BY id')),
+		('materialized', stride.cursor_reader(:'rows' || ' ORDER BY id', materialize => true)),
+		('csv', stride.csv_reader(:'csv', 'id int')),
+		('jsonl', stride.jsonl_reader(:'jsonl', 'id int'))) j (job, reader),
+	 LATERAL (SELECT CASE job WHEN 'cutoff' THEN ', before timestamptz DEFAULT now()' ELSE '' END) p (more_params);
+SELECT stride.define_job('dml', ARRAY[
+	stride.dml('touch', $$UPDATE counter SET touched = touched + 1 WHERE job = 'dml'$$, chunk_size => 100)]);
 
 SELECT pg_advisory_lock(1);
-SELECT stride.start_job('touch', '{"job": "failed"}');
-SELECT stride.start_job('touch', '{"job": "stopped"}') AS stopped \gset
-CALL wait_until($$SELECT count(*) = 1000 FROM counter WHERE touched = 1$$);
-SELECT stride.stop_job(:stopped);
+SELECT stride.start_job(name) FROM stride.jobs;
+CALL wait_until($$SELECT count(*) = 2 AND min(done) = 500 FROM stride.running$$);
+SELECT stride.stop_job(id) FROM stride.running WHERE job_name = 'stopped';
 SELECT pg_advisory_unlock(1);
-CALL wait_until($$SELECT array_agg(status::text ORDER BY id) = '{FAILED,STOPPED}' FROM stride.job_executions$$);
+
+-- One-off jobs, each failed at a row that is then mended.
+SELECT format('CREATE TABLE %I (id int PRIMARY KEY, v int CHECK (v < 9))', name),
+	   format('INSERT INTO %I SELECT n, CASE n WHEN 550 THEN 8 ELSE 0 END FROM generate_series(1, 1000) n', name),
+	   format('SELECT stride.start_dml(%L, chunk_size => 100)', format('UPDATE %I SET v = v + 1', name))
+FROM unnest('{resent, respelt, corrected}'::text[]) name \gexec
+
+-- Completed instances.
+CREATE TABLE calendar AS SELECT date '2027-01-02' AS today;
+CREATE TABLE billed (day date);
+SELECT stride.define_job('daily', ARRAY[stride.tasklet('bill', 'INSERT INTO billed VALUES (params.day)')],
+						 'day date DEFAULT (SELECT today FROM calendar)');
+SELECT stride.start_job('daily', '{"day": "2027-01-01"}'), stride.start_job('daily');
+CALL wait_until($$SELECT array_agg(job_name) = '{interrupted}' FROM stride.running$$);
+UPDATE resent SET v = 0 WHERE id = 550;
+UPDATE respelt SET v = 0 WHERE id = 550;
+UPDATE corrected SET v = 0 WHERE id = 550;
+CREATE TABLE old_names AS SELECT name FROM stride.jobs;
+
+-- A user's objects and privileges.
+CREATE ROLE operator;
+REVOKE EXECUTE ON FUNCTION stride.start_dml, stride.drop_job FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION stride.start_dml TO operator;
+CREATE VIEW failures AS SELECT id, job_name FROM stride.job_executions WHERE status = 'FAILED';
+CREATE FUNCTION bill(day date) RETURNS bigint SECURITY DEFINER
+RETURN stride.start_job('daily', jsonb_build_object('day', day));

@@ -8,16 +8,18 @@ WITH extension AS (
 ), relation AS (
 	SELECT * FROM pg_class WHERE relnamespace = 'stride'::regnamespace
 )
-SELECT concat_ws(' ', 'extension', extversion, extconfig::regclass[], extcondition) FROM extension
+SELECT concat_ws(' ', 'extension', extversion, dumped::regclass, condition)
+FROM extension, unnest(extconfig, extcondition) config (dumped, condition)
 UNION ALL
 SELECT concat_ws(' ', pg_describe_object(classid, objid, 0), obj_description(objid, classid::regclass::name)) FROM member
 UNION ALL
-SELECT concat_ws(' ', pg_get_functiondef(oid), proacl)
+SELECT concat_ws(' ', pg_get_functiondef(oid),
+				 ARRAY(SELECT unnest(coalesce(proacl, acldefault('f', proowner)))::text ORDER BY 1))
 FROM pg_proc WHERE pronamespace = 'stride'::regnamespace AND prokind <> 'a'
 UNION ALL
 SELECT concat_ws(' ', relname, relacl, reloptions, relrowsecurity, pg_get_viewdef(oid), pg_get_indexdef(oid)) FROM relation
 UNION ALL
-SELECT concat_ws(' ', relname, attname, format_type(atttypid, atttypmod), attnotnull, pg_get_expr(adbin, adrelid))
+SELECT concat_ws(' ', relname, attnum, attname, attacl, attstorage, format_type(atttypid, atttypmod), attnotnull, pg_get_expr(adbin, adrelid))
 FROM relation
 JOIN pg_attribute ON attrelid = relation.oid AND attnum > 0 AND NOT attisdropped
 LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
