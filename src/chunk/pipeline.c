@@ -81,18 +81,6 @@ survey_writes(Pipeline *pipeline)
 	writes->is_opaque |= calls_unknown_code((Node *) writes->queries);
 }
 
-static Statement *
-find_shortcut(const Pipeline *pipeline)
-{
-	Writer	   *writer = pipeline->writer;
-	SelectStmt *projection;
-
-	if (pipeline->processor == NULL || writer->methods->write_query == NULL ||
-		(projection = processor_as_projection(pipeline->processor)) == NULL)
-		return NULL;
-	return writer->methods->write_query(writer, projection);
-}
-
 Pipeline *
 pipeline_open(const StepDefinition *step, const ItemEnvironment *environment)
 {
@@ -110,10 +98,7 @@ pipeline_open(const StepDefinition *step, const ItemEnvironment *environment)
 	pipeline->writes.cannot_redo = json_bool(step->options, "external_effects", false);
 	pipeline_guard_reader(pipeline);
 	if (!environment->checking)
-	{
-		pipeline->shortcut = find_shortcut(pipeline);
 		pipeline->is_optimistic = can_be_optimistic(pipeline, step);
-	}
 	return pipeline;
 }
 
@@ -142,20 +127,6 @@ count_sources(const ItemList *results)
 	return count;
 }
 
-static void
-take_shortcut(Pipeline *pipeline, ItemList *items, Counters *counts)
-{
-	Statement  *shortcut = pipeline->shortcut;
-	ItemErrors		screening = *items->item_errors;
-
-	pipeline->shortcut = NULL;
-	items->item_errors->may_reject = NULL;
-	counts->n[COUNT_AFFECTED] += (int64) statement_run_on(shortcut, items, NULL, NULL);
-	counts->n[COUNT_WRITE] += items->count;
-	*items->item_errors = screening;
-	pipeline->shortcut = shortcut;
-}
-
 void
 pipeline_run(Pipeline *pipeline, ItemList *items, Phase *phase, Counters *counts)
 {
@@ -164,12 +135,6 @@ pipeline_run(Pipeline *pipeline, ItemList *items, Phase *phase, Counters *counts
 	int			rejected_early;
 	int64		affected;
 
-	if (pipeline->shortcut != NULL)
-	{
-		*phase = PHASE_WRITE;
-		take_shortcut(pipeline, items, counts);
-		return;
-	}
 	if (pipeline->processor != NULL)
 	{
 		int			sources;

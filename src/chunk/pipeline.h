@@ -18,12 +18,6 @@ typedef struct Pipeline
 	struct Completion *completion;	/* NULL if only size ends a chunk */
 	WriteSet	writes;
 
-	/*
-	 * The processor and the writer as one statement, or NULL.  It cannot say
-	 * which of the two an error is from, so its first error is its last use.
-	 */
-	Statement  *shortcut;
-
 	/* Chunks forgo the reader's locks, until one meets a concurrent change. */
 	bool		is_optimistic;
 

@@ -80,19 +80,6 @@ processor_create_for_values(SelectStmt *query, const char *text, Bindings *param
 	return create_from_select(query, text, params);
 }
 
-SelectStmt *
-processor_as_projection(Processor *processor)
-{
-	Plan	   *plan = statement_plan(processor->statement)->planTree;
-	SelectStmt *query;
-
-	if (processor->has_effects || !is_item_scan(plan) || plan->qual != NIL)
-		return NULL;
-	query = copyObject((SelectStmt *) processor->statement->raw->stmt);
-	query->targetList = list_delete_last(query->targetList);
-	return query;
-}
-
 static bool
 keep_result(TupleTableSlot *row, void *arg)
 {

@@ -21,9 +21,6 @@ extern Processor *processor_create(SelectStmt *query, const char *text, Bindings
 extern Processor *processor_create_for_values(SelectStmt *query, const char *text, Bindings *params,
 											  TupleDesc items);
 
-/* Its query over the published items, if it only computes one row from each; or NULL. */
-extern SelectStmt *processor_as_projection(Processor *processor);
-
 /* What it makes of an item has that item's ordinal, and keeps its place in the order. */
 extern ItemList processor_run(Processor *processor, ItemList *items);
 

@@ -515,15 +515,12 @@ run_with_skipping(Skipping *skipping)
 		int			from = skipping->settled;
 		int			to = failed_end > from ? narrowed_end(skipping, failed_end, suspect) :
 			cut_at_or_after(skipping, from + Min(fresh_window(skipping->memory), window_in_time(skipping)));
-		bool		takes_shortcut = skipping->pipeline->shortcut != NULL;
 		ErrorData  *error;
 
 		if (enforce_skip_limit(skipping, to) || (error = take_window(skipping, to)) == NULL)
 			continue;
 
 		require_droppable(skipping, error);
-		if (takes_shortcut && skipping->pipeline->shortcut == NULL)
-			continue;
 		if (cut_at_or_after(skipping, from + 1) == to)
 		{
 			judge(skipping, from, to, error);

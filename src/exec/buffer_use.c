@@ -6,16 +6,8 @@
  * large sequential scan or COPY, it keeps to a ring of buffers, once it has
  * gone through a quarter of them.  A ring outlives the chunks, each of which is
  * too small to go round it.
- *
- * Also, a worker starts with no shared buffer mapped.  Without huge pages, the
- * first use of each page of memory faults, which is a sixth of the cost of a
- * bulk insert.  Where the kernel can map many pages at once, and buffers come
- * in order, we have it map those that will be next.
  */
 #include "postgres.h"
-
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "access/heapam.h"
 #include "access/hio.h"
@@ -25,8 +17,6 @@
 #include "utils/rel.h"
 
 #include "exec/buffer_use.h"
-
-#define REGION_BUFFERS 256
 
 typedef struct Ring
 {
@@ -51,33 +41,6 @@ count_pages(Ring *ring, int64 pages)
 	}
 }
 
-/* "recent" came right after "before"; a gap between them means that buffers are scattered. */
-static void
-map_buffers_near(Buffer recent, Buffer before)
-{
-#ifdef MADV_POPULATE_READ
-	static bool *region_is_mapped;
-	int			region = (recent - 1) / REGION_BUFFERS;
-	int			first = region * REGION_BUFFERS;
-	char	   *start;
-	Size		length;
-
-	if (BufferIsLocal(recent) || abs(recent - before) > REGION_BUFFERS / 4)
-		return;
-	if (region_is_mapped == NULL)
-		region_is_mapped = MemoryContextAllocZero(TopMemoryContext, NBuffers / REGION_BUFFERS + 1);
-	if (region_is_mapped[region])
-		return;
-	region_is_mapped[region] = true;
-
-	/* It is only advice, so an older kernel's refusal does not matter. */
-	start = BufferGetBlock(first + 1);
-	length = (Size) Min(REGION_BUFFERS, NBuffers - first) * BLCKSZ;
-	start -= (uintptr_t) start % sysconf(_SC_PAGESIZE);
-	(void) madvise(start, length, MADV_POPULATE_READ);
-#endif
-}
-
 /* Only a walk in the table's own order has no further use for a page. */
 Buffer
 read_page_of_walk(Relation table, BlockNumber block, BlockNumber previous)
@@ -92,15 +55,12 @@ read_page_of_walk(Relation table, BlockNumber block, BlockNumber previous)
 void
 fill_pages(Relation table, TupleTableSlot **rows, int count, CommandId command)
 {
-	static Buffer last_filled;
 	BulkInsertState state = GetBulkInsertState();
 	BufferAccessStrategy own_ring = state->strategy;
 	int			pages = 0;
 
 	state->strategy = writing.strategy;
 	table_multi_insert(table, rows, count, command, 0, state);
-	map_buffers_near(state->current_buf, last_filled);
-	last_filled = state->current_buf;
 	state->strategy = own_ring;
 	FreeBulkInsertState(state);
 

@@ -16,7 +16,6 @@
 
 #include "base/json.h"
 #include "base/values.h"
-#include "query/analysis.h"
 #include "query/tree.h"
 #include "writer/kinds.h"
 
@@ -243,35 +242,8 @@ table_writer_write(Writer *writer, ItemList *items)
 	return write.affected;
 }
 
-static bool
-leaves_out_columns(const InsertStmt *insert)
-{
-	ResTarget  *first = linitial(castNode(SelectStmt, insert->selectStmt)->targetList);
-
-	return !IsA(llast(castNode(ColumnRef, first->val)->fields), A_Star);
-}
-
-/* A trigger may look at stride.items(), an upsert may take several statements, and a rule would run the query again. */
-static Statement *
-table_writer_write_query(Writer *writer, SelectStmt *query)
-{
-	Statement  *plain = linitial(writer->statements);
-	InsertStmt *insert = copyObject((InsertStmt *) plain->raw->stmt);
-	Relation	table = relation_openrv(insert->relation, NoLock);
-	bool		has_triggers = has_user_triggers(table);
-
-	relation_close(table, NoLock);
-	if (has_triggers || updates_on_conflict(plain) || relation_has_rules(insert->relation) || leaves_out_columns(insert))
-		return NULL;
-	insert->withClause = NULL;
-	insert->selectStmt = (Node *) query;
-	tree_forget_locations(insert->selectStmt);
-	return statement_create((Node *) insert, plain->text, plain->bindings, 0);
-}
-
 const WriterMethods table_writer_methods = {
 	.kind = "table_writer",
 	.open = table_writer_open,
 	.write = table_writer_write,
-	.write_query = table_writer_write_query,
 };

@@ -25,9 +25,6 @@ typedef struct WriterMethods
 	 */
 	uint64		(*write) (Writer *writer, ItemList *items);
 
-	/* Optional: a statement that writes the result of a query as write() would, or NULL. */
-	Statement  *(*write_query) (Writer *writer, SelectStmt *query);
-
 	/* The rest are for writers whose output does not roll back by itself. */
 
 	/* Goes back to a checkpoint (NULL for the start): at first, and after a rollback. */
