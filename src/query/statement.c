@@ -25,6 +25,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/errors.h"
+#include "query/analysis.h"
 #include "query/monitoring.h"
 #include "query/plans.h"
 #include "query/remote_write.h"
@@ -36,6 +37,9 @@
  * anew after this many runs, and then each time their number has doubled.
  */
 #define FIRST_REPLAN_RUN 8
+
+/* Past so many rows, no planner takes a table for small enough to read whole. */
+#define SMALL_TABLE_ROWS 10000
 
 /* The innermost statement that is being planned or run. */
 static Statement *active;
@@ -264,6 +268,33 @@ count_run(Statement *statement)
 		statement->prepared.source->gplan->is_valid = false;
 }
 
+static bool
+adds_rows(const Statement *statement)
+{
+	foreach_ptr(Query, query, writing_queries(statement->prepared.source->query_list))
+	{
+		if (query->commandType == CMD_INSERT || query->commandType == CMD_MERGE)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Functions and triggers, those of foreign keys included, keep plans too.  One
+ * made after the first chunk of a load would read the whole table for each
+ * later row.  So all plans go whenever the rows added have doubled.
+ */
+static void
+count_rows(Statement *statement, uint64 processed)
+{
+	uint64		before = statement->rows;
+
+	statement->rows += processed;
+	if (before > 0 && before < SMALL_TABLE_ROWS &&
+		pg_leftmost_one_pos64(statement->rows) > pg_leftmost_one_pos64(before) && adds_rows(statement))
+		ResetPlanCache();
+}
+
 static void
 adapt_if_remote(Statement *statement)
 {
@@ -342,6 +373,7 @@ statement_run(Statement *statement, RowCallback callback, void *arg)
 		run.dest = row_receiver_init(&receiver, callback, arg, statement->columns, statement->prepared.source);
 	while_active(statement, execute_on_show, &run);
 	CommandCounterIncrement();
+	count_rows(statement, run.processed);
 	return run.processed;
 }
 

@@ -38,6 +38,7 @@ typedef struct Statement
 	int			flags;
 	TupleDesc	columns;		/* of the result, as first analyzed */
 	uint64		runs;
+	uint64		rows;			/* processed by all of them */
 	bool		is_local;		/* known not to write remotely */
 	MemoryContextCallback cleanup;
 
