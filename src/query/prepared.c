@@ -75,10 +75,17 @@ analyze_tree(const RawStmt *raw, const char *text, Bindings *bindings)
 	return query;
 }
 
+/* As in a dump: under other settings, a constant can be read back as another value. */
 static void
-set_for_deparsing(const char *name, const char *value)
+set_for_deparsing(void)
 {
-	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	static const char *const settings[][2] = {
+		{"DateStyle", "ISO"}, {"IntervalStyle", "postgres"}, {"extra_float_digits", "3"},
+		{"standard_conforming_strings", "on"}
+	};
+
+	for (int i = 0; i < (int) lengthof(settings); i++)
+		set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 }
 
 static const char *
@@ -86,13 +93,6 @@ deparse(const Query *analyzed)
 {
 	Query	   *query = (Query *) copyObject(analyzed);
 	RangeTblEntry *unused = makeNode(RangeTblEntry);
-	int			guc_level = NewGUCNestLevel();
-	const char *sql;
-
-	/* As for pg_dump: under other settings, a constant can be read back as another value. */
-	set_for_deparsing("DateStyle", "ISO");
-	set_for_deparsing("IntervalStyle", "postgres");
-	set_for_deparsing("extra_float_digits", "3");
 
 	/*
 	 * With a single table PostgreSQL 15 leaves columns unqualified, and "ORDER BY
@@ -102,10 +102,7 @@ deparse(const Query *analyzed)
 	unused->eref = makeAlias("*RESULT*", NIL);
 	if (query->sortClause != NIL || query->distinctClause != NIL)
 		query->rtable = lappend(query->rtable, unused);
-
-	sql = pg_get_querydef(query, false);
-	AtEOXact_GUC(true, guc_level);
-	return skip_spaces(sql);
+	return skip_spaces(pg_get_querydef(query, false));
 }
 
 static void
@@ -127,10 +124,16 @@ prepare_text(void *arg)
  * and the role may be unable to: their schema may be closed to it.
  */
 static bool
-prepare_deparsed(Preparation *preparation)
+prepare_deparsed(Preparation *preparation, const Query *query)
 {
-	ErrorData  *error = try_in_subtransaction(prepare_text, preparation);
+	int			guc_level = NewGUCNestLevel();
+	ErrorData  *error;
 
+	set_for_deparsing();
+	preparation->prepared.sql = deparse(query);
+	preparation->options.parserSetup = bindings_setup_parser_for_numbers;
+	error = try_in_subtransaction(prepare_text, preparation);
+	AtEOXact_GUC(true, guc_level);
 	if (error != NULL && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION)
 		ReThrowError(error);
 	if (error != NULL)
@@ -167,13 +170,10 @@ prepare_tree(const RawStmt *raw, const char *text, Bindings *bindings, int curso
 		prepare_text(&preparation);
 	else if (query->commandType == CMD_UTILITY)
 		prepared->source = source_for_one_use(raw, query, text, cursor_options);
-	else
+	else if (!prepare_deparsed(&preparation, query))
 	{
-		prepared->sql = deparse(query);
-		preparation.options.parserSetup = bindings_setup_parser_for_numbers;
 		query->stmt_location = -1;
-		if (!prepare_deparsed(&preparation))
-			prepared->source = source_for_one_use(raw, query, prepared->sql, cursor_options);
+		prepared->source = source_for_one_use(raw, query, prepared->sql, cursor_options);
 	}
 	return *prepared;
 }

@@ -120,6 +120,9 @@ work_on_job(const Assignment *work)
 
 	bookkeeping_begin();
 	installation = store_pin_installation();
+
+	/* The server does this only for a client's session, but auditing must cover the role's jobs too. */
+	process_session_preload_libraries();
 	bookkeeping_commit(COMMIT_ASYNC);
 
 	/* A helper comes with its leader's. */

@@ -14,6 +14,7 @@ use Time::HiRes qw(usleep);
 
 our @EXPORT = qw(
   new_node
+  has_extension
   skip_all_without_extension
   start_job
   wait_until
@@ -35,12 +36,13 @@ $ENV{PGUSER} = 'postgres';
 # new_node(name, conf => text, preload => [libraries], init => {parameters})
 #
 # A started node with pg_stride created, and preloaded if STRIDE_PRELOAD is set.
-# "preload" names more libraries, and "init" is for PostgreSQL::Test::Cluster::init.
+# "preload" names libraries beside pg_stat_statements, and
+# "init" is for PostgreSQL::Test::Cluster::init.
 sub new_node
 {
 	my ($name, %options) = @_;
 	my %init = %{ $options{init} // {} };
-	my @preload = (@{ $options{preload} // [] }, $ENV{STRIDE_PRELOAD} ? 'pg_stride' : ());
+	my @preload = (@{ $options{preload} // [] }, 'pg_stat_statements', $ENV{STRIDE_PRELOAD} ? 'pg_stride' : ());
 	my $node = PostgreSQL::Test::Cluster->new($name);
 
 	$init{extra} = [
@@ -53,6 +55,7 @@ sub new_node
 		join("\n",
 			"shared_preload_libraries = '" . join(',', @preload) . "'",
 			"cron.host = '" . $node->host . "'",
+			'stride.fast_paths = ' . ($ENV{STRIDE_FAST_PATHS} // 'on'),
 			'max_worker_processes = 16',
 			'max_connections = 50',
 			'shared_buffers = 32MB',
@@ -65,14 +68,20 @@ sub new_node
 	return $node;
 }
 
-# Skips the whole file, with the reason, if the server lacks an extension.
-sub skip_all_without_extension
+sub has_extension
 {
 	my ($extension) = @_;
 	my ($sharedir) = run_command([ 'pg_config', '--sharedir' ]);
 
-	plan skip_all => "$extension is not installed for this server"
-	  unless -e "$sharedir/extension/$extension.control";
+	return -e "$sharedir/extension/$extension.control";
+}
+
+# Skips the whole file, with the reason, if the server lacks an extension.
+sub skip_all_without_extension
+{
+	my ($extension) = @_;
+
+	plan skip_all => "$extension is not installed for this server" unless has_extension($extension);
 	return;
 }
 

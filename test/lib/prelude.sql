@@ -12,6 +12,9 @@ CREATE EXTENSION pg_stride;
 -- The public test data; guard its use with \if :{?data}.
 \getenv data STRIDE_TEST_DATA
 
+-- Guards assertions about work that only the faster plan nodes save: \if :fast_paths.
+\getenv fast_paths STRIDE_FAST_PATHS
+
 -- Polls a boolean query until it is true.  The calling statement's snapshot is
 -- held meanwhile, so use stride.wait for a job that waits for old snapshots.
 CREATE FUNCTION wait_until(query text, timeout interval DEFAULT '3 min') RETURNS void

@@ -18,7 +18,7 @@ SELECT ok(projected_time > '0' AND projected_wal_bytes BETWEEN 5000 * 100 AND 50
 SELECT is_empty('SELECT FROM src WHERE v <> id', 'nothing has changed');
 SELECT is_empty('SELECT FROM stride.job UNION ALL SELECT FROM stride.job_instance', 'nothing is recorded');
 
-SELECT is(bulk_insert, true, 'a plain INSERT takes the bulk path')
+SELECT is(bulk_insert, :'fast_paths'::bool, 'a plain INSERT takes the bulk path')
 FROM stride.dry_run('INSERT INTO dst SELECT id, 0 FROM src');
 SELECT is(bulk_insert, false, 'an upsert does not')
 FROM stride.dry_run('INSERT INTO dst SELECT id, 0 FROM src ON CONFLICT DO NOTHING');

@@ -22,8 +22,10 @@ SELECT is(outcome(), 'COMPLETED read=300 write=300', 'keys that are there');
 SELECT results_eq($$SELECT min(a), max(a), count(*) FROM parent WHERE xmax <> '0'$$, 'VALUES (1, 300, 300::bigint)',
 				  '... have had their rows locked, and no others');
 SELECT wait_until($$SELECT n_tup_ins = 300 FROM pg_stat_user_tables WHERE relname = 'child'$$);
+\if :fast_paths
 SELECT cmp_ok(idx_scan + seq_scan, '<', 20::bigint, '... without a query for each')
 FROM pg_stat_user_tables WHERE relname = 'parent';
+\endif
 
 \set one_missing 'SELECT item.id, CASE item.id WHEN 200 THEN 999 ELSE item.a END AS a'
 CALL copy_to(:'plain', :'one_missing');

@@ -78,7 +78,9 @@ FROM pattern, (VALUES
 ) AS joins (kind, query) \gexec
 
 SELECT is(differences, 0::bigint, name) FROM verdict;
+\if :fast_paths
 SELECT cmp_ok(searches, '<', 30::bigint, name || ': hardly a search') FROM verdict WHERE name ~ '^rising';
+\endif
 
 -- The clocks skip 02:00 to 03:00, so the keys of that hour stand for the same instants as those of the next.
 CREATE TABLE instant (at timestamptz PRIMARY KEY);

@@ -41,7 +41,8 @@ CALL try(stride.chunk('s', ids(1), stride.table_writer('target'), $$SELECT flaky
 					  retry_limit => 3, retry => '{U0001}'));
 SELECT is(result, 'COMPLETED read=1 write=1 retries=2 calls=3 stored=1', 'unless listed') FROM result;
 CALL try(stride.chunk('s', ids(1), flaky_writer('{1}', 99, 'P0001'), retry_limit => 4, retry => '{P0001}', backoff => '20 ms'));
-SELECT is(result, 'FAILED P0001 retries=4 calls=5 stored=', 'a limit of 4 is five tries') FROM result;
+SELECT is(result, format('FAILED P0001 retries=4 calls=%s stored=', 5 + (NOT :'fast_paths'::bool)::int),
+		  'a limit of 4 is five tries, and without the fast paths one more to find the item') FROM result;
 SELECT cmp_ok(ended_at - started_at, '>=', interval '300 ms', 'with a wait that doubles') FROM last_step;
 CALL try(stride.chunk('s', ids(1), flaky_writer('{1}', 1, '57014'), retry => '{others,57014}'));
 SELECT is(outcome(), 'FAILED 57014', 'a cancel is never retried');

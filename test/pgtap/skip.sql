@@ -190,8 +190,10 @@ SELECT cmp_ok(last_value, '<=', 25::bigint, 'takes a logarithmic number of write
 SELECT setval('calls', 1, false) \gset
 CALL run(stride.chunk('s', upto(100), stride.sql_writer('SELECT nextval(''calls'')'),
 					  'SELECT 1 / (item.id % 10) AS id WHERE item.id % 7 <> 0', chunk_size => 100, skip_limit => 9));
-SELECT is(outcome() || ' ' || last_value, 'COMPLETED read=100 write=77 filter=14 process_skip=9 1',
-		  'bad items of a processor that filters cost no further write') FROM calls;
+SELECT is(outcome(), 'COMPLETED read=100 write=77 filter=14 process_skip=9', 'bad items of a processor that filters');
+\if :fast_paths
+SELECT is(last_value, 1::bigint, 'cost no further write') FROM calls;
+\endif
 
 -- Each subtransaction that wrote and was kept has left its id on a row.
 CALL new_target('id int, parent int REFERENCES parent, top xid8 DEFAULT pg_current_xact_id()');

@@ -147,11 +147,13 @@ RESET search_path;
 SELECT is(by_writer, by_statement, name) FROM result;
 SELECT is_empty($$SELECT name FROM result WHERE (in_bulk IS NULL) = (by_statement ~ '^[0-9a-f]{32}\|')$$,
 				'the statement fails where it is meant to');
+\if :fast_paths
 SELECT is_empty($$SELECT name FROM result WHERE in_bulk <> EXISTS (
 					SELECT FROM pg_get_wal_records_info(wal[1], wal[2])
 					WHERE record_type LIKE 'MULTI_INSERT%'
 					  AND substring(block_ref FROM '/(\d+) fork')::oid >= 'source'::regclass::oid) AND in_bulk IS NOT NULL$$,
 				'the WAL shows which tables were written in bulk');
+\endif
 
 -- More rows than a buffer holds, and a table that changes between chunks.
 CREATE TABLE "Odd Name" (id int PRIMARY KEY, "Odd ""Column""" text);
