@@ -49,8 +49,10 @@ require_own_transaction(FunctionCallInfo fcinfo, const char *procedure)
 				(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 				 errmsg("%s cannot run inside a transaction block or a function", procedure),
 				 errdetail("A job starts only when the transaction that launched it commits."),
-				 errhint("Send the CALL as a statement of its own, with autocommit on.  Inside a "
-						 "transaction, use stride.start_job() or stride.start_dml().")));
+				 errhint("Send the CALL as a statement of its own, with autocommit on.  In a migration, "
+						 "use executeInTransaction=false for Flyway, autocommit_block() for Alembic, or "
+						 "atomic = False for Django.  Inside a transaction, use stride.start_job() or "
+						 "stride.start_dml().")));
 	if (my_slot != NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
