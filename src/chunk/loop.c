@@ -408,7 +408,7 @@ static bool
 is_held_back(ChunkLoop *loop)
 {
 	if (!loop->must_await_lock)
-		return throttle_holds_back(loop->pacer->throttle);
+		return throttle_holds_back(loop->pacer->throttle) || step_lacks_slot(loop->step);
 	if (await_lock(loop->step, &loop->lock))
 	{
 		loop->must_await_lock = false;

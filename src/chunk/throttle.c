@@ -261,13 +261,13 @@ throttle_holds_back(Throttle *throttle)
 	int64		delay;
 
 	if ((delay = delay_ms(throttle, &throttle->items, pacing->max_rows_per_second)) > 0)
-		step_sleep(step, delay, "max_rows_per_second");
+		step_idle(step, delay, "max_rows_per_second");
 	else if ((delay = delay_ms(throttle, &throttle->wal, pacing->max_wal_rate)) > 0)
-		step_sleep(step, delay, "max_wal_rate");
+		step_idle(step, delay, "max_wal_rate");
 	else if (pacing->max_replica_lag_ms > 0 && replica_lag_exceeds(&throttle->lag, pacing->max_replica_lag_ms))
-		step_sleep(step, POLL_MS / 5, "max_replica_lag");
+		step_idle(step, POLL_MS / 5, "max_replica_lag");
 	else if (pacing->pause_while != NULL && (!run_with_retry(step, evaluate_pause, throttle) || throttle->is_paused))
-		step_sleep(step, POLL_MS, "pause_while");
+		step_idle(step, POLL_MS, "pause_while");
 	else
 		return false;
 	return true;

@@ -1,33 +1,19 @@
 /*
  * dispatch.c
- *		The launcher's queue, and starting workers for it.
+ *		Starting workers for what waits.
  *
- * Sweepers go first, one at a time; then launches, in order; then helpers.
- * The queue is private memory, and a sweep rebuilds it from the tables.
+ * Sweepers go first, one at a time; then workers that lent their slots and
+ * have work again; then launches; then helpers.
  */
 #include "postgres.h"
 
-#include "lib/ilist.h"
 #include "nodes/pg_list.h"
-#include "utils/hsearch.h"
-#include "utils/memutils.h"
 
 #include "runtime/dispatch.h"
+#include "runtime/lending.h"
+#include "runtime/queue.h"
 #include "runtime/worker.h"
 #include "shmem/slots.h"
-
-typedef struct LaunchKey
-{
-	int64		execution_id;
-	int64		database;
-} LaunchKey;
-
-typedef struct QueuedLaunch
-{
-	LaunchKey	key;
-	Request		request;
-	dlist_node	link;
-} QueuedLaunch;
 
 /* What we know of the worker last started in a slot. */
 typedef struct Started
@@ -36,8 +22,6 @@ typedef struct Started
 	Request		request;
 } Started;
 
-static HTAB *launches;
-static dlist_head launch_order = DLIST_STATIC_INIT(launch_order);
 static List *sweeps;			/* of database OIDs */
 static List *inspections;		/* the same */
 static Started *started;
@@ -46,35 +30,8 @@ static bool postmaster_is_full;
 void
 dispatch_init(void)
 {
-	launches = hash_create("pg_stride queue", 64,
-						   &(HASHCTL) {.keysize = sizeof(LaunchKey), .entrysize = sizeof(QueuedLaunch)},
-						   HASH_ELEM | HASH_BLOBS);
+	queue_init();
 	started = palloc0(shared->slot_count * sizeof(Started));
-}
-
-/* The id may be a new execution's, if the extension has been created again. */
-void
-queue_launch(const Request *request)
-{
-	bool		found;
-	QueuedLaunch *launch = hash_search(launches, &(LaunchKey) {request->execution.id, request->database},
-									   HASH_ENTER, &found);
-
-	launch->request = *request;
-	if (!found)
-		dlist_push_tail(&launch_order, &launch->link);
-}
-
-void
-withdraw_launch(const Request *request)
-{
-	QueuedLaunch *launch = hash_search(launches, &(LaunchKey) {request->execution.id, request->database},
-									   HASH_FIND, NULL);
-
-	if (launch == NULL)
-		return;
-	dlist_delete(&launch->link);
-	hash_search(launches, &launch->key, HASH_REMOVE, NULL);
 }
 
 void
@@ -100,17 +57,16 @@ dispatch_has_work(void)
 	foreach_slot(slot)
 		if (slot->state != SLOT_FREE)
 			return true;
-	return sweeps != NIL || !dlist_is_empty(&launch_order);
+	return sweeps != NIL || !queue_is_empty();
 }
 
-static int
-count_live(bool sweepers)
+static bool
+has_sweeper(void)
 {
-	int			count = 0;
-
 	foreach_slot(slot)
-		count += slot_is_live(slot) && (slot->work.kind == WORKER_SWEEPER) == sweepers;
-	return count;
+		if (slot_is_live(slot) && slot->work.kind == WORKER_SWEEPER)
+			return true;
+	return false;
 }
 
 /* The last free slot is kept for a sweeper, which is what frees the dead ones. */
@@ -203,75 +159,25 @@ start_sweeper(void)
 			slot->state = SLOT_SWEEPING;
 }
 
+/* Returns false if one is left waiting for a slot. */
 static bool
-has_capacity(void)
-{
-	return count_live(false) < stride_max_workers && !postmaster_is_full;
-}
-
-/* Returns the team that a helper works for, unless its leader has finished. */
-static Team *
-team_of(const WorkerSlot *helper)
-{
-	Team	   *team = NULL;
-
-	foreach_slot(slot)
-		if (team == NULL)
-			team = team_led_by(slot, helper->work.database, helper->work.helped_step);
-	return team;
-}
-
-static bool
-has_refetched_helper(const Team *team)
-{
-	foreach_slot(slot)
-		if (slot_is_live(slot) && slot->gives_way && team_of(slot) == team)
-			return true;
-	return false;
-}
-
-/* Or one long step could keep every other job waiting.  The helper is replaced when there is room. */
-static void
-refetch_helper(void)
-{
-	foreach_slot(slot)
-	{
-		Team	   *team = slot->state == SLOT_RUNNING && slot->work.kind == WORKER_HELPER ? team_of(slot) : NULL;
-
-		if (team != NULL && !has_refetched_helper(team))
-		{
-			slot->gives_way = true;
-			team->wanted++;
-			return;
-		}
-	}
-}
-
-static void
 start_launches(void)
 {
-	dlist_mutable_iter iterator;
+	const Request *next;
 
-	dlist_foreach_modify(iterator, &launch_order)
+	while ((next = next_launch()) != NULL)
 	{
-		QueuedLaunch *launch = dlist_container(QueuedLaunch, link, iterator.cur);
-		const Request *request = &launch->request;
-		WorkerSlot *slot = NULL;
+		Request		request = *next;
+		WorkerSlot *slot;
 
-		if (request->max_concurrent > 0 &&
-			count_executions_locked(request->database, request->execution.job_id) >= request->max_concurrent)
-			continue;
-		if (has_capacity())
-			slot = start_worker(&(Assignment) {WORKER_JOB, request->database, request->role,
-								.depth = 1, .executions = {request->execution}});
-		if (slot == NULL)
-		{
-			refetch_helper();
-			return;
-		}
-		started[slot - shared->slots].request = *request;
-		withdraw_launch(request);
+		if (!make_room_for_launch() ||
+			(slot = start_worker(&(Assignment) {WORKER_JOB, request.database, request.role,
+								 .depth = 1, .executions = {request.execution}})) == NULL)
+			return false;
+		started[slot - shared->slots].request = request;
+		launch_was_started(&request);
 	}
+	return true;
 }
 
 static void
@@ -279,12 +185,12 @@ start_helpers(const WorkerSlot *leader, Team *team)
 {
 	Assignment	work = leader->work;
 
-	if (has_refetched_helper(team))
+	if (has_recalled_helper(team))
 		return;
 	work.kind = WORKER_HELPER;
 	work.helped_step = team->step_id;
 	work.depth = work.inherited_depth = team->depth;
-	while (team->wanted > 0 && !leader->stop && has_capacity() && start_worker(&work) != NULL)
+	while (team->wanted > 0 && !leader->stop && make_room_for_helper(leader) && start_worker(&work) != NULL)
 		team->wanted--;
 }
 
@@ -296,11 +202,15 @@ dispatch(void)
 	foreach_slot(slot)
 		if (slot->state == SLOT_LAUNCHING)
 			reclaim_unborn(slot);
-	if (count_live(true) == 0)
+	if (!has_sweeper())
 		start_sweeper();
-	start_launches();
+	shared->work_is_waiting = !return_lent_slots() || !start_launches();
+
+	/* Or one long step could keep every other job waiting. */
+	if (shared->work_is_waiting)
+		recall_helper();
 	foreach_slot(slot)
-		for (int i = 0; slot->state == SLOT_RUNNING && i < slot->team_count; i++)
+		for (int i = 0; !shared->work_is_waiting && slot->state == SLOT_RUNNING && i < slot->team_count; i++)
 			start_helpers(slot, &slot->teams[i]);
 	LWLockRelease(shared->lock);
 	return !postmaster_is_full;

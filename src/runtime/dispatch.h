@@ -1,6 +1,6 @@
 /*
  * dispatch.h
- *		The launcher's queue, and starting workers for it.
+ *		Starting workers for what waits.
  */
 #ifndef STRIDE_RUNTIME_DISPATCH_H
 #define STRIDE_RUNTIME_DISPATCH_H
@@ -10,8 +10,6 @@
 extern void dispatch_init(void);
 
 /* These ignore what is queued already. */
-extern void queue_launch(const Request *request);
-extern void withdraw_launch(const Request *request);
 extern void queue_sweep(Oid database, bool urgent);
 extern void queue_inspection(Oid database);
 

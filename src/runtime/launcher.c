@@ -20,6 +20,7 @@
 #include "compat.h"
 #include "runtime/catalog_watch.h"
 #include "runtime/dispatch.h"
+#include "runtime/queue.h"
 #include "shmem/anchor.h"
 #include "shmem/mailbox.h"
 

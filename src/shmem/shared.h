@@ -98,6 +98,12 @@ typedef struct WorkerSlot
 	int			team_count;
 	Team		teams[MAX_TEAMS];
 
+	/* Lending; see runtime/lending.c.  The times are 0 for none. */
+	TimestampTz idle_since;
+	bool		is_lent;
+	TimestampTz asked_back_at;
+	TimestampTz kept_until;
+
 	/* The worker reads these without the lock. */
 	volatile bool stop;
 	volatile bool gives_way;	/* a helper, to a launch, after its partition */
@@ -125,6 +131,7 @@ typedef struct SharedState
 	Oid			swept[SWEPT_DATABASES];
 	uint32		swept_count;
 
+	bool		work_is_waiting;	/* for a slot */
 	bool		mailbox_overflowed;
 	int			request_count;
 	Request		requests[MAILBOX_SIZE];

@@ -12,6 +12,7 @@
 
 #include "base/json.h"
 #include "base/transaction.h"
+#include "shmem/idle.h"
 #include "shmem/slots.h"
 #include "step/lock_wait.h"
 
@@ -65,9 +66,10 @@ await_lock(StepRun *step, const AwaitedLock *lock)
 	ErrorData  *error;
 
 	tunings_at_start = my_slot->tunings;
-	if (lock_blocks_table(lock) && !step_sleep(step, TABLE_REST_MS, "lock"))
+	if (lock_blocks_table(lock) && !step_idle(step, TABLE_REST_MS, "lock"))
 		return false;
 
+	slot_begin_idle();
 	slot_show_wait("lock");
 	meter_switch(&step->meter, ACTIVITY_WAIT);
 	error = try_at_top_level(wait_in_queue, &awaited);

@@ -75,7 +75,7 @@ await_lock_unless_stopped(StepRun *step, const AwaitedLock *lock)
 	while (!stop_is_due(step->job))
 	{
 		if (await_lock(step, lock))
-			return true;
+			return step_end_idle(step);
 	}
 	return false;
 }

@@ -11,8 +11,12 @@
 #include "utils/guc.h"
 #include "utils/timestamp.h"
 
+#include "shmem/idle.h"
 #include "shmem/slots.h"
 #include "step/run.h"
+
+/* No latch is set when max_runtime is up, so a sleeper looks now and then. */
+#define DEADLINE_POLL_MS 200
 
 JobRun	   *running_job;
 StepRun    *running_step;
@@ -71,30 +75,73 @@ reload_settings_if_asked(void)
 	}
 }
 
-/* The reason stays on show until the next transaction of the step. */
-bool
-step_sleep(StepRun *step, int64 milliseconds, const char *waiting_for)
+static void
+nap(long milliseconds)
 {
-	TimestampTz until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), milliseconds);
-	long		left;
+	WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, Min(milliseconds, DEADLINE_POLL_MS),
+			  PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
+	reload_settings_if_asked();
+}
 
+/* The reason stays on show until the next transaction of the step. */
+static void
+begin_wait(StepRun *step, const char *waiting_for)
+{
 	slot_show_wait(waiting_for);
 	meter_switch(&step->meter, ACTIVITY_WAIT);
 	pgstat_report_activity(STATE_IDLE, NULL);
 	pgstat_report_stat(true);
-	while (!stop_is_due(step->job) &&
-		   (left = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), until)) > 0)
-	{
-		/* No latch is set when max_runtime is up, so look now and then. */
-		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, Min(left, 200),
-				  PG_WAIT_EXTENSION);
-		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
-		reload_settings_if_asked();
-	}
+}
+
+static void
+end_wait(StepRun *step)
+{
 	pgstat_report_activity(STATE_RUNNING, NULL);
 	meter_switch(&step->meter, ACTIVITY_NONE);
+}
+
+bool
+step_idle(StepRun *step, int64 milliseconds, const char *waiting_for)
+{
+	TimestampTz until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), milliseconds);
+	long		left;
+
+	slot_begin_idle();
+	begin_wait(step, waiting_for);
+	while (!stop_is_due(step->job) &&
+		   (left = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), until)) > 0)
+		nap(left);
+	end_wait(step);
 	return !stop_is_due(step->job);
+}
+
+bool
+step_lacks_slot(StepRun *step)
+{
+	if (slot_try_end_idle())
+		return false;
+	begin_wait(step, "worker slot");
+	nap(DEADLINE_POLL_MS);
+	end_wait(step);
+	return true;
+}
+
+/* A job that is to stop has next to nothing left to do, and does it without a slot. */
+bool
+step_end_idle(StepRun *step)
+{
+	while (!stop_is_due(step->job))
+		if (!step_lacks_slot(step))
+			return true;
+	return false;
+}
+
+bool
+step_sleep(StepRun *step, int64 milliseconds, const char *waiting_for)
+{
+	return step_idle(step, milliseconds, waiting_for) && step_end_idle(step);
 }
 
 ItemEnvironment

@@ -71,8 +71,18 @@ extern bool step_is_asked_to_leave(const StepRun *step);
 
 extern void reload_settings_if_asked(void);
 
-/* Sleeps, outside a transaction.  Returns false if a stop cut that short. */
+/*
+ * Sleeping, outside a transaction; meanwhile the worker's slot may be lent.
+ * After step_idle() it may look whether the wait is over, but may not work
+ * until step_end_idle() has a slot for it.  step_sleep() is the two together.
+ * They return false if the job is to stop.
+ */
+extern bool step_idle(StepRun *step, int64 milliseconds, const char *waiting_for);
+extern bool step_end_idle(StepRun *step);
 extern bool step_sleep(StepRun *step, int64 milliseconds, const char *waiting_for);
+
+/* One try of step_end_idle(): if the slot is still lent, waits a little and returns true. */
+extern bool step_lacks_slot(StepRun *step);
 
 extern ItemEnvironment step_environment(const StepRun *step);
 

@@ -131,6 +131,10 @@ run_partition(StepLife *life)
 		step->params = step->own_params;
 		step->listeners = NULL;
 	}
+
+	/* An error may have left the worker idle. */
+	if (life->outcome.status == STRIDE_FAILED)
+		step_end_idle(step);
 }
 
 static void

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "base/transaction.h"
+#include "shmem/idle.h"
 #include "shmem/slots.h"
 #include "step/team.h"
 
@@ -42,8 +43,18 @@ step_hand_back_partition(StepRun *step)
 bool
 step_await_helpers(StepRun *step)
 {
-	if (team_await_helpers(step->id) || (!stop_is_due(step->job) && count_unclaimed(step) > 0))
+	bool		has_helpers;
+
+	slot_begin_idle();
+	has_helpers = team_await_helpers(step->id);
+	if (!stop_is_due(step->job) && count_unclaimed(step) > 0)
+	{
+		step_end_idle(step);
+		return true;
+	}
+	if (has_helpers)
 		return true;
 	team_disband(step->id);
+	step_end_idle(step);
 	return false;
 }

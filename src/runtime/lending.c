@@ -1,0 +1,182 @@
+/*
+ * lending.c
+ *		Keeping to stride.max_workers, with the slots of idle workers lent to others.
+ *
+ * A worker whose slot is lent does not count, and does no work until it has a
+ * slot again.  It is then served before any launch.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "runtime/lending.h"
+#include "shmem/slots.h"
+
+/* A worker that has been idle for this long is paused or blocked, and not just between two throttled chunks. */
+#define LONG_IDLE_MS 2000
+
+static bool
+works_on_job(const WorkerSlot *slot)
+{
+	return slot_is_live(slot) && slot->work.kind != WORKER_SWEEPER;
+}
+
+/* Returns the team that a helper works for, unless its leader has finished. */
+static Team *
+team_of(const WorkerSlot *helper)
+{
+	Team	   *team = NULL;
+
+	if (helper->state != SLOT_RUNNING || helper->work.kind != WORKER_HELPER)
+		return NULL;
+	foreach_slot(slot)
+		if (team == NULL)
+			team = team_led_by(slot, helper->work.database, helper->work.helped_step);
+	return team;
+}
+
+bool
+has_recalled_helper(const Team *team)
+{
+	foreach_slot(slot)
+		if (slot->gives_way && team_of(slot) == team)
+			return true;
+	return false;
+}
+
+static void
+recall(WorkerSlot *helper)
+{
+	Team	   *team = team_of(helper);
+
+	if (team == NULL || helper->gives_way)
+		return;
+	helper->gives_way = true;
+	team->wanted++;
+	SetLatch(helper->latch);
+}
+
+void
+recall_helper(void)
+{
+	foreach_slot(slot)
+	{
+		Team	   *team = team_of(slot);
+
+		if (team != NULL && !has_recalled_helper(team))
+		{
+			recall(slot);
+			return;
+		}
+	}
+}
+
+static bool
+can_lend(const WorkerSlot *slot, bool must_be_long_idle, TimestampTz now)
+{
+	if (!works_on_job(slot) || slot->is_lent || slot->idle_since == 0)
+		return false;
+	return TimestampDifferenceExceeds(slot->idle_since, now, LONG_IDLE_MS) ||
+		(!must_be_long_idle && now >= slot->kept_until);
+}
+
+/* A helper goes first, since it can also give up its process. */
+static void
+lend_one(bool must_be_long_idle, TimestampTz now)
+{
+	WorkerSlot *best = NULL;
+
+	foreach_slot(slot)
+	{
+		if (can_lend(slot, must_be_long_idle, now) &&
+			(best == NULL || (slot->work.kind != best->work.kind ? slot->work.kind == WORKER_HELPER :
+							  slot->idle_since < best->idle_since)))
+			best = slot;
+	}
+	best->is_lent = true;
+	recall(best);
+}
+
+/* Lends nothing unless that brings the slots in use below the limit. */
+static bool
+make_room(int limit, bool may_borrow, bool must_be_long_idle)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	int			in_use = 0;
+	int			lendable = 0;
+
+	foreach_slot(slot)
+	{
+		in_use += works_on_job(slot) && !slot->is_lent;
+		lendable += may_borrow && can_lend(slot, must_be_long_idle, now);
+	}
+	if (in_use - lendable >= limit)
+		return false;
+	for (; in_use >= limit; in_use--)
+		lend_one(must_be_long_idle, now);
+	return true;
+}
+
+/* A worker that lends its slot keeps its process, and the server has few. */
+static bool
+has_process_to_spare(void)
+{
+	int			processes = 0;
+
+	foreach_slot(slot)
+		processes += works_on_job(slot);
+	return processes < 2 * stride_max_workers;
+}
+
+bool
+make_room_for_launch(void)
+{
+	return has_process_to_spare() && make_room(stride_max_workers, true, false);
+}
+
+/* A helper in a throttled job's slot would be started and recalled for every chunk of that job. */
+bool
+make_room_for_helper(const WorkerSlot *leader)
+{
+	int			returning = 0;
+
+	foreach_slot(slot)
+		returning += works_on_job(slot) && slot->is_lent &&
+			(slot->idle_since == 0 || leader->idle_since != 0 ||
+			 !TimestampDifferenceExceeds(slot->idle_since, GetCurrentTimestamp(), LONG_IDLE_MS));
+	return has_process_to_spare() && make_room(stride_max_workers - returning, leader->idle_since == 0, true);
+}
+
+static WorkerSlot *
+first_to_ask_back(void)
+{
+	WorkerSlot *first = NULL;
+
+	foreach_slot(slot)
+		if (works_on_job(slot) && slot->asked_back_at != 0 &&
+			(first == NULL || slot->asked_back_at < first->asked_back_at))
+			first = slot;
+	return first;
+}
+
+bool
+return_lent_slots(void)
+{
+	WorkerSlot *slot;
+
+	while ((slot = first_to_ask_back()) != NULL)
+	{
+		TimestampTz now = GetCurrentTimestamp();
+
+		/* A limit of 0 only keeps launches from starting. */
+		if (stride_max_workers > 0 && !make_room(stride_max_workers, true, false))
+			return false;
+
+		/* It keeps the slot for as long as it waited, or a long queue would leave a throttled job one chunk a turn. */
+		slot->kept_until = now + (now - slot->asked_back_at);
+		slot->asked_back_at = 0;
+		slot->is_lent = false;
+		SetLatch(slot->latch);
+	}
+	return true;
+}

@@ -1,0 +1,23 @@
+/*
+ * lending.h
+ *		Keeping to stride.max_workers, with the slots of idle workers lent to others.
+ *
+ * All of these are for the launcher, with the lock held.
+ */
+#ifndef STRIDE_RUNTIME_LENDING_H
+#define STRIDE_RUNTIME_LENDING_H
+
+#include "shmem/shared.h"
+
+/* These return whether one more worker may start. */
+extern bool make_room_for_launch(void);
+extern bool make_room_for_helper(const WorkerSlot *leader);
+
+/* To the workers that have work again.  Returns false if one is left waiting. */
+extern bool return_lent_slots(void);
+
+/* Asks a helper to leave, so that there will be room.  It is replaced when there is more. */
+extern void recall_helper(void);
+extern bool has_recalled_helper(const Team *team);
+
+#endif							/* STRIDE_RUNTIME_LENDING_H */
