@@ -65,8 +65,8 @@ END $$;
 
 -- The tables, as the cells of Model::Oracle.
 CREATE FUNCTION cells() RETURNS TABLE (of_table text, family int, cell text, value text) LANGUAGE sql AS $$
-	SELECT 'src', family, 'n ' || no, string_agg(n::text, ',') FROM src GROUP BY family, no
+	SELECT 'src', family, 'n ' || no, string_agg(coalesce(n::text, 'null'), ',') FROM src GROUP BY family, no
 	UNION ALL SELECT 'src', family, 'active ' || no, '1' FROM src WHERE active
-	UNION ALL SELECT 'dst', family, 'dst ' || no, string_agg(n::text, ',' ORDER BY n) FROM dst GROUP BY family, no
-	UNION ALL SELECT 'parent', family, 'parent', n::text FROM parent
+	UNION ALL SELECT 'dst', family, 'dst ' || no, string_agg(coalesce(n::text, 'null'), ',' ORDER BY n) FROM dst GROUP BY family, no
+	UNION ALL SELECT 'parent', family, 'parent', coalesce(n::text, 'null') FROM parent
 $$;

@@ -86,7 +86,7 @@ sub simpler_cases
 			push @cases, $with->({ %{ $events->[$i] }, meanwhile => [ @meanwhile[ grep { $_ != $j } 0 .. $#meanwhile ] ] });
 		}
 	}
-	push @cases, map { [ +{ %$job, $_ => 0 }, $events ] } grep { $job->{$_} } qw(partitioned touch assign rollup analyzed);
+	push @cases, map { [ +{ %$job, $_ => 0 }, $events ] } grep { $job->{$_} } qw(partitioned touch assign rollup skips analyzed);
 	push @cases, [ +{ %$job, workers => 1 }, $events ] if $job->{workers} > 1;
 	return @cases;
 }
@@ -115,7 +115,8 @@ sub report
 	($job, $run) = minimize($kind, $job, $events, $run);
 
 	my %needs = map { $_ => 1 } (map { is_write($_) ? 'a write' : $_->{kind} } @{ $run->{history} }),
-	  $run->{resumes} ? 'a resume' : (), $job->{workers} > 1 ? 'workers' : ();
+	  $run->{resumes} ? 'a resume' : (), $job->{workers} > 1 ? 'workers' : (), $job->{skips} ? 'a skip' : (),
+	  $run->{tuned} ? 'tune' : ();
 	my $name = "$kind: $job->{effect}, $job->{reader}, with " . (join(' and ', sort keys %needs) || 'nothing else');
 
 	diag join "\n", "$name; to repeat: STRIDE_SEED=$seed STRIDE_CASES=1 tools/run-tests test/t/080_model.pl",
@@ -149,6 +150,7 @@ for my $seed ($first_seed .. $first_seed + $cases - 1)
 	$drawn{$_}++ for @groups;
 	$happened{ $_->{kind} }++ for @{ $run->{history} };
 	$happened{resume} += $run->{resumes};
+	$happened{tune} += $run->{tuned};
 	report($seed, $kind, $job, $events, $run) if $kind;
 	next if $kind;
 

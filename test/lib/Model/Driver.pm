@@ -180,6 +180,27 @@ sub change
 	return;
 }
 
+# The execution may have ended meanwhile, if it has a worker that is not at the gate.
+sub control
+{
+	my ($self, $call) = @_;
+	my $error = $self->{operator}->error_of($call);
+
+	$self->note_down("$call;");
+	die $error if $error && $error->{sqlstate} ne 'ST006';
+	return;
+}
+
+sub tune
+{
+	my ($self, $event) = @_;
+	my $call = "SELECT stride.tune($self->{execution}, workers => $event->{workers}, chunk_size => $event->{chunk_size})";
+
+	$self->control($call);
+	$self->{run}{tuned}++;
+	return;
+}
+
 sub resume
 {
 	my ($self, $way) = @_;
@@ -207,10 +228,9 @@ sub interrupt
 		'stop at once' => "SELECT stride.stop_job($id, immediate => true)",
 		terminate => "SELECT pg_terminate_backend(pid) FROM stride.progress WHERE job_execution_id = $id"
 	}->{ $event->{kind} };
-	my $error = $self->{operator}->error_of($call);
 
-	die $error if $error && $error->{sqlstate} ne 'ST006';
-	$self->note_down("$call; -- and it ends");
+	$self->control($call);
+	$self->note_down('-- the job goes on until it ends');
 	$self->run_to_end;
 
 	my $outcome = $self->outcome;
@@ -242,7 +262,7 @@ sub run_job
 	{
 		last if $outcome || !$self->run_until(sub { $_[0] >= $event->{pass} });
 		$self->note_down("-- at pass $event->{pass}: $event->{kind}");
-		$outcome = $event->{resume} ? $self->interrupt($event) : $self->change($event);
+		$outcome = $event->{resume} ? $self->interrupt($event) : $event->{kind} eq 'tune' ? $self->tune($event) : $self->change($event);
 		$self->open_gates_to($event->{pass});
 	}
 	$self->open_gates_to($MOST_PASSES);
@@ -302,7 +322,8 @@ sub recover
 #   history               the committed changes, each with the rows that it returned
 #   start, end            the cells of each family
 #   script                what was sent, for people
-#   resumes, endless      how often it was resumed; whether it had to be stopped
+#   resumes, tuned        how often it was resumed, and tuned
+#   endless               whether it had to be stopped
 #   wrong_totals          parents whose total is not their family's
 #   unbalanced, written   attempts whose counts do not add up; the write_count of all
 sub run
@@ -311,7 +332,7 @@ sub run
 	my $schema = 'case' . ++$self->{cases};
 	my $log_offset = -s $self->{node}->logfile;
 
-	@$self{qw(job run)} = ($job, { history => [], script => [], refused_corrections => [], resumes => 0 });
+	@$self{qw(job run)} = ($job, { history => [], script => [], refused_corrections => [], resumes => 0, tuned => 0 });
 	eval { $self->run_case($schema, $events); 1 } or $self->recover($@, $log_offset);
 	$self->{operator}->run("DROP SCHEMA IF EXISTS $schema CASCADE");
 	return $self->{run};

@@ -107,6 +107,14 @@ sub draw_interruption
 	};
 }
 
+sub draw_event
+{
+	my ($job, $world) = @_;
+
+	return { kind => 'tune', workers => pick(1, 2, 3), chunk_size => pick(1, 4, 50) } if chance(0.07);
+	return chance(0.25) ? draw_interruption($job, $world) : draw_change($job, $world, 0.04);
+}
+
 sub draw_events
 {
 	my ($job) = @_;
@@ -118,7 +126,7 @@ sub draw_events
 	return [
 		map {
 			$last = $_ > $last ? $_ : $last + 1;
-			+{ %{ chance(0.25) ? draw_interruption($job, $world) : draw_change($job, $world, 0.04) }, pass => $last }
+			+{ %{ draw_event($job, $world) }, pass => $last }
 		} @due
 	];
 }

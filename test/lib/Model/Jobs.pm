@@ -59,7 +59,9 @@ my $update_src = 'UPDATE src s SET n = i.v <assign> FROM items i WHERE s.id = i.
 my $delete_src = 'DELETE FROM src s USING items i WHERE s.id = i.id';
 my $insert_dst = 'INSERT INTO dst (no, family, n) SELECT no, family, n FROM items';
 my $as_dst = 'SELECT item.no, item.family, item.n';
+my $spoil_dst = 'dst ADD CHECK (no <> 31)';
 my %copying = (
+	spoil => $spoil_dst,
 	chunk => {
 		'table writer' => [ '*', $as_dst, "stride.table_writer('dst')" ],
 		'sql writer' => [ '*', undef, $insert_dst ]
@@ -72,11 +74,13 @@ my %copying = (
 #   chunk    by where the read is: the reader's columns, the processor, and the writers
 #   dml      statements
 #   writes   the tables that it changes
+#   spoil    a constraint that only its work on row 31 breaks
 #   second   only the second row of a family qualifies
 #   quiet    the result is defined only while no other session changes the rows
 my %effects = (
 	update => {
 		writes => 'src',
+		spoil => 'src ADD CHECK (no <> 31 OR n % 5 = 1)',
 		apply => sub { my ($cells, $no) = @_; $cells->{"n $no"} = $cells->{"n $no"} * 2 + 1 },
 		chunk => {
 			reader => [ '*, id AS target, n * 2 + 1 AS v', undef, $update_src ],
@@ -104,6 +108,7 @@ my %effects = (
 	copy => { %copying, writes => 'dst', apply => \&add_to_dst },
 	move => {
 		writes => 'src dst',
+		spoil => $spoil_dst,
 		apply => sub { add_to_dst(@_); remove(@_) },
 		chunk => { reader => [ '*', undef, $insert_dst, $delete_src ] },
 		dml => {
@@ -113,6 +118,7 @@ my %effects = (
 	},
 	clone => {
 		writes => 'src',
+		spoil => 'src ADD CHECK (no <> 1031)',
 		apply => sub {
 			my ($cells, $no) = @_;
 			@$cells{ 'n ' . ($no + 1000), 'active ' . ($no + 1000) } = (-$cells->{"n $no"}, 1);
@@ -231,6 +237,9 @@ sub draw_job
 	$job{touch} = $changes_src && chance(0.25);
 	$job{assign} = $changes_src && chance(0.1);
 	$job{rollup} = $changes_src && chance(0.25);
+
+	# A statement skips all rows of a key together.
+	$job{skips} = $effect->{spoil} && !($job{reader} eq 'dml' && $job{key} eq 'at') && chance(0.2);
 	return \%job;
 }
 
@@ -262,6 +271,7 @@ sub tables_sql
 	  'CREATE TABLE dst (no int, family int, n int' . ($effect->{dst_key} // '') . ')',
 	  'CREATE TABLE parent (family int PRIMARY KEY, n int, total bigint)',
 	  'INSERT INTO parent SELECT family, 0, sum(n) FROM src GROUP BY family',
+	  $job->{skips} ? "ALTER TABLE $effect->{spoil}" : (),
 	  (map { "CREATE TRIGGER t$_ $triggers[$_]" } 0 .. $#triggers),
 	  $job->{analyzed} ? 'ANALYZE src, parent' : ();
 }
@@ -318,6 +328,7 @@ sub step_arguments
 
 	push @arguments, "workers => $job->{workers}" if $job->{workers} > 1;
 	push @arguments, "chunk_size => $job->{chunk_size}" if $job->{chunk_size};
+	push @arguments, 'skip_limit => 1' if $job->{skips};
 	push @arguments, "pause_while => 'NOT gate()'" if $job->{gate} eq 'pause_while';
 	push @arguments, qq{listeners => '{"$job->{gate}": "SELECT gate()"}'} if $job->{gate} =~ /_chunk/;
 	return join ",\n  ", map { expand($job, $_) } @arguments;

@@ -28,13 +28,14 @@ sub text_of
 
 sub tables_of { my ($cells) = @_; return text_of($cells, qr/^(?!done|owed)/); }
 
-# Clones are the job's own output, and never qualify.
+# Clones are the job's own output, and never qualify.  Nor does the row that it skips.
 sub qualifying
 {
 	my ($job, $cells) = @_;
 	my $second = effect_of($job)->{second};
 
-	return grep { $_ < 1000 && (!$second || $_ % 10 == 1) } map { /^active (\d+)/ } keys %$cells;
+	return grep { $_ < 1000 && (!$second || $_ % 10 == 1) && !($job->{skips} && $_ == 31) }
+	  map { /^active (\d+)/ } keys %$cells;
 }
 
 sub begin_step
