@@ -27,30 +27,24 @@ SELECT status, write_count, commit_count FROM stride.step_executions ORDER BY id
 --
 -- ## Purge in a nightly window
 --
--- `max_runtime` stops the job when its window closes, and `start_next` goes on with it the next night. The cut-off is
--- fixed when the instance is first launched. This window is one second long, so that it can be seen to close.
+-- `stop_at` stops the job when its window closes, however long it waited in the queue, and `start_next` goes on with it
+-- the next night. The cut-off is fixed when the instance is first launched.
 CREATE TABLE event (id bigint PRIMARY KEY, at timestamptz NOT NULL);
 \set ECHO none
 INSERT INTO event SELECT id, now() - CASE WHEN id <= 4000 THEN interval '1 year' ELSE '1 day' END FROM generate_series(1, 5000) id;
 \set ECHO all
-SELECT stride.define_job('purge_events', max_runtime => '1 second', steps => ARRAY[
+SELECT stride.define_job('purge_events', steps => ARRAY[
   stride.dml('purge', $$DELETE FROM event WHERE at < now() - interval '90 days'$$,
              max_rows_per_second => 500, max_replica_lag => '10 seconds')]);
-CALL stride.run_job('purge_events', next => true);
--- With pg_cron, `cron.schedule('0 1 * * *', $$SELECT stride.start_next('purge_events')$$)` opens the window each night.
+-- To purge from one to five o'clock each night, have pg_cron run
+-- `SELECT stride.start_next('purge_events', stop_at => current_date + time '05:00')` on the schedule `0 1 * * *`.
+-- Here the window is one second long, so that it can be seen to close:
+CALL stride.run_job('purge_events', next => true, stop_at => now() + interval '1 second');
 -- Here is the next night, with the throttle lifted for that run:
 SELECT stride.tune(stride.start_next('purge_events'), max_rows_per_second => 0);
 \set ECHO none
--- A slow machine may need more nights, which must not change the ids shown later.
-DO $$
-BEGIN
-	WHILE (SELECT status <> 'COMPLETED' AND status <> 'FAILED' FROM stride.job_instances WHERE job_name = 'purge_events') LOOP
-		PERFORM stride.start_next('purge_events') FROM stride.job_instances WHERE job_name = 'purge_events' AND status = 'STOPPED';
-		COMMIT;
-		PERFORM pg_sleep(0.05);
-	END LOOP;
-	PERFORM setval('stride.job_execution_id_seq', 100);
-END $$;
+CALL stride.wait('purge_events');
+SELECT setval('stride.job_execution_id_seq', 100) \gset
 \set ECHO all
 -- Once it has ended:
 SELECT status, (SELECT count(*) FROM event) AS events_left FROM stride.job_instances WHERE job_name = 'purge_events';
@@ -204,3 +198,23 @@ FROM stride.dry_run('segment_customers', '{"run_date": "2027-01-02", "gold": 500
 CALL stride.run_job('segment_customers', '{"run_date": "2027-01-02", "gold": 500}');
 SELECT tier, count(*) AS customers, count(day) AS changed
 FROM customer LEFT JOIN tier_change USING (id, tier) GROUP BY 1 ORDER BY 1;
+--
+-- ## Bill every day, after three days of downtime
+--
+-- Have pg_cron run `SELECT stride.catch_up('bill', 'day', '2027-01-01', current_date - 1)` each night. It runs every day
+-- that is missing, in order. Here the days are written out. The first two have run as usual:
+CREATE TABLE usage (day date, amount numeric);
+CREATE TABLE bill (number serial, day date, total numeric CHECK (total > 0));
+\set ECHO none
+INSERT INTO usage SELECT date '2026-12-31' + d, CASE d WHEN 5 THEN -50 ELSE 10 * d END FROM generate_series(1, 6) d;
+\set ECHO all
+SELECT stride.define_job('bill', params => 'day date', steps => ARRAY[
+  stride.tasklet('bill', 'INSERT INTO bill (day, total) SELECT day, sum(amount) FROM usage WHERE day = params.day GROUP BY day')]);
+CALL stride.wait(stride.catch_up('bill', 'day', '2027-01-01', '2027-01-02'));
+-- Then the server is down for three nights. The next call has four days to do, and stops at one that fails:
+CALL stride.wait(stride.catch_up('bill', 'day', '2027-01-01', '2027-01-06'));
+SELECT params, status FROM stride.job_instances WHERE job_name = 'bill' ORDER BY id;
+-- Once the cause is mended, the same call goes on from there:
+UPDATE usage SET amount = 50 WHERE amount < 0;
+CALL stride.wait(stride.catch_up('bill', 'day', '2027-01-01', '2027-01-06'));
+SELECT day, total FROM bill ORDER BY number;

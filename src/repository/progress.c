@@ -26,7 +26,8 @@ char *
 progress_of_instance(int64 instance_id)
 {
 	return row_text(STORE("SELECT string_agg(format('Step \"%s\" had %s.', step_name,"
-						  "  CASE WHEN status = 'COMPLETED' THEN 'completed' WHEN done = 0 THEN 'committed no items'"
+						  "  CASE WHEN status = 'COMPLETED' THEN 'completed'"
+						  "    WHEN done = 0 THEN CASE WHEN kind IN ('chunk', 'dml') THEN 'done no items' ELSE 'not finished' END"
 						  "    ELSE concat('done ', done, ' of about ' || CASE WHEN total >= done THEN total END, ' items') END),"
 						  "  '  ' ORDER BY id) AS text "
 						  "FROM (SELECT DISTINCT ON (step_name) * FROM stride.step_execution"

@@ -84,6 +84,10 @@ CALL half('WITH gone AS (DELETE FROM t RETURNING id, v) INSERT INTO copy TABLE g
 CALL send('WITH gone AS (DELETE FROM t RETURNING id, v + 1) INSERT INTO copy TABLE gone');
 SELECT is(list('SELECT count(*) FROM copy'), '100', 'nor would a corrected move');
 
+CALL half('UPDATE t SET v = v + 1');
+\set said `psql -X -d :DBNAME -c "CALL stride.run_dml('UPDATE t SET v = v + 1', key => 'id')" 2>&1`
+SELECT matches(:'said'::text, 'NOTICE:  resuming job "UPDATE t SET.*had done 50 ', 'a resume says that it is one, and how far the work had got');
+
 -- Names.
 CALL half('UPDATE t SET v = v + 1', 'raise');
 SELECT is(job_name, 'raise', 'a job is shown under its name') FROM last_job;

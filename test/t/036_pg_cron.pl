@@ -56,6 +56,29 @@ for my $mode (qw(off on))
 	is(sql('TABLE tally'), '100 done', '... once it is done');
 	like(run_of('run 2'), qr/^failed\|.*division by zero/, 'a failed job is a failed run');
 }
-unlike(slurp_file($node->logfile), qr/NOTICE/, 'progress does not go to the log');
+
+# A daily job after three days of downtime, with a crash while it catches up.
+sql(q{CREATE TABLE billed (number serial, day date);
+	  CREATE TABLE calendar AS SELECT date '2027-01-02' AS today;
+	  SELECT stride.define_job('bill', params => 'day date', steps => ARRAY[
+		stride.dml('bill', 'INSERT INTO billed (day) SELECT params.day FROM calendar', key => 'today',
+				   pause_while => $$SELECT params.day = '2027-01-04' AND NOT is_open FROM gate$$)])});
+my $tick = q{SELECT stride.catch_up('bill', 'day', date '2027-01-01', today) FROM calendar};
+my $billed = q{SELECT string_agg(to_char(day, 'DD'), ',' ORDER BY number) FROM billed};
+
+run_at_start($tick);
+wait_until($node, "SELECT ($billed) = '01,02' AND NOT EXISTS (TABLE stride.running)");
+sql('UPDATE calendar SET today = today + 4');
+run_at_start($tick, $tick);
+like(run_of("run $_"), qr/^succeeded/, "catching up: tick $_ succeeds") for 1 .. 2;
+wait_until($node, q{SELECT count(*) = 1 FROM stride.progress WHERE waiting_for = 'pause_while'});
+is(sql($billed), '01,02,03', 'later days wait for an earlier one');
+sql('TRUNCATE cron.job');
+restart_node($node, 'immediate');
+sql('UPDATE gate SET is_open = true');
+wait_until($node, 'SELECT NOT EXISTS (TABLE stride.running)');
+is(sql($billed), '01,02,03,04,05,06', 'every day runs once, in order, with no further tick');
+
+unlike(slurp_file($node->logfile), qr/NOTICE:(?! +resuming)/, 'progress does not go to the log');
 
 done_testing();
