@@ -211,9 +211,14 @@ sub resume
 	return $self->launch($self->{start}) if $way ne 'correct';
 
 	# Another statement with the same effect.  If it is accepted, it must not repeat the work.
-	my $refusal = $self->launch($self->{start} =~ s/\bactive\b/active AND no > 0/r);
+	my $corrected = $self->{start} =~ s/\bactive\b/active AND no > 0/r;
+	my $refusal = $self->launch($corrected);
 
-	return unless $refusal;
+	unless ($refusal)
+	{
+		$self->{start} = $corrected;
+		return;
+	}
 	push @{ $self->{run}{refused_corrections} }, $refusal;
 	return $self->launch($restart);
 }

@@ -98,13 +98,15 @@ sub draw_interruption
 {
 	my ($job, $world) = @_;
 	my $kind = pick('stop', 'stop at once', 'terminate');
-	my @ways = $job->{reader} eq 'dml' ? ('resend', 'respace', 'correct') : $kind eq 'terminate' ? () : 'start';
+	my @meanwhile = map { draw_change($job, $world, 0.2) } 1 .. pick(0, 1, 1, 2);
 
-	return {
-		kind => $kind,
-		meanwhile => [ map { draw_change($job, $world, 0.2) } 1 .. pick(0, 1, 1, 2) ],
-		resume => pick('restart', @ways)
-	};
+	# After a reload, another statement is new work rather than a correction.
+	my @ways =
+		$job->{reader} eq 'dml' ? ('resend', 'respace', $world->{reloaded} ? () : 'correct')
+	  : $kind eq 'terminate'    ? ()
+	  :                           'start';
+
+	return { kind => $kind, meanwhile => \@meanwhile, resume => pick('restart', @ways) };
 }
 
 sub draw_event
