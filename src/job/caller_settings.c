@@ -35,13 +35,16 @@ belongs_to_connection(const struct config_generic *setting)
 	return (setting->flags & GUC_NO_RESET_ALL) != 0 || strncmp(setting->name, "tcp_", strlen("tcp_")) == 0;
 }
 
-/* A custom setting that has been reset is empty here, whereas a worker would find it missing. */
+/* Would a worker, which logs in as the current role, not have this value by itself? */
 static bool
 is_sessions_own(const struct config_generic *setting)
 {
+	/* A custom setting that has been reset is empty here, whereas a worker would find it missing. */
 	if (setting->source == PGC_S_DEFAULT)
 		return (setting->flags & GUC_CUSTOM_PLACEHOLDER) != 0;
-	return setting->source >= PGC_S_GLOBAL && setting->source != PGC_S_OVERRIDE;
+	if (setting->source == PGC_S_USER || setting->source == PGC_S_DATABASE_USER)
+		return GetUserId() != GetAuthenticatedUserId();
+	return setting->source == PGC_S_CLIENT || setting->source == PGC_S_SESSION;
 }
 
 static bool
@@ -59,11 +62,9 @@ role_may_set(const struct config_generic *setting)
 static void
 refuse_privileged(const struct config_generic *setting)
 {
-	bool		worker_has_it = setting->source < PGC_S_USER ||
-		(setting->source < PGC_S_CLIENT && GetUserId() == GetAuthenticatedUserId());
 	const char *role = GetUserNameFromId(GetUserId(), false);
 
-	if (strcmp(setting->name, REPLICATION_ROLE) == 0 && !worker_has_it &&
+	if (strcmp(setting->name, REPLICATION_ROLE) == 0 &&
 		strcmp(GetConfigOption(REPLICATION_ROLE, false, false), "replica") == 0)
 		ereport(ERROR,
 				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),

@@ -7,7 +7,7 @@
 
 #include "utils/jsonb.h"
 
-/* An object of those that this session has other than from the server's configuration. */
+/* An object of those that this session has, and a worker would not. */
 extern Jsonb *caller_settings_capture(void);
 
 /*

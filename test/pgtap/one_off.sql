@@ -88,6 +88,22 @@ CALL half('UPDATE t SET v = v + 1');
 \set said `psql -X -d :DBNAME -c "CALL stride.run_dml('UPDATE t SET v = v + 1', key => 'id')" 2>&1`
 SELECT matches(:'said'::text, 'NOTICE:  resuming job "UPDATE t SET.*had done 50 ', 'a resume says that it is one, and how far the work had got');
 
+-- Within one transaction, a statement joins the launch of any other that means the same.
+CREATE FUNCTION spelt(meaning int) RETURNS text LANGUAGE sql AS $$
+	SELECT string_agg(pick(upper(word), word), pick(' ', E'\n\t', ' /* ; */ ', E' -- x\n') ORDER BY place)
+	FROM (SELECT pick('t', 'a', 'b') AS alias) a, string_to_table(replace(format(
+		'update %s as @ set w = %s + %s where %s %s ( select max ( id ) from %s )',
+		pick('t', 'public . t'), pick('w', '( @ . w )'), meaning % 2, pick('id', '@ . id'),
+		CASE meaning / 2 % 2 WHEN 0 THEN pick('<>', '!=') ELSE '<' END,
+		CASE meaning / 4 WHEN 0 THEN pick('copy', 'copy c') ELSE 'elsewhere' END), '@', alias), ' ') WITH ORDINALITY w (word, place)
+$$;
+SELECT setseed(0.13) \gset
+BEGIN;
+SELECT count(DISTINCT id) AS launches, count(DISTINCT (meaning, id)) AS pairs
+FROM (SELECT n % 8 AS meaning, stride.start_dml(spelt(n % 8)) AS id FROM generate_series(1, 200) n) sent \gset
+ROLLBACK;
+SELECT is(ARRAY[:launches, :pairs], '{8,8}', 'random spellings of eight statements make eight launches');
+
 -- Names.
 CALL half('UPDATE t SET v = v + 1', 'raise');
 SELECT is(job_name, 'raise', 'a job is shown under its name') FROM last_job;
