@@ -85,18 +85,42 @@ SELECT rtrim(pg_read_file(:'file'), E'\n') AS file;
 CREATE TABLE country (code text PRIMARY KEY);
 INSERT INTO country VALUES ('DE'), ('FR');
 CREATE TABLE payment (id int PRIMARY KEY, country text REFERENCES country, amount numeric CHECK (amount > 0));
-SELECT stride.define_job('load_payments', params => 'file text', steps => ARRAY[
-  stride.chunk('load',
-    reader => stride.csv_reader('{file}', columns => 'id int, country text, amount numeric'),
-    writer => stride.table_writer('payment'),
-    skip_limit => 10)]);
-CALL stride.run_job('load_payments', jsonb_build_object('file', :'file'));
+CALL stride.run_load('payment', :'file', skip_limit => 10, name => 'load_payments');
 SELECT line_number, raw_line, phase, message FROM stride.skipped_items WHERE job_name = 'load_payments' ORDER BY 1;
--- Once a cause is mended, `replay_skipped` tries the skipped items again:
+-- Mend the cause or the line, or dismiss it. `replay_skipped` then tries the remaining items again:
 INSERT INTO country VALUES ('NO');
+SELECT stride.amend_skipped(id, '2,FR,10') FROM stride.skipped_items WHERE raw_line = '2,FR,ten';
+SELECT stride.dismiss_skipped(id) FROM stride.skipped_items WHERE raw_line = '4,DE';
 SELECT stride.replay_skipped(last_execution_id) AS id FROM stride.job_instances WHERE job_name = 'load_payments' \gset
 CALL stride.wait(:id);
 SELECT * FROM payment ORDER BY id;
+--
+-- ## Load files as they arrive
+--
+-- With `incremental`, each run loads the files that earlier runs have not, and leaves one that is still being written.
+-- `:'inbox'` holds a pattern such as `/srv/in/*.csv`. At first there is one file, whose name ends in `north.csv`.
+\set ECHO none
+\set inbox :directory '/pg_stride_inbox_*.csv'
+\set north :directory '/pg_stride_inbox_north.csv'
+\set east :directory '/pg_stride_inbox_east.csv'
+COPY (SELECT 'north' AS shop, 10 AS amount) TO :'north' (FORMAT csv, HEADER);
+SELECT format('COPY (SELECT WHERE false) TO PROGRAM %L', format('rm -f "%s"', :'east')) \gexec
+\set ECHO all
+CREATE TABLE takings (shop text, amount numeric);
+SELECT stride.define_job('inbox', ARRAY[
+  stride.chunk('load',
+    reader => stride.csv_reader(:'inbox', columns => 'LIKE takings', incremental => true),
+    writer => stride.table_writer('takings'),
+    skip_limit => 100)]);
+CALL stride.run_job('inbox', next => true);
+-- Another arrives, whose name sorts before it:
+\set ECHO none
+COPY (SELECT 'east' AS shop, 20 AS amount) TO :'east' (FORMAT csv, HEADER);
+\set ECHO all
+CALL stride.run_job('inbox', next => true);
+CALL stride.run_job('inbox', next => true);
+TABLE takings;
+-- To look every minute, use pg_cron: `SELECT cron.schedule('* * * * *', $$SELECT stride.start_next('inbox')$$)`.
 --
 -- ## Reconcile once for each business date
 --

@@ -2,9 +2,11 @@
 
 import subprocess
 import time
+from dataclasses import replace
 
-from ..contenders import READ_SRC, SKIP_ALL, chunk_job, is_bad
-from ..model import Capped, Contender, Measures, Versus, Workload
+from ..contenders import READ_SRC, SKIP_ALL, chunk_job, is_bad, workers_name
+from ..model import Capped, Contender, Flat, Limit, Measures, Versus, Workload
+from ..probes import WORKER_MEMORY, with_worker_memory
 from ..session import Session
 
 COLUMNS = "id bigint, isin text, qty int, price numeric(12,2), d date"
@@ -20,21 +22,22 @@ def csv_file(query: str = "TABLE src") -> str:
     return f"COPY ({query}) TO '@FILES@/in.csv' {CSV};"
 
 
-def load(reader: str, workers: int = 1, options: str = "") -> Contender:
-    return chunk_job(reader, processor=None, workers=workers, options=options)
+def run_load(name: str, workers: int = 1, options: str = "") -> Contender:
+    arguments = ", ".join(filter(None, [f"'dst', '@FILES@/{name}', workers => {workers}", options]))
+    return Contender(f"run_load, {workers_name(workers)}", f"CALL stride.run_load({arguments})", ours=True)
 
 
 def export(writer: str) -> Contender:
     return chunk_job(READ_SRC, processor=None, writer=writer)
 
 
-def load_lines(name: str, title: str, line: str, reader: str, parse: str) -> Workload:
+def load_lines(name: str, title: str, line: str, ours: Contender, parse: str) -> Workload:
     """For a format that COPY lacks: it loads whole lines, and a statement parses them."""
     peer = Contender("COPY and one statement", f"""
         CREATE TEMPORARY TABLE lines (line text) ON COMMIT DROP;
         COPY lines FROM '@FILES@/in.txt' {LINES};
         INSERT INTO dst {parse}""")
-    return Workload(name, title, [Versus(load(reader), [peer])], "TABLE src", sizes=[0.1],
+    return Workload(name, title, [Versus(ours, [peer])], "TABLE src", sizes=[0.1],
                     setup=f"{DST} COPY (SELECT {line} FROM src) TO '@FILES@/in.txt' {LINES}")
 
 
@@ -57,30 +60,39 @@ def pgloader(batch_rows: int) -> Contender:
     return Contender(f"pgloader, batches of {batch_rows:,}", run)
 
 
-READ_CSV = f"stride.csv_reader('@FILES@/in.csv', columns => '{COLUMNS}')"
 WRITE_CSV = export("stride.csv_writer('@FILES@/out.csv')")
-SKIPPING = load(READ_CSV, options=SKIP_ALL)
+COPY = Contender("COPY", COPY_FROM)
+COPY_FROM_ZCAT = Contender("COPY from zcat", f"COPY dst FROM PROGRAM 'zcat @FILES@/in.csv.gz' {CSV}")
+GZIP_FILE = f"COPY src TO PROGRAM 'gzip > @FILES@/in.csv.gz' {CSV};"
+WATCHED = with_worker_memory(run_load("in.csv"))
+WATCHED_GZIP = with_worker_memory(replace(run_load("in.csv.gz"), name="run_load, gzip"))
+FIXED_WIDTH = f"stride.fixed_width_reader('@FILES@/in.txt', columns => '{COLUMNS}', widths => '{{10,12,5,10,10}}')"
 
 WORKLOADS = [
     Workload("csv-in", "CSV in", setup=DST + csv_file(), expected="TABLE src", sizes=[0.5], comparisons=[
-        Versus(load(READ_CSV), [Contender("COPY", COPY_FROM)], 0.9),
-        Versus(load(READ_CSV, 2), [Contender("COPY", COPY_FROM)], 1.6)]),
+        Versus(run_load("in.csv"), [COPY], 1.5), Versus(run_load("in.csv", 2), [COPY], 2.5)]),
+
+    Workload("csv-gzip-in", "CSV in, gzip", setup=DST + GZIP_FILE, expected="TABLE src", sizes=[0.5],
+             comparisons=[Versus(run_load("in.csv.gz"), [COPY_FROM_ZCAT], 1.5)]),
+
+    Workload("scale-load", "CSV in through run_load", setup=DST + csv_file() + GZIP_FILE, expected="TABLE src",
+             sizes=[0.2, 2], comparisons=[Flat(WATCHED, 0.85), Limit(WATCHED, WORKER_MEMORY, 64),
+                                          Flat(WATCHED_GZIP, 0.85), Limit(WATCHED_GZIP, WORKER_MEMORY, 64)]),
 
     Workload("csv-out", "CSV out", setup=csv_file(), reset="", sizes=[0.5],
              expected="SELECT pg_read_file('@FILES@/in.csv')", result="SELECT pg_read_file('@FILES@/out.csv')",
-             comparisons=[Versus(WRITE_CSV, [Contender("COPY", f"COPY src TO '@FILES@/out.csv' {CSV}")], 0.9)]),
+             comparisons=[Versus(WRITE_CSV, [Contender("COPY", f"COPY src TO '@FILES@/out.csv' {CSV}")], 1.3)]),
 
     Workload("csv-dirty", "CSV in, 0.1% bad rows", sizes=[0.1], expected=f"SELECT * FROM src WHERE NOT {is_bad(0.1)}",
              setup=DST + csv_file(
                  f"SELECT id, isin, CASE WHEN {is_bad(0.1)} THEN 'many' ELSE qty::text END AS qty, price, d FROM src"),
-             comparisons=[Versus(SKIPPING, [pgloader(8_000)], 20)]),
+             comparisons=[Versus(run_load("in.csv", options=SKIP_ALL), [pgloader(8_000)], 30)]),
 
-    load_lines("jsonl-in", "JSON lines in", "row_to_json(src)",
-               f"stride.jsonl_reader('@FILES@/in.txt', columns => '{COLUMNS}')",
+    load_lines("jsonl-in", "JSON lines in", "row_to_json(src)", run_load("in.txt", options="format => 'jsonl'"),
                "SELECT r.* FROM lines, json_populate_record(NULL::dst, line::json) AS r"),
 
     load_lines("fixed-in", "Fixed width in", "format('%10s%12s%5s%10s%10s', id, isin, qty, price, d)",
-               f"stride.fixed_width_reader('@FILES@/in.txt', columns => '{COLUMNS}', widths => '{{10,12,5,10,10}}')",
+               chunk_job(FIXED_WIDTH, processor=None),
                "SELECT substr(line, 1, 10)::bigint, substr(line, 11, 12), substr(line, 23, 5)::int, "
                "substr(line, 28, 10)::numeric, substr(line, 38, 10)::date FROM lines"),
 

@@ -10,8 +10,6 @@
 #include "catalog/heap.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
-#include "utils/date.h"
-#include "utils/datetime.h"
 #include "utils/lsyscache.h"
 
 #include "base/json.h"
@@ -104,6 +102,7 @@ field_input_init(FieldInput *input, TupleDesc desc, Jsonb *definition)
 		column->kind = input_kind(column->type, column->typmod);
 		column->base_type = getBaseType(column->type);
 		column->holds_dates = type_holds_dates(column->type);
+		column->read_plain = column->kind == INPUT_NUMBER && input->decimal_comma ? NULL : plain_input_for(column->type);
 		getTypeInputInfo(column->type, &function, &column->ioparam);
 		fmgr_info(function, &column->function);
 	}
@@ -139,28 +138,6 @@ read_date(const FieldInput *input, ColumnInput *column, char *text)
 	if (column->base_type == TIMESTAMPOID || column->base_type == TIMEOID)
 		refuse_time_zone(text, column->base_type);
 	return value;
-}
-
-/* A valid YYYY-MM-DD, for which date_in() takes ten times as long. */
-static inline bool
-read_iso_date(const Field *field, Datum *value)
-{
-	const char *text = field->text;
-	int			year;
-	int			month;
-	int			day;
-
-	if (field->length != 10 || text[4] != '-' || text[7] != '-' ||
-		count_digits(text) != 4 || count_digits(text + 5) != 2 || count_digits(text + 8) != 2)
-		return false;
-	year = (text[0] - '0') * 1000 + (text[1] - '0') * 100 + (text[2] - '0') * 10 + text[3] - '0';
-	month = (text[5] - '0') * 10 + text[6] - '0';
-	day = (text[8] - '0') * 10 + text[9] - '0';
-	if (year < 1 || month < 1 || month > MONTHS_PER_YEAR || day < 1 ||
-		day > day_tab[isleap(year)][month - 1])
-		return false;
-	*value = DateADTGetDatum(date2j(year, month, day) - POSTGRES_EPOCH_JDATE);
-	return true;
 }
 
 /* Separators count only between whole groups of three, so that 1,5 is not 15. */
@@ -217,11 +194,10 @@ drop_zero_fraction(const FieldInput *input, char *text)
 }
 
 Datum
-field_to_value(FieldInput *input, int index, const Field *field, bool *isnull)
+convert_field(FieldInput *input, int index, const Field *field, bool *isnull)
 {
 	ColumnInput *column = &input->columns[index];
 	char	   *text = field ? field->text : NULL;
-	Datum		value;
 
 	/* Where a blank is no value of the type, it can only mean a missing one. */
 	if (text != NULL && (unsigned char) text[0] <= ' ' && column->kind != INPUT_TEXT &&
@@ -231,10 +207,8 @@ field_to_value(FieldInput *input, int index, const Field *field, bool *isnull)
 	input->text = text;
 	*isnull = text == NULL;
 
-	if (text != NULL && column->kind == INPUT_TEXT)
-		return PointerGetDatum(cstring_to_text_with_len(text, field->length));
 	if (text != NULL && column->kind == INPUT_DATE)
-		return column->type == DATEOID && read_iso_date(field, &value) ? value : read_date(input, column, text);
+		return read_date(input, column, text);
 	if (text != NULL && is_number(column) && (input->decimal_comma || input->thousands_separator != NULL))
 		text = standard_number(input, text);
 	if (text != NULL && column->kind == INPUT_INTEGER)

@@ -7,8 +7,10 @@
 
 #include "access/tupdesc.h"
 #include "fmgr.h"
+#include "utils/builtins.h"
 #include "utils/jsonb.h"
 
+#include "file/plain_input.h"
 #include "file/splitter.h"
 
 typedef enum InputKind
@@ -28,6 +30,7 @@ typedef struct ColumnInput
 	Oid			type;
 	Oid			base_type;
 	int32		typmod;
+	PlainInput	read_plain;		/* may be NULL */
 	Oid			ioparam;
 	FmgrInfo	function;
 } ColumnInput;
@@ -53,8 +56,22 @@ extern void field_input_init(FieldInput *input, TupleDesc desc, Jsonb *definitio
 extern int	field_input_begin(const FieldInput *input);
 extern void field_input_end(int level);
 
+extern Datum convert_field(FieldInput *input, int index, const Field *field, bool *isnull);
+
 /* A NULL field gives a null, if the type allows one. */
-extern Datum field_to_value(FieldInput *input, int index, const Field *field, bool *isnull);
+static inline Datum
+field_to_value(FieldInput *input, int index, const Field *field, bool *isnull)
+{
+	const ColumnInput *column = &input->columns[index];
+	Datum		value;
+
+	*isnull = false;
+	if (field != NULL && column->kind == INPUT_TEXT)
+		return PointerGetDatum(cstring_to_text_with_len(field->text, field->length));
+	if (field != NULL && column->read_plain != NULL && column->read_plain(field->text, column->typmod, &value))
+		return value;
+	return convert_field(input, index, field, isnull);
+}
 
 /* NULL if the field stands for a null. */
 static inline const Field *

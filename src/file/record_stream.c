@@ -9,7 +9,8 @@
 #include "file/record_stream.h"
 #include "pg_stride.h"
 
-#define BLOCK_BYTES (64 * 1024)
+#define BLOCK_BYTES		(64 * 1024)
+#define COUNT_STRIDE	64
 
 /* No chunk is this large, but for lines that give no items. */
 #define MAX_KEPT_BYTES (48 * 1024 * 1024)
@@ -204,15 +205,69 @@ stream_next_line(RecordStream *stream, Record *line)
 	return result == STREAM_RECORD;
 }
 
+/* The inner loop has a fixed length so that the compiler vectorizes it. */
+static int
+count_byte(const char *data, int size, char byte)
+{
+	int			count = 0;
+
+	for (; size >= COUNT_STRIDE; size -= COUNT_STRIDE, data += COUNT_STRIDE)
+	{
+		uint8		found = 0;
+
+		for (int i = 0; i < COUNT_STRIDE; i++)
+			found += data[i] == byte;
+		count += found;
+	}
+	while (size > 0)
+		count += data[--size] == byte;
+	return count;
+}
+
+/* Up to the first quote, each line in the buffer is a record, so they can be passed all at once. */
+static void
+pass_unquoted_lines(RecordStream *stream, Place limit)
+{
+	const Dialect *dialect = &stream->dialect;
+	const char *start = stream->buffer + (stream->next.offset - stream->buffer_offset);
+	int64		bytes = Min(stream->buffer_offset + stream->filled, limit.offset) - stream->next.offset;
+
+	/* A line has at least one byte, so this many cannot go past the limit's line. */
+	int			size = (int) Min(bytes, limit.line - stream->next.line);
+	const char *quote;
+
+	if (size <= 0 || dialect->escapes_all)
+		return;
+	if (dialect->quote != '\0' && (quote = memchr(start, dialect->quote, size)) != NULL)
+		size = (int) (quote - start);
+	while (size > 0 && start[size - 1] != dialect->newline)
+		size--;
+	stream->next.offset += size;
+	stream->next.line += count_byte(start, size, dialect->newline);
+	COMP_CRC32C(stream->next.checksum, start, size);
+}
+
+StreamResult
+stream_pass_to(RecordStream *stream, Place limit)
+{
+	stream->keep_from = PG_INT64_MAX;
+	while (stream->next.line < limit.line && stream->next.offset < limit.offset)
+	{
+		Record		record;
+		StreamResult result = stream_next(stream, &record);
+
+		if (result != STREAM_RECORD)
+			return result;
+		pass_unquoted_lines(stream, limit);
+	}
+	return STREAM_RECORD;
+}
+
 void
 stream_pass_lines(RecordStream *stream, int64 line)
 {
-	Record		record;
-	StreamResult result = STREAM_RECORD;
+	StreamResult result = stream_pass_to(stream, (Place) {PG_INT64_MAX, line});
 
-	stream->keep_from = PG_INT64_MAX;
-	while (stream->next.line < line && (result = stream_next(stream, &record)) == STREAM_RECORD)
-		continue;
 	if (result != STREAM_RECORD && result != STREAM_END)
 		stream_report(stream, result);
 }

@@ -63,7 +63,10 @@ extern StreamResult stream_next(RecordStream *stream, Record *record);
 /* The same, with quotes taken for ordinary characters; false at the end. */
 extern bool stream_next_line(RecordStream *stream, Record *line);
 
-/* Passes the records that start before a line, as far as there are any. */
+/* Passes the records that start before both the offset and the line.  Returns what else stopped it, if anything. */
+extern StreamResult stream_pass_to(RecordStream *stream, Place limit);
+
+/* Passes the records that start before a line, as far as there are any.  A fault is an error. */
 extern void stream_pass_lines(RecordStream *stream, int64 line);
 
 /* The text of a record that was passed; valid until the next call. */

@@ -93,11 +93,11 @@ stored_offset(const RecordStream *stream)
 static bool
 pass_records_before(RecordStream *stream, int64 offset)
 {
-	Record		record;
-
 	do
 	{
-		if (stream_next(stream, &record) != STREAM_RECORD)
+		Place		limit = {stream->next.offset + Max(offset - stored_offset(stream), 1), PG_INT64_MAX};
+
+		if (stream_pass_to(stream, limit) != STREAM_RECORD)
 			return false;
 	} while (stored_offset(stream) < offset);
 	return stream->next.offset < stream->end;

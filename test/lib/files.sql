@@ -1,7 +1,7 @@
 -- For the tests of files.  Names are relative to a directory of the test's own.
 
 SELECT :'scratch' || '/' || current_database() AS dir \gset
-SELECT format('COPY (SELECT) TO PROGRAM %L', format('rm -rf "%s" && mkdir "%1$s"', :'dir')) \gexec
+SELECT format('COPY (SELECT WHERE false) TO PROGRAM %L', format('rm -rf "%s" && mkdir "%1$s"', :'dir')) \gexec
 CREATE FUNCTION path_of(name text) RETURNS text RETURN :'dir' || '/' || name;
 
 CREATE PROCEDURE put_bytes(name text, content bytea) LANGUAGE plpgsql AS $$

@@ -66,6 +66,36 @@ CALL load(E'n\nn/a\n"$1,234.50"\n(3.25)\n"1,234.50"\n1\nTotal\n', stride.csv_rea
 SELECT results_eq($$SELECT substring(detail FROM '.*(null_text|processor|thousands_separator|skip_last_lines)') FROM last_skips ORDER BY line_number$$,
 	ARRAY['null_text', 'processor', 'processor', 'thousands_separator', 'skip_last_lines'], 'each refusal names its remedy');
 
+-- Plain numbers and dates take a quicker way than the input functions, and must give what those do.
+SELECT setseed(0.5) \gset
+CREATE FUNCTION mutated(plain text) RETURNS text
+RETURN overlay(plain PLACING substr('0123456789-+.: T', 1 + floor(random() * 17)::int, 1)
+			   FROM 1 + floor(random() * length(plain))::int FOR (random() * 1.4)::int);
+CREATE FUNCTION as_input(value text, type text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+	result text;
+BEGIN
+	EXECUTE format('SELECT ROW(%L::%s)::text', value, type) INTO result;
+	RETURN result;
+EXCEPTION WHEN data_exception THEN
+	RETURN NULL;
+END $$;
+CREATE TABLE sample (line bigint GENERATED ALWAYS AS IDENTITY, value text);
+CREATE TABLE result (line bigint, value text);
+SELECT 'TRUNCATE sample, result RESTART IDENTITY',
+	   format('INSERT INTO sample (value) SELECT v FROM (SELECT mutated(p) v FROM unnest(%L::text[]) p, generate_series(1, 250)) s '
+			  'WHERE %L !~ ''int'' OR v !~ ''[.]''', plain, type),
+	   format('COPY (SELECT value FROM sample ORDER BY line) TO %L', :'in'),
+	   format('CALL run(stride.chunk(%L, %L, %L, skip_limit => 1000))', 's',
+			  stride.csv_reader(:'in', 'v ' || type, header => false, line_column => 'line'),
+			  stride.sql_writer('INSERT INTO result SELECT line, ROW(v)::text FROM items')),
+	   format('SELECT ok(count(*) > 50 AND bool_and(r.value IS NOT DISTINCT FROM as_input(s.value, %L)), %L) FROM result r JOIN sample s USING (line)',
+			  type, 'near misses of a plain ' || type)
+FROM (VALUES ('int', '{2147483647,-2147483648,-0}'), ('bigint', '{922337203685477580,-9223372036854775808}'),
+			 ('numeric', '{-0.00,12345678901.2345,10000.0}'), ('numeric(5,2)', '{-999.99,0.05}'), ('numeric(4)', '{9999,-10}'),
+			 ('date', '{2024-02-29,0001-12-31}'), ('timestamp', '{1999-12-31 23:59:59.999999,2026-04-03T20:00:50}'),
+			 ('timestamptz(3)', '{2026-04-03 10:30:00.125-15:30,0001-01-01 00:00:00+05}')) AS types (type, plain) \gexec
+
 -- Both ways
 CREATE TYPE tagged AS (tag text, doc jsonb);
 CREATE TABLE original (t text, j jsonb, at timestamptz, span interval, f float8, a int[], ja jsonb[], r tagged);
