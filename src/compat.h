@@ -40,6 +40,7 @@
 #define RTEPermissionInfo RangeTblEntry
 #define getRTEPermissionInfo(permissions, rte) (rte)
 #define rte_has_permissions(rte) ((rte)->requiredPerms != 0)
+#define update_heap_tuple(rel, place, tuple) simple_heap_update(rel, place, tuple)
 #define jumble_query(query, text) JumbleQuery(query, text)
 #else
 #include "catalog/pg_database.h"
@@ -52,6 +53,7 @@
 #define query_updated_columns(query, rte) \
 	(getRTEPermissionInfo((query)->rteperminfos, rte)->updatedCols)
 #define rte_has_permissions(rte) ((rte)->perminfoindex != 0)
+#define update_heap_tuple(rel, place, tuple) simple_heap_update(rel, place, tuple, &(TU_UpdateIndexes) {TU_All})
 #define jumble_query(query, text) JumbleQuery(query)
 #endif
 

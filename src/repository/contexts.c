@@ -4,50 +4,74 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
 #include "compat.h"
 #include "pg_stride.h"
+#include "repository/busy_row.h"
 #include "repository/contexts.h"
-#include "repository/store.h"
 
-#define ROW_BY_ID		" WHERE id = $1"
-#define PARTITION_ROW	" WHERE step_execution_id = $1 AND number = $2"
+static BusyRow
+open_row(ContextRef context, bool for_update)
+{
+	static const BusyTable tables[] = {
+		[CONTEXT_JOB] = BUSY_INSTANCE, [CONTEXT_STEP] = BUSY_STEP, [CONTEXT_PARTITION] = BUSY_PARTITION
+	};
 
-#define GET(table, row) "SELECT context -> $3 AS value FROM stride." table row
+	return busy_row_open(tables[context.scope], context.id, context.partition, for_update);
+}
 
-/* The last concatenation has the size measured uncompressed. */
-#define SET(table, row) \
-	"UPDATE stride." table " SET context = CASE WHEN $4 IS NULL THEN context - $3" \
-	"  ELSE context || jsonb_build_object($3, $4) END" row " RETURNING pg_column_size(context || '{}') AS bytes"
+static int
+context_column(const BusyRow *row)
+{
+	return get_attnum(RelationGetRelid(row->table), "context");
+}
+
+/* Not null: a partition without a context of its own is never asked for one. */
+static Datum
+stored_context(const BusyRow *row)
+{
+	bool		isnull;
+
+	return heap_getattr(row->tuple, context_column(row), RelationGetDescr(row->table), &isnull);
+}
 
 Jsonb *
 context_get(ContextRef context, const char *key)
 {
-	static const char *const queries[] = {
-		[CONTEXT_JOB] = GET("job_instance", ROW_BY_ID),
-		[CONTEXT_STEP] = GET("step_execution", ROW_BY_ID),
-		[CONTEXT_PARTITION] = GET("partition_execution", PARTITION_ROW),
-	};
+	BusyRow		row = open_row(context, false);
+	JsonbValue *value = getKeyJsonValueFromContainer(&DatumGetJsonbP(stored_context(&row))->root,
+													 key, (int) strlen(key), NULL);
 
-	return row_json(STORE(queries[context.scope], ARG_INT(context.id), ARG_INT(context.partition),
-						  arg_text(key)),
-					0, "value");
+	busy_row_close(&row);
+	return value != NULL ? JsonbValueToJsonb(value) : NULL;
 }
 
 void
 context_set(ContextRef context, const char *key, Jsonb *value)
 {
-	static const char *const updates[] = {
-		[CONTEXT_JOB] = SET("job_instance", ROW_BY_ID),
-		[CONTEXT_STEP] = SET("step_execution", ROW_BY_ID),
-		[CONTEXT_PARTITION] = SET("partition_execution", PARTITION_ROW),
-	};
+	BusyRow		row = open_row(context, true);
+	int			column = context_column(&row);
+	Datum		name = CStringGetTextDatum(key);
+	Datum		changed;
 
-	if ((value != NULL && VARSIZE(value) > MAX_CONTEXT_BYTES) ||
-		row_int(STORE(updates[context.scope], ARG_INT(context.id), ARG_INT(context.partition),
-					  arg_text(key), arg_json(value)),
-				0, "bytes") > MAX_CONTEXT_BYTES)
+	if (value == NULL)
+		changed = DirectFunctionCall2(jsonb_delete, stored_context(&row), name);
+	else
+		changed = DirectFunctionCall4(jsonb_set, stored_context(&row),
+									  PointerGetDatum(construct_array(&name, 1, TEXTOID, -1, false, TYPALIGN_INT)),
+									  JsonbPGetDatum(value), BoolGetDatum(true));
+	if (VARSIZE(DatumGetJsonbP(changed)) > MAX_CONTEXT_BYTES)
 		ereport(ERROR,
 				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				 errmsg("context can have at most %d kB", MAX_CONTEXT_BYTES / 1024),
 				 errhint("Keep larger state in a table of your own.")));
+	busy_row_update(&row, 1, &column, &changed);
+	CommandCounterIncrement();
 }
