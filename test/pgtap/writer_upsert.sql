@@ -40,4 +40,26 @@ CALL run(stride.chunk('s', stride.cursor_reader('SELECT n AS code, n AS v FROM g
 	stride.table_writer('target', '(code) DO UPDATE SET v = (SELECT id FROM source)')));
 SELECT is(outcome(), 'FAILED 21000', 'a subquery with several rows is still an error');
 
+-- Ranges run side by side only if items of different ranges cannot meet in one row.
+CREATE FUNCTION upserting(query text, processor text DEFAULT NULL, writer jsonb DEFAULT stride.table_writer('copy', 'update'))
+RETURNS jsonb LANGUAGE sql
+RETURN stride.chunk('s', stride.paging_reader(query, 'id'), writer, processor, workers => 3);
+CREATE VIEW is_divided AS
+SELECT count(*) > 1 AS is_divided FROM stride.partition_executions WHERE step_execution_id = (SELECT id FROM last_step);
+CREATE TABLE copy (id int PRIMARY KEY, v int);
+CREATE TABLE by_digit (digit int PRIMARY KEY, id int);
+ANALYZE source;
+CALL run(upserting('SELECT id, v FROM source'));
+SELECT ok(is_divided, 'an upsert by the reader''s key has its workers') FROM is_divided;
+CALL run(upserting('SELECT id, v FROM source', 'SELECT item.id, -item.v AS v'));
+SELECT ok(is_divided, 'also through a processor that keeps the key') FROM is_divided;
+CALL run(upserting('SELECT id, v FROM source', 'SELECT item.id % 10 AS id, item.v'));
+SELECT is(is_divided || ' ' || (SELECT v FROM copy WHERE id = 0), 'false 2000', 'but not one that changes it') FROM is_divided;
+CALL run(upserting('SELECT id, id % 10 AS digit FROM source', writer => stride.table_writer('by_digit', 'update')));
+SELECT is(is_divided || ' ' || (SELECT min(id) FROM by_digit), 'false 1991', 'by another key, the last item wins') FROM is_divided;
+TRUNCATE by_digit;
+CALL run(upserting('SELECT id FROM source',
+	writer => stride.sql_writer('INSERT INTO by_digit SELECT id % 10, id FROM items ON CONFLICT DO NOTHING')));
+SELECT is(is_divided || ' ' || (SELECT max(id) FROM by_digit), 'false 10', 'or the first, with DO NOTHING') FROM is_divided;
+
 SELECT * FROM finish();
