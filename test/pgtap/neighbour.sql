@@ -87,4 +87,10 @@ CALL run(stride.chunk('s', stride.paging_reader('SELECT id FROM t', 'id'), strid
 SELECT is(outcome() || ' ' || list('SELECT DISTINCT n FROM t'), 'COMPLETED read=5020 write=5020 1',
 	'a chunk that runs far past its aim is given up and tried smaller');
 
+-- Every chunk takes longer than one may, whatever its size.
+CALL fill(12);
+CALL run(adding(amount => '(SELECT 1 FROM pg_sleep(0.2))') || '{"settings": {"deadlock_timeout": "100ms"}}');
+SELECT is(outcome(), 'COMPLETED read=12 write=12', 'a high fixed cost does not keep a step from ending');
+SELECT cmp_ok(commit_count, '<', 12::bigint, 'nor hold it to one item a chunk') FROM last_step;
+
 SELECT * FROM finish();

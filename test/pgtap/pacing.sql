@@ -68,6 +68,23 @@ SELECT cmp_ok(seconds(), '>=', 1.0, 'workers share the rate');
 CALL run(noting(5000, '{"max_rows_per_second": 5200, "chunk_size": 5}'));
 SELECT cmp_ok(seconds(), '>=', 0.95, 'waits of under a millisecond add up');
 
+-- Each item writes about 1 kB of WAL.
+CREATE TABLE ballast (filler text);
+\set heavy 'INSERT INTO ballast SELECT repeat(md5(id::text), 30) FROM items'
+CALL run(noting(1000, '{"max_wal_rate": 1000000, "chunk_size": 50}', :'heavy'));
+SELECT ok(wal_bytes BETWEEN 960000 AND 2000000, 'a step counts its WAL') FROM last_step;
+SELECT cmp_ok(seconds(), '>=', 0.85 * wal_bytes / 1000000, 'and max_wal_rate holds it back') FROM last_step;
+SELECT ok(wait_time > '0' AND read_time + write_time + wait_time <= ended_at - started_at, 'which is time spent waiting') FROM last_step;
+SELECT start(noting(1000, '{"max_wal_rate": 1}', :'heavy')) AS id \gset
+SELECT await_reason('max_wal_rate');
+SELECT stride.tune(:id, max_wal_rate => 0);
+SELECT is(final_status(:id), 'COMPLETED', 'tune lifts it');
+
+CALL run(noting(10, work => 'SELECT pg_sleep(0.3)'));
+SELECT ok(write_time >= '0.3 s' AND wait_time = '0', 'a slow writer shows in write_time') FROM last_step;
+CALL run(noting(10, columns => 'id, pg_sleep(0.03)::text AS slept'));
+SELECT ok(read_time >= '0.3 s' AND read_time + write_time <= ended_at - started_at, 'a slow reader in read_time') FROM last_step;
+
 SELECT start(noting(1000, '{"max_rows_per_second": 0.001, "chunk_size": 10}')) AS id \gset
 SELECT await_reason('max_rows_per_second');
 SELECT stride.tune(:id, max_rows_per_second => 0, pause_while => 'true');
@@ -80,7 +97,8 @@ BEGIN;
 SELECT stride.tune(:id, chunk_size => 1, pause_while => '');
 ROLLBACK;
 SELECT throws_ok(format('SELECT stride.tune(%s, %s)', :id, argument), state, NULL, 'tune refuses ' || argument)
-FROM (VALUES ('chunk_size => -1', '22023'), ('max_rows_per_second => -1', '22023'), ($$max_rows_per_second => 'NaN'$$, '22023'),
+FROM (VALUES ('chunk_size => -1', '22023'), ('max_rows_per_second => -1', '22023'), ('max_wal_rate => -1', '22023'),
+			 ($$max_rows_per_second => 'NaN'$$, '22023'),
 			 ($$max_replica_lag => '-1s'$$, '22023'), ($$pause_while => 'TABLE missing'$$, '42P01')) v (argument, state);
 SELECT stride.tune(:id, pause_while => '');
 CALL await(:id);
