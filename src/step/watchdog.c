@@ -129,14 +129,22 @@ static void
 tick(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
+	int64		since_last_tick = now - watch.last_tick;
 	AwaitedLock lock;
 	bool		waits = find_awaited_lock(&lock);
 
 	/* A tick comes late if the process was not scheduled, which is no wait for a lock. */
-	int64		waited_us = waits ? Min(now - watch.last_tick, 2 * TICK_MS * 1000) : 0;
+	int64		waited_us = waits ? Min(since_last_tick, 2 * TICK_MS * 1000) : 0;
 
 	watch.last_tick = now;
 	lock_wait_us += waited_us;
+
+	/* A step that is to sit out its waits must not be given up for the time that they take. */
+	if (waits && watch.policy == YIELD_NEVER && watch.ends == NULL && watch.limit != 0)
+	{
+		watch.limit += since_last_tick;
+		watch.grace += since_last_tick;
+	}
 	if (waits && policy_covers(&lock) && (has_waited_enough(&lock, waited_us) || is_out_of_time(now)))
 	{
 		given_up_lock = lock;

@@ -57,7 +57,7 @@ SELECT in_session('app', 'COMMIT'), final_status(:id) \gset
 
 SELECT in_session('app', 'BEGIN; UPDATE t SET n = n WHERE id = 50') \gset
 SELECT start(adding('{"lock_timeout": "0"}')) AS id \gset
-SELECT wait_until($$SELECT clock_timestamp() - xact_start > '2 s' AND backend_xid IS NOT NULL
+SELECT wait_until($$SELECT clock_timestamp() - xact_start > '2.5 s' AND backend_xid IS NOT NULL
 	FROM stride.progress JOIN pg_stat_activity USING (pid)$$) \gset
 SELECT is(done, 0::bigint, 'a step with a lock_timeout of its own waits as any transaction does') FROM stride.progress;
 SELECT in_session('app', 'COMMIT'), final_status(:id) \gset
