@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_authid.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "storage/proc.h"
@@ -15,7 +16,7 @@
 
 #include "compat.h"
 #include "runtime/join.h"
-#include "shmem/shared.h"
+#include "shmem/slots.h"
 
 PG_FUNCTION_INFO_V1(stride_worker_activity);
 
@@ -31,6 +32,22 @@ waiting_for(const WorkerSlot *slot)
 	return NULL;
 }
 
+static bool
+is_visible(const WorkerSlot *slot)
+{
+	return slot->state == SLOT_RUNNING && slot->work.depth > 0 && slot->work.database == MyDatabaseId &&
+		(has_privs_of_role(GetUserId(), slot->work.role) || has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS));
+}
+
+/* The helpers that the step has asked for and not got. */
+static int
+missing_workers(WorkerSlot *slot)
+{
+	const Team *team = team_led_by(slot, MyDatabaseId, slot->step_id);
+
+	return team != NULL ? team->wanted : 0;
+}
+
 Datum
 stride_worker_activity(PG_FUNCTION_ARGS)
 {
@@ -44,18 +61,18 @@ stride_worker_activity(PG_FUNCTION_ARGS)
 	memcpy(slots, shared->slots, shared->slot_count * sizeof(WorkerSlot));
 	LWLockRelease(shared->lock);
 
-	for (const WorkerSlot *slot = slots; slot < slots + shared->slot_count; slot++)
+	for (WorkerSlot *slot = slots; slot < slots + shared->slot_count; slot++)
 	{
 		const char *wait;
 
-		if (slot->state != SLOT_RUNNING || slot->work.depth == 0 || slot->work.database != MyDatabaseId ||
-			!has_privs_of_role(GetUserId(), slot->work.role))
+		if (!is_visible(slot))
 			continue;
 		wait = waiting_for(slot);
 		tuplestore_putvalues(result->setResult, result->setDesc,
 							 (Datum[]) {Int32GetDatum(slot->pid), Int64GetDatum(slot->step_id),
-							 Int32GetDatum(slot->chunk_size), wait ? CStringGetTextDatum(wait) : (Datum) 0},
-							 (bool[]) {false, false, slot->chunk_size == 0, wait == NULL});
+							 Int32GetDatum(slot->chunk_size), wait ? CStringGetTextDatum(wait) : (Datum) 0,
+							 Int32GetDatum(missing_workers(slot))},
+							 (bool[]) {false, false, slot->chunk_size == 0, wait == NULL, false});
 	}
 	return (Datum) 0;
 }

@@ -141,6 +141,7 @@ stride_stop_job(PG_FUNCTION_ARGS)
 	if (!has_privs_of_role(GetUserId(), ROLE_PG_SIGNAL_BACKEND) || superuser_arg(job->owner))
 		require_job_owner(job);
 	execution = lock_running_execution(execution->id, job);
+	execution_set_stopped_by(execution->id, GetUserNameFromId(GetOuterUserId(), false));
 	if (execution->status == STRIDE_STARTING)
 	{
 		execution_end(execution->id, &(Outcome) {STRIDE_STOPPED}, HELD_BY_OPERATOR);

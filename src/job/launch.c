@@ -74,11 +74,26 @@ launch_request(const Job *job, const Execution *execution)
 	};
 }
 
+/*
+ * What a job launches, such as a job step, is put down to whoever launched that
+ * job.  Within a SECURITY DEFINER function, it is the function's caller.
+ */
+static const char *
+launching_role(void)
+{
+	if (running_job != NULL && running_job->execution != NULL)
+		return running_job->execution->launched_by;
+	return GetUserNameFromId(GetOuterUserId(), false);
+}
+
 int64
 execution_submit(const Job *job, Execution *execution)
 {
 	Request		request = launch_request(job, execution);
 
+	/* A resume is a copy of a stored execution, and keeps the name that it has. */
+	if (execution->origin == NULL)
+		execution->launched_by = launching_role();
 	execution_insert(execution);
 	if (execution->parent_id == 0)
 		post_on_commit(&request);

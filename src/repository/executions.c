@@ -30,6 +30,7 @@ execution_from_row(const Rows *rows, uint64 row)
 	execution->held = row_text(rows, row, "held");
 	execution->error = error_from_json(row_json(rows, row, "error"));
 	execution->origin = row_text(rows, row, "origin");
+	execution->launched_by = row_text(rows, row, "launched_by");
 	execution->parent_id = row_int(rows, row, "parent_id");
 	execution->replay_of = row_int(rows, row, "replay_of");
 	execution->resumed_by = row_int(rows, row, "resumed_by");
@@ -58,12 +59,13 @@ void
 execution_insert(const Execution *execution)
 {
 	STORE("INSERT INTO stride.job_execution (id, job_id, instance_id, definition_id, params, tuning,"
-		  "  origin, parent_id, replay_of, stalls, deadline, catch_up) "
-		  "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+		  "  origin, parent_id, replay_of, stalls, deadline, catch_up, launched_by) "
+		  "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
 		  ARG_INT(execution->id), ARG_INT(execution->job_id), ARG_INT(execution->instance_id),
 		  ARG_INT(execution->definition_id), arg_json(execution->params), arg_json(execution->tuning),
 		  arg_text(store_origin()), arg_id(execution->parent_id), arg_id(execution->replay_of),
-		  ARG_INT(execution->stalls), arg_deadline(execution->deadline), arg_json(execution->catch_up));
+		  ARG_INT(execution->stalls), arg_deadline(execution->deadline), arg_json(execution->catch_up),
+		  arg_text(execution->launched_by));
 }
 
 Execution *
@@ -145,6 +147,13 @@ execution_request_stop(int64 id)
 {
 	STORE("UPDATE stride.job_execution SET status = 'STOPPING', held = $2 WHERE id = $1",
 		  ARG_INT(id), arg_text(HELD_BY_OPERATOR));
+}
+
+void
+execution_set_stopped_by(int64 id, const char *role)
+{
+	STORE("UPDATE stride.job_execution SET stopped_by = coalesce(stopped_by, $2) WHERE id = $1",
+		  ARG_INT(id), arg_text(role));
 }
 
 void

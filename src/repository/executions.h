@@ -27,6 +27,7 @@ typedef struct Execution
 	const char *held;
 	ErrorData  *error;
 	const char *origin;
+	const char *launched_by;
 	int64		parent_id;
 	int64		replay_of;
 	int64		resumed_by;
@@ -60,6 +61,9 @@ extern bool execution_resumes(int64 id, int64 earlier_id);
 
 extern void execution_set_deadline(Execution *execution, TimestampTz deadline);
 extern void execution_request_stop(int64 id);
+
+/* The first to ask is kept. */
+extern void execution_set_stopped_by(int64 id, const char *role);
 
 /* With those that it runs within.  The reason counts for each unless it goes on to complete. */
 extern void execution_hold(int64 id, const char *reason);

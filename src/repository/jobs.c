@@ -90,7 +90,8 @@ job_replace(const Job *job, Jsonb *body, int max_concurrent)
 void
 job_set_owner(Job *job, Oid owner)
 {
-	STORE("UPDATE stride.job SET owner = $2 WHERE id = $1", ARG_INT(job->id), ARG_OID(owner));
+	STORE("WITH past AS (UPDATE stride.job_execution SET former_owner = $3 WHERE job_id = $1 AND former_owner IS NULL) "
+		  "UPDATE stride.job SET owner = $2 WHERE id = $1", ARG_INT(job->id), ARG_OID(owner), ARG_OID(job->owner));
 	job->owner = owner;
 }
 

@@ -64,14 +64,18 @@ void
 runtime_join(void)
 {
 	static bool is_swept;
+	bool		has_launcher;
 
 	if (my_slot != NULL)
 		return;
 	shared_attach();
+
+	/* Even if the versions differ: it will see when the extension has been updated. */
+	has_launcher = start_launcher();
 	store_check_installation();
 
 	/* On a standby, the launcher starts at promotion. */
-	if (!start_launcher() || is_swept || RecoveryInProgress())
+	if (!has_launcher || is_swept || RecoveryInProgress())
 		return;
 	if (!database_is_swept())
 		await_sweep();

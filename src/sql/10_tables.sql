@@ -68,7 +68,10 @@ CREATE TABLE stride.job_execution (
 	deadline timestamptz,
 	ended_at timestamptz,
 	catch_up jsonb,					-- what is to be launched when it completes
-	followed_by bigint				-- the execution that was launched so
+	followed_by bigint,				-- the execution that was launched so
+	launched_by text,				-- names, which outlive their roles
+	stopped_by text,
+	former_owner regrole			-- whom it ran as, if the job has changed hands since
 );
 CREATE INDEX ON stride.job_execution (instance_id);
 CREATE INDEX ON stride.job_execution (job_id, id);

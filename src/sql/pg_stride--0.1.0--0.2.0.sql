@@ -9,7 +9,8 @@ SET LOCAL search_path = pg_catalog, pg_temp;
 
 ALTER TABLE stride.job ADD work jsonb, ADD title text;
 ALTER TABLE stride.job_instance ADD series uuid, ADD series_run integer, ADD caller_settings jsonb;
-ALTER TABLE stride.job_execution ADD catch_up jsonb, ADD followed_by bigint;
+ALTER TABLE stride.job_execution ADD catch_up jsonb, ADD followed_by bigint,
+	ADD launched_by text, ADD stopped_by text, ADD former_owner regrole;
 
 /*
  * The keys of 0.1.0 left out the values of defaults that are not constant, as a

@@ -41,6 +41,8 @@ SELECT is(final_status(:id), 'COMPLETED', 'a failed one goes on');
 CALL stride.run_job('nightly', '{"day": "2030-01-03"}');
 SELECT results_eq('SELECT extract(day FROM day)::int, who::text COLLATE "default" FROM ran ORDER BY 1',
 	$$VALUES (1, 'alice'), (2, 'alice'), (3, 'bob')$$, 'from where it was, and new runs are the new owner''s');
+SELECT results_eq('SELECT run_as::text FROM stride.job_executions ORDER BY id', '{alice, alice, bob, bob}'::text[],
+	'history says whom each ran as');
 SELECT is(definition ->> 'name', 'nightly', 'the definition has the new name') FROM stride.jobs WHERE name = 'nightly';
 
 SELECT stride.start_job('taken') AS id \gset

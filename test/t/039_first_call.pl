@@ -54,6 +54,16 @@ is( sql("SELECT e.status, s.status, e.resumed_by - e.id, (SELECT count(*) FROM s
 	'FAILED|FAILED|1|0', 'the very first look shows the interruption, and the resume');
 finishes_unaided('... which completes');
 
+$id = start_half_way($node, 'count');
+restart_node($node, 'fast');
+is( sql("BEGIN ISOLATION LEVEL REPEATABLE READ;
+		 SELECT e.status, s.status, i.status, (SELECT count(*) FROM stride.running), (SELECT count(*) FROM stride.progress)
+		 FROM stride.job_executions e JOIN stride.step_executions s ON s.job_execution_id = e.id
+			JOIN stride.job_instances i ON i.id = e.instance_id WHERE e.id = $id"),
+	'UNKNOWN|UNKNOWN|UNKNOWN|0|0', 'an older snapshot does not show it as running either');
+finishes_unaided('... and it completes');
+is(sql("SELECT DISTINCT launched_by FROM stride.job_executions"), 'postgres', 'a resume keeps who launched it');
+
 sql('CREATE DATABASE other');
 $node->safe_psql('other', 'CREATE EXTENSION pg_stride');
 start_half_way($node, 'count');
