@@ -70,7 +70,7 @@ parse_listeners(List **listeners, Jsonb *options, Event first_allowed)
 					(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					 errmsg("unrecognized event \"%s\" for a listener here", name),
 					 errhint("The events are before_step, after_step, before_chunk, after_chunk, on_skip, "
-							 "on_retry and on_error, and for a job also before_job and after_job.")));
+							 "on_retry and on_error, and for a job also before_job, after_job and on_abandon.")));
 		listeners[event] = list_concat_copy(listeners[event],
 											list_delete_ptr(json_texts(object, name), NULL));
 	}

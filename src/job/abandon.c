@@ -15,6 +15,8 @@
 #include "repository/materialized.h"
 #include "repository/one_offs.h"
 #include "repository/steps.h"
+#include "step/listeners.h"
+#include "step/lock_wait.h"
 #include "step/session.h"
 
 typedef struct Leftover
@@ -95,7 +97,7 @@ abandon_unfinished_steps(int64 instance_id, Oid owner)
 	{
 		ErrorData  *error;
 
-		if (step->id != partition->step_id)
+		if (step->type == NULL || step->id != partition->step_id)
 			*step = load_step(partition->step_id);
 		step->partition = partition;
 		if (step->type->abandon == NULL || (error = try_in_subtransaction(abandon_partition, &leftover)) == NULL)
@@ -113,10 +115,34 @@ abandon_unfinished_steps(int64 instance_id, Oid owner)
 	materialized_delete_instance(instance_id);
 }
 
+static void
+notify_of_abandon(void *arg)
+{
+	notify_job_listeners(running_job, EVENT_ON_ABANDON, outcome_fields(&(Outcome) {STRIDE_ABANDONED}));
+}
+
+/* The listener is that of the current definition, so that one that fails can be corrected. */
+static void
+run_abandon_listener(void *arg)
+{
+	Leftover   *leftover = arg;
+	RoleScope	scope;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	enter_owner_scope(&scope, leftover->owner, leftover->step.job);
+	run_within(leftover->step.job, NULL, notify_of_abandon, NULL);
+	role_scope_end(&scope);
+	PopActiveSnapshot();
+}
+
 void
 instance_abandon(const Job *job, const Instance *instance)
 {
+	JobRun	   *run = load_job(instance->last_execution_id);
+
+	run->definition = job_load_definition(job->definition_id);
+	if (run->definition->listeners[EVENT_ON_ABANDON] != NIL && OidIsValid(job->owner))
+		run_ddl_yielding(run_abandon_listener, &(Leftover) {job->owner, {run}});
 	execution_abandon(instance->last_execution_id);
 	abandon_unfinished_steps(instance->id, job->owner);
-	forget_caller_settings(instance->id);
 }

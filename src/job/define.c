@@ -122,7 +122,7 @@ check_definition(const JobDefinition *job)
 			rethrow_naming_step(error, step);
 	}
 	check.params = params;
-	check_listeners(&check, job->listeners, EVENT_AFTER_JOB, EVENT_AFTER_JOB);
+	check_listeners(&check, job->listeners, EVENT_AFTER_JOB, EVENT_ON_ABANDON);
 }
 
 /* As with CREATE OR REPLACE, a member who replaces a job does not become its owner. */

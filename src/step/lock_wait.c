@@ -9,6 +9,7 @@
 
 #include "access/xact.h"
 #include "storage/lmgr.h"
+#include "utils/fmgrprotos.h"
 
 #include "base/json.h"
 #include "base/transaction.h"
@@ -80,4 +81,25 @@ await_lock(StepRun *step, const AwaitedLock *lock)
 		error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
 		ReThrowError(error);
 	return error == NULL;
+}
+
+void
+run_ddl_yielding(Action action, void *arg)
+{
+	for (;;)
+	{
+		AwaitedLock lock;
+		ErrorData  *error;
+
+		watchdog_start();
+		watchdog_yield(YIELD_FOR_DDL, NULL);
+		error = try_in_subtransaction(action, arg);
+		watchdog_stop();
+		if (error == NULL)
+			return;
+		if (watchdog_verdict(error, &lock) != GIVEN_UP_FOR_LOCK)
+			ReThrowError(error);
+		DirectFunctionCall1(pg_sleep, Float8GetDatum(TABLE_REST_MS / 1000.0));
+		WaitForLockers(lock.tag, lock.mode, false);
+	}
 }

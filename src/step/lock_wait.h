@@ -18,4 +18,7 @@ extern YieldPolicy step_yield_policy(const StepRun *step, YieldPolicy wanted);
  */
 extern bool await_lock(StepRun *step, const AwaitedLock *lock);
 
+/* Within any session's transaction: runs an action, which is undone and tried again whenever its DDL yields. */
+extern void run_ddl_yielding(Action action, void *arg);
+
 #endif							/* STRIDE_STEP_LOCK_WAIT_H */

@@ -34,4 +34,37 @@ CALL stride.wait(:id);
 SELECT is(indexes, 'first true,second true', 'or without it') FROM indexes;
 SELECT is('first'::regclass::oid, :first::oid, 'a valid index is left alone');
 
+-- While DDL waits for a session that has the table open, another must get through.
+CREATE FUNCTION await_stepping_aside(pid int) RETURNS void LANGUAGE sql
+RETURN wait_until(format($$SELECT count(*) = 1 FROM pg_locks WHERE pid = %s AND locktype = 'virtualxid' AND NOT granted$$, pid));
+CREATE TABLE other (id int);
+CREATE PROCEDURE alter_under_reader(step jsonb) LANGUAGE plpgsql AS $$
+DECLARE
+	id bigint;
+BEGIN
+	PERFORM in_session('app', 'BEGIN; LOCK t IN ACCESS SHARE MODE');
+	id := start(step);
+	COMMIT;
+	PERFORM wait_until(format('SELECT blocked_by = %s FROM stride.progress', session_pid('app')));
+	PERFORM await_stepping_aside(pid) FROM stride.progress;
+	PERFORM in_session('second', 'BEGIN; LOCK t, other IN ROW EXCLUSIVE MODE NOWAIT; COMMIT');
+	PERFORM in_session('app', 'COMMIT');
+	CALL await(id);
+END $$;
+CALL alter_under_reader(stride.tasklet('s', 'ALTER TABLE other ADD a int; ALTER TABLE t ADD a int', retry_limit => 0));
+SELECT is(outcome(), 'COMPLETED', 'DDL waits out of the queue, and without its earlier locks');
+CALL alter_under_reader(stride.tasklet('s', 'INSERT INTO other VALUES (1); ALTER TABLE t ADD b int', transactional => false));
+SELECT is(outcome() || ' ' || count(*), 'COMPLETED 1', 'outside a transaction, only that statement is repeated') FROM other;
+
+SELECT stride.define_job('undo', ARRAY[stride.tasklet('s', 'SELECT 1 / (count(*) - 1) FROM other')],
+	listeners => '{"on_abandon": "ALTER TABLE t DROP a"}'), stride.start_job('undo') AS id \gset
+CALL await(:id);
+SELECT in_session('app', 'BEGIN; LOCK t IN ACCESS SHARE MODE'),
+	   dblink_send_query(session('operator'), format('SELECT stride.abandon_job(%s)', :id)) \gset
+SELECT await_stepping_aside(session_pid('operator')) \gset
+SELECT lives_ok($$SELECT in_session('second', 'BEGIN; LOCK t IN ROW EXCLUSIVE MODE NOWAIT; COMMIT')$$, 'so does DDL in on_abandon');
+SELECT in_session('app', 'COMMIT') \gset
+SELECT * FROM dblink_get_result('operator') r (done text) \gset
+SELECT hasnt_column('t', 'a', 'which then has its turn');
+
 SELECT * FROM finish();

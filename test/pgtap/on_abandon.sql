@@ -1,0 +1,28 @@
+-- The listener that cleans up when an instance is abandoned.
+\ir ../lib/steps.sql
+SELECT no_plan();
+
+CREATE TABLE log (line text);
+CREATE ROLE owner LOGIN;
+GRANT ALL ON log TO owner;
+GRANT CREATE ON SCHEMA public TO owner;
+CREATE FUNCTION define_migration(on_abandon text) RETURNS void LANGUAGE sql
+RETURN stride.define_job('migrate', params => 'n int', listeners => jsonb_build_object('on_abandon', on_abandon), steps => ARRAY[
+	stride.tasklet('prepare', 'CREATE TABLE shadow (); SELECT stride.context_set(''made'', true, ''job'')'),
+	stride.tasklet('fail', 'SELECT 1 / (params.n - 7)')]);
+SET ROLE owner;
+SELECT define_migration('DROP TABLE shadow; DROP TABLE missing') \gset
+RESET ROLE;
+SELECT stride.start_job('migrate', '{"n": 7}') AS id \gset
+CALL await(:id);
+SELECT throws_ok(format('SELECT stride.abandon_job(%s)', :id), '42P01', NULL, 'an error in on_abandon is the caller''s');
+SELECT is(status || ' ' || to_regclass('shadow'), 'FAILED shadow', 'and nothing has changed') FROM last_job;
+SELECT define_migration($$DROP TABLE shadow;
+	INSERT INTO log (line) VALUES (concat_ws(' ', current_user, params.n, event.status, stride.context_get('made', 'job')))$$) \gset
+SELECT stride.abandon_job(:id) \gset
+SELECT is(concat(status, to_regclass('shadow')), 'ABANDONED', 'the corrected listener cleans up') FROM last_job;
+SELECT is(list('TABLE log'), 'owner 7 ABANDONED true', 'as the owner, with the parameters and the context');
+SELECT throws_ok($$SELECT stride.define_job('j', ARRAY[stride.tasklet('a', 'SELECT') || '{"listeners": {"on_abandon": "SELECT"}}'])$$,
+	'22023', NULL, 'a step has no such event');
+
+SELECT * FROM finish();
