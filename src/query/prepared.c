@@ -8,33 +8,17 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "parser/analyze.h"
-#include "parser/scansup.h"
+#include "query/deparse.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
 #include "utils/guc.h"
-#include "utils/ruleutils.h"
 #include "utils/snapmgr.h"
 
 #include "base/errors.h"
 #include "query/monitoring.h"
 #include "query/prepared.h"
 #include "query/tree.h"
-
-typedef struct Preparation
-{
-	PreparedSql prepared;
-	SPIPrepareOptions options;
-} Preparation;
-
-static const char *
-skip_spaces(const char *text)
-{
-	while (scanner_isspace(*text))
-		text++;
-	return text;
-}
 
 char *
 written_text(const RawStmt *raw, const char *text)
@@ -44,7 +28,8 @@ written_text(const RawStmt *raw, const char *text)
 	if (raw->stmt_location < 0)
 		return NULL;
 	start = text + strnlen(text, raw->stmt_location);
-	return pstrdup(skip_spaces(raw->stmt_len > 0 ? pnstrdup(start, raw->stmt_len) : start));
+	start = raw->stmt_len > 0 ? pnstrdup(start, raw->stmt_len) : start;
+	return pstrdup(start + strspn(start, " \t\r\n"));
 }
 
 static bool
@@ -55,90 +40,19 @@ is_text_of(const char *sql, const RawStmt *raw)
 	return list_length(parsed) == 1 && equal(linitial_node(RawStmt, parsed)->stmt, raw->stmt);
 }
 
-/*
- * This passes by post_parse_analyze_hook.  A tree can hold locations in several
- * texts, and pg_stat_statements would cut up this one by them.
- */
-static Query *
-analyze_tree(const RawStmt *raw, const char *text, Bindings *bindings)
+static PreparedSql
+prepare_text(const char *sql, ParserSetupHook setup, Bindings *bindings, int cursor_options)
 {
-	ParseState *pstate = make_parsestate(NULL);
-	ErrorContextCallback scope;
-	Query	   *query;
-
-	pstate->p_sourcetext = text;
-	bindings_setup_parser(pstate, bindings);
-	sql_scope_begin(&scope, text);
-	query = transformTopLevelStmt(pstate, (RawStmt *) copyObject(raw));
-	error_scope_end(&scope);
-	free_parsestate(pstate);
-	return query;
-}
-
-/* As in a dump: under other settings, a constant can be read back as another value. */
-static void
-set_for_deparsing(void)
-{
-	static const char *const settings[][2] = {
-		{"DateStyle", "ISO"}, {"IntervalStyle", "postgres"}, {"extra_float_digits", "3"},
-		{"standard_conforming_strings", "on"}
-	};
-
-	for (int i = 0; i < (int) lengthof(settings); i++)
-		set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
-}
-
-static const char *
-deparse(const Query *analyzed)
-{
-	Query	   *query = (Query *) copyObject(analyzed);
-	RangeTblEntry *unused = makeNode(RangeTblEntry);
-
-	/*
-	 * With a single table PostgreSQL 15 leaves columns unqualified, and "ORDER BY
-	 * t.a" would become "ORDER BY a", which prefers an output column of that name.
-	 */
-	unused->rtekind = RTE_RESULT;
-	unused->eref = makeAlias("*RESULT*", NIL);
-	if (query->sortClause != NIL || query->distinctClause != NIL)
-		query->rtable = lappend(query->rtable, unused);
-	return skip_spaces(pg_get_querydef(query, false));
-}
-
-static void
-prepare_text(void *arg)
-{
-	Preparation *preparation = arg;
-	PreparedSql *prepared = &preparation->prepared;
+	SPIPrepareOptions options = {setup, bindings, RAW_PARSE_DEFAULT, cursor_options};
+	PreparedSql prepared = {sql};
 
 	SPI_connect();
-	prepared->plan = SPI_prepare_extended(prepared->sql, &preparation->options);
-	if (prepared->plan == NULL || SPI_keepplan(prepared->plan) != 0)
-		elog(ERROR, "could not prepare \"%s\": %s", prepared->sql, SPI_result_code_string(SPI_result));
-	prepared->source = linitial(SPI_plan_get_plan_sources(prepared->plan));
+	prepared.plan = SPI_prepare_extended(sql, &options);
+	if (prepared.plan == NULL || SPI_keepplan(prepared.plan) != 0)
+		elog(ERROR, "could not prepare \"%s\": %s", sql, SPI_result_code_string(SPI_result));
+	prepared.source = linitial(SPI_plan_get_plan_sources(prepared.plan));
 	SPI_finish();
-}
-
-/*
- * Deparsed text names the types and casts that the user's text only implied,
- * and the role may be unable to: their schema may be closed to it.
- */
-static bool
-prepare_deparsed(Preparation *preparation, const Query *query)
-{
-	int			guc_level = NewGUCNestLevel();
-	ErrorData  *error;
-
-	set_for_deparsing();
-	preparation->prepared.sql = deparse(query);
-	preparation->options.parserSetup = bindings_setup_parser_for_numbers;
-	error = try_in_subtransaction(prepare_text, preparation);
-	AtEOXact_GUC(true, guc_level);
-	if (error != NULL && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION)
-		ReThrowError(error);
-	if (error != NULL)
-		elog(DEBUG1, "pg_stride runs a statement without SPI: %s", error->message);
-	return error == NULL;
+	return prepared;
 }
 
 /* "sql" only stands by the query for monitoring, so the hook is not told where the constants are. */
@@ -160,22 +74,31 @@ source_for_one_use(const RawStmt *raw, Query *query, const char *sql, int cursor
 PreparedSql
 prepare_tree(const RawStmt *raw, const char *text, Bindings *bindings, int cursor_options)
 {
-	Query	   *query = analyze_tree(raw, text, bindings);
-	Preparation preparation = {
-		{written_text(raw, text)}, {bindings_setup_parser, bindings, RAW_PARSE_DEFAULT, cursor_options}
-	};
-	PreparedSql *prepared = &preparation.prepared;
+	Query	   *query = analyze_tree(raw, text, bindings_setup_parser, bindings);
+	PreparedSql prepared = {written_text(raw, text)};
+	int			guc_level;
 
-	if (is_text_of(prepared->sql, raw))
-		prepare_text(&preparation);
-	else if (query->commandType == CMD_UTILITY)
-		prepared->source = source_for_one_use(raw, query, text, cursor_options);
-	else if (!prepare_deparsed(&preparation, query))
+	if (is_text_of(prepared.sql, raw))
+		return prepare_text(prepared.sql, bindings_setup_parser, bindings, cursor_options);
+	if (query->commandType == CMD_UTILITY)
 	{
-		query->stmt_location = -1;
-		prepared->source = source_for_one_use(raw, query, prepared->sql, cursor_options);
+		prepared.source = source_for_one_use(raw, query, text, cursor_options);
+		return prepared;
 	}
-	return *prepared;
+
+	guc_level = NewGUCNestLevel();
+	set_for_deparsing();
+	prepared.sql = deparse_query(query);
+	if (text_means_query(prepared.sql, bindings_setup_parser_for_numbers, bindings, query))
+		prepared = prepare_text(prepared.sql, bindings_setup_parser_for_numbers, bindings, cursor_options);
+	else
+	{
+		elog(DEBUG1, "pg_stride runs a statement without SPI: %s", prepared.sql);
+		query->stmt_location = -1;
+		prepared.source = source_for_one_use(raw, query, prepared.sql, cursor_options);
+	}
+	AtEOXact_GUC(true, guc_level);
+	return prepared;
 }
 
 static uint64

@@ -111,7 +111,26 @@ SELECT is(error_message, 'statement no longer returns column "more" of type bool
 CALL repeat_around('false AS renamed');
 SELECT is(outcome(), 'FAILED 0A000', '... or a column is gone');
 
--- The statements that SPI cannot run.
+-- Queries that the server deparses with another meaning, or as text that it cannot read.
+CREATE TABLE unfaithful (query text, by_job text);
+INSERT INTO unfaithful VALUES
+	('SELECT to_json(pair) FROM (SELECT a.v, b.v FROM source a JOIN source b ON b.id = a.id + 1 AND a.id = 1) pair'),
+	('SELECT to_json(shared) FROM source a JOIN source b USING (id) AS shared WHERE id = 1'),
+	('SELECT concat(a, b) FROM (SELECT g AS a, g AS b FROM generate_series(1, 2) g GROUP BY a, ROLLUP (b)) s'),
+	($$SELECT 'x' || '-9223372036854775808 us'::interval$$);
+DO $$
+DECLARE
+	each text;
+BEGIN
+	FOR each IN SELECT query FROM unfaithful LOOP
+		TRUNCATE got;
+		CALL run(stride.chunk('s', stride.cursor_reader(format('SELECT x::text AS value FROM (%s) q (x)', each)),
+							  stride.table_writer('got')));
+		UPDATE unfaithful SET by_job = list('SELECT value FROM got ORDER BY 1') WHERE query = each;
+	END LOOP;
+END $$;
+SELECT is(by_job, list(format('SELECT x::text FROM (%s) q (x) ORDER BY 1', query)), query) FROM unfaithful;
+
 CREATE SCHEMA closed;
 CREATE TYPE closed.mood AS ENUM ('sad', 'glad');
 CREATE TABLE moody AS SELECT id, 'sad'::closed.mood AS mood FROM source;

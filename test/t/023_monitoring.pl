@@ -74,6 +74,12 @@ like(run_logged('explained', $copy),
 	'a worker loads auto_explain for its role, which logs the text with its plan and rows');
 sql('ALTER ROLE batch RESET ALL');
 
+sql('ALTER ROLE batch SET log_min_messages = debug1');
+unlike(run_logged('ordinary', "$update, " . $copy =~ s/'s'/'next'/r), qr/without SPI/, 'ordinary steps run over SPI');
+like(run_logged('unusual', q{stride.chunk('s', stride.cursor_reader('SELECT to_json(s)::text AS digest FROM (SELECT 1 AS a, 2 AS a) s'),
+	stride.table_writer('target'))}), qr/without SPI/, '... and the log tells of a statement that cannot');
+sql('ALTER ROLE batch RESET ALL');
+
 SKIP:
 {
 	skip 'pgaudit is not installed for this server', 3 unless $has_pgaudit;
