@@ -6,6 +6,7 @@
 
 #include "api/calls.h"
 #include "base/json.h"
+#include "job/abandon.h"
 #include "job/alter.h"
 #include "job/define.h"
 #include "repository/one_offs.h"
@@ -51,9 +52,14 @@ Datum
 stride_drop_job(PG_FUNCTION_ARGS)
 {
 	const char *name = name_argument(fcinfo, 0);
+	Job		   *job;
 
 	begin_call("stride.drop_job()");
-	if (!flag_argument(fcinfo, 1) || job_find(name, JOB_UNLOCKED) != NULL)
-		job_drop(require_job(name, JOB_EXCLUSIVE));
+	if (flag_argument(fcinfo, 1) && job_find(name, JOB_UNLOCKED) == NULL)
+		PG_RETURN_VOID();
+	job = require_job(name, JOB_EXCLUSIVE);
+	foreach_ptr(Instance, instance, instances_unfinished(job->id))
+		abandon_unfinished_steps(instance->id, job->owner);
+	job_drop(job);
 	PG_RETURN_VOID();
 }

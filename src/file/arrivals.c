@@ -21,6 +21,8 @@
 #include "repository/file_progress.h"
 #include "repository/marks.h"
 
+#define DEFAULT_MIN_AGE_MS 2000
+
 /* A run waits this long for a file to come of age, rather than leave it to the next. */
 #define MAX_WAIT_MS 2000
 
@@ -116,24 +118,32 @@ wait_for_youngest(List *paths, int64 min_age_ms)
 }
 
 List *
-select_arrivals(FileReader *reader, int64 mark_id, List *paths, int64 min_age_ms)
+select_settled(List *paths, Jsonb *definition)
+{
+	int64		min_age_ms = json_milliseconds(definition, "min_age", DEFAULT_MIN_AGE_MS);
+	List	   *settled = NIL;
+
+	wait_for_youngest(paths, min_age_ms);
+	foreach_ptr(char, path, paths)
+	{
+		if (milliseconds_to_age(path, min_age_ms) == 0 && !is_open_for_writing(path))
+			settled = lappend(settled, path);
+	}
+	return settled;
+}
+
+List *
+select_unloaded(FileReader *reader, int64 mark_id, List *paths)
 {
 	LoadedFile *files = loaded_files_find(mark_id, paths);
-	List	   *waiting = NIL;
-	List	   *ready = NIL;
+	List	   *unloaded = NIL;
 
 	for (int i = 0; i < list_length(paths); i++)
 	{
 		if (files[i].is_complete)
 			check_loaded_file(reader, mark_id, &files[i]);
 		else
-			waiting = lappend(waiting, list_nth(paths, i));
+			unloaded = lappend(unloaded, list_nth(paths, i));
 	}
-	wait_for_youngest(waiting, min_age_ms);
-	foreach_ptr(char, path, waiting)
-	{
-		if (milliseconds_to_age(path, min_age_ms) == 0 && !is_open_for_writing(path))
-			ready = lappend(ready, path);
-	}
-	return ready;
+	return unloaded;
 }

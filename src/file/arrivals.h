@@ -10,10 +10,10 @@
 /* Of the step, for the values of the parameters in the reader's path. */
 extern int64 arrivals_mark(Jsonb *definition, const ItemEnvironment *environment);
 
-/*
- * Of these paths, those that are yet to be loaded and have not changed for
- * "min_age_ms".  Refuses a file that has changed since it was loaded.
- */
-extern List *select_arrivals(FileReader *reader, int64 mark_id, List *paths, int64 min_age_ms);
+/* The paths that are yet to be loaded, wholly or in part.  Refuses a file that has changed since it was loaded. */
+extern List *select_unloaded(FileReader *reader, int64 mark_id, List *paths);
+
+/* The paths of files that are no longer being written.  It may wait a moment to see. */
+extern List *select_settled(List *paths, Jsonb *definition);
 
 #endif							/* STRIDE_FILE_ARRIVALS_H */

@@ -10,8 +10,13 @@
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 
-#include "file/plain_input.h"
 #include "file/splitter.h"
+
+/* Reads a type's plainest form.  Returns false, and raises no error, for any other text. */
+typedef bool (*PlainInput) (const char *text, int32 typmod, Datum *value);
+
+/* NULL if the type has none. */
+extern PlainInput plain_input_for(Oid type);
 
 typedef enum InputKind
 {
@@ -56,6 +61,7 @@ extern void field_input_init(FieldInput *input, TupleDesc desc, Jsonb *definitio
 extern int	field_input_begin(const FieldInput *input);
 extern void field_input_end(int level);
 
+/* The general case of field_to_value(). */
 extern Datum convert_field(FieldInput *input, int index, const Field *field, bool *isnull);
 
 /* A NULL field gives a null, if the type allows one. */

@@ -18,11 +18,10 @@
 #include "file/arrivals.h"
 #include "file/file_scan.h"
 #include "file/input_files.h"
+#include "file/options.h"
 #include "file/segments.h"
 #include "replay/refetch.h"
 #include "repository/file_progress.h"
-
-#define DEFAULT_MIN_AGE_MS		2000
 
 /* Counted toward a chunk's size: what a value costs besides its text, and an error. */
 #define VALUE_OVERHEAD_BYTES	16
@@ -84,7 +83,7 @@ file_divide(Reader *base, int workers)
 		return divide_files(reader, paths, workers, true);
 
 	mark_id = arrivals_mark(definition, &reader->scan->environment);
-	paths = select_arrivals(reader, mark_id, paths, json_milliseconds(definition, "min_age", DEFAULT_MIN_AGE_MS));
+	paths = select_settled(select_unloaded(reader, mark_id, paths), definition);
 	foreach_ptr(Jsonb, bounds, divide_files(reader, paths, workers, false))
 	{
 		JsonBuilder mark;
@@ -463,7 +462,8 @@ file_scan_init(FileReader *reader, const FileFormat *format, Jsonb *definition,
 			   const ItemEnvironment *environment)
 {
 	file_reader_init(reader, format, definition, environment);
-	(void) json_milliseconds(definition, "min_age", 0);
+	if (json_member(definition, "min_age") != NULL && !json_bool(definition, "incremental", false))
+		report_invalid_option("min_age", "needs incremental => true");
 	reader->base.methods = &file_reader_methods;
 	reader->scan = palloc0(sizeof(FileScan));
 	reader->scan->definition = definition;

@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/json.h"
+#include "file/arrivals.h"
 #include "file/columns.h"
 #include "file/file_scan.h"
 #include "file/input_files.h"
@@ -86,9 +87,10 @@ survey_files(const ReaderMethods *methods, Jsonb *definition, List *columns)
 													  &environment);
 	TupleDesc	desc = reader->input.desc;
 	bool	   *is_named = palloc0(desc->natts * sizeof(bool));
+	List	   *paths = find_input_files(reader->path, reader->pattern, reader->missing_ok);
 	List	   *names = NIL;
 
-	foreach_ptr(char, path, find_input_files(reader->path, reader->pattern, reader->missing_ok))
+	foreach_ptr(char, path, json_bool(definition, "incremental", false) ? select_settled(paths, definition) : paths)
 	{
 		file_reader_survey(reader, path, is_named);
 		for (int i = 0; i < desc->natts; i++)

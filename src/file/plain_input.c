@@ -13,7 +13,7 @@
 #include "utils/datetime.h"
 #include "utils/numeric.h"
 
-#include "file/plain_input.h"
+#include "file/field_input.h"
 
 /* So many always fit in an int64. */
 #define MAX_DIGITS		18

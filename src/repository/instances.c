@@ -66,6 +66,19 @@ instance_lock(int64 id)
 	return instance_find(id);
 }
 
+List *
+instances_unfinished(int64 job_id)
+{
+	Rows	   *rows = STORE("SELECT i.* FROM stride.job_execution e JOIN stride.job_instance i ON i.id = e.instance_id "
+							 "WHERE e.job_id = $1 AND e.status IN ('FAILED', 'STOPPED') AND i.last_execution_id = e.id",
+							 ARG_INT(job_id));
+	List	   *instances = NIL;
+
+	for (uint64 row = 0; row < rows->count; row++)
+		instances = lappend(instances, instance_from_rows(&(Rows) {1, rows->desc, &rows->tuples[row]}));
+	return instances;
+}
+
 static StoreArg
 arg_key(const pg_uuid_t *key)
 {

@@ -6,6 +6,7 @@
 #define STRIDE_REPOSITORY_INSTANCES_H
 
 #include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 #include "utils/uuid.h"
 
@@ -36,6 +37,9 @@ extern Instance *instance_find(int64 id);
 extern Instance *instance_lock(int64 id);
 extern Instance *instance_find_newest(int64 job_id, const pg_uuid_t *key);
 extern Instance *instance_find_newest_in_series(int64 job_id, const pg_uuid_t *series);
+
+/* Those of a job that have failed or stopped. */
+extern List *instances_unfinished(int64 job_id);
 
 /* Sets its id; returns false if another session has just created it. */
 extern bool instance_insert(Instance *instance);

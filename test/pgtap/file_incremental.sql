@@ -109,6 +109,10 @@ SELECT stride.purge('0') \gset
 CALL load_into('got', 'a/?.csv', $$incremental => true, min_age => '0'$$);
 SELECT is(outcome('got'), '(1) (2) (3) (4) (5) (20) (21) (22)', 'a one-off load remembers its files too, past a purge');
 
+CALL shell('gzip < a/a.csv | head -c 12 > a/half.gz');
+CALL load_into('got', 'a/half*', $$incremental => true, min_age => '1 hour'$$);
+SELECT is(outcome(), '', 'and does not take its columns from a file that is still being written');
+
 SELECT stride.drop_job('inbox') \gset
 SELECT is((SELECT count(DISTINCT job_id) FROM stride.loaded_file), 1::bigint, 'what was loaded goes with its job');
 

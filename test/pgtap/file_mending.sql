@@ -113,6 +113,10 @@ SELECT stride.abandon_job(id) FROM last_run \gset
 SELECT matches(listing('one'), '^one\.abandoned-[0-9a-f]{8}\.csv$', 'committed output gets a visible name');
 SELECT is(content(listing('one')) || (SELECT min(id) FROM event), E'id\n1\n2\n3\n4\n5', 'and holds just the rows that were deleted');
 
+CALL fail_archiving('dropped', stride.csv_writer(path_of('dropped.csv')), 8);
+SELECT stride.drop_job('dropped') \gset
+SELECT is(content(listing('^dropped')), E'id\n1\n2\n3\n4\n', 'dropping the job keeps it too');
+
 CALL fail_archiving('many', stride.jsonl_writer(path_of('many.jsonl.gz'), items_per_file => 3), 8);
 SELECT matches(listing('many'), '\.many\.00003\.', 'a chunk that was undone has begun another file');
 BEGIN;

@@ -40,6 +40,7 @@ CALL expect(is_true($$count(*) = count(DISTINCT job_name) FROM stride.step_execu
 			'no completed step runs again');
 SELECT E'id\n' || string_agg(n || E'\n', '' ORDER BY n) AS lines FROM generate_series(1, 1000) n \gset
 CALL expect(pg_read_file(:'scratch' || '/out.csv') = :'lines', 'the file is whole');
+CALL expect(pg_read_file(:'scratch' || '/out.csv.gz') = :'lines', 'a file begun as plain text goes on as that');
 
 CALL stride.run_dml('UPDATE resent SET v = v + 1');
 CALL stride.run_dml('update respelt set v=v+1');

@@ -8,12 +8,14 @@ CREATE EXTENSION pg_stride;
 -- Each job is to touch its own thousand rows once.
 CREATE TABLE counter (job text, id int, touched int NOT NULL DEFAULT 0, PRIMARY KEY (job, id));
 INSERT INTO counter SELECT job, id
-FROM unnest('{paging, stopped, interrupted, workers, cursor, unkeyed, materialized, dml, csv, jsonl, export, skips, cutoff}'::text[]) job,
+FROM unnest('{paging, stopped, interrupted, workers, cursor, unkeyed, materialized, dml, csv, pieces, jsonl, export, skips, cutoff}'::text[]) job,
 	 generate_series(1, 1000) id;
 
 \set csv :scratch/in.csv
+\set wide :scratch/wide.csv
 \set jsonl :scratch/in.jsonl
 COPY (SELECT generate_series(1, 1000) AS id) TO :'csv' (FORMAT csv, HEADER);
+COPY (SELECT generate_series(1, 1000) AS id, repeat(E'é\n', 150)) TO :'wide' (FORMAT csv, HEADER, ENCODING 'LATIN1');
 COPY (SELECT jsonb_build_object('id', generate_series(1, 1000))) TO :'jsonl';
 
 -- Half way, two jobs wait for a lock, and the others meet an error.
@@ -45,15 +47,17 @@ SELECT stride.sql_writer('UPDATE counter c SET touched = touched + 1 FROM items 
 	AS touch \gset
 SELECT stride.define_job(job, params => format('job text DEFAULT %L', job) || more_params, steps => ARRAY[
 	stride.tasklet('first', 'SELECT 1'),
-	stride.chunk('touch', reader, CASE job WHEN 'export' THEN stride.composite_writer(:'touch', stride.csv_writer(:'scratch' || '/out.csv'))
+	stride.chunk('touch', reader, CASE job WHEN 'export' THEN stride.composite_writer(:'touch', stride.csv_writer(:'scratch' || '/out.csv'),
+																			  stride.csv_writer(:'scratch' || '/out.csv.gz'))
 								  ELSE :'touch' END,
-				 chunk_size => 100, workers => CASE job WHEN 'workers' THEN 2 END, skip_limit => CASE job WHEN 'skips' THEN 1 END)])
+				 chunk_size => 100, workers => CASE WHEN job IN ('workers', 'pieces') THEN 2 END, skip_limit => CASE job WHEN 'skips' THEN 1 END)])
 FROM (SELECT unnest('{paging, stopped, interrupted, workers, export, skips, cutoff}'::text[]), stride.paging_reader(:'rows', 'id')
 	  UNION ALL VALUES
 		('cursor', stride.cursor_reader(:'rows', 'id')),
 		('unkeyed', stride.cursor_reader(:'rows' || ' ORDER BY id')),
 		('materialized', stride.cursor_reader(:'rows' || ' ORDER BY id', materialize => true)),
 		('csv', stride.csv_reader(:'csv', 'id int')),
+		('pieces', stride.csv_reader(:'wide', 'id int', encoding => 'LATIN1')),
 		('jsonl', stride.jsonl_reader(:'jsonl', 'id int'))) j (job, reader),
 	 LATERAL (SELECT CASE job WHEN 'cutoff' THEN ', before timestamptz DEFAULT now()' ELSE '' END) p (more_params);
 SELECT stride.define_job('dml', ARRAY[
