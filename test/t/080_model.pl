@@ -19,13 +19,13 @@ my $cases = $ENV{STRIDE_CASES} // 300;
 my $node = new_node('main', conf => "deadlock_timeout = 100ms\nautovacuum_naptime = 5s");
 my $driver = Model::Driver->new($node);
 
-# Only a job whose checkpoint no longer stands for its tables may refuse to go on.
+# Only a job whose checkpoint no longer stands for its tables or its reader may refuse to go on.
 sub may_distrust_checkpoint
 {
 	my ($job, $run) = @_;
 	my @history = @{ $run->{history} };
 
-	return 1 if any { $_->{kind} eq 'reload' } @history;
+	return 1 if $run->{redefined} || any { $_->{kind} eq 'reload' } @history;
 	return $run->{resumes}
 	  && any { $_->{kind} eq 'swap table' || ($job->{reader} eq 'keyless cursor' && is_write($_)) } @history;
 }
@@ -86,7 +86,7 @@ sub simpler_cases
 			push @cases, $with->({ %{ $events->[$i] }, meanwhile => [ @meanwhile[ grep { $_ != $j } 0 .. $#meanwhile ] ] });
 		}
 	}
-	push @cases, map { [ +{ %$job, $_ => 0 }, $events ] } grep { $job->{$_} } qw(partitioned touch assign rollup skips analyzed);
+	push @cases, map { [ +{ %$job, $_ => 0 }, $events ] } grep { $job->{$_} } qw(partitioned touch assign rollup skips named analyzed);
 	push @cases, [ +{ %$job, workers => 1 }, $events ] if $job->{workers} > 1;
 	return @cases;
 }
@@ -115,7 +115,7 @@ sub report
 	($job, $run) = minimize($kind, $job, $events, $run);
 
 	my %needs = map { $_ => 1 } (map { is_write($_) ? 'a write' : $_->{kind} } @{ $run->{history} }),
-	  $run->{resumes} ? 'a resume' : (), $job->{workers} > 1 ? 'workers' : (), $job->{skips} ? 'a skip' : (),
+	  $run->{redefined} ? 'a new reader' : $run->{resumes} ? 'a resume' : (), $job->{workers} > 1 ? 'workers' : (), $job->{skips} ? 'a skip' : (),
 	  $run->{tuned} ? 'tune' : ();
 	my $name = "$kind: $job->{effect}, $job->{reader}, with " . (join(' and ', sort keys %needs) || 'nothing else');
 

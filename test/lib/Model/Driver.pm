@@ -201,17 +201,30 @@ sub tune
 	return;
 }
 
+# Other SQL with the same effect.
+sub corrected
+{
+	my ($call) = @_;
+
+	return $call =~ s/\bactive\b/active AND no > 0/r;
+}
+
 sub resume
 {
 	my ($self, $way) = @_;
 	my $restart = "SELECT stride.restart_job($self->{execution})";
 
+	if ($way eq 'redefine')
+	{
+		$self->{run}{redefined} = 1;
+		return $self->launch(corrected($self->{define})) // $self->launch($restart);
+	}
 	return $self->launch($restart) if $way eq 'restart';
 	return $self->launch($self->{start} =~ s/ WHERE /\n\twhere  /r) if $way eq 'respace';
 	return $self->launch($self->{start}) if $way ne 'correct';
 
-	# Another statement with the same effect.  If it is accepted, it must not repeat the work.
-	my $corrected = $self->{start} =~ s/\bactive\b/active AND no > 0/r;
+	# If it is accepted, it must not repeat the work.
+	my $corrected = corrected($self->{start});
 	my $refusal = $self->launch($corrected);
 
 	unless ($refusal)
@@ -259,7 +272,8 @@ sub run_job
 	else
 	{
 		$self->{start} = "SELECT stride.start_job('model')";
-		$outcome = $self->launch("SELECT 1 FROM stride.define_job('model', ARRAY[stride.chunk('s', $arguments)])");
+		$self->{define} = "SELECT 1 FROM stride.define_job('model', ARRAY[stride.chunk('s', $arguments)])";
+		$outcome = $self->launch($self->{define});
 	}
 	$outcome //= $self->launch($self->{start});
 
@@ -328,7 +342,7 @@ sub recover
 #   start, end            the cells of each family
 #   script                what was sent, for people
 #   resumes, tuned        how often it was resumed, and tuned
-#   endless               whether it had to be stopped
+#   redefined, endless    whether its reader was changed; whether it had to be stopped
 #   wrong_totals          parents whose total is not their family's
 #   unbalanced, written   attempts whose counts do not add up; the write_count of all
 sub run

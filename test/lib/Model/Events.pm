@@ -103,8 +103,7 @@ sub draw_interruption
 	# After a reload, another statement is new work rather than a correction.
 	my @ways =
 		$job->{reader} eq 'dml' ? ('resend', 'respace', $world->{reloaded} ? () : 'correct')
-	  : $kind eq 'terminate'    ? ()
-	  :                           'start';
+	  : ('redefine', $kind eq 'terminate' ? () : 'start');
 
 	return { kind => $kind, meanwhile => \@meanwhile, resume => pick('restart', @ways) };
 }

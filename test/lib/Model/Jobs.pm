@@ -232,6 +232,7 @@ sub draw_job
 	$job{workers} = $job{reader} eq 'keyless cursor' ? 1 : pick(1, 1, 1, 2, 3);
 	$job{chunk_size} = pick(1, 2, 3, 3, 5, 8, 0);
 	$job{gate} = pick('pause_while', 'pause_while', 'before_chunk', 'after_chunk', 'row', 'row');
+	$job{named} = $job{reader} eq 'dml' && chance(0.3);
 	$job{partitioned} = chance(0.15);
 	$job{analyzed} = chance(0.5);
 	$job{touch} = $changes_src && chance(0.25);
@@ -328,6 +329,7 @@ sub step_arguments
 
 	push @arguments, "workers => $job->{workers}" if $job->{workers} > 1;
 	push @arguments, "chunk_size => $job->{chunk_size}" if $job->{chunk_size};
+	push @arguments, "name => 'model'" if $job->{named};
 	push @arguments, 'skip_limit => 1' if $job->{skips};
 	push @arguments, "pause_while => 'NOT gate()'" if $job->{gate} eq 'pause_while';
 	push @arguments, qq{listeners => '{"$job->{gate}": "SELECT gate()"}'} if $job->{gate} =~ /_chunk/;
