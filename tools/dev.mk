@@ -1,6 +1,6 @@
 # Goals for developers; see docs/development.md.
 
-DEVELOPER_GOALS = test test-matrix test-packages test-upgrade lint deb dist bench bench-docs oracle demo
+DEVELOPER_GOALS = test test-matrix test-packages test-upgrade test-live-update lint deb dist bench bench-docs oracle demo
 .PHONY: $(DEVELOPER_GOALS) tidy
 
 test: $(if $(TESTS),,lint)
@@ -12,7 +12,7 @@ test-matrix:
 test-upgrade:
 	$(srcdir)/tools/test-upgrade $(FROM)
 
-lint test-packages:
+lint test-packages test-live-update:
 	$(srcdir)/tools/$@
 
 deb dist:
