@@ -21,6 +21,7 @@
 #include "query/script.h"
 #include "replay/execution.h"
 #include "repository/history.h"
+#include "repository/steps.h"
 #include "shmem/on_commit.h"
 
 PG_FUNCTION_INFO_V1(stride_start_job);
@@ -29,6 +30,7 @@ PG_FUNCTION_INFO_V1(stride_restart_job);
 PG_FUNCTION_INFO_V1(stride_replay_skipped);
 PG_FUNCTION_INFO_V1(stride_stop_job);
 PG_FUNCTION_INFO_V1(stride_abandon_job);
+PG_FUNCTION_INFO_V1(stride_trust_checkpoint);
 PG_FUNCTION_INFO_V1(stride_tune);
 PG_FUNCTION_INFO_V1(stride_purge);
 
@@ -108,6 +110,16 @@ stride_abandon_job(PG_FUNCTION_ARGS)
 	begin_call("stride.abandon_job()");
 	instance = lock_unfinished_instance(fcinfo, &job);
 	instance_abandon(job, instance);
+	PG_RETURN_VOID();
+}
+
+Datum
+stride_trust_checkpoint(PG_FUNCTION_ARGS)
+{
+	Job		   *job;
+
+	begin_call("stride.trust_checkpoint()");
+	steps_forget_basis(lock_unfinished_instance(fcinfo, &job)->id);
 	PG_RETURN_VOID();
 }
 

@@ -65,6 +65,12 @@ allocate(Chunk *chunk, Size size)
 	return space;
 }
 
+void *
+chunk_allocate(Chunk *chunk, Size size)
+{
+	return allocate(chunk, size);
+}
+
 static pg_noinline void
 add_capacity(Chunk *chunk)
 {
@@ -165,18 +171,14 @@ copy_value(Chunk *chunk, Datum value, int length)
 	return copy_bytes(chunk, source, VARSIZE(source));
 }
 
-ChunkItem *
-chunk_add_row(Chunk *chunk, TupleTableSlot *row)
+static pg_attribute_always_inline ChunkItem *
+add_copy(Chunk *chunk, TupleDesc desc, const Datum *row_values, const bool *row_isnull)
 {
-	TupleDesc	desc = row->tts_tupleDescriptor;
 	int			width = desc->natts;
 	ChunkItem  *item = add_item(chunk, width);
-	const Datum *row_values = row->tts_values;
-	const bool *row_isnull = row->tts_isnull;
 	Datum	   *values = item->values;
 	bool	   *isnull = item->isnull;
 
-	slot_getallattrs(row);
 	for (int i = 0; i < width; i++)
 	{
 		isnull[i] = row_isnull[i];
@@ -186,15 +188,35 @@ chunk_add_row(Chunk *chunk, TupleTableSlot *row)
 	return item;
 }
 
+ChunkItem *
+chunk_add_copy(Chunk *chunk, TupleDesc desc, const Datum *values, const bool *isnull)
+{
+	return add_copy(chunk, desc, values, isnull);
+}
+
+ChunkItem *
+chunk_add_row(Chunk *chunk, TupleTableSlot *row)
+{
+	slot_getallattrs(row);
+	return add_copy(chunk, row->tts_tupleDescriptor, row->tts_values, row->tts_isnull);
+}
+
+void
+chunk_reject_item(Chunk *chunk, int ordinal, ErrorData *error)
+{
+	MemoryContext caller = MemoryContextSwitchTo(chunk->context);
+	Rejection  *rejection = palloc(sizeof(Rejection));
+
+	*rejection = (Rejection) {ordinal, PHASE_READ, error};
+	chunk->rejections = lappend(chunk->rejections, rejection);
+	MemoryContextSwitchTo(caller);
+}
+
 void
 chunk_add_unreadable(Chunk *chunk, ErrorData *error)
 {
-	MemoryContext caller = MemoryContextSwitchTo(chunk->context);
 	ChunkItem  *item = chunk_add_item(chunk, 0);
-	Rejection  *rejection = palloc(sizeof(Rejection));
 
 	item->values = NULL;
-	*rejection = (Rejection) {item->ordinal, PHASE_READ, error};
-	chunk->rejections = lappend(chunk->rejections, rejection);
-	MemoryContextSwitchTo(caller);
+	chunk_reject_item(chunk, item->ordinal, error);
 }

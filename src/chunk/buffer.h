@@ -15,12 +15,12 @@ typedef struct Chunk
 	int			max_items;
 	Size		max_bytes;
 	bool		mark_ties;		/* part of it may commit, so "tied" must be set */
-	bool		forgoes_locks;	/* repeatable read guards its rows instead */
 
 	ChunkItem  *items;
 	int			count;
 	Size		bytes;
 	bool		is_last;		/* nothing follows it */
+	bool		is_early;		/* it is empty, and should be asked for again in a moment */
 	List	   *rejections;		/* of items that could not be read */
 	void	   *reader_data;
 
@@ -47,11 +47,20 @@ chunk_add_values(Chunk *chunk, int width, const Datum *values, const bool *isnul
 	return item;
 }
 
+/* Memory that lasts as long as the chunk, and counts towards its size. */
+extern void *chunk_allocate(Chunk *chunk, Size size);
+
+/* Adds an item of copies of these values. */
+extern ChunkItem *chunk_add_copy(Chunk *chunk, TupleDesc desc, const Datum *values, const bool *isnull);
+
 /* Adds a copy of a row.  Columns past the reader's own stay hidden from SQL. */
 extern ChunkItem *chunk_add_row(Chunk *chunk, TupleTableSlot *row);
 
 /* Adds an item with no values, in the place of one that could not be read. */
 extern void chunk_add_unreadable(Chunk *chunk, ErrorData *error);
+
+/* Makes an item fail with this error before it is processed.  Later items must be rejected later. */
+extern void chunk_reject_item(Chunk *chunk, int ordinal, ErrorData *error);
 
 static inline bool
 chunk_is_full(const Chunk *chunk)

@@ -13,15 +13,15 @@
 
 #include "base/json.h"
 #include "base/transaction.h"
-#include "chunk/completion.h"
 #include "chunk/loop.h"
 #include "chunk/pacer.h"
+#include "chunk/protection.h"
 #include "chunk/sharing.h"
 #include "chunk/skip_log.h"
-#include "effects/tables.h"
 #include "pg_stride.h"
 #include "replay/reader.h"
 #include "repository/skips.h"
+#include "step/crash_safety.h"
 #include "step/listeners.h"
 #include "step/lock_wait.h"
 #include "step/partitioner.h"
@@ -29,6 +29,12 @@
 #include "step/team.h"
 #include "step/transaction.h"
 #include "writer/kinds.h"
+
+/* How long to leave a reader whose next items are not due yet. */
+#define READER_WAIT_MS 5
+
+/* The backoff stops growing here for conflicts that are retried without limit. */
+#define MAX_COUNTED_CONFLICTS 4
 
 typedef struct ChunkLoop
 {
@@ -38,10 +44,9 @@ typedef struct ChunkLoop
 	Pacer	   *pacer;
 	int64		chunk_time_ms;	/* 0 for no limit */
 	SkipHistory memory;
-	bool		tables_noted;
 
 	MemoryContext context;
-	Jsonb	   *writer_position;	/* as committed; NULL at the start */
+	bool		owns_checkpoint;	/* the partition's is our copy of the last one committed */
 	bool		writer_is_ahead;	/* of that, after a rollback */
 	int			retries;		/* since the last commit */
 	bool		has_committed;
@@ -70,14 +75,26 @@ make_checkpoint(Jsonb *reader_position, Jsonb *writer_position)
 	return json_finish(&checkpoint);
 }
 
+/* A pipeline that is opened again goes on from there. */
 static void
-keep_writer_position(ChunkLoop *loop, Jsonb *position)
+keep_checkpoint(ChunkLoop *loop, Jsonb *checkpoint)
 {
-	if (position == NULL)
-		return;
-	if (loop->writer_position != NULL)
-		pfree(loop->writer_position);
-	loop->writer_position = json_copy(position, loop->context);
+	Partition  *partition = loop->step->partition;
+
+	if (loop->owns_checkpoint)
+		pfree(partition->checkpoint);
+	partition->checkpoint = json_copy(checkpoint, loop->context);
+	loop->owns_checkpoint = true;
+}
+
+/* NULL at the start. */
+static Jsonb *
+writer_position(const ChunkLoop *loop)
+{
+	Jsonb	   *checkpoint = loop->step->partition->checkpoint;
+	Jsonb	   *position = json_child(checkpoint, "writer");
+
+	return position == NULL && checkpoint != NULL ? json_empty_object() : position;
 }
 
 /* The first checkpoint is stored at once, since it may fix where the reader ends. */
@@ -88,34 +105,31 @@ seek_to_checkpoint(void *arg)
 	StepRun    *step = loop->step;
 	Partition  *partition = step->partition;
 	Reader	   *reader = loop->reader;
-	Jsonb	   *writer_position = json_child(partition->checkpoint, "writer");
 	double		estimate = reader->total;
+	Jsonb	   *checkpoint;
 
-	step_transaction_begin(step, false);
-	meter_switch(&step->meter, ACTIVITY_READ);
+	if (!begin_reading(step, loop->pipeline))
+		return;
 	reader->methods->seek(reader, partition->bounds, json_child(partition->checkpoint, "reader"));
-	if (writer_position == NULL && partition->checkpoint != NULL)
-		writer_position = json_empty_object();
-	writer_seek(loop->pipeline->writer, writer_position);
+	writer_seek(loop->pipeline->writer, writer_position(loop));
 	if (partition->checkpoint != NULL)
 	{
 		step_transaction_commit(step);
-		keep_writer_position(loop, writer_position);
 		return;
 	}
 
 	if (reader->total != estimate && !partition->has_context)
 		step_set_total(step->id, reader->total);
-	writer_position = writer_checkpoint(loop->pipeline->writer);
-	step_save_progress(step, make_checkpoint(reader->methods->checkpoint(reader, chunk_create(0, 0), 0),
-											 writer_position), false);
+	checkpoint = make_checkpoint(reader->methods->checkpoint(reader, chunk_create(0, 0), 0),
+								 writer_checkpoint(loop->pipeline->writer));
+	step_save_progress(step, checkpoint, false);
 	step_transaction_commit(step);
 	reader->methods->advance(reader);
-	keep_writer_position(loop, writer_position);
+	keep_checkpoint(loop, checkpoint);
 }
 
-/* Begins a transaction, reads a chunk in it, and prepares to write it. */
-static void
+/* Begins a transaction, and reads a chunk in it.  Returns false if it has rolled back instead. */
+static bool
 begin_chunk(ChunkLoop *loop, Chunk *chunk, bool diagnosing)
 {
 	StepRun    *step = loop->step;
@@ -123,33 +137,33 @@ begin_chunk(ChunkLoop *loop, Chunk *chunk, bool diagnosing)
 
 	*skipping = (Skipping) {step, loop->pipeline, &loop->memory, chunk, .retries = loop->retries,
 	.diagnosing = diagnosing, .item_errors.suspect = -1};
-	chunk->forgoes_locks = loop->pipeline->is_optimistic;
-	step_transaction_begin(step, loop->reader->needs_repeatable_read || chunk->forgoes_locks);
+	step_transaction_open(step, chunk_needs_snapshot(loop->pipeline));
 	watchdog_yield(step_yield_policy(step, YIELD_ALWAYS), &loop->lock);
+	if (!protect_transaction(step, loop->pipeline))
+		return false;
 
 	/* A first read may run the whole query, whatever the chunk's size. */
 	if (loop->has_committed && !diagnosing)
 		pacer_limit_time(loop->pacer);
 	if (loop->chunk_time_ms > 0 && !diagnosing)
 		skipping->deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), loop->chunk_time_ms);
-	if (loop->writer_is_ahead && loop->writer_position != NULL)
-		writer_seek(loop->pipeline->writer, loop->writer_position);
+	if (loop->writer_is_ahead && writer_has_position(loop->pipeline->writer))
+		writer_seek(loop->pipeline->writer, writer_position(loop));
 	loop->writer_is_ahead = true;
 	notify_step_listeners(step, EVENT_BEFORE_CHUNK, NULL);
 
 	chunk->mark_ties = diagnosing || skipping->deadline != 0 || policy_drops_items(&step->definition->faults);
 	meter_switch(&step->meter, ACTIVITY_READ);
-	if (loop->pipeline->completion != NULL)
-		skipping->end = completion_read(loop->pipeline->completion, loop->reader, chunk,
-									 !pacer_is_adaptive(loop->pacer));
-	else
-	{
-		loop->reader->methods->read(loop->reader, chunk);
-		skipping->end = chunk->count;
-	}
+	skipping->end = pipeline_read(loop->pipeline, chunk, !pacer_is_adaptive(loop->pacer));
 	meter_switch(&step->meter, ACTIVITY_WRITE);
+	if (chunk->is_early)
+	{
+		transaction_abort();
+		return false;
+	}
 	if (!loop->has_committed && !diagnosing)
 		pacer_limit_time(loop->pacer);
+	return true;
 }
 
 /* Other workers may have used up the skip limit since we last looked. */
@@ -165,6 +179,24 @@ skips_still_allowed(const ChunkLoop *loop)
 	return skips_used(step->id) + skips <= step->definition->faults.skip_limit;
 }
 
+/* Returns false if the chunk must be done again. */
+static bool
+finish_chunk(ChunkLoop *loop)
+{
+	StepRun    *step = loop->step;
+	Skipping   *skipping = &loop->skipping;
+
+	if (!skips_still_allowed(loop))
+		return false;
+	if (step_is_replay(step))
+		replay_reader_record(loop->reader, skipping->chunk, skipping->settled, skipping->verdicts);
+	if (skipping->verdicts != NULL)
+		log_skips(skipping);
+	if (step_listens(step, EVENT_AFTER_CHUNK))
+		notify_step_listeners(step, EVENT_AFTER_CHUNK, count_fields(&step->added));
+	return chunk_may_commit(loop->pipeline);
+}
+
 static void
 commit_chunk(ChunkLoop *loop)
 {
@@ -173,31 +205,21 @@ commit_chunk(ChunkLoop *loop)
 	Chunk	   *chunk = skipping->chunk;
 	Reader	   *reader = loop->reader;
 	bool		is_last = chunk->is_last && skipping->settled == chunk->count;
-	Jsonb	   *writer_position;
+	Jsonb	   *position = writer_checkpoint(loop->pipeline->writer);
+	Jsonb	   *checkpoint = make_checkpoint(reader->methods->checkpoint(reader, chunk, skipping->settled), position);
 
-	if (step_is_replay(step))
-		replay_reader_record(reader, chunk, skipping->settled, skipping->verdicts);
-	if (skipping->verdicts != NULL)
-		log_skips(skipping);
-	if (step_listens(step, EVENT_AFTER_CHUNK))
-		notify_step_listeners(step, EVENT_AFTER_CHUNK, count_fields(&step->added));
-	if (!loop->tables_noted || met_unnoted_table())
+	if (!loop->has_committed || met_unnoted_table(step))
 		note_used_tables(step);
-
 	step->added.n[COUNT_COMMIT] = skipping->settled > 0;
-	writer_position = writer_checkpoint(loop->pipeline->writer);
-	step_save_progress(step, make_checkpoint(reader->methods->checkpoint(reader, chunk, skipping->settled),
-											 writer_position),
-					   is_last && writer_position == NULL);
-	if (is_last && writer_position != NULL)
+	step_save_progress(step, checkpoint, is_last && position == NULL);
+	if (is_last && position != NULL)
 		step_transaction_commit_durably(step);
 	else
 		step_transaction_commit(step);
 
 	reader->methods->advance(reader);
-	keep_writer_position(loop, writer_position);
+	keep_checkpoint(loop, checkpoint);
 	loop->writer_is_ahead = false;
-	loop->tables_noted = true;
 	loop->has_committed = true;
 	loop->retries = loop->yields = 0;
 	loop->is_done = is_last;
@@ -210,10 +232,11 @@ run_chunk(void *arg)
 	Skipping   *skipping = &loop->skipping;
 	int			wanted;
 
-	begin_chunk(loop, pacer_make_chunk(loop->pacer, writer_has_position(loop->pipeline->writer)), false);
+	if (!begin_chunk(loop, pacer_make_chunk(loop->pacer, writer_has_position(loop->pipeline->writer)), false))
+		return;
 	wanted = skipping->end;
 	run_with_skipping(skipping);
-	if (pipeline_guard_reader(loop->pipeline) || !skips_still_allowed(loop))
+	if (!finish_chunk(loop))
 	{
 		skipping->failure = NULL;
 		transaction_abort();
@@ -223,6 +246,7 @@ run_chunk(void *arg)
 	pacer_note_commit(loop->pacer, skipping->chunk, skipping->settled, skipping->settled < wanted,
 					  (double) (GetCurrentTimestamp() - loop->started) / 1000);
 	loop->committed = skipping->settled;
+	note_chunk_committed(loop->step, loop->pipeline);
 }
 
 /* Runs the chunk again only to see which item fails. */
@@ -233,7 +257,8 @@ diagnose(void *arg)
 	Chunk	   *failed = loop->skipping.chunk;
 
 	loop->memory = (SkipHistory) {0};
-	begin_chunk(loop, chunk_create(Max(loop->skipping.end, 1), failed->max_bytes), true);
+	if (!begin_chunk(loop, chunk_create(Max(loop->skipping.end, 1), failed->max_bytes), true))
+		return;
 	run_with_skipping(&loop->skipping);
 	if (loop->skipping.failure != NULL && loop->skipping.failure->error->sqlerrcode == loop->error->sqlerrcode)
 	{
@@ -265,6 +290,7 @@ static bool
 can_diagnose(const ChunkLoop *loop, const ErrorData *error)
 {
 	return loop->skipping.phase != PHASE_READ && !loop->step->has_external_effects &&
+		error->sqlerrcode != ERRCODE_STRIDE_BAD_CHECKPOINT &&
 		!error_is_interruption(error->sqlerrcode) && !error_is_conflict(error->sqlerrcode);
 }
 
@@ -355,10 +381,10 @@ recover(ChunkLoop *loop, ErrorData *error)
 	if (was_given_up(loop, error))
 		return true;
 
-	/* With locks there would have been no error, so this counts as neither a rollback nor a retry. */
-	if (pipeline_is_disproved(loop->pipeline, error))
+	/* With locks there might have been no error, so this counts as neither a rollback nor a retry. */
+	if (pipeline_missed_locks(loop->pipeline, error))
 	{
-		loop->pipeline->is_optimistic = false;
+		go_back_to_locks(loop->pipeline);
 		return true;
 	}
 	note_rollback(step, error);
@@ -367,6 +393,8 @@ recover(ChunkLoop *loop, ErrorData *error)
 		step->partition->counters.n[COUNT_RETRY]++;
 		return true;
 	}
+	if (lost_to_other_writer(step, loop->pipeline, error) && step->definition->faults.retry_limit == LIMIT_UNSET)
+		loop->retries = Min(loop->retries, MAX_COUNTED_CONFLICTS);
 	if (!retry_is_due(&step->definition->faults, error->sqlerrcode, loop->retries))
 		fail_on_error(loop, error);
 
@@ -399,7 +427,7 @@ share_work(ChunkLoop *loop)
 {
 	StepRun    *step = loop->step;
 
-	loop->is_done = step->can_hand_back && cut_remainder(step, loop->reader, workers_due(loop));
+	loop->is_done = step->can_hand_back && cut_remainder(step, loop->pipeline, workers_due(loop));
 	step_recruit(step, workers_due(loop));
 }
 
@@ -431,6 +459,8 @@ try_chunk(ChunkLoop *loop)
 		return recover(loop, error);
 	if (loop->skipping.failure != NULL)
 		fail_on_skip_limit(loop);
+	if (loop->skipping.chunk->is_early)
+		return step_sleep(loop->step, READER_WAIT_MS, "older snapshots");
 	if (loop->pacer->locked_within == 0)
 		loop->lock.mode = NoLock;
 	return true;
@@ -449,7 +479,7 @@ run_chunks(ChunkLoop *loop, MemoryContext chunk_context)
 		return STRIDE_STOPPED;
 
 	/* After a restart or a tuning, the step may have been planned for fewer workers than it has. */
-	if (is_first && (step->id != step->first_id || step->workers > step->definition->workers))
+	if (is_first && !loop->pipeline->is_outdated && (step->id != step->first_id || step->workers > step->definition->workers))
 		share_work(loop);
 
 	while (!loop->is_done)
@@ -457,6 +487,8 @@ run_chunks(ChunkLoop *loop, MemoryContext chunk_context)
 		MemoryContextReset(chunk_context);
 		if (stop_is_due(step->job))
 			return STRIDE_STOPPED;
+		if (loop->pipeline->is_outdated)
+			return STRIDE_STARTED;
 		if (pacer_retune(loop->pacer) && workers_due(loop) != step->workers)
 			share_work(loop);
 		else if (step_is_asked_to_leave(step))

@@ -8,7 +8,7 @@
 #include "chunk/pipeline.h"
 #include "step/run.h"
 
-/* Runs step->partition, as StepType.run does. */
+/* Runs step->partition, as StepType.run does.  Returns STRIDE_STARTED if the pipeline has become outdated. */
 extern Status chunk_loop_run(StepRun *step, Pipeline *pipeline);
 
 /* As StepType.abandon. */

@@ -4,115 +4,204 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_inherits.h"
-
 #include "base/json.h"
 #include "chunk/completion.h"
 #include "chunk/pipeline.h"
 #include "dml/dml.h"
-#include "effects/optimism.h"
 #include "query/analysis.h"
-#include "query/tree.h"
+#include "query/parse.h"
+#include "reader/kinds.h"
 #include "replay/reader.h"
 #include "writer/kinds.h"
 
-static void
-open_parts(Pipeline *pipeline, const StepDefinition *step, const ItemEnvironment *environment)
+/* Rewritten. */
+static List *
+writers_queries(const Pipeline *pipeline)
 {
-	const char *processor = json_text(step->options, "processor");
-	TupleDesc	desc;
+	List	   *queries = NIL;
+
+	foreach_ptr(Writer, writer, writer_and_parts(pipeline->writer))
+	{
+		foreach_ptr(Statement, statement, writer->statements)
+			queries = list_concat(queries, statement_queries(statement));
+	}
+	return queries;
+}
+
+static void
+open_processor(Pipeline *pipeline, const char *text)
+{
 	ErrorContextCallback scope;
 
-	error_scope_begin(&scope, "reader");
-	pipeline->reader = reader_open(json_child(step->options, "reader"), environment);
-	desc = pipeline->reader->desc;
+	error_scope_begin(&scope, "processor");
+	pipeline->processor = processor_create(parse_query(text, "processor"), text, pipeline->environment->params,
+										   pipeline->reader->desc);
+	check_distinct_columns(pipeline->processor->desc, "processor");
+	pipeline->followed = statement_queries(pipeline->processor->statement);
+	footprint_declare(pipeline->environment->footprint, pipeline->followed, USED_BY_STATEMENT);
 	error_scope_end(&scope);
-	if (desc == NULL)
-		return;
-
-	pipeline->completion = completion_open(step, environment->params, desc);
-	if (processor != NULL)
-	{
-		error_scope_begin(&scope, "processor");
-		pipeline->processor = processor_create(parse_query(processor, "processor"), processor,
-											   environment->params, desc);
-		desc = pipeline->processor->desc;
-		check_distinct_columns(desc, "processor");
-		error_scope_end(&scope);
-	}
-
-	error_scope_begin(&scope, "writer");
-	pipeline->writer = writer_open(json_child(step->options, "writer"), environment, desc);
-	foreach_ptr(Writer, writer, writer_and_parts(pipeline->writer))
-	{
-		foreach_ptr(Statement, statement, writer->statements)
-			statement_queries(statement);
-	}
-	error_scope_end(&scope);
-}
-
-static List *
-tables_looked_up(Processor *processor)
-{
-	List	   *tables = NIL;
-	ListCell   *cell;
-
-	foreach(cell, tables_read(linitial(statement_queries(processor->statement))))
-		tables = list_concat(tables, find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL));
-	return tables;
 }
 
 static void
-survey_writes(Pipeline *pipeline)
+open_writer(Pipeline *pipeline)
 {
-	WriteSet   *writes = &pipeline->writes;
+	Footprint  *footprint = pipeline->environment->footprint;
+	ErrorContextCallback scope;
 
-	if (pipeline->processor != NULL)
-	{
-		writes->is_opaque = pipeline->processor->has_effects;
-		writes->lookups = tables_looked_up(pipeline->processor);
-	}
+	error_scope_begin(&scope, "writer");
+	pipeline->writer = writer_open(json_child(pipeline->step->options, "writer"), pipeline->environment,
+								   pipeline->processor ? pipeline->processor->desc : pipeline->reader->desc);
+	footprint_declare(footprint, writers_queries(pipeline), USED_BY_STATEMENT);
 	foreach_ptr(Writer, writer, writer_and_parts(pipeline->writer))
-	{
-		writes->is_opaque |= writer->is_opaque;
-		foreach_ptr(Statement, statement, writer->statements)
-			writes->queries = list_concat(writes->queries, statement_queries(statement));
-	}
-	writes->is_opaque |= calls_unknown_code((Node *) writes->queries);
+		footprint->calls_unknown_code |= writer->is_opaque;
+	error_scope_end(&scope);
+}
+
+/* How the reader goes through its rows depends on what the others write. */
+static void
+open_parts(Pipeline *pipeline, ItemEnvironment *environment)
+{
+	const StepDefinition *step = pipeline->step;
+	const char *processor = json_text(step->options, "processor");
+	ErrorContextCallback scope;
+	Reader	   *reader;
+
+	error_scope_begin(&scope, "reader");
+	reader = pipeline->reader = pipeline->opened_reader = reader_open(json_child(step->options, "reader"), environment);
+	error_scope_end(&scope);
+	if (reader->desc == NULL)
+		return;
+	footprint_declare(environment->footprint, reader->queries, USED_BY_READER);
+	pipeline->completion = completion_open(step, environment->params, reader->desc);
+	if (processor != NULL)
+		open_processor(pipeline, processor);
+	open_writer(pipeline);
+
+	environment->needs_order = pipeline->completion != NULL || writer_has_position(pipeline->writer);
+	environment->workers = step->partitioner == NULL && pipeline_can_divide(pipeline) ? step->workers : 1;
+	error_scope_begin(&scope, "reader");
+	if (reader->methods->arrange != NULL)
+		pipeline->reader = reader->methods->arrange(reader, environment);
+	error_scope_end(&scope);
+}
+
+static void
+open_statement(Pipeline *pipeline)
+{
+	pipeline->dml = dml_open(pipeline->step, pipeline->environment);
+	pipeline->reader = pipeline->dml->parts.reader;
+	pipeline->writer = pipeline->dml->parts.writer;
+	pipeline->followed = writers_queries(pipeline);
+	footprint_declare(pipeline->environment->footprint, pipeline->followed, USED_BY_STATEMENT);
+}
+
+/* Where a chunk cannot be done again, what its code may write counts as written. */
+static void
+choose_protection(Pipeline *pipeline)
+{
+	const ItemEnvironment *environment = pipeline->environment;
+	const Reader *reader = pipeline->reader;
+	ChunkIsolation *isolation = &pipeline->isolation;
+
+	*isolation = choose_isolation(environment->footprint, reader);
+	if (environment->cannot_redo && environment->footprint->calls_unknown_code && pipeline->dml == NULL &&
+		isolation->protection == PROTECT_NOTHING && OidIsValid(reader->source) && !reader->reads_once)
+		isolation->protection = PROTECT_BY_SNAPSHOT;
+	isolation->may_try_snapshot &= !environment->cannot_redo && pipeline->step->isolation == ISOLATION_UNSET &&
+		pipeline->step->listeners[EVENT_BEFORE_CHUNK] == NIL && pipeline->step->listeners[EVENT_AFTER_CHUNK] == NIL &&
+		pipeline->step->listeners[EVENT_ON_SKIP] == NIL;
+	pipeline->reviewed_uses = list_length(environment->footprint->uses);
+	pipeline->reviewed_conflicts = footprint_conflicts(environment->footprint);
 }
 
 Pipeline *
-pipeline_open(const StepDefinition *step, const ItemEnvironment *environment)
+pipeline_open(const StepDefinition *step, PipelineKind kind, ItemEnvironment *environment)
 {
 	Pipeline   *pipeline = palloc0(sizeof(Pipeline));
 
-	if (strcmp(step->kind, "dml") == 0)
-		dml_open(pipeline, step, environment);
+	pipeline->step = step;
+	pipeline->environment = environment;
+	environment->cannot_redo = json_bool(step->options, "external_effects", false);
+	environment->footprint->activity = READING_ITEMS;
+	if (kind == PIPELINE_OF_STATEMENT)
+		open_statement(pipeline);
 	else
-		open_parts(pipeline, step, environment);
+		open_parts(pipeline, environment);
 	if (pipeline->reader->desc == NULL)
 		return NULL;
+	pipeline->followed = list_concat_copy(pipeline->followed, pipeline->reader->queries);
 	if (environment->replay_id != 0)
 		pipeline->reader = replay_reader_create(pipeline->reader, environment->replay_id);
-	survey_writes(pipeline);
-	pipeline->writes.cannot_redo = json_bool(step->options, "external_effects", false);
-	pipeline_guard_reader(pipeline);
-	if (!environment->checking)
-		pipeline->is_optimistic = can_be_optimistic(pipeline, step);
+	choose_protection(pipeline);
+
+	/* A first chunk with locks shows what the triggers do, and need not be done again. */
+	pipeline->locking_chunks = environment->footprint->fires_triggers;
 	return pipeline;
 }
 
-bool
-pipeline_guard_reader(Pipeline *pipeline)
+void
+pipeline_review(Pipeline *pipeline)
 {
-	return reader_guard(pipeline->reader, &pipeline->writes);
+	if (pipeline->dml != NULL)
+		pipeline->is_outdated = dml_is_outdated(pipeline->dml);
+	else if (pipeline->opened_reader->methods->arrange != NULL || pipeline->opened_reader->reads_once)
+		pipeline->is_outdated = footprint_conflicts(pipeline->environment->footprint) != pipeline->reviewed_conflicts;
+	choose_protection(pipeline);
+}
+
+/*
+ * Parts could split a group, and a file has one end to write at.  A join of items
+ * with a foreign table locks rows of other parts too, and no server sees a
+ * deadlock that spans two of them.
+ */
+bool
+pipeline_can_divide(const Pipeline *pipeline)
+{
+	return !pipeline->reader->is_undivided && !completion_has_groups(pipeline->completion) &&
+		!writer_has_position(pipeline->writer) &&
+		(pipeline->dml != NULL || !changes_foreign_rows(writers_queries(pipeline)));
+}
+
+SelectStmt *
+pipeline_select_row_names(const Pipeline *pipeline, const char *sql)
+{
+	Reader	   *reader = pipeline->opened_reader;
+
+	if (pipeline->dml != NULL)
+		return dml_select_row_names(pipeline->dml, sql);
+	return reader->methods->select_row_names ? reader->methods->select_row_names(reader, sql) : NULL;
+}
+
+Bindings *
+pipeline_params(const Pipeline *pipeline)
+{
+	return pipeline->dml ? pipeline->dml->plan.statement->params : pipeline->environment->params;
+}
+
+int
+pipeline_read(Pipeline *pipeline, Chunk *chunk, bool size_is_binding)
+{
+	Footprint  *footprint = pipeline->environment->footprint;
+	int			count;
+
+	footprint->activity = READING_ITEMS;
+	if (pipeline->completion != NULL)
+		count = completion_read(pipeline->completion, pipeline->reader, chunk, size_is_binding);
+	else
+	{
+		pipeline->reader->methods->read(pipeline->reader, chunk);
+		count = chunk->count;
+	}
+	footprint->activity = WRITING_ITEMS;
+	for (int i = 0; pipeline->reader->ties_are_groups && chunk->mark_ties && i < count; i++)
+		chunk->items[i].grouped = chunk->items[i].tied;
+	return count;
 }
 
 bool
 pipeline_rejects_cleanly(const Pipeline *pipeline)
 {
-	return pipeline->writer->rejects_cleanly && !pipeline->items_are_keys &&
-		!completion_has_groups(pipeline->completion) &&
+	return pipeline->writer->rejects_cleanly && !completion_has_groups(pipeline->completion) &&
 		(pipeline->processor == NULL || !pipeline->processor->has_effects);
 }
 
@@ -156,7 +245,7 @@ pipeline_run(Pipeline *pipeline, ItemList *items, Phase *phase, Counters *counts
 	rejected_early = list_length(item_errors->rejections);
 	affected = (int64) pipeline->writer->methods->write(pipeline->writer, &results);
 	counts->n[COUNT_AFFECTED] += affected;
-	if (pipeline->items_are_keys)
+	if (pipeline->writer->filters_items)
 	{
 		counts->n[COUNT_WRITE] += affected;
 		counts->n[COUNT_FILTER] += Max(results.count - affected, 0);

@@ -12,6 +12,7 @@
 
 #include "base/json.h"
 #include "base/values.h"
+#include "chunk/protection.h"
 #include "chunk/sharing.h"
 #include "query/parse.h"
 #include "query/tree.h"
@@ -22,7 +23,7 @@
 typedef struct Cut
 {
 	StepRun    *step;
-	Reader	   *reader;
+	Pipeline   *pipeline;
 	int			workers;
 	bool		is_made;
 } Cut;
@@ -133,7 +134,7 @@ pipeline_allows_workers(const Pipeline *pipeline, const StepDefinition *step)
 				return false;
 		}
 	}
-	return true;
+	return !pipeline->isolation.needs_turns;
 }
 
 static void
@@ -143,10 +144,10 @@ make_cut(void *arg)
 	StepRun    *step = cut->step;
 	List	   *parts = NIL;
 
-	step_transaction_begin(step, false);
-	meter_switch(&step->meter, ACTIVITY_READ);
+	if (!begin_reading(step, cut->pipeline))
+		return;
 	if (partition_should_be_cut(step->partition, cut->workers))
-		parts = cut->reader->methods->divide_rest(cut->reader, cut->workers);
+		parts = cut->pipeline->reader->methods->divide_rest(cut->pipeline->reader, cut->workers);
 	if (list_length(parts) > 1)
 	{
 		partitions_add(step->id, parts);
@@ -157,9 +158,10 @@ make_cut(void *arg)
 }
 
 bool
-cut_remainder(StepRun *step, Reader *reader, int workers)
+cut_remainder(StepRun *step, Pipeline *pipeline, int workers)
 {
-	Cut			cut = {step, reader, workers};
+	Cut			cut = {step, pipeline, workers};
 
-	return workers > 1 && reader->methods->divide_rest != NULL && run_with_retry(step, make_cut, &cut) && cut.is_made;
+	return workers > 1 && pipeline->reader->methods->divide_rest != NULL &&
+		run_with_retry(step, make_cut, &cut) && cut.is_made;
 }

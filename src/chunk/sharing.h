@@ -16,6 +16,6 @@ extern bool pipeline_allows_workers(const Pipeline *pipeline, const StepDefiniti
  * what remains of step->partition, completes that, and returns true.  The
  * reader is at the committed position, and no transaction is open.
  */
-extern bool cut_remainder(StepRun *step, Reader *reader, int workers);
+extern bool cut_remainder(StepRun *step, Pipeline *pipeline, int workers);
 
 #endif							/* STRIDE_CHUNK_SHARING_H */

@@ -351,7 +351,7 @@ require_droppable(Skipping *skipping, ErrorData *error)
 	if (skipping->diagnosing ? error_is_interruption(code) :
 		!is_droppable(policy, code) || retry_is_due(policy, code, skipping->retries))
 		ReThrowError(error);
-	if (pipeline_is_disproved(skipping->pipeline, error))
+	if (pipeline_missed_locks(skipping->pipeline, error))
 		ReThrowError(error);
 
 	/* What fails with no items at all would have every item skipped. */
@@ -505,8 +505,6 @@ run_with_skipping(Skipping *skipping)
 
 	skipping->skips_allowed = -1;
 	skipping->item_errors = (ItemErrors) {.suspect = -1, .policy = policy_of(skipping), .context = CurrentMemoryContext};
-	for (int i = 0; skipping->pipeline->items_are_keys && skipping->chunk->mark_ties && i < skipping->end; i++)
-		skipping->chunk->items[i].grouped = skipping->chunk->items[i].tied;
 	judge_unreadable_items(skipping);
 	skipping->fires_deferred = may_undo_windows(skipping) && fire_earlier_deferred_triggers();
 

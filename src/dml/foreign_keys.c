@@ -3,11 +3,12 @@
  *		What a statement sets off through the foreign keys that refer to its target.
  *
  * Their actions and checks come at the end of a statement, and so now at the
- * end of each range.
+ * end of each chunk.
  */
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "catalog/partition.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
@@ -18,15 +19,16 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "dml/split.h"
+#include "dml/foreign_keys.h"
+#include "dml/shape.h"
 #include "query/analysis.h"
+#include "query/tree.h"
 
 typedef struct ForeignKey
 {
 	Oid			id;
 	char	   *name;
 	Oid			table;
-	List	   *tables;			/* it and its partitions */
 	List	   *columns;		/* names */
 	Oid			referenced_table;
 	List	   *referenced_columns;
@@ -34,13 +36,13 @@ typedef struct ForeignKey
 	char		on_update;
 } ForeignKey;
 
-typedef struct CascadeCheck
+/* What a foreign key does to the rows that refer to changed ones. */
+typedef struct KeyAction
 {
-	const Split *split;
-	bool		report;
-	List	   *deleted_through;	/* OIDs of the foreign keys already followed */
-	List	   *updated_through;
-} CascadeCheck;
+	const ForeignKey *key;
+	bool		is_on_delete;
+	TableUse	change;
+} KeyAction;
 
 /* Counts the tests that equate two columns, and that no row can pass by. */
 typedef struct JoinSearch
@@ -64,11 +66,10 @@ load_foreign_key(Oid id)
 		elog(ERROR, "cache lookup failed for constraint %u", id);
 	form = (Form_pg_constraint) GETSTRUCT(tuple);
 	DeconstructFkConstraintRow(tuple, &count, columns, referenced, NULL, NULL, NULL, NULL, NULL);
-	*key = (ForeignKey) {id, pstrdup(NameStr(form->conname)), form->conrelid, NIL, NIL,
+	*key = (ForeignKey) {id, pstrdup(NameStr(form->conname)), form->conrelid, NIL,
 		form->confrelid, NIL, form->confdeltype, form->confupdtype};
 	ReleaseSysCache(tuple);
 
-	key->tables = find_all_inheritors(key->table, NoLock, NULL);
 	for (int i = 0; i < count; i++)
 	{
 		key->columns = lappend(key->columns, get_attname(key->table, columns[i], false));
@@ -80,8 +81,9 @@ load_foreign_key(Oid id)
 
 /* Found by the one trigger for DELETE that each has on the table it refers to. */
 static List *
-foreign_keys_to(List *tables)
+foreign_keys_to(Oid referenced)
 {
+	List	   *tables = find_all_inheritors(referenced, NoLock, NULL);
 	List	   *keys = NIL;
 
 	for (int n = 0; n < list_length(tables); n++)
@@ -158,7 +160,7 @@ count_joins(Node *node, JoinSearch *search)
 	return expression_tree_walker(node, count_joins, search);
 }
 
-/* Rows reached only along the foreign key belong to the range that changes them. */
+/* Rows reached only along the foreign key belong to the chunk that changes them. */
 static bool
 is_joined_along(Query *query, const ForeignKey *key, int times)
 {
@@ -176,129 +178,128 @@ is_joined_along(Query *query, const ForeignKey *key, int times)
 	return true;
 }
 
-static void
-check_action_is_unseen(const Split *split, const ForeignKey *key, bool deletes)
+static bool
+is_followed(List *actions, const ForeignKey *key, bool is_on_delete)
 {
-	List	   *key_columns = NIL;
-	int			reads = 0;
-	bool		is_seen = false;
-
-	foreach_ptr(KeyPart, part, split->key)
-		key_columns = lappend(key_columns, get_attname(split->source->entry->relid, part->column, false));
-
-	foreach_ptr(Mention, mention, split->statement->mentions)
+	foreach_ptr(KeyAction, action, actions)
 	{
-		bool		reads_change = deletes || columns_overlap(key->columns, mention->read_columns) ||
-			(mention->table == split->source->entry->relid && columns_overlap(key->columns, key_columns));
-
-		if (!reads_change || !tables_overlap(key->tables, mention->tables))
-			continue;
-
-		/* A row that is gone early is missed only by what would have kept or returned it. */
-		if (mention->writer == NULL)
-			reads++;
-		else if (!deletes || mention->writer->commandType != CMD_DELETE || mention->writer->returningList != NIL)
-			is_seen = true;
+		if (action->key->id == key->id && action->is_on_delete == is_on_delete)
+			return true;
 	}
-	if (is_seen || (reads > 0 && !is_joined_along(split->statement->rewritten, key, reads)))
-		refuse_split(psprintf("that reads what it changes through foreign key \"%s\"", key->name),
-					 psprintf("The foreign key would change \"%s\" after each range, and later ranges would see that.",
-							  get_rel_name(key->table)),
-					 "Store the keys of the rows to change in a table first, and join that.");
+	return false;
 }
 
-static void
-report_action(const ForeignKey *key, bool deletes)
+/* Appends the KeyActions that deleting rows of a table, or assigning some of its columns, sets off. */
+static List *
+follow_change(List *actions, Oid table, bool deletes, List *assigned)
 {
-	ereport(WARNING,
-			(deletes ?
-			 errmsg("statement also deletes rows of \"%s\", through foreign key \"%s\"",
-					get_rel_name(key->table), key->name) :
-			 errmsg("statement also changes rows of \"%s\", through foreign key \"%s\"",
-					get_rel_name(key->table), key->name),
-			 errdetail("They are not counted, and each goes in the transaction of the row it refers to.")));
-}
-
-/* Functions may read what the action changes, which shows only as they run. */
-static void
-note_cascade(DmlStatement *statement, const ForeignKey *key, bool deletes)
-{
-	Mention    *change = palloc(sizeof(Mention));
-
-	*change = (Mention) {key->table, key->tables, .assigned_columns = key->columns, .adds_or_deletes = deletes};
-	statement->cascades = lappend(statement->cascades, change);
-}
-
-/* Follows the actions that deleting rows of these tables, or assigning these columns, sets off. */
-static void
-follow_change(CascadeCheck *check, List *tables, bool deletes, List *assigned)
-{
-	foreach_ptr(ForeignKey, key, foreign_keys_to(tables))
+	foreach_ptr(ForeignKey, key, foreign_keys_to(table))
 	{
-		List	  **followed = deletes ? &check->deleted_through : &check->updated_through;
-		char		action = deletes ? key->on_delete : key->on_update;
-		bool		deletes_more = deletes && action == FKCONSTR_ACTION_CASCADE;
+		char		kind = deletes ? key->on_delete : key->on_update;
+		bool		deletes_more = deletes && kind == FKCONSTR_ACTION_CASCADE;
+		KeyAction  *action;
 
-		if (action == FKCONSTR_ACTION_NOACTION || action == FKCONSTR_ACTION_RESTRICT ||
-			list_member_oid(*followed, key->id) ||
+		if (kind == FKCONSTR_ACTION_NOACTION || kind == FKCONSTR_ACTION_RESTRICT || is_followed(actions, key, deletes) ||
 			!(deletes || columns_overlap(assigned, key->referenced_columns)))
 			continue;
-		*followed = lappend_oid(*followed, key->id);
-		check_action_is_unseen(check->split, key, deletes_more);
-		note_cascade(check->split->statement, key, deletes_more);
-		if (check->report)
-			report_action(key, deletes_more);
-		follow_change(check, key->tables, deletes_more, key->columns);
+		action = palloc(sizeof(KeyAction));
+		*action = (KeyAction) {key, deletes, {key->table, get_partition_ancestors(key->table), USED_BY_FOREIGN_KEY,
+		.is_target = true, .deletes = deletes_more, .assigned_columns = deletes_more ? NIL : key->columns}};
+		actions = follow_change(lappend(actions, action), key->table, deletes_more, key->columns);
 	}
+	return actions;
+}
+
+static List *
+find_actions(const DmlStatement *statement)
+{
+	List	   *actions = NIL;
+
+	foreach_ptr(TableUse, use, statement->uses)
+	{
+		if (use->deletes)
+			actions = follow_change(actions, use->table, true, NIL);
+		if (use->assigned_columns != NIL)
+			actions = follow_change(actions, use->table, false, use->assigned_columns);
+	}
+	return actions;
+}
+
+List *
+foreign_key_changes(const DmlStatement *statement)
+{
+	List	   *changes = NIL;
+
+	foreach_ptr(KeyAction, action, find_actions(statement))
+		changes = lappend(changes, &action->change);
+	return changes;
 }
 
 static bool
-has_action(const Query *query, CmdType command)
+action_is_seen(const DmlStatement *statement, const KeyAction *action)
 {
-	foreach_ptr(MergeAction, action, query->mergeActionList)
+	int			reads = 0;
+
+	foreach_ptr(TableUse, use, statement->uses)
 	{
-		if (action->commandType == command)
+		if (!read_sees_change(use, &action->change))
+			continue;
+
+		/* If the action deletes a row that the statement would have deleted later, only RETURNING can tell. */
+		if (!use->is_target)
+			reads++;
+		else if (!action->change.deletes || use->query->commandType != CMD_DELETE || use->query->returningList != NIL)
 			return true;
 	}
-	return query->commandType == command;
+	return reads > 0 && !is_joined_along(statement->rewritten, action->key, reads);
+}
+
+const char *
+foreign_key_obstacle(const DmlStatement *statement)
+{
+	foreach_ptr(KeyAction, action, find_actions(statement))
+	{
+		if (action_is_seen(statement, action))
+			return psprintf("that reads what it changes through foreign key \"%s\"", action->key->name);
+	}
+	return NULL;
 }
 
 static void
-report_self_references(const Mention *target)
+warn_of_self_references(const TableUse *target)
 {
-	foreach_ptr(ForeignKey, key, foreign_keys_to(target->tables))
+	foreach_ptr(ForeignKey, key, foreign_keys_to(target->table))
 	{
 		bool		is_checked = key->on_delete == FKCONSTR_ACTION_NOACTION ||
 			key->on_delete == FKCONSTR_ACTION_RESTRICT;
 
-		if (tables_overlap(key->tables, target->tables) &&
-			(has_action(target->writer, CMD_INSERT) ||
-			 (has_action(target->writer, CMD_DELETE) && is_checked) ||
+		if (use_covers_table(target, key->table) &&
+			(target->inserts || (target->deletes && is_checked) ||
 			 columns_overlap(target->assigned_columns, key->referenced_columns)))
 			ereport(WARNING,
 					(errmsg("table \"%s\" refers to itself, through foreign key \"%s\"",
 							get_rel_name(target->table), key->name),
-					 errdetail("The foreign key is checked after each range, and fails if a row "
-							   "depends on a change that a later range makes."),
+					 errdetail("The foreign key is checked after each chunk, and fails if a row "
+							   "depends on a change that a later chunk makes."),
 					 errhint("Use one worker, and a key in whose order parents are inserted first or "
 							 "deleted last, such as \"id DESC\" for a DELETE.")));
 	}
 }
 
 void
-check_foreign_keys(const Split *split, bool report)
+warn_of_foreign_keys(const DmlStatement *statement)
 {
-	CascadeCheck check = {split, report, NIL, NIL};
-
-	foreach_ptr(Mention, target, split->statement->mentions)
+	foreach_ptr(KeyAction, action, find_actions(statement))
+		ereport(WARNING,
+				(action->change.deletes ?
+				 errmsg("statement also deletes rows of \"%s\", through foreign key \"%s\"",
+						get_rel_name(action->key->table), action->key->name) :
+				 errmsg("statement also changes rows of \"%s\", through foreign key \"%s\"",
+						get_rel_name(action->key->table), action->key->name),
+				 errdetail("They are not counted, and each goes in the transaction of the row it refers to.")));
+	foreach_ptr(TableUse, use, statement->uses)
 	{
-		if (target->writer == NULL)
-			continue;
-		if (has_action(target->writer, CMD_DELETE))
-			follow_change(&check, target->tables, true, NIL);
-		if (target->assigned_columns != NIL)
-			follow_change(&check, target->tables, false, target->assigned_columns);
-		if (report)
-			report_self_references(target);
+		if (use->is_target)
+			warn_of_self_references(use);
 	}
 }

@@ -1,6 +1,6 @@
 /*
  * key.c
- *		Choosing the key by which a source is ranged.
+ *		Choosing the key by which a source is divided.
  *
  * The choice rests on the catalog alone, never on sizes or statistics: every
  * worker and every restart must make the same one.
@@ -9,55 +9,18 @@
 
 #include "access/relation.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_am.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_trigger.h"
 #include "parser/parsetree.h"
 #include "storage/bufmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "dml/split.h"
+#include "dml/key.h"
 #include "query/analysis.h"
-
-/* A valid btree index over all rows. */
-typedef struct TableIndex
-{
-	List	   *columns;		/* numbers; 0 for an expression */
-	bool		identifies;		/* unique, and of columns that cannot be null */
-} TableIndex;
-
-/* The primary key comes first. */
-static List *
-table_indexes(Oid id)
-{
-	Relation	table = relation_open(id, AccessShareLock);
-	List	   *indexes = NIL;
-	ListCell   *cell;
-
-	foreach(cell, RelationGetIndexList(table))
-	{
-		Relation	relation = relation_open(lfirst_oid(cell), AccessShareLock);
-		Form_pg_index form = relation->rd_index;
-		TableIndex *index = palloc0(sizeof(TableIndex));
-
-		index->identifies = form->indisunique;
-		for (int i = 0; i < form->indnkeyatts; i++)
-		{
-			int			column = form->indkey.values[i];
-
-			index->columns = lappend_int(index->columns, column);
-			index->identifies &= column > 0 && TupleDescAttr(RelationGetDescr(table), column - 1)->attnotnull;
-		}
-		if (form->indisvalid && relation->rd_rel->relam == BTREE_AM_OID &&
-			RelationGetIndexPredicate(relation) == NIL)
-			indexes = form->indisprimary ? lcons(index, indexes) : lappend(indexes, index);
-		relation_close(relation, AccessShareLock);
-	}
-	relation_close(table, NoLock);
-	return indexes;
-}
+#include "query/parse.h"
+#include "query/tree.h"
+#include "rows/table_keys.h"
 
 /* For each column of a source, the table's column that it shows, or zeros. */
 static TableColumn *
@@ -144,7 +107,6 @@ all_columns(const Source *source)
 	return bms_add_range(NULL, 1, list_length(source->entry->eref->colnames));
 }
 
-/* Or failing that, a unique index that could be one.  NIL if there is none. */
 List *
 primary_key_of(const Source *source)
 {
@@ -177,7 +139,7 @@ key_from_columns(const Source *source, const Bitmapset *columns)
 }
 
 static AttrNumber
-resolve_key_column(const Source *source, Node *expression)
+resolve_key_column(const Source *source, Node *expression, bool missing_ok)
 {
 	ColumnRef  *ref = (ColumnRef *) expression;
 	const char *alias = source->entry->eref->aliasname;
@@ -196,6 +158,8 @@ resolve_key_column(const Source *source, Node *expression)
 			if (strcmp(source_column_name(source, (AttrNumber) i), name) == 0)
 				return (AttrNumber) i;
 	}
+	if (missing_ok)
+		return InvalidAttrNumber;
 	ereport(ERROR,
 			(errcode(ERRCODE_UNDEFINED_COLUMN),
 			 errmsg("key column \"%s\" is not a column of \"%s\"", NameListToString(ref->fields), alias),
@@ -208,8 +172,20 @@ key_from_text(const Source *source, const char *text)
 	List	   *key = NIL;
 
 	foreach_ptr(SortBy, sort, parse_sort_list(text, "key"))
-		key = append_key_part(key, resolve_key_column(source, sort->node), sort->sortby_dir, sort->sortby_nulls);
+		key = append_key_part(key, resolve_key_column(source, sort->node, false), sort->sortby_dir,
+							  sort->sortby_nulls);
 	return key;
+}
+
+bool
+source_has_key(const Source *source, const char *text)
+{
+	foreach_ptr(SortBy, sort, parse_sort_list(text, "key"))
+	{
+		if (resolve_key_column(source, sort->node, true) == InvalidAttrNumber)
+			return false;
+	}
+	return true;
 }
 
 static bool
@@ -223,78 +199,45 @@ key_is_within(List *key, const Bitmapset *columns)
 	return key != NIL;
 }
 
-static char *
-hint_at_key(const Source *source, const Bitmapset *allowed)
+const char *
+choose_key(const Source *source, const char *text, List **key)
 {
-	StringInfoData names;
-
-	initStringInfo(&names);
-	foreach_ptr(KeyPart, part, key_from_columns(source, allowed))
-		appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "",
-						 quote_identifier(source_column_name(source, part->column)));
-	return psprintf("Give key => %s, which keeps such rows in one range.", quote_literal_cstr(names.data));
-}
-
-static void
-check_key_fits(const Source *source, List *key, List *groupings, const Bitmapset *allowed)
-{
-	const char *table = get_rel_name(source->entry->relid);
-
-	foreach_ptr(Grouping, grouping, groupings)
-	{
-		if (!grouping->is_advice && !key_is_within(key, grouping->columns))
-			refuse_split(psprintf("%s across ranges", grouping->reason),
-						 grouping->chooses_key ?
-						 psprintf("Each column of the key of \"%s\" must be joined with = to a column of the "
-								  "target, and the statement may write no other value to that column.", table) :
-						 psprintf("Rows of \"%s\" that belong together would fall in different ranges.", table),
-						 bms_is_empty(allowed) ? CURSOR_HINT : hint_at_key(source, allowed));
-	}
-	if (key == NIL)
-		refuse_split(psprintf("over \"%s\", which has no primary key", table),
-					 "Nor has it a unique index on columns that are NOT NULL.",
-					 "Name indexed columns that the statement does not change in \"key\"; they need not be "
-					 "unique.  Or name another table of the statement in \"over\".");
-}
-
-/* "text" is the user's key, or NULL. */
-List *
-choose_key(const Source *source, const char *text, List *groupings)
-{
-	List	   *key = text ? key_from_text(source, text) : primary_key_of(source);
+	List	   *groupings = find_groupings(source);
 	Bitmapset  *allowed = all_columns(source);
 
+	*key = text ? key_from_text(source, text) : primary_key_of(source);
 	foreach_ptr(Grouping, grouping, groupings)
 	{
-		if (!grouping->is_advice)
+		if (grouping->obstacle != NULL)
 			allowed = bms_intersect(allowed, grouping->columns);
 	}
 	foreach_ptr(Grouping, grouping, text ? NIL : groupings)
 	{
 		Bitmapset  *wanted = bms_intersect(allowed, grouping->columns);
 
-		if (grouping->chooses_key && !bms_is_empty(wanted) && !key_is_within(key, wanted))
-			key = key_from_columns(source, wanted);
+		if (grouping->chooses_key && !bms_is_empty(wanted) && !key_is_within(*key, wanted))
+			*key = key_from_columns(source, wanted);
 	}
-	check_key_fits(source, key, groupings, allowed);
-	return key;
+	foreach_ptr(Grouping, grouping, groupings)
+	{
+		if (grouping->obstacle != NULL && !key_is_within(*key, grouping->columns))
+			return grouping->obstacle;
+	}
+	return NULL;
 }
 
-/* SortBy nodes; unless "qualified", of the columns' bare names. */
 List *
-key_sort_list(const Split *split, bool qualified)
+key_sort_list(const Source *source, List *key, bool qualified)
 {
 	List	   *sort_list = NIL;
 
-	foreach_ptr(KeyPart, part, split->key)
+	foreach_ptr(KeyPart, part, key)
 	{
-		SortBy	   *sort = makeNode(SortBy);
+		const char *name = source_column_name(source, part->column);
+		SortBy	   *sort = make_sort(qualified ? source_column(source, name) : make_column(NULL, name));
 
-		sort->node = qualified ? source_column(split->source, part->column) :
-			make_column(NULL, source_column_name(split->source, part->column));
 		sort->sortby_dir = part->direction;
 		sort->sortby_nulls = part->nulls;
-		sort->location = -1;
 		sort_list = lappend(sort_list, sort);
 	}
 	return sort_list;
@@ -311,7 +254,6 @@ leads_an_index(Oid table, const char *column)
 	return false;
 }
 
-/* The pages that a search by this column must scan for want of an index; -1 if it has its indexes. */
 double
 unindexed_pages(const Source *source, AttrNumber column)
 {
@@ -334,61 +276,44 @@ unindexed_pages(const Source *source, AttrNumber column)
 	return pages;
 }
 
-static bool
-assigns_column(const Split *split, AttrNumber column)
-{
-	const Source *source = split->source;
-	Level	   *level = llast(source->levels);
-	Query	   *view;
-	List	   *origins;
-
-	if (get_tle_by_resno(level->query->targetList, column) != NULL)
-		return true;
-
-	view = source->entry->relkind == RELKIND_VIEW ? source_query(source) : NULL;
-	origins = view == NULL ? list_make1(&column_origins(source)[column - 1]) :
-		table_columns_behind(view, (Node *) get_tle_by_resno(view->targetList, column)->expr);
-	foreach_ptr(TableColumn, origin, origins)
-	{
-		foreach_ptr(Mention, target, split->statement->mentions)
-		{
-			if (target->writer != NULL && target->table == origin->table &&
-				columns_overlap(target->assigned_columns,
-								list_make1(get_attname(origin->table, origin->column, false))))
-				return true;
-		}
-	}
-	return false;
-}
-
-static bool
-key_is_primary(const Split *split)
+bool
+key_is_primary(const Source *source, List *key)
 {
 	Bitmapset  *columns = NULL;
 
-	foreach_ptr(KeyPart, part, primary_key_of(split->source))
+	foreach_ptr(KeyPart, part, primary_key_of(source))
 		columns = bms_add_member(columns, part->column);
-	return key_is_within(split->key, columns);
+	return key_is_within(key, columns);
 }
 
-void
-check_key_is_kept(const Split *split)
+static List *
+columns_behind(const Source *source, AttrNumber column)
 {
-	Level	   *level = llast(split->source->levels);
+	Query	   *view = source->entry->relkind == RELKIND_VIEW ? source_query(source) : NULL;
 
-	if (level->query->commandType != CMD_UPDATE || level->entry != level->query->resultRelation)
-		return;
-	foreach_ptr(KeyPart, part, split->key)
+	return view == NULL ? list_make1(&column_origins(source)[column - 1]) :
+		table_columns_behind(view, (Node *) get_tle_by_resno(view->targetList, column)->expr);
+}
+
+bool
+key_is_assigned(const Source *source, List *key, List *writes)
+{
+	Level	   *level = llast(source->levels);
+
+	foreach_ptr(KeyPart, part, key)
 	{
-		if (assigns_column(split, part->column))
-			refuse_split(psprintf("that assigns its key column \"%s\"",
-								  source_column_name(split->source, part->column)),
-						 MOVED_KEY_DETAIL, MOVED_KEY_HINT);
+		/* A view's trigger would carry out the assignment. */
+		if (source_is_target(source) && get_tle_by_resno(level->query->targetList, part->column) != NULL)
+			return true;
+		foreach_ptr(TableColumn, origin, columns_behind(source, part->column))
+		{
+			foreach_ptr(TableUse, write, writes)
+			{
+				if (use_covers_table(write, origin->table) &&
+					columns_overlap(write->assigned_columns, list_make1(get_attname(origin->table, origin->column, false))))
+					return true;
+			}
+		}
 	}
-
-	/* The writer watches the keys that an UPDATE returns, but cannot within WITH. */
-	if (list_length(split->source->levels) > 1 && !key_is_primary(split) &&
-		fires_row_trigger(split->statement, TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_UPDATE))
-		refuse_split("whose trigger could change its key within WITH", MOVED_KEY_DETAIL,
-					 "Leave out \"key\", to range by the primary key.");
+	return false;
 }

@@ -1,6 +1,6 @@
 /*
  * repeats.c
- *		The parts of a statement that would run once, and now run for each range.
+ *		The parts of a statement that would run once, and now run for each chunk.
  *
  * They must write nothing, and give the same result each time.
  */
@@ -12,24 +12,17 @@
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 
-#include "dml/split.h"
+#include "dml/repeats.h"
+
+#define VOLATILE_OBSTACLE "that calls a volatile function once for all rows"
 
 typedef struct RepeatCheck
 {
-	List	   *ranged;			/* the Queries that the range passes through */
+	List	   *ranged;			/* the Queries that the source's rows pass through */
 	int			depth;
 	Node	   *single_row;		/* the subquery of a scalar or EXISTS test, if just met */
+	const char *obstacle;
 } RepeatCheck;
-
-static void
-refuse_volatile(Node *part)
-{
-	if (contain_volatile_functions(part))
-		refuse_split("that calls a volatile function once for all rows",
-					 "A subquery, view or function that does not depend on the row would run again "
-					 "for each range, and could give another result.",
-					 STAGE_HINT "  If the function only reads, declare it STABLE.");
-}
 
 /* Does it use a column of a query that is "first_level" or more levels up? */
 static bool
@@ -41,22 +34,21 @@ is_correlated(Node *part, int first_level, const RepeatCheck *check)
 	return false;
 }
 
-static void
-check_query(Query *query, const RepeatCheck *check)
+static const char *
+query_obstacle(Query *query, const RepeatCheck *check)
 {
 	if (list_member_ptr(check->ranged, query))
-		return;
+		return NULL;
 	if (query->commandType != CMD_SELECT)
-		refuse_split("that writes in a WITH query from which its rows do not come",
-					 "Every range would do that write again.",
-					 "Run it as a statement of its own, or use a chunk step with a composite_writer.");
+		return "that writes in a WITH query from which its rows do not come";
 	if (is_correlated((Node *) query, 1, check))
-		return;
-	refuse_volatile((Node *) query);
+		return NULL;
+	if (contain_volatile_functions((Node *) query))
+		return VOLATILE_OBSTACLE;
 	if ((query->limitCount != NULL || query->limitOffset != NULL) && query->sortClause == NIL &&
 		(Node *) query != check->single_row)
-		refuse_split("with LIMIT or OFFSET in a subquery that has no ORDER BY",
-					 "Every range could get other rows from it.", STAGE_HINT);
+		return "with LIMIT or OFFSET in a subquery that has no ORDER BY";
+	return NULL;
 }
 
 static bool check_node(Node *node, RepeatCheck *check);
@@ -67,12 +59,12 @@ check_entry(RangeTblEntry *entry, RepeatCheck *check)
 	Node	   *calls = entry->rtekind == RTE_FUNCTION ? (Node *) entry->functions :
 		entry->rtekind == RTE_VALUES ? (Node *) entry->values_lists : NULL;
 
-	if (calls != NULL && !is_correlated(calls, 0, check))
-		refuse_volatile(calls);
+	if (calls != NULL && !is_correlated(calls, 0, check) && contain_volatile_functions(calls))
+		check->obstacle = VOLATILE_OBSTACLE;
 	if (entry->rtekind != RTE_RELATION)
 		return;
 	if (entry->tablesample != NULL && entry->tablesample->repeatable == NULL)
-		refuse_split("with TABLESAMPLE", "Every range would get another sample.", STAGE_HINT);
+		check->obstacle = "with TABLESAMPLE";
 	if (entry->relkind == RELKIND_VIEW)
 	{
 		Relation	view = relation_open(entry->relid, AccessShareLock);
@@ -93,7 +85,7 @@ check_entry(RangeTblEntry *entry, RepeatCheck *check)
 static bool
 check_node(Node *node, RepeatCheck *check)
 {
-	if (node == NULL)
+	if (node == NULL || check->obstacle != NULL)
 		return false;
 	if (IsA(node, RangeTblEntry))
 	{
@@ -102,7 +94,7 @@ check_node(Node *node, RepeatCheck *check)
 	}
 	if (IsA(node, Query))
 	{
-		check_query((Query *) node, check);
+		check->obstacle = query_obstacle((Query *) node, check);
 		check->depth++;
 		query_tree_walker((Query *) node, check_node, check, QTW_EXAMINE_RTES_BEFORE);
 		check->depth--;
@@ -115,12 +107,22 @@ check_node(Node *node, RepeatCheck *check)
 	return expression_tree_walker(node, check_node, check);
 }
 
-void
-check_repeated_parts(const DmlStatement *statement, const Source *source)
+const char *
+repeat_obstacle(const DmlStatement *statement, const Source *source)
 {
 	RepeatCheck check = {0};
 
 	foreach_ptr(Level, level, source->levels)
 		check.ranged = lappend(check.ranged, level->query);
 	check_node((Node *) statement->query, &check);
+	return check.obstacle;
+}
+
+bool
+varies_by_itself(Query *subquery)
+{
+	RepeatCheck check = {.depth = 1};
+
+	check_node((Node *) subquery, &check);
+	return check.obstacle != NULL;
 }

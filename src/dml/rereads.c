@@ -1,143 +1,114 @@
 /*
  * rereads.c
- *		Refusing a statement that reads what it writes.
+ *		What a statement that runs in parts would read of its own earlier writes.
  *
- * One statement never sees its own changes, but a range sees those of the
- * ranges before it.  Most such reads show in the statement.  What functions and
- * triggers do shows only as they run, and then fails the chunk before it commits.
+ * One statement never sees its own changes, but a chunk sees those of the chunks
+ * before it.  Most such reads show in the statement.  What functions and
+ * triggers do shows in the footprint, before the chunk that ran them commits.
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 
-#include "dml/split.h"
-
-#define REREAD_DETAIL "Later ranges would see the changes of earlier ones."
-
-static ExecutorStart_hook_type next_executor_start;
-static const DmlStatement *watched;
-static CommandId watched_command;
+#include "dml/rereads.h"
+#include "query/analysis.h"
 
 static int
-count_overlapping(List *mentions, const Mention *mention)
+count_overlapping(List *uses, const TableUse *use)
 {
 	int			count = 0;
 
-	foreach_ptr(Mention, other, mentions)
-		count += tables_overlap(mention->tables, other->tables);
+	foreach_ptr(TableUse, other, uses)
+		count += uses_overlap(use, other);
 	return count;
 }
 
-void
-check_rereads(const DmlStatement *statement)
+const char *
+reread_obstacle(const DmlStatement *statement)
 {
-	foreach_ptr(Mention, target, statement->mentions)
+	foreach_ptr(TableUse, use, statement->uses)
 	{
-		if (target->writer != NULL && count_overlapping(statement->mentions, target) > 1)
-			refuse_split(psprintf("that reads its target \"%s\" a second time", get_rel_name(target->table)),
-						 REREAD_DETAIL,
-						 target->writer->commandType == CMD_INSERT ?
-						 "To leave out rows that are there already, use ON CONFLICT DO NOTHING.  "
-						 "Otherwise store the new rows in another table first, and insert them from there." :
-						 STAGE_HINT);
+		if (use->is_target && count_overlapping(statement->uses, use) > 1)
+			return psprintf("that reads its target \"%s\" a second time", get_rel_name(use->table));
 	}
+	return NULL;
 }
 
-/*
- * A table that is read only as the source, row by row, is left out: a trigger
- * that writes it usually writes the row in hand, as INSTEAD OF triggers do.
- */
 List *
 find_lookups(const DmlStatement *statement, const Source *source)
 {
 	Query	   *query = source_query(source);
-	List	   *ranged = ranks_rows(query) ? NIL : find_mentions(query);
+	List	   *own = ranks_rows(query) ? NIL : table_uses_of((Node *) query, USED_BY_STATEMENT);
 	List	   *lookups = NIL;
 
-	foreach_ptr(Mention, mention, statement->mentions)
+	foreach_ptr(TableUse, use, statement->uses)
 	{
-		if (mention->writer == NULL &&
-			(count_overlapping(ranged, mention) == 0 || count_overlapping(statement->mentions, mention) > 1))
-			lookups = lappend(lookups, mention);
+		if (!use->is_target && (count_overlapping(own, use) == 0 || count_overlapping(statement->uses, use) > 1))
+			lookups = lappend(lookups, use);
 	}
 	return lookups;
 }
 
-/* The statement's own plan has the reads of inlined functions, among those that foreign_keys.c has allowed. */
-static void
-check_function_read(const Mention *read, bool is_in_own_plan)
-{
-	bool		is_allowed = is_in_own_plan && count_overlapping(watched->mentions, read) > 0;
-
-	foreach_ptr(Mention, change, list_concat_copy(watched->mentions, is_allowed ? NIL : watched->cascades))
-	{
-		if (read_sees_change(read, change))
-			refuse_split(psprintf("that calls a function that reads what it writes to \"%s\"",
-								  get_rel_name(change->table)),
-						 REREAD_DETAIL, STAGE_HINT);
-	}
-}
-
-static void
-check_function_write(const Mention *change)
-{
-	foreach_ptr(Mention, read, watched->lookups)
-	{
-		if (read_sees_change(read, change))
-			refuse_split(psprintf("that reads what its triggers or functions write to \"%s\"",
-								  get_rel_name(read->table)),
-						 REREAD_DETAIL, STAGE_HINT);
-	}
-}
-
 /*
  * Stable functions, inlined or not, read with the statement's own snapshot.
- * Volatile ones and triggers see its changes even if it is not split, but it
- * would not have seen theirs.
+ * Volatile ones and triggers see its changes even if it is not split.
  */
-static void
-check_starting_query(const QueryDesc *query)
+static bool
+is_stable_functions_read(const DmlStatement *statement, const TableUse *use)
 {
-	/* Only a foreign key's action runs in this mode, and foreign_keys.c has judged it. */
-	bool		checks_writes = watched->lookups != NIL && !InNoForceRLSOperation();
-	const Statement *own = statement_of(query);
-	bool		is_own = own != NULL && own->text == watched->text;
+	return use->query == NULL && !use->is_target && !use->has_later_snapshot &&
+		(use->user == USED_BY_FUNCTION ||
+		 (use->user == USED_BY_STATEMENT && count_overlapping(statement->uses, use) == 0));
+}
 
-	if (is_own)
-		watched_command = query->snapshot->curcid;
-	foreach_ptr(RangeTblEntry, entry, query->plannedstmt->rtable)
+/* The trigger of a view writes the row in hand. */
+static List *
+reads_that_must_stay(const DmlStatement *statement, const Source *source)
+{
+	List	   *reads = NIL;
+
+	if (source_is_target(source))
+		return find_lookups(statement, source);
+	foreach_ptr(TableUse, use, statement->uses)
 	{
-		RTEPermissionInfo *use;
+		if (!use->is_target)
+			reads = lappend(reads, use);
+	}
+	return reads;
+}
 
-		if (!is_table_entry(entry))
+const char *
+hidden_obstacle(const DmlStatement *statement, const Source *source, const Footprint *footprint)
+{
+	foreach_ptr(TableUse, use, footprint->uses)
+	{
+		if (is_stable_functions_read(statement, use) && footprint_changes_read(footprint, use))
+			return psprintf("that calls a function that reads what it writes to \"%s\"", get_rel_name(use->table));
+		if (use->user != USED_BY_FUNCTION || !use->is_target)
 			continue;
-		use = getRTEPermissionInfo(query->plannedstmt->permInfos, entry);
-		if (use->requiredPerms == ACL_SELECT && query->snapshot->curcid == watched_command)
-			check_function_read(make_mention(entry, use), is_own);
-		else if (use->requiredPerms != ACL_SELECT && checks_writes)
-			check_function_write(make_mention(entry, use));
+		foreach_ptr(TableUse, read, reads_that_must_stay(statement, source))
+		{
+			if (read_sees_change(read, use))
+				return psprintf("that reads what its triggers or functions write to \"%s\"", get_rel_name(read->table));
+		}
 	}
+	return NULL;
 }
 
-static void
-start_executor(QueryDesc *query, int flags)
-{
-	if (watched != NULL && query->snapshot != InvalidSnapshot)
-		check_starting_query(query);
-	next_executor_start(query, flags);
-}
-
-/* Checks all that runs from now on, until it is called with NULL. */
 void
-watch_rereads(const DmlStatement *statement)
+check_hidden_updates(const DmlStatement *statement, const Footprint *footprint)
 {
-	if (next_executor_start == NULL)
+	foreach_ptr(TableUse, update, footprint->uses)
 	{
-		next_executor_start = ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
-		ExecutorStart_hook = start_executor;
+		foreach_ptr(TableUse, target, update->user == USED_BY_FUNCTION ? statement->uses : NIL)
+		{
+			if (use_overwrites(target) && uses_overlap(target, update) &&
+				(columns_overlap(target->read_columns, update->assigned_columns) ||
+				 columns_overlap(target->assigned_columns, update->assigned_columns)))
+				refuse_statement(psprintf("whose triggers or functions update columns of \"%s\" that it uses",
+										  get_rel_name(target->table)),
+								 "Later chunks would see those updates.  Let a BEFORE trigger assign to NEW "
+								 "instead, or use a chunk step, which takes each row as it finds it.");
+		}
 	}
-	watched = statement;
-	watched_command = InvalidCommandId;
 }

@@ -19,8 +19,9 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "dml/split.h"
+#include "dml/shape.h"
 #include "query/analysis.h"
+#include "query/tree.h"
 
 static bool
 is_lossless_cast(const FuncExpr *call)
@@ -46,7 +47,6 @@ is_lossless_cast(const FuncExpr *call)
 	}
 }
 
-/* Removes casts that never make two values into one. */
 Node *
 strip_lossless_casts(Node *expression)
 {
@@ -112,16 +112,16 @@ keeps_keys_apart(const Var *column, Oid operator_id, Oid collation)
 }
 
 static Grouping *
-make_grouping(const char *reason, Bitmapset *columns, bool chooses_key)
+make_grouping(const char *obstacle, Bitmapset *columns, bool chooses_key)
 {
 	Grouping   *grouping = palloc(sizeof(Grouping));
 
-	*grouping = (Grouping) {reason, columns, chooses_key, false};
+	*grouping = (Grouping) {obstacle, columns, chooses_key};
 	return grouping;
 }
 
 static Grouping *
-grouping_by(List *levels, List *clauses, const char *reason)
+grouping_by(List *levels, List *clauses, const char *obstacle)
 {
 	Query	   *query = ((Level *) linitial(levels))->query;
 	Bitmapset  *columns = NULL;
@@ -134,7 +134,7 @@ grouping_by(List *levels, List *clauses, const char *reason)
 		if (column != NULL && keeps_keys_apart(column, clause->eqop, exprCollation(expression)))
 			columns = bms_add_member(columns, column->varattno);
 	}
-	return make_grouping(reason, columns, false);
+	return make_grouping(obstacle, columns, false);
 }
 
 /* Whatever is written to the target's column, does its row still join that key only? */
@@ -164,7 +164,6 @@ join_column_is_kept(List *levels, AttrNumber target_column, const Var *key)
 	return true;
 }
 
-/* The parts of a query's WHERE, or of the ON of a MERGE. */
 List *
 join_tests(const Query *query)
 {
@@ -191,8 +190,8 @@ grouping_by_target(List *levels)
 				columns = bms_add_member(columns, key->varattno);
 		}
 	}
-	return make_grouping(query->commandType == CMD_MERGE ? "in which a row of the target could match rows" :
-						 "in which a row of the target could join rows", columns, true);
+	return make_grouping(query->commandType == CMD_MERGE ? "in which a row of the target could match rows of several chunks" :
+						 "in which a row of the target could join rows of several chunks", columns, true);
 }
 
 static List *
@@ -223,7 +222,6 @@ grouping_by_conflict(List *levels)
 	Bitmapset  *columns = NULL;
 	ListCell   *cell;
 
-	grouping->is_advice = true;
 	foreach(cell, conflict_columns(query->onConflict, rt_fetch(query->resultRelation, query->rtable)->relid))
 	{
 		TargetEntry *inserted = get_tle_by_resno(query->targetList, (AttrNumber) lfirst_int(cell));
@@ -258,38 +256,17 @@ is_on_nullable_side(Node *from, int entry, bool nullable)
 	return false;
 }
 
-/* Could the rows that it returns for one value depend on those of others? */
-bool
-ranks_rows(Query *subquery)
+const char *
+shape_obstacle(const Source *source)
 {
-	foreach_ptr(Query, query, query_find((Node *) subquery, T_Query))
+	foreach_ptr(Level, level, source->levels)
 	{
-		if (query->limitCount != NULL || query->limitOffset != NULL || query->hasWindowFuncs || query->hasDistinctOn)
-			return true;
+		if (level->query->limitCount != NULL || level->query->limitOffset != NULL)
+			return "with LIMIT or OFFSET";
+		if (is_on_nullable_side((Node *) level->query->jointree, level->entry, false))
+			return "over the nullable side of an outer join";
 	}
-	return false;
-}
-
-static void
-check_level(const Level *level)
-{
-	Query	   *query = level->query;
-
-	if (query->limitCount != NULL || query->limitOffset != NULL)
-		refuse_split("with LIMIT or OFFSET", "The limit would apply to each range, not to the whole.",
-					 "Leave it out: chunk_size limits the rows of a transaction.  To change only so many rows, "
-					 "store their keys in a table first, and join that.");
-	if (is_on_nullable_side((Node *) query->jointree, level->entry, false))
-		refuse_split("over the nullable side of an outer join",
-					 "Every range would return the rows of the other side again.",
-					 "Name a table of the other side in \"over\".  For a full join, use a chunk step with a cursor_reader.");
-	foreach_ptr(MergeAction, action, query->mergeActionList)
-	{
-		if (merge_action_is_by_source(action))
-			refuse_split("with WHEN NOT MATCHED BY SOURCE",
-						 "Every range would take the rows that the other ranges match for unmatched.",
-						 "Do that action in a second statement: an UPDATE or DELETE with NOT EXISTS.");
-	}
+	return NULL;
 }
 
 static List *
@@ -301,13 +278,13 @@ groupings_of_level(List *levels)
 
 	if (query->hasAggs || query->groupClause || query->groupingSets || query->havingQual)
 		groupings = list_make1(grouping_by(levels, query->groupingSets ? NIL : query->groupClause,
-										   "that aggregates rows"));
+										   "that aggregates rows across chunks"));
 	if (query->distinctClause != NIL)
 		groupings = lappend(groupings, grouping_by(levels, query->distinctClause,
-												   "whose DISTINCT compares rows"));
+												   "whose DISTINCT compares rows across chunks"));
 	foreach_ptr(WindowClause, window, query->windowClause)
 		groupings = lappend(groupings, grouping_by(levels, window->partitionClause,
-												   "whose window function reads rows"));
+												   "whose window function reads rows across chunks"));
 
 	if (query->commandType == CMD_MERGE ||
 		(query->commandType == CMD_UPDATE && level->entry != query->resultRelation))
@@ -317,38 +294,52 @@ groupings_of_level(List *levels)
 	return groupings;
 }
 
-/* Also refuses what no key can split. */
 List *
 find_groupings(const Source *source)
 {
 	List	   *groupings = NIL;
 
 	for (int i = 0; i < list_length(source->levels); i++)
-	{
-		check_level(list_nth(source->levels, i));
 		groupings = list_concat(groupings, groupings_of_level(list_copy_tail(source->levels, i)));
-	}
 	return groupings;
 }
 
-/* A user's function or trigger may number the rows as a sequence does. */
-static bool
-depends_on_row_order(const DmlStatement *statement)
+Grouping *
+grouping_of_write(const DmlStatement *statement, int source_entry)
 {
-	Node	   *query = (Node *) statement->rewritten;
+	List	   *groupings = groupings_of_level(list_make1((&(Level) {statement->query, source_entry})));
 
-	foreach_ptr(FuncExpr, call, query_find(query, T_FuncExpr))
+	return groupings ? linitial(groupings) : NULL;
+}
+
+bool
+numbers_rows(const DmlStatement *statement)
+{
+	foreach_ptr(FuncExpr, call, query_find((Node *) statement->rewritten, T_FuncExpr))
 	{
 		if (call->funcid == F_NEXTVAL)
 			return true;
 	}
-	foreach_ptr(OnConflictExpr, conflict, query_find(query, T_OnConflictExpr))
+	return query_find((Node *) statement->rewritten, T_NextValueExpr) != NIL;
+}
+
+/* A user's function or trigger may number the rows as a sequence does. */
+bool
+needs_row_order(const DmlStatement *statement, const Query *query)
+{
+	if (query->sortClause == NIL)
+		return false;
+	foreach_ptr(OnConflictExpr, conflict, query_find((Node *) statement->rewritten, T_OnConflictExpr))
 	{
 		if (conflict->action == ONCONFLICT_NOTHING)
 			return true;
 	}
-	return query_find(query, T_NextValueExpr) != NIL || calls_unknown_code(query) ||
-		fires_row_trigger(statement, TRIGGER_TYPE_INSERT);
+	foreach_ptr(TableUse, use, statement->uses)
+	{
+		if (use->is_target && has_user_trigger(use->table, TRIGGER_TYPE_INSERT | TRIGGER_TYPE_ROW))
+			return true;
+	}
+	return numbers_rows(statement) || calls_unknown_code((Node *) statement->rewritten);
 }
 
 static bool
@@ -374,17 +365,12 @@ key_follows_order(List *key, List *levels)
 	return true;
 }
 
-void
-check_row_order(const Split *split, int workers)
+const char *
+order_obstacle(const DmlStatement *statement, const Source *source, List *key, int workers)
 {
-	List	   *levels = split->source->levels;
-
-	for (int i = 0; i < list_length(levels); i++)
-		if (((Level *) list_nth(levels, i))->query->sortClause != NIL &&
-			depends_on_row_order(split->statement) &&
-			(workers > 1 || !key_follows_order(split->key, list_copy_tail(levels, i))))
-			refuse_split("whose result depends on its ORDER BY",
-						 "The order matters to a sequence, a volatile function, a trigger or ON CONFLICT, "
-						 "but it would hold only within each range.",
-						 "Give the same columns as \"key\" and use one worker, or leave out ORDER BY.");
+	for (int i = 0; i < list_length(source->levels); i++)
+		if (needs_row_order(statement, ((Level *) list_nth(source->levels, i))->query) &&
+			(workers > 1 || key == NIL || !key_follows_order(key, list_copy_tail(source->levels, i))))
+			return "whose result depends on its ORDER BY";
+	return NULL;
 }

@@ -16,10 +16,10 @@
 
 #include "base/transaction.h"
 #include "definition/transitions.h"
-#include "effects/tables.h"
 #include "job/flow.h"
 #include "job/step_types.h"
 #include "pg_stride.h"
+#include "step/crash_safety.h"
 #include "step/step.h"
 
 typedef struct Walk

@@ -144,6 +144,34 @@ has_user_triggers(Relation table)
 	return false;
 }
 
+bool
+ranks_own_rows(const Query *query)
+{
+	return query->limitCount != NULL || query->limitOffset != NULL || query->hasWindowFuncs || query->hasDistinctOn;
+}
+
+bool
+ranks_rows(Query *query)
+{
+	foreach_ptr(Query, part, query_find((Node *) query, T_Query))
+	{
+		if (ranks_own_rows(part))
+			return true;
+	}
+	return false;
+}
+
+bool
+has_aliased_join(const Query *query)
+{
+	foreach_ptr(RangeTblEntry, entry, query->rtable)
+	{
+		if (entry->rtekind == RTE_JOIN && entry->alias != NULL)
+			return true;
+	}
+	return false;
+}
+
 List *
 writing_queries(List *queries)
 {

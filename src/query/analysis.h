@@ -20,6 +20,13 @@ extern bool may_read_unnamed_tables(List *queries);
 /* Any trigger that does not belong to a constraint of the server's. */
 extern bool has_user_triggers(Relation table);
 
+/* Could the rows that it returns for one value depend on those of others?  The second asks of subqueries too. */
+extern bool ranks_own_rows(const Query *query);
+extern bool ranks_rows(Query *query);
+
+/* The alias of a join hides the names within it. */
+extern bool has_aliased_join(const Query *query);
+
 /* The queries of a statement that write, those in WITH included. */
 extern List *writing_queries(List *queries);
 

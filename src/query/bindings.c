@@ -25,6 +25,7 @@ bindings_extend(const Bindings *base, const char *qualifier, TupleDesc columns)
 {
 	Bindings   *bindings = palloc(sizeof(Bindings));
 
+	bindings->launched_at = base ? base->launched_at : 0;
 	bindings->first_own = base ? base->count : 0;
 	bindings->count = bindings->first_own + columns->natts;
 	bindings->names = palloc(bindings->count * sizeof(Binding));

@@ -5,6 +5,7 @@
 #ifndef STRIDE_QUERY_BINDINGS_H
 #define STRIDE_QUERY_BINDINGS_H
 
+#include "datatype/timestamp.h"
 #include "nodes/params.h"
 #include "parser/parse_node.h"
 #include "utils/jsonb.h"
@@ -28,6 +29,9 @@ typedef struct Bindings
 	Binding    *names;
 	ParamListInfo values;
 	TupleDesc	own_columns;
+
+	/* If set, statements choose their rows as of this time: see clock.h. */
+	TimestampTz launched_at;
 } Bindings;
 
 /* A copy of "base", which may be NULL, plus a null binding for each column. */

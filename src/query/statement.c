@@ -26,6 +26,7 @@
 
 #include "base/errors.h"
 #include "query/analysis.h"
+#include "query/clock.h"
 #include "query/monitoring.h"
 #include "query/plans.h"
 #include "query/remote_write.h"
@@ -93,6 +94,18 @@ is_up_to_date(const Statement *statement)
 	return source->is_valid;
 }
 
+static void
+prepare(void *arg)
+{
+	Statement  *statement = arg;
+	int			flags = statement->flags;
+
+	statement->prepared = prepare_tree(statement->raw, statement->text, statement->bindings,
+									   ((flags & STATEMENT_PARALLEL_OK) ? CURSOR_OPT_PARALLEL_OK : 0) |
+									   ((flags & STATEMENT_PLANS_ONCE) ? CURSOR_OPT_GENERIC_PLAN : 0) |
+									   ((flags & STATEMENT_PLANS_EACH_RUN) ? CURSOR_OPT_CUSTOM_PLAN : 0));
+}
+
 /* The caller provides a snapshot. */
 static CachedPlanSource *
 current_source(Statement *statement)
@@ -108,8 +121,9 @@ current_source(Statement *statement)
 	drop_plan(statement);
 	MemoryContextReset(statement->context);
 	caller = MemoryContextSwitchTo(statement->context);
-	statement->prepared = prepare_tree(statement->raw, statement->text, statement->bindings,
-									   (statement->flags & STATEMENT_PARALLEL_OK) ? CURSOR_OPT_PARALLEL_OK : 0);
+
+	/* Analysis is when a literal such as 'today' gets its value. */
+	run_as_of(statement->bindings->launched_at, prepare, statement);
 	source = statement->prepared.source;
 	foreach_ptr(RangeTblEntry, entry, query_find((Node *) source->query_list, T_RangeTblEntry))
 	{
@@ -193,7 +207,10 @@ plan_with_adjustments(Query *query, const char *sql, int options, ParamListInfo 
 		return next_planner(query, sql, options, params);
 	guc_level = NewGUCNestLevel();
 	adjust_planner(statement);
+	if (statement->bindings->launched_at != 0)
+		choose_rows_as_of(query, statement->bindings->launched_at);
 	plan = next_planner(query, sql, options, params);
+	allow_clock_switch(statement->bindings->launched_at);
 	AtEOXact_GUC(true, guc_level);
 
 	/*
@@ -209,9 +226,11 @@ static void
 while_active(Statement *statement, Action action, void *arg)
 {
 	Statement  *outer = active;
+	TimestampTz outer_time = allow_clock_switch(statement->bindings->launched_at);
 
 	if (next_planner == NULL &&
-		(statement->planned_without != NULL || (statement->flags & (STATEMENT_AVOID_SORT | STATEMENT_LOOKS_UP))))
+		(statement->planned_without != NULL || statement->bindings->launched_at != 0 ||
+		 (statement->flags & (STATEMENT_AVOID_SORT | STATEMENT_LOOKS_UP))))
 	{
 		next_planner = planner_hook ? planner_hook : standard_planner;
 		planner_hook = plan_with_adjustments;
@@ -224,6 +243,7 @@ while_active(Statement *statement, Action action, void *arg)
 	PG_FINALLY();
 	{
 		active = outer;
+		allow_clock_switch(outer_time);
 	}
 	PG_END_TRY();
 }

@@ -26,7 +26,11 @@ typedef enum StatementFlag
 	STATEMENT_WALKS = 1 << 3,
 
 	/* Runs for each chunk, so it should look rows up in a joined table rather than read all of it. */
-	STATEMENT_LOOKS_UP = 1 << 4
+	STATEMENT_LOOKS_UP = 1 << 4,
+
+	/* One plan suits all values of its parameters; or none does. */
+	STATEMENT_PLANS_ONCE = 1 << 5,
+	STATEMENT_PLANS_EACH_RUN = 1 << 6
 } StatementFlag;
 
 /* Lives, with its plan, as long as the memory context it was created in. */

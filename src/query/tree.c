@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/rel.h"
 
@@ -48,6 +49,15 @@ tree_find(Node *statement, NodeTag tag)
 		collect_nodes((Node *) ((CallStmt *) statement)->funccall, &search);
 	else if (is_dml_or_query(statement))
 		collect_nodes(statement, &search);
+	return search.found;
+}
+
+List *
+expression_find(Node *raw_expression, NodeTag tag)
+{
+	NodeSearch	search = {.tag = tag, .is_raw = true};
+
+	collect_nodes(raw_expression, &search);
 	return search.found;
 }
 
@@ -209,6 +219,88 @@ make_integer(int value)
 	constant->val.ival = *makeInteger(value);
 	constant->location = -1;
 	return (Node *) constant;
+}
+
+Node *
+make_boolean(bool value)
+{
+	A_Const    *constant = makeNode(A_Const);
+
+	constant->val.boolval = *makeBoolean(value);
+	constant->location = -1;
+	return (Node *) constant;
+}
+
+/* A literal of no type yet; NULL makes a null. */
+Node *
+make_string(const char *value)
+{
+	A_Const    *constant = makeNode(A_Const);
+
+	constant->isnull = value == NULL;
+	if (value != NULL)
+		constant->val.sval = *makeString(pstrdup(value));
+	constant->location = -1;
+	return (Node *) constant;
+}
+
+static Node *
+make_cast(Node *value, Oid type)
+{
+	TypeCast   *cast = makeNode(TypeCast);
+
+	cast->arg = value;
+	cast->typeName = makeTypeNameFromOid(type, -1);
+	cast->location = -1;
+	return (Node *) cast;
+}
+
+Node *
+make_oid(Oid value)
+{
+	return make_cast(make_string(psprintf("%u", value)), OIDOID);
+}
+
+Node *
+make_equality(Node *left, Node *right)
+{
+	return (Node *) makeSimpleA_Expr(AEXPR_OP, "=", left, right, -1);
+}
+
+Node *
+make_sublink(SubLinkType type, SelectStmt *query)
+{
+	SubLink    *link = makeNode(SubLink);
+
+	link->subLinkType = type;
+	link->subselect = (Node *) query;
+	link->location = -1;
+	return (Node *) link;
+}
+
+SortBy *
+make_sort(Node *value)
+{
+	SortBy	   *sort = makeNode(SortBy);
+
+	sort->node = value;
+	sort->location = -1;
+	return sort;
+}
+
+/* A bigint.  It is of their text, which every type has, and which survives a restore or a wider type. */
+Node *
+make_row_hash(List *values)
+{
+	RowExpr    *row = makeNode(RowExpr);
+
+	if (values == NIL)
+		return make_cast(make_integer(0), INT8OID);
+	row->args = copyObject(values);
+	row->row_format = COERCE_EXPLICIT_CALL;
+	row->location = -1;
+	return (Node *) makeFuncCall(list_make2(makeString("pg_catalog"), makeString("hashtextextended")),
+								 list_make2(make_cast((Node *) row, TEXTOID), make_integer(0)), COERCE_EXPLICIT_CALL, -1);
 }
 
 /* Either side may be NULL. */

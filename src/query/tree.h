@@ -27,6 +27,7 @@ typedef struct StatementParts
 
 extern bool is_dml_or_query(const Node *statement);
 extern List *tree_find(Node *statement, NodeTag tag);
+extern List *expression_find(Node *raw_expression, NodeTag tag);
 extern List *query_find(Node *query_or_expression, NodeTag tag);
 extern List *conjuncts_of(Node *condition);
 extern bool tree_names_relation(Node *statement, const char *name);
@@ -40,6 +41,13 @@ extern ResTarget *make_target(Node *value, const char *name);
 extern Node *make_subquery(SelectStmt *query, const char *alias, bool lateral);
 extern SelectStmt *make_select(List *targets, List *from_clause);
 extern Node *make_integer(int value);
+extern Node *make_boolean(bool value);
+extern Node *make_oid(Oid value);
+extern Node *make_string(const char *value);
+extern Node *make_equality(Node *left, Node *right);
+extern Node *make_sublink(SubLinkType type, SelectStmt *query);
+extern SortBy *make_sort(Node *value);
+extern Node *make_row_hash(List *values);
 extern Node *make_and(Node *left, Node *right);
 
 #endif							/* STRIDE_QUERY_TREE_H */

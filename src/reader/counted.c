@@ -171,4 +171,25 @@ counted_reader_init(CountedReader *reader, void (*fill) (CountedReader *reader, 
 	reader->base.methods = &counted_reader_methods;
 	reader->fill = fill;
 	reader->held = held_result_create();
+	reader->base.reads_once = true;
+	reader->base.way = "The reader runs once, and its result is held.";
+}
+
+static void
+run_query(CountedReader *reader, HeldResult *held)
+{
+	statement_run(linitial(reader->base.statements), held_result_add_row, held);
+}
+
+Reader *
+counted_query_create(SelectStmt *query, const char *text, TupleDesc desc, Bindings *params)
+{
+	CountedReader *reader = palloc0(sizeof(CountedReader));
+	Statement  *statement = statement_create((Node *) query, text, params, 0);
+
+	counted_reader_init(reader, run_query);
+	reader->base.desc = desc;
+	reader->base.total = statement_plan(statement)->planTree->plan_rows;
+	reader->base.statements = list_make1(statement);
+	return &reader->base;
 }

@@ -28,4 +28,7 @@ struct CountedReader
 extern void counted_reader_init(CountedReader *reader,
 								void (*fill) (CountedReader *reader, HeldResult *held));
 
+/* Runs a query once. */
+extern Reader *counted_query_create(SelectStmt *query, const char *text, TupleDesc desc, Bindings *params);
+
 #endif							/* STRIDE_READER_COUNTED_H */

@@ -18,7 +18,7 @@
 #include "query/tree.h"
 #include "reader/counted.h"
 #include "reader/kinds.h"
-#include "reader/materialized.h"
+#include "reader/arrange.h"
 
 #define COLUMNS_HINT "The argument \"columns\" must list the columns of the cursor, in their order."
 
@@ -27,6 +27,8 @@ typedef struct ProcedureReader
 	CountedReader counted;
 	Statement  *call;
 	int64		position;		/* of the cursor among those returned, from 1 */
+	bool		materializes;
+	const ReaderMethods *counted_methods;
 } ProcedureReader;
 
 typedef struct CursorSearch
@@ -177,12 +179,25 @@ procedure_open(Jsonb *definition, const ItemEnvironment *environment)
 		base->desc = parse_column_definitions(columns);
 	else if (!environment->checking)
 		learn_columns(reader);
-	else
-		return base;
-	return materialized_reader_create(base, NULL, json_bool(definition, "materialize", false), environment);
+	reader->materializes = json_bool(definition, "materialize", false);
+
+	/* Until it is arranged, it has the methods of its kind. */
+	reader->counted_methods = base->methods;
+	base->methods = &procedure_reader_methods;
+	return base;
+}
+
+static Reader *
+procedure_arrange(Reader *base, const ItemEnvironment *environment)
+{
+	ProcedureReader *reader = (ProcedureReader *) base;
+
+	base->methods = reader->counted_methods;
+	return arrange_unseen_query(base, reader->materializes, environment);
 }
 
 const ReaderMethods procedure_reader_methods = {
 	.kind = "procedure_reader",
 	.open = procedure_open,
+	.arrange = procedure_arrange,
 };

@@ -15,6 +15,7 @@
 #define STRIDE_READER_READER_H
 
 #include "chunk/buffer.h"
+#include "effects/footprint.h"
 
 /* More parts than workers even out their shares. */
 #define PARTS_PER_WORKER 8
@@ -31,6 +32,14 @@ typedef struct ItemEnvironment
 
 	/* A definition is being checked: parameters have no values, files need not exist. */
 	bool		checking;
+
+	Footprint  *footprint;
+	Jsonb	   *bounds;			/* of some part of the step, if it has been divided; they say in which way */
+
+	/* These are set once the writers are open. */
+	int			workers;		/* that its rows are to be divided among */
+	bool		needs_order;	/* the order of the items shows in the result */
+	bool		cannot_redo;	/* a chunk has effects that no rollback undoes */
 } ItemEnvironment;
 
 /* Where an item came from, for the record of a skip. */
@@ -41,15 +50,6 @@ typedef struct ItemOrigin
 	const char *raw_line;
 	Jsonb	   *locator;		/* the reader's means to find it again */
 } ItemOrigin;
-
-/* What is known of the SQL that a step runs on its items. */
-typedef struct WriteSet
-{
-	List	   *queries;		/* analyzed and rewritten */
-	List	   *lookups;		/* OIDs of the tables and partitions that the processor reads */
-	bool		is_opaque;		/* it also runs code that we cannot see into */
-	bool		cannot_redo;	/* so what that code may write counts as written */
-} WriteSet;
 
 typedef struct Reader Reader;
 typedef struct Refetch Refetch;
@@ -95,11 +95,13 @@ typedef struct ReaderMethods
 	void		(*refetch) (Reader *reader, Refetch *refetches, int count, Chunk *chunk);
 
 	/*
-	 * Called once the writers are open, and before each commit.  Returns true
-	 * if the step turns out to write what this reader reads, and it will read
-	 * otherwise from now on; the chunk is then undone and read again.
+	 * Called once the footprint has what the step writes.  Returns the reader to
+	 * go on with.  A reader that has this needs only open() besides.
 	 */
-	bool		(*guard) (Reader *reader, const WriteSet *writes);
+	Reader	   *(*arrange) (Reader *reader, const ItemEnvironment *environment);
+
+	/* The keys of the rows that a version of its SQL selects; NULL if they cannot be named. */
+	SelectStmt *(*select_row_names) (Reader *reader, const char *sql);
 } ReaderMethods;
 
 struct Reader
@@ -107,16 +109,21 @@ struct Reader
 	const ReaderMethods *methods;
 	TupleDesc	desc;			/* blessed; NULL if checking cannot tell */
 	double		total;			/* estimated number of items; negative if unknown */
-	bool		needs_repeatable_read;
-	bool		can_forgo_locks;	/* it locks rows of one table, unless the chunk says not to */
 	List	   *statements;		/* Statements that show how it reads */
+	const char *way;			/* a sentence that says so, or NULL */
+
+	/* What it reads. */
+	List	   *queries;		/* rewritten; once it is arranged, only those that it will run again */
+	Oid			source;			/* the table that its position is in, or InvalidOid */
+	bool		reads_once;		/* its items do not show what has changed since it began */
+
+	/* How its chunks are to be run. */
+	List	   *locked_tables;	/* OIDs of those whose rows are locked, unless under repeatable read */
+	bool		needs_snapshot; /* repeatable read, in any case */
+	bool		lists_first;	/* divide() runs its whole query */
+	bool		is_undivided;	/* it must be one part */
+	bool		ties_are_groups;	/* tied items are skipped together */
 };
-
-extern Reader *reader_open(Jsonb *definition, const ItemEnvironment *environment);
-extern bool reader_guard(Reader *reader, const WriteSet *writes);
-
-/* The guard() of a reader that reads through another. */
-extern bool reader_guard_source(Reader *reader, Reader *source, const WriteSet *writes);
 
 /* Items are reached by column name, so no two may share one. */
 extern void check_distinct_columns(TupleDesc desc, const char *what);
@@ -129,8 +136,5 @@ pg_noreturn extern void report_unfit_checkpoint(const char *detail);
  */
 extern List *undivided_bounds(const char *mark);
 extern void check_bounds_mark(Jsonb *bounds, const char *mark);
-
-/* Is it a function or procedure reader, whose SQL may be a bare call or name? */
-extern bool reader_calls_routine(Jsonb *definition);
 
 #endif							/* STRIDE_READER_READER_H */

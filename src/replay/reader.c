@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "base/json.h"
-#include "replay/keyed_refetch.h"
+#include "replay/refetch.h"
 #include "replay/reader.h"
 
 #define RECORDS_PER_FETCH 100
@@ -43,6 +43,12 @@ record_bytes(const SkippedItem *skipped)
 {
 	return (skipped->item ? VARSIZE(skipped->item) : 0) + (skipped->locator ? VARSIZE(skipped->locator) : 0) +
 		(skipped->raw_line ? 2 * strlen(skipped->raw_line) : 0);
+}
+
+static bool
+locators_share_key(Jsonb *a, Jsonb *b)
+{
+	return json_equal(json_child(a, LOCATOR_KEY_VALUES), json_child(b, LOCATOR_KEY_VALUES));
 }
 
 /* Takes the records of a key together, since they may stand for the same rows. */
@@ -176,19 +182,12 @@ replay_locate(Reader *base, Chunk *chunk, int ordinal, ItemOrigin *origin)
 		origin->raw_line = json_to_string(skipped->item);
 }
 
-static bool
-replay_guard(Reader *base, const WriteSet *writes)
-{
-	return reader_guard_source(base, ((ReplayReader *) base)->source, writes);
-}
-
 static const ReaderMethods replay_reader_methods = {
 	.seek = replay_seek,
 	.read = replay_read,
 	.checkpoint = replay_checkpoint,
 	.advance = replay_advance,
 	.locate = replay_locate,
-	.guard = replay_guard,
 };
 
 Reader *

@@ -99,8 +99,8 @@ locate_by_value(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin)
 	origin->locator = json_finish(&locator);
 }
 
-static void
-make_from_record(Reader *reader, const SkippedItem *skipped, Datum *values, bool *isnull)
+void
+item_from_record(Reader *reader, const SkippedItem *skipped, Datum *values, bool *isnull)
 {
 	Jsonb	   *texts = json_child(skipped->locator, "texts");
 
@@ -121,7 +121,7 @@ make_from_record(Reader *reader, const SkippedItem *skipped, Datum *values, bool
 void
 refetch_by_value(Reader *reader, Refetch *refetches, int count, Chunk *chunk)
 {
-	refetch_each(reader, refetches, count, chunk, make_from_record);
+	refetch_each(reader, refetches, count, chunk, item_from_record);
 }
 
 void
@@ -189,7 +189,6 @@ static void
 apply_amendment(Reader *reader, const SkippedItem *skipped, Chunk *chunk, ChunkItem *item)
 {
 	ErrorData  *error;
-	Rejection  *rejection;
 
 	if (item->values == NULL && !replace_unreadable(reader, skipped, chunk, item))
 		return;
@@ -199,9 +198,7 @@ apply_amendment(Reader *reader, const SkippedItem *skipped, Chunk *chunk, ChunkI
 	if (error_is_interruption(error->sqlerrcode))
 		ReThrowError(error);
 	item->values = NULL;
-	rejection = palloc(sizeof(Rejection));
-	*rejection = (Rejection) {item->ordinal, PHASE_READ, error};
-	chunk->rejections = lappend(chunk->rejections, rejection);
+	chunk_reject_item(chunk, item->ordinal, error);
 }
 
 static void

@@ -18,6 +18,9 @@ struct Refetch
 	int			end_item;
 };
 
+/* The member of a locator that has the values of a key. */
+#define LOCATOR_KEY_VALUES "at"
+
 typedef void (*ItemMaker) (Reader *reader, const SkippedItem *skipped, Datum *values, bool *isnull);
 
 /* Makes one item for each refetch, which is unreadable if "make" fails. */
@@ -25,6 +28,7 @@ extern void refetch_each(Reader *reader, Refetch *refetches, int count, Chunk *c
 
 /* For readers that cannot find an item again: it is made from its record. */
 extern void locate_by_value(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin);
+extern void item_from_record(Reader *reader, const SkippedItem *skipped, Datum *values, bool *isnull);
 extern void refetch_by_value(Reader *reader, Refetch *refetches, int count, Chunk *chunk);
 
 /* The reader's own methods, or else those two.  What amend_skipped() gave replaces what was read. */

@@ -11,6 +11,8 @@ typedef struct ResultBlock
 {
 	int64		first_row;		/* rows are counted from 0 */
 	int64		end_row;		/* the first of the next block */
+	int64		window_end;		/* the row after the last pass over the same pages */
+	bytea	   *packed;			/* NULL if no column is */
 	ArrayType  *fields;			/* text: all of its first row, then of the second, ... */
 } ResultBlock;
 
@@ -20,6 +22,9 @@ extern void materialized_add_block(int64 result_id, int64 job_id, int64 instance
 
 /* Returns false if no block holds that row. */
 extern bool materialized_find_block(int64 result_id, int64 row, ResultBlock *block);
+
+/* The end of the window that has this row. */
+extern int64 materialized_window_end(int64 result_id, int64 row);
 
 /* Deletes the blocks whose last row is in this range. */
 extern void materialized_delete_rows(int64 result_id, int64 first_row, int64 end_row);

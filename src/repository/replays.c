@@ -102,6 +102,16 @@ replay_range(Jsonb *bounds)
 	};
 }
 
+Jsonb *
+replay_original_bounds(Jsonb *bounds)
+{
+	SkipRange	range = replay_range(bounds);
+
+	return row_json(STORE("SELECT bounds FROM stride.partition_execution WHERE step_execution_id = $1 AND number = $2",
+						  ARG_INT(range.step_id), ARG_INT(range.partition)),
+					0, "bounds");
+}
+
 List *
 replay_lock_next(const SkipRange *range, int limit)
 {

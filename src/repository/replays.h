@@ -54,6 +54,9 @@ extern List *replay_step_names(int64 instance_id);
 extern List *replay_partitions(int64 instance_id, const char *step_name, double *total);
 extern SkipRange replay_range(Jsonb *bounds);
 
+/* The bounds of the partition that skipped the items. */
+extern Jsonb *replay_original_bounds(Jsonb *bounds);
+
 /* The first SkippedItems of a range that await a replay, locked against any other. */
 extern List *replay_lock_next(const SkipRange *range, int limit);
 

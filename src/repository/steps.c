@@ -81,10 +81,10 @@ step_insert(const Execution *execution, const char *name, const char *kind,
 		"VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING *" :
 		"INSERT INTO stride.step_execution"
 		"  (job_id, instance_id, job_execution_id, step_name, kind, external_effects, is_replay,"
-		"   resumes, is_planned, chosen_exit_code, unlogged, total, context,"
+		"   resumes, is_planned, chosen_exit_code, unlogged, tables, source_sql, total, context,"
 		"   read_before, skipped_before, commits_before) "
 		"SELECT $1, $2, $3, $4, $5, $6, $7,"
-		"  coalesce(resumes, id), is_planned, chosen_exit_code, unlogged, total, context,"
+		"  coalesce(resumes, id), is_planned, chosen_exit_code, unlogged, tables, source_sql, total, context,"
 		"  read_before + done.read, skipped_before + done.skipped, commits_before + done.commits "
 		"FROM stride.step_execution, LATERAL ("
 		"  SELECT coalesce(sum(read_count + read_skip_count), 0) AS read,"
@@ -118,17 +118,48 @@ step_set_total(int64 id, double total)
 	STORE("UPDATE stride.step_execution SET total = $2 WHERE id = $1", ARG_INT(id), arg_total(total));
 }
 
+StepBasis
+step_basis(int64 id)
+{
+	Rows	   *rows = STORE("SELECT tables, source_sql FROM stride.step_execution WHERE id = $1", ARG_INT(id));
+
+	return (StepBasis) {row_json(rows, 0, "tables"), row_text(rows, 0, "source_sql")};
+}
+
+void
+step_set_sql(int64 id, const char *sql)
+{
+	STORE("UPDATE stride.step_execution SET source_sql = $2 WHERE id = $1", ARG_INT(id), arg_text(sql));
+}
+
+void
+step_note_tables(int64 id, Jsonb *tables)
+{
+	STORE("UPDATE stride.step_execution SET tables = coalesce(tables, '{}') || $2 WHERE id = $1",
+		  ARG_INT(id), arg_json(tables));
+}
+
+void
+steps_forget_basis(int64 instance_id)
+{
+	STORE("UPDATE stride.step_execution SET tables = NULL, source_sql = NULL "
+		  "WHERE instance_id = $1 AND status <> 'COMPLETED'", ARG_INT(instance_id));
+}
+
+/* A stored result may be all that is left of what its reader took from a queue. */
 bool
 step_discard_plan(int64 id)
 {
-	bool		untouched = STORE("UPDATE stride.step_execution SET is_planned = false "
+	bool		untouched = STORE("UPDATE stride.step_execution SET is_planned = false, tables = NULL, source_sql = NULL "
 								  "WHERE id = $1 AND commits_before = 0 AND NOT EXISTS ("
 								  "  SELECT FROM stride.partition_execution"
-								  "  WHERE step_execution_id = $1 AND commit_count > 0)",
+								  "  WHERE step_execution_id = $1 AND (commit_count > 0 OR bounds @> '{\"has_effects\": true}'))",
 								  ARG_INT(id))->count > 0;
 
 	if (untouched)
-		STORE("DELETE FROM stride.partition_execution WHERE step_execution_id = $1", ARG_INT(id));
+		STORE("WITH parts AS (DELETE FROM stride.partition_execution WHERE step_execution_id = $1 RETURNING bounds) "
+			  "DELETE FROM stride.materialized_block "
+			  "WHERE result_id = ANY (ARRAY(SELECT DISTINCT (bounds ->> 'materialized')::bigint FROM parts))", ARG_INT(id));
 	return untouched;
 }
 

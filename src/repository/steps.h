@@ -38,6 +38,22 @@ extern void step_set_visit(StepAttempt *attempt, int64 visit);
 extern void step_set_planned(int64 id, double total);
 extern void step_set_total(int64 id, double total);
 
+/* What a step's checkpoint stands for.  Either may be NULL. */
+typedef struct StepBasis
+{
+	Jsonb	   *tables;
+	const char *sql;			/* of its reader or statement */
+} StepBasis;
+
+extern StepBasis step_basis(int64 id);
+extern void step_set_sql(int64 id, const char *sql);
+
+/* Adds to those stored, or replaces them table by table. */
+extern void step_note_tables(int64 id, Jsonb *tables);
+
+/* Of an instance's unfinished steps. */
+extern void steps_forget_basis(int64 instance_id);
+
 /* Deletes its partitions and returns true, if no attempt has committed any work. */
 extern bool step_discard_plan(int64 id);
 

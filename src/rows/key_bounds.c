@@ -55,21 +55,26 @@ make_bounds(const KeyedQuery *keyed, Key after, Key through)
 }
 
 List *
-key_bounds_divide(const KeyedQuery *keyed, int parts)
+key_bounds_of_range(const KeyedQuery *keyed, const KeyRange *range, int parts)
 {
-	Key			last = keyed_query_last_key(keyed);
-	Key			after = {0};
+	Key			after = range->lower;
 	List	   *bounds = NIL;
 
-	if (last.values != NULL && parts > 1)
+	if (range->upper.values != NULL && parts > 1)
 	{
-		foreach_ptr(Key, cut, keyed_query_cuts(keyed, parts, last))
+		foreach_ptr(Key, cut, keyed_query_cuts(keyed, parts, range))
 		{
 			bounds = lappend(bounds, make_bounds(keyed, after, *cut));
 			after = *cut;
 		}
 	}
-	return lappend(bounds, make_bounds(keyed, after, last));
+	return lappend(bounds, make_bounds(keyed, after, range->upper));
+}
+
+List *
+key_bounds_divide(const KeyedQuery *keyed, int parts)
+{
+	return key_bounds_of_range(keyed, &(KeyRange) {.upper = keyed_query_last_key(keyed)}, parts);
 }
 
 void

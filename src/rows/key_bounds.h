@@ -10,6 +10,7 @@
 
 /* Bounds (Jsonb) for about so many parts, which end at the last key there is now. */
 extern List *key_bounds_divide(const KeyedQuery *keyed, int parts);
+extern List *key_bounds_of_range(const KeyedQuery *keyed, const KeyRange *range, int parts);
 
 /* Bounds of all rows, whose upper end the reader will keep in its position. */
 extern Jsonb *key_bounds_without_end(const KeyedQuery *keyed);

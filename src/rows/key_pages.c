@@ -16,7 +16,7 @@
 #include "rows/key_pages.h"
 
 /* Running the query once must be this much cheaper than a walk. */
-#define SPOOL_ADVANTAGE 10
+#define ONE_RUN_ADVANTAGE 10
 
 #define TYPICAL_PAGE_ROWS 1000
 
@@ -67,7 +67,7 @@ walk_is_wasteful(const PlannedStmt *plan, const Plan *cheapest)
 	/* Another index finds the few rows wanted, or the walk joins a table that has none. */
 	return (!plan_contains(cheapest, T_SeqScan) || plan_contains(walk, T_SeqScan) ||
 			plan_contains(walk, T_Material)) &&
-		cheapest->total_cost * SPOOL_ADVANTAGE < walk->total_cost;
+		cheapest->total_cost * ONE_RUN_ADVANTAGE < walk->total_cost;
 }
 
 static void
@@ -84,7 +84,7 @@ choose_access(KeyPages *pages, PagingMode mode)
 	walk_plan = statement_plan(walk);
 	if (mode == READ_ONE_SNAPSHOT || walk_is_wasteful(walk_plan, cheapest))
 		pages->held = held_result_create();
-	else if (mode == READ_CURRENT_ROWS)
+	else if (mode == READ_RECENT_ROWS)
 		pages->ahead = read_ahead_create(keyed->analyzed, walk_plan->planTree);
 	pages->estimated_rows = cheapest->plan_rows;
 	pages->statement = pages->held ? keyed->ordered : walk;

@@ -10,8 +10,11 @@
 
 typedef enum PagingMode
 {
-	/* Each chunk reads current rows, and guards them if the step writes them. */
+	/* Each chunk reads current rows. */
 	READ_CURRENT_ROWS,
+
+	/* The same, for a step that does not write them, so that they may be read a little early. */
+	READ_RECENT_ROWS,
 
 	/* Each chunk reads current keys; the writer reads the rows itself. */
 	READ_CURRENT_KEYS,

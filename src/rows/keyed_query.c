@@ -22,6 +22,7 @@
 #include "query/tree.h"
 #include "reader/reader.h"
 #include "rows/keyed_query.h"
+#include "rows/table_keys.h"
 
 #define KEY_COLUMN "stride key %d"
 
@@ -34,6 +35,7 @@
 typedef struct KeySample
 {
 	const KeyedQuery *keyed;
+	const KeyRange *range;
 	MemoryContext context;
 	int64		seen;
 	int64		spacing;
@@ -159,6 +161,11 @@ keyed_query_create(SelectStmt *query, const char *text, List *sort_list, Binding
 									  text, params, 0);
 	keyed->analyzed = linitial(statement_queries(keyed->ordered));
 	keyed->keyset = keyset_create(sort_list, statement_columns(keyed->ordered), params);
+	if (depends_on_volatile(keyed->analyzed, keyed_query_key_targets(keyed)))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("key cannot depend on a volatile function"),
+				 errdetail("A row must have the same key each time it is read.")));
 	return keyed;
 }
 
@@ -258,28 +265,6 @@ keyed_query_key_table(const KeyedQuery *keyed)
 									  get_rel_name(origin.table));
 }
 
-Node *
-make_any_test(const KeyedQuery *keyed, int column, int binding)
-{
-	Form_pg_attribute attribute = TupleDescAttr(keyed->desc, column);
-
-	return (Node *) makeA_Expr(AEXPR_OP_ANY, btree_operator_name(attribute->atttypid, BTEqualStrategyNumber),
-							   make_column(SOURCE_ALIAS, NameStr(attribute->attname)),
-							   make_hidden_reference(binding), -1);
-}
-
-Datum
-column_array(const KeyedQuery *keyed, int column, const ChunkItem *items, int count)
-{
-	Oid			type = TupleDescAttr(keyed->desc, column)->atttypid;
-	ArrayBuildState *array = initArrayResult(type, CurrentMemoryContext, false);
-
-	for (int i = 0; i < count; i++)
-		accumArrayResult(array, items[i].values[column], items[i].isnull[column], type,
-						 CurrentMemoryContext);
-	return makeArrayResult(array, CurrentMemoryContext);
-}
-
 static bool
 add_one_row(TupleTableSlot *row, void *chunk)
 {
@@ -301,23 +286,6 @@ keyed_query_last_key(const KeyedQuery *keyed)
 	return found->count > 0 ? item_key(keyed, KEY_ONLY, found->items) : (Key) {0};
 }
 
-static double
-count_pages(Oid table)
-{
-	double		pages = 0;
-	ListCell   *cell;
-
-	foreach(cell, find_all_inheritors(table, AccessShareLock, NULL))
-	{
-		Relation	member = relation_open(lfirst_oid(cell), NoLock);
-
-		if (member->rd_rel->relkind == RELKIND_RELATION)
-			pages += RelationGetNumberOfBlocks(member);
-		relation_close(member, NoLock);
-	}
-	return pages;
-}
-
 /* The query over a sample of its one table, or NULL if there is none worth sampling. */
 static SelectStmt *
 sampled_query(const KeyedQuery *keyed)
@@ -330,7 +298,7 @@ sampled_query(const KeyedQuery *keyed)
 	if (list_length(query->fromClause) != 1 || !IsA(linitial(query->fromClause), RangeVar) ||
 		query->withClause != NULL)
 		return NULL;
-	pages = count_pages(RangeVarGetRelid(linitial(query->fromClause), AccessShareLock, false));
+	pages = table_pages(RangeVarGetRelid(linitial(query->fromClause), AccessShareLock, false));
 	if (pages < 4 * SAMPLE_PAGES)
 		return NULL;
 
@@ -348,8 +316,13 @@ static bool
 sample_key(TupleTableSlot *row, void *arg)
 {
 	KeySample  *sample = arg;
+	Key			key = row_key(sample->keyed, row);
 	MemoryContext caller;
 
+	if (keyset_compare(sample->keyed->keyset, key, sample->range->upper) >= 0)
+		return false;
+	if (sample->range->lower.values != NULL && keyset_compare(sample->keyed->keyset, key, sample->range->lower) <= 0)
+		return true;
 	if (sample->seen++ % sample->spacing != 0)
 		return true;
 	if (sample->count == MAX_KEPT_KEYS)
@@ -360,17 +333,18 @@ sample_key(TupleTableSlot *row, void *arg)
 			sample->keys[i] = sample->keys[2 * i];
 	}
 	caller = MemoryContextSwitchTo(sample->context);
-	sample->keys[sample->count++] = keyset_copy(sample->keyed->keyset, row_key(sample->keyed, row));
+	sample->keys[sample->count++] = keyset_copy(sample->keyed->keyset, key);
 	MemoryContextSwitchTo(caller);
 	return true;
 }
 
 static KeySample *
-sample_keys(const KeyedQuery *keyed, SelectStmt *source)
+sample_keys(const KeyedQuery *keyed, SelectStmt *source, const KeyRange *range)
 {
 	KeySample  *sample = palloc0(sizeof(KeySample));
 
 	sample->keyed = keyed;
+	sample->range = range;
 	sample->context = CurrentMemoryContext;
 	sample->spacing = 1;
 	if (source != NULL)
@@ -381,19 +355,18 @@ sample_keys(const KeyedQuery *keyed, SelectStmt *source)
 }
 
 List *
-keyed_query_cuts(const KeyedQuery *keyed, int parts, Key last)
+keyed_query_cuts(const KeyedQuery *keyed, int parts, const KeyRange *range)
 {
-	KeySample  *sample = sample_keys(keyed, sampled_query(keyed));
+	KeySample  *sample = sample_keys(keyed, sampled_query(keyed), range);
 	List	   *cuts = NIL;
 
 	if (sample->count < 4 * parts)
-		sample = sample_keys(keyed, keyed->query);
+		sample = sample_keys(keyed, keyed->query, range);
 	for (int part = 1; part < parts && sample->count > 0; part++)
 	{
 		Key		   *cut = &sample->keys[(int64) sample->count * part / parts];
 
-		if (keyset_compare(keyed->keyset, *cut, last) < 0 &&
-			(cuts == NIL || keyset_compare(keyed->keyset, *(Key *) llast(cuts), *cut) < 0))
+		if (cuts == NIL || keyset_compare(keyed->keyset, *(Key *) llast(cuts), *cut) < 0)
 			cuts = lappend(cuts, cut);
 	}
 	return cuts;

@@ -45,15 +45,11 @@ extern bool keyed_column_origin(const KeyedQuery *keyed, int index, TableColumn 
 extern char *keyed_query_signature(const KeyedQuery *keyed);
 extern char *keyed_query_key_table(const KeyedQuery *keyed);
 
-/* "column = ANY (binding)", and an array of that column's values to bind. */
-extern Node *make_any_test(const KeyedQuery *keyed, int column, int binding);
-extern Datum column_array(const KeyedQuery *keyed, int column, const ChunkItem *items, int count);
-
 /* The last key of all, or one with no values if there are no rows. */
 extern Key	keyed_query_last_key(const KeyedQuery *keyed);
 
-/* At most parts - 1 ascending keys below "last" that cut the rows about evenly. */
-extern List *keyed_query_cuts(const KeyedQuery *keyed, int parts, Key last);
+/* At most parts - 1 ascending keys within the range that cut its rows about evenly. */
+extern List *keyed_query_cuts(const KeyedQuery *keyed, int parts, const KeyRange *range);
 
 static inline Key
 item_key(const KeyedQuery *keyed, KeyedColumns columns, const ChunkItem *item)

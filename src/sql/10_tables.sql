@@ -101,7 +101,9 @@ CREATE TABLE stride.step_execution (
 	context jsonb NOT NULL DEFAULT '{}',
 	error jsonb,
 	started_at timestamptz NOT NULL DEFAULT clock_timestamp(),
-	ended_at timestamptz
+	ended_at timestamptz,
+	tables jsonb,					-- the states of those that its checkpoint stands for
+	source_sql text					-- that selected its rows when it began
 );
 CREATE INDEX ON stride.step_execution (job_execution_id);
 CREATE INDEX ON stride.step_execution (instance_id, step_name, id);

@@ -1,7 +1,7 @@
 /*
- * The results of materializing readers.  Values are kept as text, which means
- * the same after a dump, an upgrade or a change of encoding.  A block is
- * deleted by the chunk that commits its last row.
+ * The lists of rows that steps store as they begin, in the form that
+ * rows/row_block.c describes.  A block is deleted by the chunk that commits its
+ * last row.
  */
 
 CREATE SEQUENCE stride.materialized_result_id;
@@ -13,10 +13,12 @@ CREATE TABLE stride.materialized_block (
 	job_id bigint NOT NULL,
 	instance_id bigint NOT NULL,
 	fields text[] NOT NULL,			-- row after row
+	window_end bigint NOT NULL,		-- the row after the last pass over the same pages
+	packed bytea,
 	PRIMARY KEY (result_id, end_row)
 );
 CREATE INDEX ON stride.materialized_block (instance_id);
 
 -- Each block is read once, which does not repay compressing it.
-ALTER TABLE stride.materialized_block ALTER fields SET STORAGE EXTERNAL;
+ALTER TABLE stride.materialized_block ALTER fields SET STORAGE EXTERNAL, ALTER packed SET STORAGE EXTERNAL;
 

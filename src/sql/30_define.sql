@@ -60,9 +60,9 @@ CREATE FUNCTION stride.transition(
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
 COMMENT ON FUNCTION stride.transition IS 'says where the flow goes when a step ends with a matching exit code';
 
-CREATE FUNCTION stride.paging_reader(sql text, key text)
+CREATE FUNCTION stride.paging_reader(sql text, key text DEFAULT NULL)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
-COMMENT ON FUNCTION stride.paging_reader IS 'reads a query page by page, in the order of a key';
+COMMENT ON FUNCTION stride.paging_reader IS 'reads a query''s current rows chunk by chunk, in the order of a key if it has one';
 
 CREATE FUNCTION stride.cursor_reader(sql text, key text DEFAULT NULL, materialize boolean DEFAULT NULL)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';

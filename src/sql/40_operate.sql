@@ -30,6 +30,10 @@ CREATE FUNCTION stride.abandon_job(id bigint)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_abandon_job';
 COMMENT ON FUNCTION stride.abandon_job IS 'closes a failed or stopped instance for good';
 
+CREATE FUNCTION stride.trust_checkpoint(id bigint)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_trust_checkpoint';
+COMMENT ON FUNCTION stride.trust_checkpoint IS 'lets the next restart go on, though a step''s tables or conditions have changed';
+
 CREATE FUNCTION stride.tune(
 	id bigint, chunk_size integer DEFAULT NULL, max_rows_per_second double precision DEFAULT NULL,
 	max_replica_lag interval DEFAULT NULL, pause_while text DEFAULT NULL,

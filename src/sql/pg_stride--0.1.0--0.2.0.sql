@@ -48,6 +48,12 @@ CREATE INDEX ON stride.job (title) WHERE title IS NOT NULL;
 CREATE UNIQUE INDEX job_instance_series ON stride.job_instance (job_id, series, series_run);
 CREATE INDEX job_instance_unfinished ON stride.job_instance (job_id) WHERE caller_settings IS NOT NULL;
 
+ALTER TABLE stride.step_execution ADD tables jsonb, ADD source_sql text;
+
+ALTER TABLE stride.materialized_block ADD window_end bigint, ADD packed bytea;
+UPDATE stride.materialized_block SET window_end = end_row;
+ALTER TABLE stride.materialized_block ALTER window_end SET NOT NULL, ALTER packed SET STORAGE EXTERNAL;
+
 ALTER TABLE stride.skipped_item ADD amended_line text, ADD amended_item jsonb;
 CREATE INDEX ON stride.skipped_item (id);
 

@@ -15,6 +15,7 @@
 #include "query/analysis.h"
 #include "query/script.h"
 #include "query/tree.h"
+#include "reader/kinds.h"
 #include "step/check.h"
 #include "step/listeners.h"
 #include "step/partitioner.h"
@@ -222,7 +223,8 @@ check_listeners(StepCheck *check, List *const *listeners, Event first, Event las
 ItemEnvironment
 check_environment(const StepCheck *check)
 {
-	return (ItemEnvironment) {.params = check->params, .step_name = check->step->name, .checking = true};
+	return (ItemEnvironment) {.params = check->params, .step_name = check->step->name, .checking = true,
+	.footprint = footprint_create()};
 }
 
 static void

@@ -149,6 +149,7 @@ step_environment(const StepRun *step)
 {
 	return (ItemEnvironment) {
 		.params = step->params,
+		.footprint = step->footprint,
 		.job_id = step->job->execution->job_id,
 		.instance_id = step->job->execution->instance_id,
 		.step_name = step->definition->name,

@@ -39,6 +39,9 @@ typedef struct StepRun
 	Bindings   *params;			/* the job's, and the partition's values */
 	Bindings   *own_params;		/* only the job's */
 	Counters	added;			/* by the current transaction */
+	Footprint  *footprint;
+	int			noted_footprint;	/* its size when the step's unlogged and foreign tables were noted */
+	TransactionId noted_by;
 	Meter		meter;
 
 	struct Listeners *listeners;

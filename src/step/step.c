@@ -14,14 +14,17 @@
 #include "base/json.h"
 #include "base/transaction.h"
 #include "definition/transitions.h"
-#include "effects/tables.h"
 #include "shmem/slots.h"
+#include "step/crash_safety.h"
 #include "step/listeners.h"
 #include "step/retry.h"
 #include "step/session.h"
 #include "step/step.h"
 #include "step/team.h"
 #include "step/transaction.h"
+
+/* A first chunk may show what its functions read, and the next what they write. */
+#define MAX_PLANS 4
 
 typedef struct StepLife
 {
@@ -50,7 +53,8 @@ work_in_step(StepLife *life, JobRun *job, const StepDefinition *definition, cons
 	life->run.params = life->run.own_params = bindings_copy(job->params);
 	my_slot->step_id = attempt->id;
 	my_slot->chunk_size = 0;
-	watch_tables();
+	life->run.footprint = footprint_create();
+	footprint_watch(life->run.footprint);
 	PG_TRY();
 	{
 		run_within(job, &life->run, action, life);
@@ -78,7 +82,7 @@ outcome_of_error(JobRun *job, ErrorData *error)
 		return (Outcome) {STRIDE_STOPPED};
 	if (is_cancel(error))
 	{
-		if (my_slot->stop)
+		if (stop_is_due(job))
 			return (Outcome) {STRIDE_STOPPED};
 		bookkeeping_begin();
 		execution_hold(job->execution->id, "cancelled by an operator");
@@ -213,8 +217,7 @@ can_start_afresh(StepLife *life)
 {
 	bool		discarded;
 
-	if (!life->is_planned || life->outcome.error == NULL ||
-		life->outcome.error->sqlerrcode != ERRCODE_STRIDE_BAD_CHECKPOINT)
+	if (life->outcome.error == NULL || life->outcome.error->sqlerrcode != ERRCODE_STRIDE_BAD_CHECKPOINT)
 		return false;
 	bookkeeping_begin();
 	discarded = step_discard_plan(life->run.id);
@@ -229,12 +232,12 @@ check_resumable(StepLife *life)
 
 	bookkeeping_begin();
 	check_unlogged_survived(resumed);
-	if (life->is_planned && life->changed_kind)
-	{
-		if (!step_discard_plan(life->run.id))
-			report_unfit_checkpoint(psprintf("The step was begun as a %s step.", resumed->kind));
+
+	/* Its tables or its SQL may have been put right, and with nothing committed it loses nothing by starting over. */
+	if (life->is_planned && (life->changed_kind || life->run.type->plans_from_data) && step_discard_plan(life->run.id))
 		life->is_planned = false;
-	}
+	if (life->is_planned && life->changed_kind)
+		report_unfit_checkpoint(psprintf("The step was begun as a %s step.", resumed->kind));
 	bookkeeping_commit(COMMIT_ASYNC);
 }
 
@@ -261,7 +264,7 @@ run_body(void *arg)
 	if (step_listens(step, EVENT_BEFORE_STEP) && !run_with_retry(step, notify_before_step, step))
 		return;
 	life->outcome = run_partitions(life);
-	if (can_start_afresh(life))
+	for (int plans = 1; plans < MAX_PLANS && can_start_afresh(life); plans++)
 	{
 		life->is_planned = false;
 		life->outcome = run_partitions(life);

@@ -23,7 +23,7 @@ step_timeout_ms(const StepRun *step)
 }
 
 void
-step_transaction_begin(StepRun *step, bool needs_repeatable_read)
+step_transaction_open(StepRun *step, bool needs_repeatable_read)
 {
 	const StepDefinition *definition = step->definition;
 	int			isolation = definition->isolation;
@@ -40,10 +40,23 @@ step_transaction_begin(StepRun *step, bool needs_repeatable_read)
 	transaction_begin(isolation, step_timeout_ms(step));
 	meter_switch(&step->meter, ACTIVITY_WRITE);
 	watchdog_start();
+	footprint_watch(step->footprint);
 
 	/* Outside a block, Citus takes each statement for the whole transaction, and lets a shard commit it at once. */
 	BeginImplicitTransactionBlock();
+}
+
+void
+step_transaction_take_snapshot(void)
+{
 	PushActiveSnapshot(GetTransactionSnapshot());
+}
+
+void
+step_transaction_begin(StepRun *step, bool needs_repeatable_read)
+{
+	step_transaction_open(step, needs_repeatable_read);
+	step_transaction_take_snapshot();
 }
 
 void

@@ -43,6 +43,9 @@ struct StepType
 	/* Its partitions keep their own progress, so each attempt plans anew. */
 	bool		always_plans;
 
+	/* What plan() stores depends on the tables of the moment, and only its chunks count as work done. */
+	bool		plans_from_data;
+
 	/* It runs each statement once, so compiling one may pay. */
 	bool		allows_jit;
 };

@@ -25,6 +25,9 @@ typedef struct WriterMethods
 	 */
 	uint64		(*write) (Writer *writer, ItemList *items);
 
+	/* Optional: writes as write() does, and passes on the rows written. */
+	void		(*preview) (Writer *writer, ItemList *items, RowCallback callback, void *arg);
+
 	/* The rest are for writers whose output does not roll back by itself. */
 
 	/* Goes back to a checkpoint (NULL for the start): at first, and after a rollback. */
@@ -56,6 +59,9 @@ struct Writer
 
 	/* An item that it rejects has had no effect through it. */
 	bool		rejects_cleanly;
+
+	/* The rows that it affects count as written, and its other items as filtered. */
+	bool		filters_items;
 };
 
 /* These reach a writer and all its parts. */

@@ -69,60 +69,85 @@ ROLLBACK;
 SELECT is_empty('SELECT FROM stride.job_executions WHERE id = ' || :id, 'a rollback starts nothing');
 SELECT throws_ok($$SELECT stride.start_dml(NULL)$$, '22004', NULL, 'a null statement is an error');
 
--- The clock.
-CREATE FUNCTION stamp() RETURNS timestamptz LANGUAGE plpgsql AS 'BEGIN RETURN current_timestamp; END';
-UPDATE t SET v = CASE WHEN id = 55 THEN 0 ELSE 1 END;
-SELECT stride.start_dml($$UPDATE t SET seen = CASE id % 3 WHEN 0 THEN now() WHEN 1 THEN stamp() ELSE 'now' END, g = 1 / v$$,
-	chunk_size => 10) AS id \gset
-SELECT is(final_status(:id), 'FAILED');
-UPDATE t SET v = 1;
-SELECT stride.restart_job(:id) AS id \gset
-SELECT is(final_status(:id), 'COMPLETED');
-SELECT results_eq('SELECT count(seen)::int, count(DISTINCT seen)::int FROM t', 'VALUES (100, 1)',
-	'now() is the same in all chunks, functions and restarts');
-CALL stride.run_dml('INSERT INTO log (id) SELECT id FROM t', chunk_size => 10, workers => 2);
-SELECT results_eq('SELECT count(*)::int, count(DISTINCT at)::int FROM log', 'VALUES (100, 1)', 'and in defaults');
-SELECT cmp_ok((SELECT min(at) FROM log), '>', (SELECT max(seen) FROM t), 'a new instance has a new time');
+-- The time that chooses rows is the launch's, and the time that is written is that of the write.
+CREATE FUNCTION stamp() RETURNS timestamptz STABLE LANGUAGE plpgsql AS 'BEGIN RETURN current_timestamp; END';
+CREATE VIEW overdue AS SELECT * FROM t WHERE seen < now();
+CREATE PROCEDURE run_past_deadline(condition text, target text DEFAULT 't') LANGUAGE plpgsql AS $$
+DECLARE
+	id bigint;
+BEGIN
+	TRUNCATE t;
+	INSERT INTO t SELECT n, (n <> 55)::int, 0, now() - interval '1 day' FROM generate_series(1, 100) n;
+	id := stride.start_dml(format('UPDATE %s SET v = 1 / g WHERE %s', target, condition), chunk_size => 10);
+	COMMIT;
+	PERFORM final_status(id);
+	COMMIT;
+	UPDATE t SET g = 1 WHERE g = 0;
+	UPDATE t SET seen = clock_timestamp() WHERE t.id > 90;
+	id := stride.restart_job(id);
+	COMMIT;
+	PERFORM final_status(id);
+END $$;
+CALL run_past_deadline('seen < now()');
+SELECT is((SELECT sum(v) FROM t), 90::bigint, 'a row that falls due after the launch is not chosen, even after a restart');
+CALL run_past_deadline('seen < stamp()');
+SELECT is((SELECT sum(v) FROM t), 90::bigint, 'nor by a function');
+CALL run_past_deadline($$seen < 'now'$$);
+SELECT is((SELECT sum(v) FROM t), 90::bigint, 'nor by a literal');
+CALL run_past_deadline('true', 'overdue');
+SELECT is((SELECT sum(v) FROM t), 90::bigint, 'nor by a view');
+DROP VIEW overdue;
 
--- Functions that read the target.
+CALL stride.run_dml('UPDATE t SET seen = CASE id % 2 WHEN 0 THEN now() ELSE stamp() END WHERE seen < stamp()', chunk_size => 10);
+SELECT is((SELECT count(DISTINCT seen) FROM t), 10::bigint, 'each chunk writes its own time');
+CALL stride.run_dml('INSERT INTO log (id) SELECT id FROM t', chunk_size => 10);
+SELECT is((SELECT count(DISTINCT at) FROM log), 10::bigint, 'also by a default');
+TRUNCATE log;
+CALL stride.run_dml('INSERT INTO log SELECT id % 50, now() FROM t GROUP BY 1', chunk_size => 10);
+SELECT is((SELECT count(DISTINCT at) FROM log), 5::bigint, 'and beside stored rows');
+SELECT is(stride.switch_clock(stride.switch_clock('2000-01-01', NULL::timestamptz), now()), now(), 'SQL cannot set the clock');
+
+-- Functions that read the target see it as it was.
 CREATE FUNCTION least_v() RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT min(v) FROM t); END';
-CREATE FUNCTION low_ids() RETURNS SETOF int STABLE LANGUAGE sql AS 'SELECT min(id) FROM t GROUP BY g';
-SELECT stride.start_dml('UPDATE t SET v = v - least_v()', chunk_size => 10) AS id \gset
-SELECT is(final_status(:id), 'FAILED', 'a function may not read what the statement changes');
-SELECT stride.start_dml('DELETE FROM t WHERE id IN (SELECT * FROM low_ids())', chunk_size => 1) AS inlined \gset
-SELECT is(final_status(:inlined), 'FAILED', 'even if it is inlined');
-SELECT results_eq('SELECT DISTINCT error_sqlstate FROM stride.job_executions WHERE id >= ' || :id, ARRAY['0A000']);
-SELECT is((SELECT sum(v) FROM t), 100::bigint, 'nothing was changed');
-CALL stride.run_dml('UPDATE t SET g = least_v() + 6', chunk_size => 10);
-SELECT is((SELECT sum(g) FROM t), 700::bigint, 'it may read other columns');
+CREATE FUNCTION low_ids() RETURNS SETOF int STABLE LANGUAGE sql AS 'SELECT min(id) FROM t WHERE v >= 0 GROUP BY g';
+UPDATE t SET v = id + 4, g = id % 2;
+CALL stride.run_dml('UPDATE t SET v = v - least_v()', chunk_size => 10);
+SELECT is((SELECT count(*) FROM t WHERE v = id - 1), 100::bigint, 'a function reads what the statement changes');
+CALL stride.run_dml('UPDATE t SET v = -1 WHERE id IN (SELECT * FROM low_ids())', chunk_size => 1);
+SELECT results_eq('SELECT id FROM t WHERE v = -1 ORDER BY id', ARRAY[1, 2], 'also if it is inlined');
 ALTER TABLE t ADD twice int GENERATED ALWAYS AS (v * 2) STORED;
 CREATE FUNCTION least_twice() RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT min(twice) FROM t); END';
-SELECT stride.start_dml('UPDATE t SET v = v - least_twice()', chunk_size => 10) AS id \gset
-SELECT is(final_status(:id), 'FAILED');
-SELECT is(error_sqlstate, '0A000', 'unless they are generated from a changed one') FROM last_step;
+UPDATE t SET v = 1;
+CALL stride.run_dml('UPDATE t SET v = v - least_twice()', chunk_size => 10);
+SELECT is((SELECT count(*) FROM t WHERE v = -1), 100::bigint, 'or reads a column that is generated from a changed one');
 ALTER TABLE t DROP twice;
+UPDATE t SET v = 1;
 
 -- Triggers.
 CREATE TABLE tally AS SELECT 0 AS changes, 7 AS factor;
 CREATE FUNCTION count_change() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN UPDATE tally SET changes = changes + 1; RETURN NEW; END';
 CREATE TRIGGER count_change AFTER UPDATE ON t FOR EACH ROW EXECUTE FUNCTION count_change();
-SELECT stride.start_dml('UPDATE t SET g = changes FROM tally', chunk_size => 10) AS id \gset
+CALL stride.run_dml('UPDATE t SET g = changes FROM tally', chunk_size => 10);
+SELECT results_eq('SELECT max(g), max(changes) FROM t, tally', 'VALUES (0, 100)',
+	'a trigger writes what the statement looks up, which does not see that');
+CREATE FUNCTION pass_on() RETURNS trigger LANGUAGE plpgsql AS
+	'BEGIN UPDATE t SET v = v + 1 WHERE id = NEW.id + 50 AND pg_trigger_depth() = 1; RETURN NULL; END';
+CREATE TRIGGER pass_on AFTER UPDATE ON t FOR EACH ROW EXECUTE FUNCTION pass_on();
+SELECT stride.start_dml('UPDATE t SET v = v * 2', chunk_size => 10) AS id \gset
 SELECT is(final_status(:id), 'FAILED');
-SELECT alike(error_message, '%triggers or functions write to "tally"', 'a trigger may not write what the statement looks up')
-FROM stride.job_executions WHERE id = :id;
-CALL stride.run_dml('UPDATE t SET g = factor FROM tally', chunk_size => 10);
-SELECT is((SELECT changes FROM tally), 100, 'it may write other columns');
+SELECT alike(error_message, '%update columns of "t" that it uses', 'but may not change rows that are still to come') FROM last_step;
+SELECT is((SELECT sum(v) FROM t), 100::bigint, 'and nothing is changed');
+DROP TRIGGER pass_on ON t;
 DROP TRIGGER count_change ON t;
 
 CREATE TABLE part (id int REFERENCES t ON DELETE CASCADE);
-INSERT INTO t VALUES (101);
-INSERT INTO part VALUES (101);
+INSERT INTO t VALUES (101), (102);
+INSERT INTO part VALUES (101), (102);
 CREATE FUNCTION first_part() RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT min(id) FROM part); END';
-SELECT stride.start_dml('DELETE FROM t WHERE id = first_part()') AS id \gset
-SELECT is(final_status(:id), 'FAILED');
-SELECT alike(error_message, '%reads what it writes to "part"', 'a function may not read what a foreign key deletes') FROM last_step;
+CALL stride.run_dml('DELETE FROM t WHERE id = first_part()', chunk_size => 1);
+SELECT results_eq('TABLE part', ARRAY[102], 'a function reads what a foreign key deletes');
 CALL stride.run_dml('DELETE FROM t WHERE id IN (TABLE part)');
-SELECT is_empty('TABLE part', 'but the statement may join along that key');
+SELECT is_empty('TABLE part', 'the statement may join along that key');
 
 CREATE VIEW ranked AS SELECT id, v, max(v) OVER () AS top FROM t;
 CREATE FUNCTION write_through() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN UPDATE t SET v = NEW.v WHERE id = OLD.id; RETURN NEW; END';
@@ -134,10 +159,8 @@ SELECT alike(error_message, '%triggers or functions write to "t"', 'a view that 
 CREATE FUNCTION bump() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.g := OLD.g + 1; RETURN NEW; END';
 UPDATE t SET g = id;
 CREATE TRIGGER bump BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION bump();
-SELECT stride.start_dml('UPDATE t SET v = v + 10', key => 'g', chunk_size => 10) AS id \gset
-SELECT is(final_status(:id), 'FAILED', 'a trigger may not move the key');
-CALL stride.run_dml('UPDATE t SET v = v + 10', chunk_size => 10);
-SELECT is((SELECT sum(v) FROM t), 1100::bigint, 'as nothing was done, another key can be tried');
+CALL stride.run_dml('UPDATE t SET v = v + 10', key => 'g', chunk_size => 10);
+SELECT is((SELECT sum(v) FROM t), 1100::bigint, 'a trigger may move the key');
 
 -- In a job, with parameters and a table that an earlier step makes.
 SELECT stride.define_job('archive', params => 'below int', steps => ARRAY[

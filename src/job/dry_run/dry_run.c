@@ -14,6 +14,7 @@
 #include "base/json.h"
 #include "base/role.h"
 #include "chunk/skipping.h"
+#include "chunk/step.h"
 #include "job/arguments.h"
 #include "job/define.h"
 #include "job/dml_job.h"
@@ -23,6 +24,7 @@
 #include "job/step_types.h"
 #include "pg_stride.h"
 #include "repository/steps.h"
+#include "step/kinds/kinds.h"
 #include "step/session.h"
 
 typedef struct DryRun
@@ -40,15 +42,17 @@ typedef void (*Rehearse) (Rehearsal *rehearsal, StepRun *step);
 static Rehearse
 way_to_rehearse(const StepDefinition *step, const char **note)
 {
+	const StepType *type = step_type_of(step);
+
 	if (json_bool(step->options, "external_effects", false))
 		*note = "It has external effects.";
 	else if (!json_bool(step->options, "transactional", true))
 		*note = "It runs outside a transaction.";
-	else if (strcmp(step->kind, "chunk") == 0 || strcmp(step->kind, "dml") == 0)
+	else if (type == &chunk_step_type || type == &dml_step_type)
 		return rehearse_chunk;
-	else if (strcmp(step->kind, "tasklet") == 0)
+	else if (type == &tasklet_step_type)
 		return rehearse_tasklet;
-	else if (strcmp(step->kind, "decider") == 0)
+	else if (type == &decider_step_type)
 		return rehearse_decider;
 	else if (step->flows != NIL)
 		*note = "Its steps are rehearsed one after the other.";
@@ -86,6 +90,7 @@ run_step(void *arg)
 		.partition = partition_create(NULL, NULL), .params = running_job->params, .own_params = running_job->params
 	};
 	step->first_id = step->id;
+	step->footprint = watch_reversible_footprint();
 	run_within(step->job, step, rehearse_running_step, rehearsal);
 	rehearsal->has_run = true;
 }

@@ -27,7 +27,6 @@
 
 static bool must_be_reversible;
 static object_access_hook_type next_object_access;
-static ExecutorStart_hook_type next_executor_start;
 static ProcessUtility_hook_type next_process_utility;
 
 /* The beginnings of the names of volatile built-in functions that a rollback undoes, or need not. */
@@ -118,16 +117,6 @@ check_target(Oid target)
 }
 
 static void
-check_executor_start(QueryDesc *query, int flags)
-{
-	PlannedStmt *plan = query->plannedstmt;
-
-	for (int i = 0; must_be_reversible && !(flags & EXEC_FLAG_EXPLAIN_ONLY) && i < list_length(plan->resultRelations); i++)
-		check_target(rt_fetch(list_nth_int(plan->resultRelations, i), plan->rtable)->relid);
-	next_executor_start(query, flags);
-}
-
-static void
 check_command(Node *command)
 {
 	if (IsA(command, CopyStmt) && (!((CopyStmt *) command)->is_from || ((CopyStmt *) command)->is_program))
@@ -160,28 +149,39 @@ static void
 install_hooks(void)
 {
 	next_object_access = object_access_hook;
-	next_executor_start = ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
 	next_process_utility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
 	object_access_hook = check_object_access;
-	ExecutorStart_hook = check_executor_start;
 	ProcessUtility_hook = check_process_utility;
+}
+
+Footprint *
+watch_reversible_footprint(void)
+{
+	Footprint  *footprint = footprint_create();
+
+	footprint->check_write = check_target;
+	footprint_watch(footprint);
+	return footprint;
 }
 
 void
 run_reversibly(Action action, void *arg)
 {
-	bool		was_fenced = must_be_reversible;
+	bool		was_checked = must_be_reversible;
+	Footprint  *outer = footprint_watch(NULL);
 
-	if (next_executor_start == NULL)
+	if (next_process_utility == NULL)
 		install_hooks();
 	must_be_reversible = true;
+	watch_reversible_footprint();
 	PG_TRY();
 	{
 		action(arg);
 	}
 	PG_FINALLY();
 	{
-		must_be_reversible = was_fenced;
+		must_be_reversible = was_checked;
+		footprint_watch(outer);
 	}
 	PG_END_TRY();
 }

@@ -10,10 +10,9 @@
 
 #include "base/json.h"
 #include "base/values.h"
-#include "chunk/completion.h"
 #include "chunk/pacer.h"
 #include "chunk/skipping.h"
-#include "dml/dml.h"
+#include "chunk/step.h"
 #include "exec/fast_paths.h"
 #include "job/dry_run/rehearsal.h"
 #include "pg_stride.h"
@@ -113,13 +112,7 @@ run_chunk(void *arg)
 	trial->skipping = (Skipping) {trial->step, pipeline, palloc0(sizeof(SkipHistory)), chunk};
 	trial->step->added = (Counters) {0};
 	chunk->mark_ties = policy_drops_items(&trial->step->definition->faults);
-	if (pipeline->completion != NULL)
-		trial->skipping.end = completion_read(pipeline->completion, pipeline->reader, chunk, true);
-	else
-	{
-		pipeline->reader->methods->read(pipeline->reader, chunk);
-		trial->skipping.end = chunk->count;
-	}
+	trial->skipping.end = pipeline_read(pipeline, chunk, true);
 	run_with_skipping(&trial->skipping);
 	if (trial->skipping.failure != NULL)
 		ReThrowError(trial->skipping.failure->error);
@@ -147,9 +140,9 @@ take_sample(void *arg)
 	for (int i = 0; i < chunk->count; i++)
 		if (chunk->items[i].values != NULL)
 			items.items[items.count++] = chunk->items[i];
-	if (pipeline->items_are_keys)
+	if (pipeline->writer->methods->preview != NULL)
 	{
-		dml_preview(pipeline, &items, add_sample_row, trial->rehearsal);
+		pipeline->writer->methods->preview(pipeline->writer, &items, add_sample_row, trial->rehearsal);
 		return;
 	}
 	if (pipeline->processor != NULL)
@@ -163,13 +156,13 @@ static void
 add_pipeline_plans(Rehearsal *rehearsal, const Pipeline *pipeline)
 {
 	foreach_ptr(Statement, statement, pipeline->reader->statements)
-		add_plan(rehearsal, pipeline->items_are_keys ? "keys" : "reader", statement);
+		add_plan(rehearsal, pipeline->dml ? "keys" : "reader", statement);
 	if (pipeline->processor != NULL)
 		add_plan(rehearsal, "processor", pipeline->processor->statement);
 	foreach_ptr(Writer, writer, writer_and_parts(pipeline->writer))
 	{
 		foreach_ptr(Statement, statement, writer->statements)
-			add_plan(rehearsal, pipeline->items_are_keys ? "statement" : "writer", statement);
+			add_plan(rehearsal, pipeline->dml ? "statement" : "writer", statement);
 	}
 }
 
@@ -248,7 +241,7 @@ rehearse_chunk(Rehearsal *rehearsal, StepRun *step)
 		rehearsal->scale = 0;
 		return;
 	}
-	trial.pipeline = pipeline_open(step->definition, &environment);
+	trial.pipeline = pipeline_open(step->definition, pipeline_kind_of(step), &environment);
 	disarm_file_writers(rehearsal, trial.pipeline->writer);
 	reader = trial.pipeline->reader;
 	opening = expense_so_far();

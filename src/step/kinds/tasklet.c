@@ -16,11 +16,11 @@
 
 #include "base/json.h"
 #include "base/transaction.h"
-#include "effects/tables.h"
 #include "query/analysis.h"
 #include "query/script.h"
 #include "query/tree.h"
 #include "step/check.h"
+#include "step/crash_safety.h"
 #include "step/kinds/kinds.h"
 #include "step/listeners.h"
 #include "step/lock_wait.h"
@@ -140,7 +140,7 @@ commit_round(Tasklet *tasklet)
 		refuse_count_as_answer(tasklet);
 	if (step_listens(step, EVENT_AFTER_CHUNK))
 		notify_step_listeners(step, EVENT_AFTER_CHUNK, count_fields(&step->added));
-	if (step->partition->counters.n[COUNT_COMMIT] == 0 || met_unnoted_table())
+	if (step->partition->counters.n[COUNT_COMMIT] == 0 || met_unnoted_table(step))
 		note_used_tables(step);
 	step->added.n[COUNT_AFFECTED] += (int64) tasklet->result.rows_changed;
 	step->added.n[COUNT_COMMIT] = 1;

@@ -1,0 +1,86 @@
+/*
+ * footprint.h
+ *		The tables and columns that a step reads and writes.
+ */
+#ifndef STRIDE_EFFECTS_FOOTPRINT_H
+#define STRIDE_EFFECTS_FOOTPRINT_H
+
+#include "effects/table_use.h"
+
+/* What the step is doing, which says whose the statements are that start. */
+typedef enum StepActivity
+{
+	OUTSIDE_CHUNKS,
+	READING_ITEMS,
+	WRITING_ITEMS
+} StepActivity;
+
+typedef struct Footprint
+{
+	/* TableUses.  They are only ever appended, so their count says whether there is news. */
+	List	   *uses;
+
+	bool		calls_unknown_code; /* which may write any table */
+	bool		fires_triggers;
+	bool		writes_remotely;	/* through an extension such as Citus */
+
+	/* Optional: is told of each table that is about to be written, and may refuse it. */
+	void		(*check_write) (Oid table);
+
+	StepActivity activity;		/* goes back to OUTSIDE_CHUNKS when a transaction ends */
+	CommandId	command;		/* of the step's own statement that started last */
+	MemoryContext context;
+	MemoryContextCallback cleanup;
+} Footprint;
+
+/* Lives as long as the current memory context. */
+extern Footprint *footprint_create(void);
+
+/* Notes whether rewritten queries may do more than they show. */
+extern void footprint_expect(Footprint *footprint, List *queries);
+
+/* Does that, and adds what they show. */
+extern void footprint_declare(Footprint *footprint, List *queries, TableUser user);
+
+/* The same for a read of all columns of a table. */
+extern void footprint_declare_read(Footprint *footprint, Oid table, TableUser user);
+
+/* Adds what every statement of this process uses from now on.  Returns the one watched so far. */
+extern Footprint *footprint_watch(Footprint *footprint);
+
+/* After DDL, the recorded tables and columns may be other ones. */
+extern void footprint_forget(Footprint *footprint);
+
+/* These ask about the step's chunks, and about all tables that share rows with the given one. */
+extern bool footprint_overwrites(const Footprint *footprint, Oid table);
+extern bool footprint_inserts_into(const Footprint *footprint, Oid table);
+extern bool footprint_deletes_from(const Footprint *footprint, Oid table);
+extern bool footprint_assigns(const Footprint *footprint, Oid table, const char *column);
+extern bool footprint_changes_read(const Footprint *footprint, const TableUse *read);
+
+/* The names of the columns that the step assigns. */
+extern List *footprint_assigned_columns(const Footprint *footprint, Oid table);
+
+/* The names of the columns whose old values the step's updates discard. */
+extern List *footprint_replaced_columns(const Footprint *footprint, Oid table);
+
+/* The number of pairs of a read by the reader and a write to the same table. */
+extern int	footprint_conflicts(const Footprint *footprint);
+
+/* A table of such a pair, of which analysis does not show both; or InvalidOid. */
+extern Oid	footprint_hidden_conflict(const Footprint *footprint);
+
+/* May its chunks write tables that analysis does not show? */
+static inline bool
+footprint_is_open(const Footprint *footprint)
+{
+	return footprint->calls_unknown_code || footprint->fires_triggers;
+}
+
+static inline bool
+is_readers_use(const TableUse *use)
+{
+	return use->user == USED_BY_READER || use->user == USED_BY_READERS_FUNCTION;
+}
+
+#endif							/* STRIDE_EFFECTS_FOOTPRINT_H */

@@ -1,0 +1,110 @@
+/*
+ * isolation.c
+ *		How a step's chunks keep from overwriting a change that they have not seen.
+ *
+ * Under read committed, a value that is read by one statement and written by
+ * another replaces whatever was committed in between.  A statement's reading of
+ * its own target is safe, since the server checks a changed row again.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "effects/isolation.h"
+
+static bool
+is_unguarded_read(const TableUse *use)
+{
+	return !use->is_target && !use->is_locked && use->user != USED_OUTSIDE_CHUNKS &&
+		use->user != USED_TO_FIND_ROWS && use->user != USED_BY_FOREIGN_KEY;
+}
+
+/*
+ * Functions, triggers and foreign keys may count on seeing what was committed
+ * while they waited for a lock.  So may a statement that writes other rows than
+ * the locked ones.
+ */
+static bool
+counts_on_read_committed(const Footprint *footprint, List *locked)
+{
+	foreach_ptr(TableUse, use, footprint->uses)
+	{
+		if (use->user == USED_BY_READERS_FUNCTION || use->user == USED_BY_FUNCTION ||
+			use->user == USED_BY_FOREIGN_KEY ||
+			(use->user == USED_BY_STATEMENT && use_overwrites(use) && !list_member_oid(locked, use->table)))
+			return true;
+	}
+	return footprint->calls_unknown_code || footprint->writes_remotely;
+}
+
+ChunkIsolation
+choose_isolation(const Footprint *footprint, const Reader *reader)
+{
+	List	   *locked = reader->locked_tables;
+	ChunkIsolation isolation = {locked != NIL ? PROTECT_BY_LOCKS : PROTECT_NOTHING};
+	bool		has_met_source = false;
+
+	foreach_ptr(TableUse, read, footprint->uses)
+	{
+		if (!is_unguarded_read(read) || (is_readers_use(read) && reader->reads_once) ||
+			(read->user == USED_BY_READER && list_member_oid(locked, read->table)))
+			continue;
+		if (footprint_overwrites(footprint, read->table))
+			isolation.protection = PROTECT_BY_SNAPSHOT;
+		if (read->user == USED_BY_READER && read->table == reader->source && !has_met_source)
+			has_met_source = true;
+		else if (footprint_changes_read(footprint, read))
+			isolation.needs_turns = true;
+	}
+	if (reader->needs_snapshot)
+		isolation.protection = PROTECT_BY_SNAPSHOT;
+	isolation.may_try_snapshot = isolation.protection == PROTECT_BY_LOCKS &&
+		!counts_on_read_committed(footprint, locked);
+	return isolation;
+}
+
+static bool
+was_altered_since_snapshot(Oid table)
+{
+	HeapTuple	row = SearchSysCache1(RELOID, ObjectIdGetDatum(table));
+	TransactionId altered_by;
+
+	if (!HeapTupleIsValid(row))
+		return false;
+	altered_by = HeapTupleHeaderGetXmin(row->t_data);
+	ReleaseSysCache(row);
+	return XidInMVCCSnapshot(altered_by, GetTransactionSnapshot()) && !TransactionIdIsCurrentTransactionId(altered_by);
+}
+
+/*
+ * A table that ALTER TABLE or TRUNCATE replaced between the snapshot and the
+ * lock looks empty, and its rows would be passed over.
+ */
+void
+check_tables_unaltered(const Footprint *footprint, List *locked)
+{
+	List	   *tables = NIL;
+	ListCell   *named;
+	ListCell   *member;
+
+	foreach_ptr(TableUse, use, footprint->uses)
+	{
+		if (use->user != USED_OUTSIDE_CHUNKS && !list_member_oid(locked, use->table) &&
+			SearchSysCacheExists1(RELOID, ObjectIdGetDatum(use->table)))
+			tables = list_append_unique_oid(tables, use->table);
+	}
+	foreach(named, tables)
+	{
+		foreach(member, find_all_inheritors(lfirst_oid(named), NoLock, NULL))
+			if (was_altered_since_snapshot(lfirst_oid(member)))
+				ereport(ERROR,
+						(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+						 errmsg("table \"%s\" was altered concurrently", get_rel_name(lfirst_oid(member))),
+						 errhint("The chunk might succeed if retried.")));
+	}
+}

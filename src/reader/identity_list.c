@@ -1,0 +1,101 @@
+/*
+ * identity_list.c
+ *		Listing the rows of a reader's query by their identity.
+ *
+ * A join may give several rows for one identity.  They are sorted together, so
+ * that the list can leave out all but the first.
+ */
+#include "postgres.h"
+
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_target.h"
+
+#include "base/values.h"
+#include "query/tree.h"
+#include "reader/identity_list.h"
+#include "rows/list_query.h"
+
+#define PLACE_COLUMN		"stride place"
+#define PARTITION_COLUMN	"stride partition"
+
+static bool
+is_plain_scan(const ReaderQuery *query)
+{
+	Query	   *own = linitial_node(RangeTblEntry, query->analyzed->rtable)->subquery;
+
+	return list_length(own->rtable) == 1 && linitial_node(RangeTblEntry, own->rtable)->rtekind == RTE_RELATION &&
+		!own->hasSubLinks && !own->hasWindowFuncs && own->distinctClause == NIL;
+}
+
+static Node *
+show_system_column(SelectStmt *source, const RangeTblEntry *table, const char *column, const char *name)
+{
+	source->targetList = lappend(source->targetList, make_target(make_column(table->eref->aliasname, column), name));
+	return make_column(SOURCE_ALIAS, name);
+}
+
+static List *
+sort_by_identity(const RowIdentity *identity, bool within_query)
+{
+	List	   *sort_list = NIL;
+
+	for (int i = 0; i < identity->rows->keyset->count; i++)
+	{
+		Node	   *column = identity->rows->keyset->columns[i].expression;
+
+		sort_list = lappend(sort_list, make_sort(within_query ?
+												 make_integer(column_index(identity->rows->desc, FigureColname(column)) + 1) :
+												 make_integer(i + 1)));
+	}
+	return sort_list;
+}
+
+Reader *
+identity_list_create(const ReaderQuery *query, const RowIdentity *identity, ListOrder order,
+					 const ItemEnvironment *environment)
+{
+	const Keyset *keyset = identity->rows->keyset;
+	SelectStmt *source = copyObject(identity->rows->query);
+	bool		is_plain = is_plain_scan(query);
+	ListQuery	list_query = {.distinct_columns = keyset->count};
+	List	   *targets = NIL;
+	List	   *sort_list = NIL;
+	SelectStmt *select;
+	RowList    *list;
+
+	for (int i = 0; i < keyset->count; i++)
+		targets = lappend(targets, make_target(copyObject(keyset->columns[i].expression), NULL));
+	if (order != AS_ORDERED)
+	{
+		Node	   *place = show_system_column(source, identity->table, "ctid", PLACE_COLUMN);
+
+		targets = lappend(targets, make_target(place, NULL));
+		list_query.needs_page_order = is_plain;
+		if (!is_plain)
+			sort_list = list_make2(make_sort(show_system_column(source, identity->table, "tableoid", PARTITION_COLUMN)),
+								   make_sort(copyObject(place)));
+	}
+	else if (query->keyed == NULL && source->sortClause != NIL)
+		source->sortClause = list_concat(source->sortClause, is_plain ? NIL : sort_by_identity(identity, true));
+	else if (!is_plain)
+		sort_list = sort_by_identity(identity, false);
+
+	if (query->keyed != NULL)
+	{
+		select = keyed_select(query->keyed, source, KEY_ONLY, NULL);
+		list_query.ties = query->keyed->keyset;
+	}
+	else
+		select = make_select(NIL, list_make1(make_subquery(source, SOURCE_ALIAS, false)));
+	select->targetList = list_concat(targets, select->targetList);
+	select->sortClause = list_concat(select->sortClause, sort_list);
+	list_query.statement = statement_create((Node *) select, query->text, query->params, 0);
+
+	list = list_of_query(IDENTITY_LIST, list_query, keyset->count + (order == IN_PASSES), keyset->count, environment);
+	if (order == IN_PASSES)
+		list->place_column = keyset->count;
+	list->base.way = order == IN_PASSES ? "The rows are listed first, and updated in passes over each page." :
+		order == BY_PAGE ? "The rows are listed first, and read in the order of their pages." :
+		"The rows are listed first, since they could otherwise move past the step's position.";
+	return &list->base;
+}

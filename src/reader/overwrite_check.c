@@ -1,0 +1,157 @@
+/*
+ * overwrite_check.c
+ *		Telling whether a row has changed since a stored item was computed.
+ *
+ * A query with a window, a limit or a second read of its table cannot be run
+ * again for one row, since it would see what the step has written.  So its items
+ * are stored with a hash of the values that they will overwrite.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "nodes/makefuncs.h"
+#include "utils/lsyscache.h"
+
+#include "base/values.h"
+#include "pg_stride.h"
+#include "query/tree.h"
+#include "reader/overwrite_check.h"
+#include "rows/table_keys.h"
+
+#define ITEM_ALIAS	"stride item"
+#define ROW_ALIAS	"stride row"
+#define NAME_PREFIX	"stride check "
+
+/* Names, in the table's order.  A delete depends on all that the reader has read. */
+static List *
+overwritten_columns(const Footprint *footprint, Oid table)
+{
+	List	   *names = footprint_replaced_columns(footprint, table);
+	List	   *columns = NIL;
+	const char *name;
+
+	foreach_ptr(TableUse, read, footprint_deletes_from(footprint, table) ? footprint->uses : NIL)
+	{
+		if (is_readers_use(read) && read->table == table)
+			names = list_concat(names, read->user == USED_BY_READER ? read->read_columns : list_make1(WHOLE_ROW));
+	}
+	for (AttrNumber number = 1; (name = get_attname(table, number, true)) != NULL; number++)
+		if (get_attnum(table, name) == number && columns_overlap(names, list_make1(unconstify(char *, name))))
+			columns = lappend(columns, unconstify(char *, name));
+	return columns;
+}
+
+static List *
+overwritten_tables(const Footprint *footprint)
+{
+	List	   *tables = NIL;
+
+	foreach_ptr(TableUse, read, footprint->uses)
+	{
+		if (is_readers_use(read) && !read->is_target && overwritten_columns(footprint, read->table) != NIL)
+			tables = list_append_unique_oid(tables, read->table);
+	}
+	return tables;
+}
+
+bool
+needs_overwrite_checks(const Footprint *footprint)
+{
+	return overwritten_tables(footprint) != NIL;
+}
+
+/* Lists of the items' columns that may hold the table's primary key: by their origin, or by their names. */
+static List *
+find_row_keys(Oid table, TupleDesc items, const ReaderQuery *query)
+{
+	List	   *keys = query ? shown_row_keys(query, table) : NIL;
+	List	   *named = NIL;
+	ListCell   *cell;
+
+	foreach(cell, table_row_key(table))
+		named = lappend_int(named, column_index(items, get_attname(table, (AttrNumber) lfirst_int(cell), false)));
+	if (named != NIL && !list_member_int(named, -1))
+		keys = list_append_unique(keys, named);
+	if (keys == NIL)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot keep the step from overwriting changes to table \"%s\"", get_rel_name(table)),
+				 errdetail("The reader runs once, and its items do not say which rows of that table they are for."),
+				 errhint("Select the table's primary key in the reader, or do the work in one statement "
+						 "with stride.run_dml().")));
+	return keys;
+}
+
+static OverwriteCheck *
+make_check(Oid table, List *columns, TupleDesc items, List *key)
+{
+	OverwriteCheck *check = palloc(sizeof(OverwriteCheck));
+	RangeVar   *name = makeRangeVar(get_namespace_name(get_rel_namespace(table)), get_rel_name(table), -1);
+	List	   *row_key = table_row_key(table);
+	List	   *values = NIL;
+	char	   *identity = name->relname;
+	SelectStmt *select;
+
+	foreach_ptr(char, column, columns)
+	{
+		values = lappend(values, make_column(ROW_ALIAS, column));
+		identity = psprintf("%s %s", identity, column);
+	}
+	name->alias = makeAlias(ROW_ALIAS, NIL);
+	select = make_select(list_make1(make_target(make_row_hash(values), NULL)), list_make1(name));
+	for (int i = 0; i < list_length(key); i++)
+	{
+		const char *row_column = get_attname(table, (AttrNumber) list_nth_int(row_key, i), false);
+		const char *item_column = NameStr(TupleDescAttr(items, list_nth_int(key, i))->attname);
+
+		select->whereClause = make_and(select->whereClause, make_equality(make_column(ROW_ALIAS, row_column),
+																		  make_column(ITEM_ALIAS, item_column)));
+		identity = psprintf("%s %s", identity, item_column);
+	}
+	*check = (OverwriteCheck) {psprintf(NAME_PREFIX "%08x", hash_bytes((unsigned char *) identity, (int) strlen(identity))),
+		table, make_sublink(EXPR_SUBLINK, select)};
+	return check;
+}
+
+List *
+overwrite_checks(const Footprint *footprint, TupleDesc items, const ReaderQuery *query)
+{
+	List	   *checks = NIL;
+	ListCell   *cell;
+
+	foreach(cell, overwritten_tables(footprint))
+	{
+		Oid			table = lfirst_oid(cell);
+
+		foreach_ptr(List, key, find_row_keys(table, items, query))
+			checks = lappend(checks, make_check(table, overwritten_columns(footprint, table), items, key));
+	}
+	return checks;
+}
+
+bool
+is_overwrite_check(const char *column)
+{
+	return strncmp(column, NAME_PREFIX, strlen(NAME_PREFIX)) == 0;
+}
+
+Statement *
+current_hashes_create(List *checks, TupleDesc items, Bindings *params)
+{
+	SelectStmt *select = make_select(NIL, make_items_from(items, ITEM_ALIAS));
+
+	foreach_ptr(OverwriteCheck, check, checks)
+		select->targetList = lappend(select->targetList, make_target(check->hash, check->name));
+	return statement_create((Node *) select, "", params, STATEMENT_LOOKS_UP);
+}
+
+ErrorData *
+changed_row_error(const OverwriteCheck *check)
+{
+	return error_create(ERRCODE_STRIDE_ITEM_NOT_APPLIED,
+						psprintf("item would overwrite a row of \"%s\" that has changed since it was read",
+								 get_rel_name(check->table)),
+						"The reader ran once, and cannot be run again for one row.",
+						"Let the writer compute from the row as it is, as in \"SET n = n + items.delta\", "
+						"or set skip_limit to leave such items out.");
+}

@@ -1,0 +1,303 @@
+/*
+ * stored_result.c
+ *		Stores all that another reader gives, and reads from that copy.
+ *
+ * A stored row has the item's columns, those of its key, and a hash for each
+ * row that the item would overwrite.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "base/json.h"
+#include "base/values.h"
+#include "pg_stride.h"
+#include "query/parse.h"
+#include "query/tree.h"
+#include "reader/overwrite_check.h"
+#include "reader/stored_result.h"
+#include "replay/refetch.h"
+#include "rows/row_list.h"
+
+#define ROWS_PER_READ	10000
+#define BYTES_PER_READ	((Size) 1024 * 1024)
+
+/* The list's "fill_arg". */
+typedef struct StoredResult
+{
+	ReaderMethods methods;		/* the list's, with some replaced */
+	const ReaderMethods *list_methods;
+	Reader	   *source;
+	int			width;			/* of the source's items, with their key */
+	bool		refetches_by_key;
+	List	   *checks;			/* those that the step needs, and the rows were stored with */
+	Statement  *hashes;
+} StoredResult;
+
+static StoredResult *
+result_of(Reader *list)
+{
+	return ((RowList *) list)->fill_arg;
+}
+
+static bool
+keep_row(TupleTableSlot *row, void *chunk)
+{
+	chunk_add_row(chunk, row);
+	return true;
+}
+
+/* An item for each readable one of the chunk's, with a column for each check. */
+static ChunkItem *
+current_hashes(const StoredResult *result, const Chunk *chunk)
+{
+	ItemErrors	item_errors = {.suspect = -1};
+	ItemList	items = {result->source->desc, palloc(chunk->count * sizeof(ChunkItem)), 0, &item_errors};
+	Chunk	   *hashes = chunk_create(Max(chunk->count, 1), SIZE_MAX);
+
+	for (int i = 0; i < chunk->count; i++)
+		if (chunk->items[i].values != NULL)
+			items.items[items.count++] = chunk->items[i];
+	statement_run_on(result->hashes, &items, keep_row, hashes);
+	return hashes->items;
+}
+
+/* Returns false if that was the source's last chunk. */
+static bool
+copy_chunk(RowList *list, ListBuilder *builder)
+{
+	StoredResult *result = list->fill_arg;
+	Reader	   *source = result->source;
+	Chunk	   *chunk = chunk_create(ROWS_PER_READ, BYTES_PER_READ);
+	Datum	   *values = palloc(list->columns->natts * sizeof(Datum));
+	bool	   *isnull = palloc(list->columns->natts * sizeof(bool));
+	ChunkItem  *hashes;
+
+	chunk->mark_ties = true;
+	source->methods->read(source, chunk);
+	hashes = result->checks ? current_hashes(result, chunk) : NULL;
+	for (int n = 0; n < chunk->count; n++)
+	{
+		for (int i = 0; i < list->columns->natts; i++)
+		{
+			const ChunkItem *from = i < result->width ? &chunk->items[n] : &hashes[n];
+			int			column = i < result->width ? i : i - result->width;
+
+			values[i] = from->values[column];
+			isnull[i] = from->isnull[column];
+		}
+		list_builder_add(builder, values, isnull, chunk->items[n].tied);
+	}
+	source->methods->checkpoint(source, chunk, chunk->count);
+	source->methods->advance(source);
+	return !chunk->is_last;
+}
+
+static void
+copy_source(RowList *list, ListBuilder *builder)
+{
+	Reader	   *source = result_of(&list->base)->source;
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "pg_stride block", ALLOCSET_DEFAULT_SIZES);
+	bool		has_more;
+
+	source->methods->seek(source, linitial(source->methods->divide(source, 1)), NULL);
+	do
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+		has_more = copy_chunk(list, builder);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+	} while (has_more);
+}
+
+/* The functions will not run again, so the bounds keep what they have shown. */
+static List *
+stored_divide(Reader *list, int workers)
+{
+	List	   *parts = result_of(list)->list_methods->divide(list, workers);
+	List	   *tables = NIL;
+	bool		has_effects = false;
+	JsonBuilder more;
+	Jsonb	   *facts;
+	ListCell   *cell;
+
+	foreach_ptr(TableUse, use, ((RowList *) list)->environment->footprint->uses)
+	{
+		if (use->user != USED_BY_READERS_FUNCTION || get_rel_name(use->table) == NULL)
+			continue;
+		has_effects |= use->is_target;
+		if (!use->is_target)
+			tables = lappend(tables, quote_qualified_identifier(get_namespace_name(get_rel_namespace(use->table)),
+																get_rel_name(use->table)));
+	}
+	json_begin(&more);
+	json_put_texts(&more, "reads", tables);
+	json_put_bool(&more, "has_effects", has_effects);
+	facts = json_finish(&more);
+	foreach(cell, parts)
+		lfirst(cell) = json_merge(lfirst(cell), facts);
+	return parts;
+}
+
+void
+declare_stored_reads(const ItemEnvironment *environment)
+{
+	foreach_ptr(char, text, json_texts(environment->bounds, "reads"))
+	{
+		RangeVar   *name = parse_table_name(text);
+		Oid			table = get_relname_relid(name->relname, get_namespace_oid(name->schemaname, true));
+
+		if (OidIsValid(table))
+			footprint_declare_read(environment->footprint, table, USED_BY_READERS_FUNCTION);
+	}
+}
+
+/* A row that is gone is not overwritten. */
+static void
+reject_changed_rows(RowList *list, Chunk *chunk)
+{
+	const StoredResult *result = list->fill_arg;
+	const ChunkItem *now = result->checks ? current_hashes(result, chunk) : NULL;
+
+	for (int n = 0; now != NULL && n < chunk->count; n++)
+	{
+		const ChunkItem *item = &chunk->items[n];
+
+		for (int i = 0; item->values != NULL && i < list_length(result->checks); i++)
+		{
+			OverwriteCheck *check = list_nth(result->checks, i);
+			int			stored = column_index(list->columns, check->name);
+
+			if (!now->isnull[i] && (item->isnull[stored] || item->values[stored] != now->values[i]))
+			{
+				chunk_reject_item(chunk, n, changed_row_error(check));
+				break;
+			}
+		}
+		now += item->values != NULL;
+	}
+}
+
+static void
+stored_read(Reader *list, Chunk *chunk)
+{
+	result_of(list)->list_methods->read(list, chunk);
+	reject_changed_rows((RowList *) list, chunk);
+}
+
+static void
+stored_locate(Reader *list, Chunk *chunk, int ordinal, ItemOrigin *origin)
+{
+	StoredResult *result = result_of(list);
+
+	if (result->refetches_by_key)
+		reader_locate(result->source, chunk, ordinal, origin);
+	else
+		result->list_methods->locate(list, chunk, ordinal, origin);
+}
+
+static void
+stored_refetch(Reader *list, Refetch *refetches, int count, Chunk *chunk)
+{
+	StoredResult *result = result_of(list);
+
+	if (result->refetches_by_key)
+	{
+		reader_refetch(result->source, refetches, count, chunk);
+		return;
+	}
+	result->list_methods->refetch(list, refetches, count, chunk);
+	reject_changed_rows((RowList *) list, chunk);
+}
+
+/* The item's columns, and after them a bigint for each of these names. */
+static TupleDesc
+with_hash_columns(TupleDesc columns, List *names)
+{
+	TupleDesc	all = CreateTemplateTupleDesc(columns->natts + list_length(names));
+	AttrNumber	number;
+
+	for (number = 1; number <= columns->natts; number++)
+		TupleDescCopyEntry(all, number, columns, number);
+	foreach_ptr(char, name, names)
+		TupleDescInitEntry(all, number++, name, INT8OID, -1, 0);
+	return all;
+}
+
+static List *
+stored_hash_names(Jsonb *bounds)
+{
+	TupleDesc	stored = row_list_columns(bounds);
+	List	   *names = NIL;
+
+	for (int i = 0; i < stored->natts; i++)
+		if (is_overwrite_check(NameStr(TupleDescAttr(stored, i)->attname)))
+			names = lappend(names, NameStr(TupleDescAttr(stored, i)->attname));
+	return names;
+}
+
+Reader *
+stored_result_create(Reader *source, const ReaderQuery *query, bool refetches_by_key,
+					 const ItemEnvironment *environment)
+{
+	StoredResult *result = palloc(sizeof(StoredResult));
+	TupleDesc	columns = query && query->keyed ? statement_columns(query->keyed->ordered) : source->desc;
+	List	   *names = environment->bounds ? stored_hash_names(environment->bounds) : NIL;
+	RowList    *list;
+
+	*result = (StoredResult) {.source = source, .width = columns->natts, .refetches_by_key = refetches_by_key};
+	if (environment->bounds == NULL || names != NIL)
+		result->checks = overwrite_checks(environment->footprint, source->desc, query);
+	foreach_ptr(OverwriteCheck, check, result->checks)
+	{
+		if (environment->bounds == NULL)
+			names = lappend(names, check->name);
+		else if (!columns_overlap(names, list_make1(check->name)))
+			report_unfit_checkpoint(psprintf("The step now overwrites other columns of table \"%s\" than it did "
+											 "when its rows were stored.", get_rel_name(check->table)));
+	}
+	if (result->checks != NIL)
+		result->hashes = current_hashes_create(result->checks, source->desc, environment->params);
+
+	list = row_list_create(STORED_RESULT, with_hash_columns(columns, names), source->desc->natts, environment);
+	list->fill = copy_source;
+	list->fill_arg = result;
+	result->list_methods = list->base.methods;
+	result->methods = *list->base.methods;
+	result->methods.divide = stored_divide;
+	result->methods.read = stored_read;
+	result->methods.locate = stored_locate;
+	result->methods.refetch = stored_refetch;
+	list->base.methods = &result->methods;
+	list->base.total = source->total;
+	list->base.statements = source->statements;
+	list->base.reads_once = true;
+	list->base.needs_snapshot = result->checks != NIL;
+	list->base.locked_tables = source->locked_tables;
+	list->base.way = "The reader runs once, and its result is stored.";
+	return &list->base;
+}
+
+/*
+ * Only what has come to light since counts.  What analysis shows was known when
+ * the plan was made.
+ */
+void
+check_plan_still_holds(const ItemEnvironment *environment)
+{
+	Oid			table = footprint_hidden_conflict(environment->footprint);
+
+	if (OidIsValid(table) && environment->replay_id == 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
+				 errmsg("cannot go on with the step, since it has turned out to write table \"%s\", which its reader reads",
+						get_rel_name(table)),
+				 errdetail("A function or trigger makes the read or the write, which did not show when the step began."),
+				 errhint("Close this instance with stride.abandon_job().  Then name the table in the reader's and "
+						 "the writer's own SQL, or use a paging_reader.")));
+}

@@ -1,0 +1,29 @@
+/*
+ * list_builder.h
+ *		Storing a step's rows in blocks, as they come.
+ */
+#ifndef STRIDE_ROWS_LIST_BUILDER_H
+#define STRIDE_ROWS_LIST_BUILDER_H
+
+#include "rows/row_block.h"
+
+typedef struct ListBuilder ListBuilder;
+
+#define NO_PASSES (-1)
+
+/*
+ * With a "place_column", the rows must come in the order of that ctid, and are
+ * stored in the order of passes.
+ */
+extern ListBuilder *list_builder_create(TupleDesc columns, int place_column, int64 job_id, int64 instance_id);
+
+/* Takes the leading columns of a row.  A tied row commits with the one before. */
+extern void list_builder_add(ListBuilder *builder, const Datum *values, const bool *isnull, bool tied);
+
+/* The row added last, or NULL. */
+extern const ChunkItem *list_builder_last(const ListBuilder *builder);
+
+/* Stores what is left, and returns the list's id and its number of rows. */
+extern int64 list_builder_finish(ListBuilder *builder, int64 *rows);
+
+#endif							/* STRIDE_ROWS_LIST_BUILDER_H */

@@ -1,0 +1,59 @@
+/*
+ * passes.h
+ *		Updating a table in passes over each page.
+ */
+#ifndef STRIDE_ROWS_PASSES_H
+#define STRIDE_ROWS_PASSES_H
+
+#include "datatype/timestamp.h"
+
+#include "chunk/buffer.h"
+
+#define PASSES_PER_WINDOW 16
+
+/* For a table below this size, no order is much better than another. */
+#define SMALL_TABLE_PAGES 64
+
+/* Is an update of these columns, given by name, better done in passes? */
+extern bool passes_pay(Oid table, List *assigned_columns);
+
+/* The pages of a window stay cached while it is worked on. */
+extern int	pages_per_window(void);
+
+/*
+ * Sorts the indexes of a window's rows, which are in the order of their places,
+ * by pass.  "ends" gets the number of rows up to the end of each pass.
+ */
+extern int *sort_into_passes(const Chunk *window, int place_column, int *ends);
+
+/* A window that has had some of its passes. */
+typedef struct OpenWindow
+{
+	int64		next_row;
+	TransactionId last_pass;	/* whose old row versions take up its pages; or invalid */
+	TimestampTz passed_at;
+	bool		is_mid_turn;	/* it has had one of two passes that go together */
+} OpenWindow;
+
+#define MAX_OPEN_WINDOWS 256
+
+/* Starts zeroed. */
+typedef struct PassSchedule
+{
+	OpenWindow	windows[MAX_OPEN_WINDOWS];
+	int			count;
+	bool		horizon_is_slow;
+	bool		horizon_is_stuck;
+} PassSchedule;
+
+#define OPEN_NEXT_WINDOW	(-1)
+#define WAIT_FOR_HORIZON	(-2)
+
+/* The index of the window to go on with, or one of the above. */
+extern int	choose_window(PassSchedule *schedule, bool can_open_another);
+
+/* A chunk of that window has committed, and may have ended a pass. */
+extern void note_window_progress(PassSchedule *schedule, int window, int64 next_row, TransactionId ended_pass);
+extern void close_window(PassSchedule *schedule, int window);
+
+#endif							/* STRIDE_ROWS_PASSES_H */

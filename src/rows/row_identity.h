@@ -1,0 +1,57 @@
+/*
+ * row_identity.h
+ *		What the rows of a reader's query are known by, however they change.
+ */
+#ifndef STRIDE_ROWS_ROW_IDENTITY_H
+#define STRIDE_ROWS_ROW_IDENTITY_H
+
+#include "rows/keyed_query.h"
+
+typedef struct ReaderQuery
+{
+	SelectStmt *raw;			/* without its locking clauses */
+	const char *text;
+	Bindings   *params;
+	TupleDesc	desc;
+	KeyedQuery *keyed;			/* NULL if it has no key */
+	Query	   *analyzed;		/* selects its columns from it, and then its key */
+} ReaderQuery;
+
+/* "key" is a list of SortBy nodes, or NIL. */
+extern ReaderQuery *reader_query_create(SelectStmt *raw, const char *text, List *key, Bindings *params);
+
+/* What the key, or else the query's own ORDER BY, is computed from. */
+typedef struct RowOrder
+{
+	List	   *columns;		/* TableColumns */
+	List	   *entries;		/* the RangeTblEntries of their tables */
+	bool		can_change;		/* an update of a row can move it */
+	bool		has_groups;		/* they are columns that a query groups by */
+	bool		is_obscure;		/* it also depends on something else, such as the branch of a UNION */
+} RowOrder;
+
+extern RowOrder row_order_of(const ReaderQuery *query);
+
+/* The table whose rows the reader goes through, or InvalidOid. */
+extern Oid	source_table_of(const ReaderQuery *query, const RowOrder *order);
+
+typedef struct RowIdentity
+{
+	KeyedQuery *rows;			/* the query, perhaps with more columns, keyed by its identity */
+	int		   *item_columns;	/* where the reader's own items have it; NULL if they do not */
+	bool		is_primary_key; /* rather than a group's columns, or a key that may have ties */
+
+	/* Set if it is the primary key of one table in the query's own FROM list. */
+	RangeTblEntry *table;
+} RowIdentity;
+
+/* Rows with the same identity have the same place in the order.  NULL if there is none. */
+extern RowIdentity *row_identity_of(const ReaderQuery *query, const RowOrder *order);
+
+/* For a key that cannot change. */
+extern RowIdentity *identity_by_key(const ReaderQuery *query);
+
+/* Sets of the query's columns, as integer lists, that each show the primary key of a mention of a table. */
+extern List *shown_row_keys(const ReaderQuery *query, Oid table);
+
+#endif							/* STRIDE_ROWS_ROW_IDENTITY_H */

@@ -1,0 +1,31 @@
+/*
+ * row_locks.h
+ *		Locking the rows that a reader reads.
+ */
+#ifndef STRIDE_ROWS_ROW_LOCKS_H
+#define STRIDE_ROWS_ROW_LOCKS_H
+
+#include "effects/footprint.h"
+#include "rows/keyed_query.h"
+
+typedef struct RowLocks
+{
+	List	   *tables;			/* OIDs of those that are locked because the step overwrites them */
+	SelectStmt *query;			/* the reader's, with locking clauses */
+	bool		is_demanded;	/* the reader has such a clause of its own */
+
+	/* Other tables are read as of before the wait for a lock, so a join is run once to lock and once to read. */
+	bool		runs_twice;
+} RowLocks;
+
+/*
+ * "own_clauses" are the reader's LockingClauses.  With "assumes_writes", all its
+ * tables count as overwritten.  NULL if no rows need locks, or they cannot have them.
+ */
+extern RowLocks *row_locks_create(const KeyedQuery *keyed, List *own_clauses, const Footprint *footprint,
+								  bool assumes_writes);
+
+/* Are they to be taken in this transaction?  "locks" may be NULL. */
+extern bool row_locks_apply(const RowLocks *locks);
+
+#endif							/* STRIDE_ROWS_ROW_LOCKS_H */

@@ -1,0 +1,39 @@
+/*
+ * table_keys.h
+ *		A table's indexes, and the key that its rows are known by.
+ */
+#ifndef STRIDE_ROWS_TABLE_KEYS_H
+#define STRIDE_ROWS_TABLE_KEYS_H
+
+#include "access/attnum.h"
+#include "nodes/pg_list.h"
+
+/* A valid B-tree index over all rows. */
+typedef struct TableIndex
+{
+	List	   *columns;		/* numbers; 0 for an expression */
+	bool		identifies;		/* unique, and of columns that cannot be null */
+} TableIndex;
+
+/* The primary key comes first. */
+extern List *table_indexes(Oid table);
+
+/*
+ * The numbers of the columns of the primary key, or else of a unique index that
+ * could be one.  NIL if there is none, or if it does not cover the table's children.
+ */
+extern List *table_row_key(Oid table);
+
+/* By inheritance, rather than as partitions. */
+extern bool table_has_children(Oid table);
+
+/* Are all its rows in heaps of this server, where a ctid finds them? */
+extern bool table_has_places(Oid table);
+
+/* With those of its partitions and children. */
+extern double table_pages(Oid table);
+
+/* Would a walk along this column go through the table's pages more or less in order? */
+extern bool column_follows_pages(Oid table, AttrNumber column);
+
+#endif							/* STRIDE_ROWS_TABLE_KEYS_H */
