@@ -93,12 +93,16 @@ stride_restart_job(PG_FUNCTION_ARGS)
 {
 	Job		   *job;
 	Instance   *instance;
+	Jsonb	   *arguments = call_arguments(fcinfo);
+	const char *from_step = json_text(arguments, "from_step");
 
 	begin_call("stride.restart_job()");
-	if (require_execution(id_argument(fcinfo, 0), &job)->replay_of != 0)
+	if (require_execution(id_argument(fcinfo, 0), &job)->replay_of != 0 && from_step == NULL)
 		return stride_replay_skipped(fcinfo);
 	instance = lock_unfinished_instance(fcinfo, &job);
-	PG_RETURN_INT64(instance_restart(job, instance, &(LaunchOptions) {.stop_at = stop_at_option(call_arguments(fcinfo))}));
+	if (from_step != NULL)
+		instance_go_back(job, instance, from_step);
+	PG_RETURN_INT64(instance_restart(job, instance, &(LaunchOptions) {.stop_at = stop_at_option(arguments)}));
 }
 
 Datum

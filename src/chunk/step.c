@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "chunk/loop.h"
 #include "chunk/opening.h"
+#include "chunk/sharing.h"
 #include "chunk/step.h"
 #include "file/file_writer.h"
 #include "repository/replays.h"
@@ -41,6 +42,11 @@ check_pipeline(void *arg)
 				 errdetail("A step cannot be divided if it has group_by, writes a file, updates or deletes rows "
 						   "of a foreign table, or must keep its rows in one order."),
 				 errhint("Give it a partitioner.")));
+	else if (check->step->workers > 1 && !pipeline_allows_workers(pipeline, check->step))
+		ereport(NOTICE,
+				(errmsg("step \"%s\" will use one worker", check->step->name),
+				 errdetail("Its writer has an ON CONFLICT clause, so the order of the items may decide the result."),
+				 errhint("Use a table writer, and give the reader a key that is part of the unique index.")));
 	check->earlier_code |= environment.footprint->calls_unknown_code;
 }
 

@@ -1,13 +1,15 @@
 /*
  * abandon.c
- *		Closing an instance whose work is unfinished.
+ *		Giving up unfinished work: a whole instance, or the steps that a restart goes back over.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
 
+#include "base/json.h"
 #include "base/role.h"
+#include "definition/transitions.h"
 #include "job/abandon.h"
 #include "job/arguments.h"
 #include "job/define.h"
@@ -86,14 +88,14 @@ load_step(int64 id)
 }
 
 /* An error must not keep the instance open for ever: what was to be cleaned up may be gone. */
-void
-abandon_unfinished_steps(int64 instance_id, Oid owner)
+static void
+abandon_partitions(List *partitions, Oid owner)
 {
 	Leftover	leftover = {owner};
 	StepRun    *step = &leftover.step;
 	uint32		holdoff = QueryCancelHoldoffCount;
 
-	foreach_ptr(Partition, partition, OidIsValid(owner) ? partitions_unfinished(instance_id) : NIL)
+	foreach_ptr(Partition, partition, OidIsValid(owner) ? partitions : NIL)
 	{
 		ErrorData  *error;
 
@@ -112,6 +114,12 @@ abandon_unfinished_steps(int64 instance_id, Oid owner)
 				 errmsg("could not clean up after step \"%s\": %s", step->definition->name, error->message),
 				 error->hint ? errhint("%s", error->hint) : 0));
 	}
+}
+
+void
+abandon_unfinished_steps(int64 instance_id, Oid owner)
+{
+	abandon_partitions(partitions_unfinished(instance_id, NULL, 0), owner);
 	materialized_delete_instance(instance_id);
 }
 
@@ -145,4 +153,62 @@ instance_abandon(const Job *job, const Instance *instance)
 		run_ddl_yielding(run_abandon_listener, &(Leftover) {job->owner, {run}});
 	execution_abandon(instance->last_execution_id);
 	abandon_unfinished_steps(instance->id, job->owner);
+}
+
+/* The rows that a reader has deleted, say, are now only in its stored result. */
+static void
+refuse_to_lose_items(List *partitions, const StepDefinition *step)
+{
+	foreach_ptr(Partition, partition, partitions)
+	{
+		if (json_bool(partition->bounds, "has_effects", false))
+			ereport(ERROR,
+					(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					 errmsg("cannot go back over step \"%s\", whose reader has changed data", step->name),
+					 errdetail("The items that it has read and not yet written would be lost."),
+					 errhint("Leave out from_step, so that the step can finish.")));
+	}
+}
+
+static void
+discard_step(const Job *job, const Instance *instance, const StepDefinition *step, int64 visit)
+{
+	List	   *unfinished = partitions_unfinished(instance->id, step->name, visit);
+
+	refuse_to_lose_items(unfinished, step);
+	abandon_partitions(unfinished, job->owner);
+	step_discard_attempts(instance->id, step->name, visit);
+	foreach_ptr(List, flow, step->flows)
+	{
+		foreach_ptr(StepDefinition, inner, flow)
+			discard_step(job, instance, inner, visit);
+	}
+}
+
+void
+instance_go_back(const Job *job, const Instance *instance, const char *step_name)
+{
+	JobDefinition *definition = job_load_definition(job->definition_id);
+	StepDefinition *target = definition_find_step(definition, step_name);
+	StepAttempt *last = step_find_last(instance->id, step_name);
+
+	if (target == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_OBJECT),
+				 errmsg("job \"%s\" has no step named \"%s\"", job->name, step_name)));
+	if (!list_member_ptr(definition->flow, target))
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot go back to step \"%s\", which is within a split", step_name),
+				 errhint("Go back to the split itself.")));
+	if (last == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("cannot go back to step \"%s\", which the job has not reached", step_name),
+				 errhint("Leave out from_step to go on where the job ended.")));
+	foreach_ptr(StepDefinition, step, definition->flow)
+	{
+		if (step == target || step_leads_to(target, step))
+			discard_step(job, instance, step, last->visit);
+	}
 }

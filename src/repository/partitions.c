@@ -129,18 +129,19 @@ partition_claim(int64 step_id, int after)
 
 /* An attempt that committed nothing may have had a definition that the checkpoint does not fit. */
 List *
-partitions_unfinished(int64 instance_id)
+partitions_unfinished(int64 instance_id, const char *step_name, int64 visit)
 {
 	Rows	   *rows = STORE("SELECT " PARTITION_COLUMNS " FROM ("
 							 "  SELECT DISTINCT ON (coalesce(s.resumes, s.id), p.number) p.*"
 							 "  FROM stride.step_execution s"
 							 "  JOIN stride.partition_execution p ON p.step_execution_id = s.id"
-							 "  WHERE s.instance_id = $1 AND NOT s.is_replay"
+							 "  WHERE s.instance_id = $1 AND NOT s.is_replay AND NOT s.is_discarded"
+							 "    AND s.step_name = coalesce($2, s.step_name) AND coalesce(s.visit, s.id) >= $3"
 							 "  ORDER BY coalesce(s.resumes, s.id), p.number, p.status = 'COMPLETED' DESC,"
 							 "    CASE WHEN p.commit_count > 0 THEN s.id END DESC NULLS LAST,"
 							 "    p.checkpoint IS NULL, s.id) p "
 							 "WHERE status <> 'COMPLETED' ORDER BY step_execution_id, number",
-							 ARG_INT(instance_id));
+							 ARG_INT(instance_id), arg_text(step_name), ARG_INT(visit));
 	List	   *partitions = NIL;
 
 	for (uint64 row = 0; row < rows->count; row++)

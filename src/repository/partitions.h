@@ -6,7 +6,6 @@
 #define STRIDE_REPOSITORY_PARTITIONS_H
 
 #include "nodes/pg_list.h"
-#include "storage/itemptr.h"
 #include "utils/jsonb.h"
 
 #include "base/status.h"
@@ -63,11 +62,6 @@ typedef struct Partition
 	Jsonb	   *checkpoint;		/* as it was when claimed */
 	Counters	counters;		/* committed, but for rollbacks, retries, times and WAL */
 	bool		has_context;	/* of its own, rather than the step's */
-
-	/* Where its row was last seen. */
-	bool		row_is_committed;
-	Oid			row_file;
-	ItemPointerData row;
 } Partition;
 
 extern Partition *partition_create(Jsonb *params, Jsonb *bounds);
@@ -86,8 +80,11 @@ extern void partitions_inherit(int64 step_id, int64 earlier_step_id);
 /* Marks the next partition after a number as started; NULL if there is none. */
 extern Partition *partition_claim(int64 step_id, int after);
 
-/* Those of an instance that no attempt has completed, each from the attempt that made its checkpoint. */
-extern List *partitions_unfinished(int64 instance_id);
+/*
+ * Those that no attempt has completed, each from the attempt that made its
+ * checkpoint: of a step, or all if that is NULL, from a visit on.
+ */
+extern List *partitions_unfinished(int64 instance_id, const char *step_name, int64 visit);
 
 /* Has the step too few for so many workers, and could what remains of this one become several? */
 extern bool partition_should_be_cut(const Partition *partition, int workers);

@@ -31,7 +31,8 @@ progress_of_instance(int64 instance_id)
 						  "    ELSE concat('done ', done, ' of about ' || CASE WHEN total >= done THEN total END, ' items') END),"
 						  "  '  ' ORDER BY id) AS text "
 						  "FROM (SELECT DISTINCT ON (step_name) * FROM stride.step_execution"
-						  "      WHERE instance_id = $1 AND NOT is_replay ORDER BY step_name DESC, id DESC) s,"
+						  "      WHERE instance_id = $1 AND NOT is_replay AND NOT is_discarded"
+						  "      ORDER BY step_name DESC, id DESC) s,"
 						  "  LATERAL (SELECT s.read_before + coalesce(sum(read_count + read_skip_count), 0) AS done"
 						  "           FROM stride.partition_execution WHERE step_execution_id = s.id) p",
 						  ARG_INT(instance_id)),

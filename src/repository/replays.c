@@ -19,7 +19,7 @@
 #define WITH_ATTEMPTS \
 	"WITH own AS (" \
 	"  SELECT id, step_name, coalesce(resumes, id) AS run, coalesce(visit, id) AS visit" \
-	"  FROM stride.step_execution WHERE instance_id = $1 AND NOT is_replay" \
+	"  FROM stride.step_execution WHERE instance_id = $1 AND NOT is_replay AND NOT is_discarded" \
 	"), ranked AS (SELECT *, max(run) OVER (PARTITION BY visit) AS last_run FROM own" \
 	"), attempts AS (SELECT * FROM ranked WHERE run NOT IN (SELECT run FROM ranked WHERE run < last_run)) "
 

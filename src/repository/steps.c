@@ -51,7 +51,7 @@ step_find_before(int64 instance_id, const char *name, int64 id)
 {
 	return attempt_from_rows(STORE("SELECT * FROM stride.step_execution "
 								   "WHERE instance_id = $1 AND step_name BETWEEN $2 AND $2"
-								   "  AND id < $3 AND NOT is_replay "
+								   "  AND id < $3 AND NOT is_replay AND NOT is_discarded "
 								   "ORDER BY step_name DESC, id DESC LIMIT 1",
 								   ARG_INT(instance_id), arg_text(name), ARG_INT(id)));
 }
@@ -96,6 +96,14 @@ step_insert(const Execution *execution, const char *name, const char *kind,
 								   ARG_INT(execution->id), arg_text(name), arg_text(kind),
 								   ARG_BOOL(has_external_effects), ARG_BOOL(execution->replay_of != 0),
 								   arg_id(resumed ? resumed->id : 0)));
+}
+
+void
+step_discard_attempts(int64 instance_id, const char *name, int64 visit)
+{
+	STORE("UPDATE stride.step_execution SET is_discarded = true "
+		  "WHERE instance_id = $1 AND step_name = $2 AND coalesce(visit, id) >= $3",
+		  ARG_INT(instance_id), arg_text(name), ARG_INT(visit));
 }
 
 void

@@ -24,7 +24,7 @@ typedef struct StepAttempt
 	Jsonb	   *unlogged;
 } StepAttempt;
 
-/* These return NULL if there is no such attempt.  Replays do not count. */
+/* These return NULL if there is no such attempt.  Replays and discarded ones do not count. */
 extern StepAttempt *step_find(int64 id);
 extern StepAttempt *step_find_last(int64 instance_id, const char *name);
 extern StepAttempt *step_find_before(int64 instance_id, const char *name, int64 id);
@@ -33,6 +33,9 @@ extern int64 step_count_starts(int64 instance_id, const char *name);
 /* "resumed" is the attempt that this one goes on from, or NULL. */
 extern StepAttempt *step_insert(const Execution *execution, const char *name, const char *kind,
 								bool has_external_effects, const StepAttempt *resumed);
+
+/* Those of this visit and later ones: the flow will not know of them. */
+extern void step_discard_attempts(int64 instance_id, const char *name, int64 visit);
 
 extern void step_set_visit(StepAttempt *attempt, int64 visit);
 extern void step_set_planned(int64 id, double total);

@@ -103,7 +103,8 @@ CREATE TABLE stride.step_execution (
 	started_at timestamptz NOT NULL DEFAULT clock_timestamp(),
 	ended_at timestamptz,
 	tables jsonb,					-- the states of those that its checkpoint stands for
-	source_sql text					-- that selected its rows when it began
+	source_sql text,				-- that selected its rows when it began
+	is_discarded boolean NOT NULL DEFAULT false		-- a restart went back to it, or to a step before it
 );
 CREATE INDEX ON stride.step_execution (job_execution_id);
 CREATE INDEX ON stride.step_execution (instance_id, step_name, id);

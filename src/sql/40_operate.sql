@@ -18,7 +18,7 @@ CREATE FUNCTION stride.catch_up(
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'stride_catch_up';
 COMMENT ON FUNCTION stride.catch_up IS 'runs the missing instances of a dated job, in order';
 
-CREATE FUNCTION stride.restart_job(id bigint, stop_at timestamptz DEFAULT NULL)
+CREATE FUNCTION stride.restart_job(id bigint, stop_at timestamptz DEFAULT NULL, from_step text DEFAULT NULL)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'stride_restart_job';
 COMMENT ON FUNCTION stride.restart_job IS 'restarts a failed or stopped execution, even a held one';
 

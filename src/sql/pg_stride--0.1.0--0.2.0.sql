@@ -48,7 +48,7 @@ CREATE INDEX ON stride.job (title) WHERE title IS NOT NULL;
 CREATE UNIQUE INDEX job_instance_series ON stride.job_instance (job_id, series, series_run);
 CREATE INDEX job_instance_unfinished ON stride.job_instance (job_id) WHERE caller_settings IS NOT NULL;
 
-ALTER TABLE stride.step_execution ADD tables jsonb, ADD source_sql text;
+ALTER TABLE stride.step_execution ADD tables jsonb, ADD source_sql text, ADD is_discarded boolean NOT NULL DEFAULT false;
 
 ALTER TABLE stride.materialized_block ADD window_end bigint, ADD packed bytea;
 UPDATE stride.materialized_block SET window_end = end_row;
@@ -99,6 +99,7 @@ ALTER TABLE stride.partition_execution
 
 -- A function that gains arguments is a new function.  The old ones wait here until the end of this script.
 CREATE SCHEMA stride_0_1;
+ALTER FUNCTION stride.worker_activity SET SCHEMA stride_0_1;
 ALTER FUNCTION stride.define_job SET SCHEMA stride_0_1;
 ALTER FUNCTION stride.chunk SET SCHEMA stride_0_1;
 ALTER FUNCTION stride.csv_reader SET SCHEMA stride_0_1;
@@ -119,36 +120,100 @@ LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'stride_workers_since';
 COMMENT ON FUNCTION stride.workers_since() IS
 	'internal: resumes as resume() does, and returns a time since which every live worker has started';
 
-CREATE OR REPLACE VIEW stride.jobs WITH (security_invoker) AS
-SELECT j.id, coalesce(j.title, j.name) AS name, j.owner,
-	   d.body ->> 'params' AS params,
+CREATE FUNCTION stride.job_as_seen(job stride.job) RETURNS TABLE (name text, is_own boolean, is_seen boolean)
+STABLE ROWS 1
+BEGIN ATOMIC
+	SELECT CASE WHEN is_own THEN coalesce((job).title, (job).name) WHEN is_monitor THEN (job).name END,
+		   is_own, is_own OR is_monitor
+	FROM (SELECT pg_has_role((job).owner, 'USAGE') AS is_own, pg_has_role('pg_read_all_stats', 'USAGE') AS is_monitor) caller
+	WHERE (is_own OR is_monitor) AND stride.workers_since() IS NOT NULL;
+END;
+COMMENT ON FUNCTION stride.job_as_seen IS 'internal: a row if the caller may see the job';
+
+CREATE FUNCTION stride.has_lost_workers(execution stride.job_execution) RETURNS boolean STABLE
+RETURN (execution).ended_at IS NULL AND coalesce((execution).started_at < stride.workers_since(), false);
+COMMENT ON FUNCTION stride.has_lost_workers IS 'internal: whether it was running when the server stopped';
+
+CREATE FUNCTION stride.status_within(execution stride.job_execution, status text, ended_at timestamptz)
+RETURNS text STABLE
+RETURN CASE WHEN ended_at IS NOT NULL THEN status
+			WHEN (execution).ended_at IS NOT NULL THEN (execution).status
+			WHEN stride.has_lost_workers(execution) THEN 'UNKNOWN' ELSE status END;
+COMMENT ON FUNCTION stride.status_within IS 'internal: the status to show for an execution, or for a part of it';
+
+CREATE FUNCTION stride.exit_code_as_seen(code text, is_own boolean) RETURNS text IMMUTABLE
+RETURN CASE WHEN is_own OR code IN ('COMPLETED', 'COMPLETED WITH SKIPS', 'FAILED', 'STOPPED') THEN code END;
+COMMENT ON FUNCTION stride.exit_code_as_seen IS 'internal: an exit code, unless it is private';
+
+CREATE OR REPLACE VIEW stride.jobs WITH (security_barrier) AS
+SELECT j.id, v.name, j.owner,
+	   CASE WHEN v.is_own THEN d.body ->> 'params' END AS params,
 	   ARRAY(SELECT step ->> 'name' FROM jsonb_array_elements(d.body -> 'steps') step) AS steps,
 	   coalesce((d.body -> 'restartable')::boolean, true) AS restartable,
 	   j.max_concurrent,
 	   (d.body ->> 'max_runtime')::interval AS max_runtime,
-	   d.body ->> 'search_path' AS search_path,
-	   d.body AS definition,
+	   CASE WHEN v.is_own THEN d.body ->> 'search_path' END AS search_path,
+	   CASE WHEN v.is_own THEN d.body END AS definition,
 	   j.created_at, d.created_at AS updated_at
 FROM stride.job j
-LEFT JOIN stride.job_definition d ON d.id = j.definition_id
-WHERE pg_has_role(j.owner, 'USAGE') AND stride.workers_since() IS NOT NULL;
+CROSS JOIN stride.job_as_seen(j) v
+LEFT JOIN stride.job_definition d ON d.id = j.definition_id;
 
-CREATE OR REPLACE VIEW stride.step_executions WITH (security_invoker) AS
-SELECT s.id, s.job_execution_id, j.name AS job_name, s.step_name,
-	   CASE WHEN s.ended_at IS NULL AND e.ended_at IS NOT NULL THEN e.status ELSE s.status END AS status,
-	   s.exit_code,
+CREATE OR REPLACE VIEW stride.job_instances WITH (security_barrier) AS
+SELECT i.id, v.name AS job_name,
+	   CASE WHEN v.is_own THEN i.params END AS params,
+	   i.run,
+	   CASE WHEN stride.has_lost_workers(e) THEN 'UNKNOWN' ELSE coalesce(e.status, i.purged_status) END AS status,
+	   i.last_execution_id,
+	   CASE WHEN v.is_own THEN i.context END AS context,
+	   i.created_at
+FROM stride.job_instance i
+JOIN stride.job j ON j.id = i.job_id
+CROSS JOIN stride.job_as_seen(j) v
+LEFT JOIN stride.job_execution e ON e.id = i.last_execution_id;
+
+CREATE OR REPLACE VIEW stride.job_executions AS
+SELECT e.id, v.name AS job_name, e.instance_id,
+	   CASE WHEN v.is_seen THEN stride.status_within(e, e.status, e.ended_at) END AS status,
+	   CASE WHEN v.is_seen THEN stride.exit_code_as_seen(e.exit_code, v.is_own) END AS exit_code,
+	   CASE WHEN v.is_own THEN e.params END AS params,
+	   CASE WHEN v.is_seen THEN coalesce(e.former_owner, j.owner) END AS run_as,
+	   CASE WHEN v.is_seen THEN e.created_at END AS created_at,
+	   CASE WHEN v.is_seen THEN e.started_at END AS started_at,
+	   e.ended_at,
+	   CASE WHEN v.is_seen THEN e.held END AS held,
+	   CASE WHEN v.is_seen THEN e.error ->> 'sqlstate' END AS error_sqlstate,
+	   CASE WHEN v.is_own THEN e.error ->> 'message' END AS error_message,
+	   CASE WHEN v.is_own THEN e.error ->> 'detail' END AS error_detail,
+	   CASE WHEN v.is_own THEN e.error ->> 'hint' END AS error_hint,
+	   CASE WHEN v.is_own THEN e.error ->> 'context' END AS error_context,
+	   e.resumed_by, e.parent_id, e.replay_of,
+	   CASE WHEN v.is_seen THEN e.launched_by END AS launched_by,
+	   CASE WHEN v.is_seen THEN e.stopped_by END AS stopped_by
+FROM stride.job_execution e
+JOIN stride.job j ON j.id = e.job_id
+CROSS JOIN stride.job_as_seen(j) v;
+
+CREATE OR REPLACE VIEW stride.step_executions AS
+SELECT s.id, s.job_execution_id, v.name AS job_name,
+	   CASE WHEN v.is_seen THEN s.step_name END AS step_name,
+	   CASE WHEN v.is_seen THEN stride.status_within(e, s.status, s.ended_at) END AS status,
+	   CASE WHEN v.is_seen THEN stride.exit_code_as_seen(s.exit_code, v.is_own) END AS exit_code,
 	   c.read_count, c.write_count, c.filter_count,
 	   c.read_skip_count, c.process_skip_count, c.write_skip_count,
 	   c.affected_count, c.commit_count, c.rollback_count, c.retry_count,
-	   s.context, s.started_at, coalesce(s.ended_at, e.ended_at) AS ended_at,
-	   s.error ->> 'sqlstate' AS error_sqlstate,
-	   s.error ->> 'message' AS error_message,
-	   s.error ->> 'detail' AS error_detail,
-	   s.error ->> 'hint' AS error_hint,
-	   s.error ->> 'context' AS error_context,
+	   CASE WHEN v.is_own THEN s.context END AS context,
+	   CASE WHEN v.is_seen THEN s.started_at END AS started_at,
+	   CASE WHEN v.is_seen THEN coalesce(s.ended_at, e.ended_at) END AS ended_at,
+	   CASE WHEN v.is_seen THEN s.error ->> 'sqlstate' END AS error_sqlstate,
+	   CASE WHEN v.is_own THEN s.error ->> 'message' END AS error_message,
+	   CASE WHEN v.is_own THEN s.error ->> 'detail' END AS error_detail,
+	   CASE WHEN v.is_own THEN s.error ->> 'hint' END AS error_hint,
+	   CASE WHEN v.is_own THEN s.error ->> 'context' END AS error_context,
 	   c.read_time, c.write_time, c.wait_time, c.wal_bytes
 FROM stride.step_execution s
-JOIN stride.jobs j ON j.id = s.job_id
+JOIN stride.job j ON j.id = s.job_id
+CROSS JOIN stride.job_as_seen(j) v
 LEFT JOIN stride.job_execution e ON e.id = s.job_execution_id
 LEFT JOIN LATERAL (
 	SELECT coalesce(sum(read_count), 0)::bigint AS read_count,
@@ -166,50 +231,144 @@ LEFT JOIN LATERAL (
 		   coalesce(sum(wait_us), 0) * interval '1 microsecond' AS wait_time,
 		   coalesce(sum(wal_bytes), 0)::bigint AS wal_bytes
 	FROM stride.partition_execution p
-	WHERE p.step_execution_id = s.id) c ON true;
+	WHERE p.step_execution_id = s.id AND v.is_seen) c ON true;
 
-CREATE OR REPLACE VIEW stride.skipped_items WITH (security_invoker) AS
-SELECT k.id, s.job_execution_id, j.name AS job_name, s.step_name, k.phase, k.item,
-	   k.file, k.line_number, k.raw_line, k.sqlstate, k.message, k.detail, k.skipped_at,
-	   k.replay_execution_id, k.replay_outcome, k.replay_sqlstate, k.replay_message, k.replay_detail,
-	   k.amended_line, k.amended_item
+CREATE OR REPLACE VIEW stride.partition_executions WITH (security_barrier) AS
+SELECT p.step_execution_id, s.job_execution_id, v.name AS job_name, s.step_name, p.number,
+	   CASE WHEN p.ended_at IS NULL AND s.ended_at IS NOT NULL THEN s.status
+			ELSE stride.status_within(e, p.status, p.ended_at) END AS status,
+	   CASE WHEN v.is_own THEN p.params END AS params,
+	   CASE WHEN v.is_own THEN p.bounds END AS bounds,
+	   CASE WHEN v.is_own THEN p.checkpoint END AS checkpoint,
+	   p.read_count, p.write_count, p.filter_count,
+	   p.read_skip_count, p.process_skip_count, p.write_skip_count,
+	   p.affected_count, p.commit_count, p.rollback_count, p.retry_count,
+	   CASE WHEN v.is_own THEN p.context END AS context,
+	   p.started_at, p.ended_at,
+	   p.error ->> 'sqlstate' AS error_sqlstate,
+	   CASE WHEN v.is_own THEN p.error ->> 'message' END AS error_message
+FROM stride.partition_execution p
+JOIN stride.step_execution s ON s.id = p.step_execution_id
+JOIN stride.job j ON j.id = s.job_id
+CROSS JOIN stride.job_as_seen(j) v
+LEFT JOIN stride.job_execution e ON e.id = s.job_execution_id;
+
+CREATE OR REPLACE VIEW stride.skipped_items WITH (security_barrier) AS
+SELECT k.id, s.job_execution_id, v.name AS job_name, s.step_name, k.phase,
+	   CASE WHEN v.is_own THEN k.item END AS item,
+	   CASE WHEN v.is_own THEN k.file END AS file,
+	   CASE WHEN v.is_own THEN k.line_number END AS line_number,
+	   CASE WHEN v.is_own THEN k.raw_line END AS raw_line,
+	   k.sqlstate,
+	   CASE WHEN v.is_own THEN k.message END AS message,
+	   CASE WHEN v.is_own THEN k.detail END AS detail,
+	   k.skipped_at, k.replay_execution_id, k.replay_outcome, k.replay_sqlstate,
+	   CASE WHEN v.is_own THEN k.replay_message END AS replay_message,
+	   CASE WHEN v.is_own THEN k.replay_detail END AS replay_detail,
+	   CASE WHEN v.is_own THEN k.amended_line END AS amended_line,
+	   CASE WHEN v.is_own THEN k.amended_item END AS amended_item
 FROM stride.skipped_item k
 JOIN stride.step_execution s ON s.id = k.step_execution_id
-JOIN stride.jobs j ON j.id = s.job_id;
+JOIN stride.job j ON j.id = s.job_id
+CROSS JOIN stride.job_as_seen(j) v;
 
-CREATE OR REPLACE VIEW stride.progress WITH (security_invoker) AS
-SELECT e.id AS job_execution_id, j.name AS job_name, s.step_name, w.pid, w.workers,
+CREATE FUNCTION stride.worker_activity(
+	OUT pid integer, OUT step_execution_id bigint, OUT chunk_size integer, OUT waiting_for text,
+	OUT missing_workers integer)
+RETURNS SETOF record LANGUAGE c PARALLEL RESTRICTED ROWS 10
+AS 'MODULE_PATHNAME', 'stride_worker_activity';
+COMMENT ON FUNCTION stride.worker_activity() IS 'internal: what the workers of the jobs that the caller sees are doing';
+
+CREATE FUNCTION stride.main_activity(reading numeric, writing numeric, waiting numeric) RETURNS text IMMUTABLE
+RETURN CASE greatest(reading, writing, waiting) WHEN reading THEN 'reading' WHEN writing THEN 'writing' ELSE 'waiting' END
+	|| ' takes ' || round(100 * greatest(reading, writing, waiting) / nullif(reading + writing + waiting, 0))::text
+	|| '% of its time';
+COMMENT ON FUNCTION stride.main_activity IS 'internal: which of three times is the longest, in words';
+
+CREATE OR REPLACE VIEW stride.progress WITH (security_barrier) AS
+WITH started AS MATERIALIZED (
+	SELECT job_id, count(*) AS executions FROM stride.job_execution
+	WHERE ended_at IS NULL AND status <> 'STARTING' GROUP BY job_id
+), worker AS MATERIALIZED (
+	SELECT step_execution_id, min(pid) AS pid, count(pid)::integer AS workers, max(chunk_size) AS chunk_size,
+		   min(waiting_for) AS waiting_for, sum(missing_workers) AS missing_workers,
+		   min((pg_blocking_pids(pid))[1]) FILTER (WHERE waiting_for = 'lock') AS blocked_by
+	FROM stride.worker_activity() GROUP BY step_execution_id
+)
+SELECT e.id AS job_execution_id, j.name AS job_name, s.step_name, w.pid, coalesce(w.workers, 0) AS workers,
 	   n.done, n.total,
 	   round(100 * f.fraction, 1) AS percent,
 	   '[' || rpad(repeat('#', floor(10 * f.fraction)::integer), 10, '-') || ']' AS bar,
 	   round(f.rate)::bigint AS rows_per_second,
 	   ceil((n.total - n.done) / nullif(f.rate, 0)) * interval '1 second' AS eta,
-	   w.chunk_size,
-	   CASE WHEN e.status <> 'STARTING' THEN w.waiting_for
-			WHEN j.max_concurrent <= (SELECT count(*) FROM stride.job_execution other
-									  WHERE other.ended_at IS NULL AND other.job_id = e.job_id
-										AND other.status <> 'STARTING') THEN 'max_concurrent'
-			ELSE 'worker slot' END AS waiting_for,
-	   w.blocked_by
+	   w.chunk_size, n.waiting_for, w.blocked_by,
+	   clock_timestamp() - coalesce(e.started_at, e.created_at) AS elapsed,
+	   p.read_us * interval '1 microsecond' AS read_time,
+	   p.write_us * interval '1 microsecond' AS write_time,
+	   p.wait_us * interval '1 microsecond' AS wait_time,
+	   p.wal_bytes, p.retry_count, p.skip_count,
+	   nullif(concat_ws('; ',
+		   'waiting for ' || n.waiting_for || coalesce(' held by process ' || w.blocked_by, ''),
+		   stride.main_activity(p.read_us, p.write_us, p.wait_us),
+		   'workers without a slot: ' || nullif(w.missing_workers, 0),
+		   'retries: ' || nullif(p.retry_count, 0),
+		   'skipped items: ' || nullif(p.skip_count, 0)), '') AS bottleneck
 FROM stride.job_execution e
-JOIN stride.jobs j ON j.id = e.job_id
+CROSS JOIN LATERAL (
+	SELECT v.name, j.max_concurrent FROM stride.job j, stride.job_as_seen(j) v WHERE j.id = e.job_id OFFSET 0) j
 LEFT JOIN stride.step_execution s ON s.job_execution_id = e.id AND s.ended_at IS NULL
-LEFT JOIN LATERAL (
-	SELECT min(pid) AS pid, count(*)::integer AS workers, max(chunk_size) AS chunk_size,
-		   min(waiting_for) AS waiting_for,
-		   min((pg_blocking_pids(pid))[1]) FILTER (WHERE waiting_for = 'lock') AS blocked_by
-	FROM stride.worker_activity() a
-	WHERE a.step_execution_id = s.id) w ON true
-LEFT JOIN LATERAL (
-	SELECT sum(read_count + read_skip_count)::bigint AS items
-	FROM stride.partition_execution p WHERE p.step_execution_id = s.id) p ON true
+LEFT JOIN started ON started.job_id = e.job_id
+LEFT JOIN worker w ON w.step_execution_id = s.id
+CROSS JOIN LATERAL (
+	SELECT sum(read_count + read_skip_count)::bigint AS items,
+		   sum(read_us) AS read_us, sum(write_us) AS write_us, sum(wait_us) AS wait_us,
+		   sum(wal_bytes)::bigint AS wal_bytes, sum(retry_count)::bigint AS retry_count,
+		   sum(read_skip_count + process_skip_count + write_skip_count)::bigint AS skip_count
+	FROM stride.partition_execution p WHERE p.step_execution_id = s.id) p
 CROSS JOIN LATERAL (
 	SELECT s.read_before + p.items AS done,
-		   CASE WHEN s.total IS NOT NULL THEN greatest(s.total, s.read_before + p.items) END AS total) n
+		   CASE WHEN s.total IS NOT NULL THEN greatest(s.total, s.read_before + p.items) END AS total,
+		   CASE WHEN e.status <> 'STARTING' THEN w.waiting_for
+				WHEN j.max_concurrent <= started.executions THEN 'max_concurrent'
+				ELSE 'worker slot' END AS waiting_for) n
 CROSS JOIN LATERAL (
 	SELECT n.done::numeric / nullif(n.total, 0) AS fraction,
 		   p.items / nullif(extract(epoch FROM clock_timestamp() - s.started_at), 0) AS rate) f
-WHERE e.ended_at IS NULL AND (s.id IS NOT NULL OR e.status = 'STARTING');
+WHERE e.ended_at IS NULL AND (s.id IS NOT NULL OR e.status = 'STARTING') AND NOT stride.has_lost_workers(e);
+
+CREATE OR REPLACE VIEW stride.running WITH (security_barrier) AS
+SELECT job_execution_id AS id, job_name, step_name, date_trunc('second', elapsed) AS elapsed,
+	   done, percent, eta, waiting_for
+FROM stride.progress
+UNION ALL
+SELECT e.id, v.name, NULL, date_trunc('second', clock_timestamp() - e.started_at), NULL, NULL, NULL, NULL
+FROM stride.job_execution e
+JOIN stride.job j ON j.id = e.job_id
+CROSS JOIN stride.job_as_seen(j) v
+WHERE e.ended_at IS NULL AND e.status <> 'STARTING' AND NOT stride.has_lost_workers(e)
+  AND NOT EXISTS (SELECT FROM stride.step_execution s WHERE s.job_execution_id = e.id AND s.ended_at IS NULL)
+ORDER BY id, step_name;
+
+CREATE OR REPLACE VIEW stride.history WITH (security_barrier) AS
+SELECT e.id, v.name AS job_name, to_char(e.started_at, 'Mon DD HH24:MI') AS started,
+	   (e.ended_at - e.started_at)::interval(1) AS took,
+	   stride.status_within(e, e.status, e.ended_at) AS status,
+	   concat_ws(E'\n',
+		   (SELECT string_agg(stride.fold_line(concat_ws(' ',
+					   s.step_name || ': ' || coalesce(s.exit_code, s.status),
+					   'read=' || nullif(s.read_count, 0),
+					   'written=' || nullif(s.write_count, 0),
+					   'skipped=' || nullif(s.read_skip_count + s.process_skip_count + s.write_skip_count, 0),
+					   'affected=' || nullif(s.affected_count, s.write_count))), E'\n' ORDER BY s.id)
+			FROM stride.step_executions s WHERE s.job_execution_id = e.id),
+		   stride.fold_line('error ' || (e.error ->> 'sqlstate') ||
+							CASE WHEN v.is_own THEN ': ' || left(e.error ->> 'message', 200) ELSE '' END),
+		   stride.fold_line('held: ' || e.held),
+		   'resumed as ' || e.resumed_by) AS summary
+FROM stride.job_execution e
+JOIN stride.job j ON j.id = e.job_id
+CROSS JOIN stride.job_as_seen(j) v
+ORDER BY e.id DESC;
 
 CREATE FUNCTION stride.define_job(
 	name text, steps jsonb[], params text DEFAULT NULL, non_identifying text[] DEFAULT NULL,
@@ -251,6 +410,10 @@ CREATE FUNCTION stride.chunk(
 	max_wal_rate float8 DEFAULT NULL)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
 COMMENT ON FUNCTION stride.chunk IS 'a step that reads, processes and writes items, one transaction a chunk';
+
+CREATE OR REPLACE FUNCTION stride.paging_reader(sql text, key text DEFAULT NULL)
+RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
+COMMENT ON FUNCTION stride.paging_reader IS 'reads a query''s current rows chunk by chunk, in the order of a key if it has one';
 
 CREATE FUNCTION stride.csv_reader(
 	path text, columns text, header boolean DEFAULT NULL, delimiter text DEFAULT NULL,
@@ -496,9 +659,13 @@ CREATE FUNCTION stride.catch_up(
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'stride_catch_up';
 COMMENT ON FUNCTION stride.catch_up IS 'runs the missing instances of a dated job, in order';
 
-CREATE FUNCTION stride.restart_job(id bigint, stop_at timestamptz DEFAULT NULL)
+CREATE FUNCTION stride.restart_job(id bigint, stop_at timestamptz DEFAULT NULL, from_step text DEFAULT NULL)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'stride_restart_job';
 COMMENT ON FUNCTION stride.restart_job IS 'restarts a failed or stopped execution, even a held one';
+
+CREATE FUNCTION stride.trust_checkpoint(id bigint)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_trust_checkpoint';
+COMMENT ON FUNCTION stride.trust_checkpoint IS 'lets the next restart go on, though a step''s tables or conditions have changed';
 
 CREATE FUNCTION stride.tune(
 	id bigint, chunk_size integer DEFAULT NULL, max_rows_per_second double precision DEFAULT NULL,
@@ -665,6 +832,10 @@ BEGIN
 	RETURN format('SELECT %s;', (stride.sql_of_call('stride.define_job'::regproc, stride.definition_of(name), '')).sql);
 END $$;
 COMMENT ON FUNCTION stride.job_sql IS 'the call of define_job that makes this job again';
+
+CREATE FUNCTION stride.switch_clock(instant timestamptz, value anyelement)
+RETURNS anyelement LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'stride_switch_clock';
+COMMENT ON FUNCTION stride.switch_clock IS 'internal: lets a function in a dml step''s condition see the time of the launch';
 
 /*
  * Hand each old function's privileges to its successor, and drop it.  One that

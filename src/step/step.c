@@ -382,7 +382,7 @@ step_run(JobRun *job, const StepDefinition *definition, const StepType *type,
 						   has_external_effects(definition, type), resumed);
 	if (visit != 0)
 		step_set_visit(*attempt, visit);
-	life.is_planned = (*attempt)->is_planned && (!type->always_plans || life.changed_kind);
+	life.is_planned = resumed != NULL && (*attempt)->is_planned && (!type->always_plans || life.changed_kind);
 	if (life.is_planned)
 		partitions_inherit((*attempt)->id, resumed->id);
 

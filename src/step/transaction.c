@@ -33,10 +33,6 @@ step_transaction_open(StepRun *step, bool needs_repeatable_read)
 	reload_settings_if_asked();
 	slot_show_wait(NULL);
 	step->added = (Counters) {0};
-
-	/* A rollback has undone the version of the partition's row whose place we remember. */
-	if (step->partition != NULL && !step->partition->row_is_committed)
-		step->partition->row_file = InvalidOid;
 	transaction_begin(isolation, step_timeout_ms(step));
 	meter_switch(&step->meter, ACTIVITY_WRITE);
 	watchdog_start();
@@ -81,10 +77,7 @@ commit(StepRun *step, Durability durability)
 	transaction_commit(durability);
 	meter_switch(&step->meter, ACTIVITY_NONE);
 	if (step->partition != NULL)
-	{
 		counters_add(&step->partition->counters, &step->added);
-		step->partition->row_is_committed = true;
-	}
 	step->added = (Counters) {0};
 }
 
