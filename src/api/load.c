@@ -11,7 +11,7 @@
 #include "api/calls.h"
 #include "api/wait.h"
 #include "base/json.h"
-#include "file/load.h"
+#include "file/kinds.h"
 #include "job/one_off.h"
 #include "query/parse.h"
 

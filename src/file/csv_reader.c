@@ -7,8 +7,9 @@
 #include "base/json.h"
 #include "file/columns.h"
 #include "file/csv_layout.h"
-#include "file/file_scan.h"
+#include "file/file_reader.h"
 #include "file/guard.h"
+#include "file/kinds.h"
 #include "file/options.h"
 #include "replay/refetch.h"
 

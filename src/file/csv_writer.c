@@ -13,6 +13,7 @@
 #include "base/json.h"
 #include "file/file_writer.h"
 #include "file/guard.h"
+#include "file/kinds.h"
 #include "file/options.h"
 #include "query/template.h"
 

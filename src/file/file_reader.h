@@ -67,11 +67,11 @@ struct FileReader
 	struct FileScan *scan;
 };
 
-extern const ReaderMethods csv_reader_methods;
-extern const ReaderMethods fixed_width_reader_methods;
-extern const ReaderMethods jsonl_reader_methods;
+/* In file_scan.c: makes a working Reader of a zeroed FileReader. */
+extern void file_scan_init(FileReader *reader, const FileFormat *format, Jsonb *definition,
+						   const ItemEnvironment *environment);
 
-/* "reader" is zeroed. */
+/* The part of that which reads the options. */
 extern void file_reader_init(FileReader *reader, const FileFormat *format, Jsonb *definition,
 							 const ItemEnvironment *environment);
 

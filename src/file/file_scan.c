@@ -16,7 +16,7 @@
 
 #include "base/json.h"
 #include "file/arrivals.h"
-#include "file/file_scan.h"
+#include "file/file_reader.h"
 #include "file/input_files.h"
 #include "file/options.h"
 #include "file/segments.h"

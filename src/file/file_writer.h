@@ -52,9 +52,6 @@ struct FileWriter
 	MemoryContext item_context;
 };
 
-extern const WriterMethods csv_writer_methods;
-extern const WriterMethods jsonl_writer_methods;
-
 /* "writer" is zeroed. */
 extern void file_writer_init(FileWriter *writer, const LineFormat *format, Jsonb *definition,
 							 const ItemEnvironment *environment, TupleDesc items);

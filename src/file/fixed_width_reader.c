@@ -10,7 +10,8 @@
 #include "utils/builtins.h"
 
 #include "base/json.h"
-#include "file/file_scan.h"
+#include "file/file_reader.h"
+#include "file/kinds.h"
 #include "file/options.h"
 
 #define MAX_POSITION (10 * 1000 * 1000)

@@ -10,8 +10,9 @@
 #include "base/json.h"
 #include "base/values.h"
 #include "file/columns.h"
-#include "file/file_scan.h"
+#include "file/file_reader.h"
 #include "file/json_text.h"
+#include "file/kinds.h"
 #include "file/options.h"
 
 #define SURVEY_LINES 10000

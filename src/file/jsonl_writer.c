@@ -20,6 +20,7 @@
 #include "base/values.h"
 #include "file/file_writer.h"
 #include "file/json_text.h"
+#include "file/kinds.h"
 #include "query/template.h"
 
 typedef enum MemberForm

@@ -11,9 +11,9 @@
 #include "base/json.h"
 #include "file/arrivals.h"
 #include "file/columns.h"
-#include "file/file_scan.h"
+#include "file/file_reader.h"
 #include "file/input_files.h"
-#include "file/load.h"
+#include "file/kinds.h"
 #include "file/options.h"
 
 /* Whose an argument is.  Those that are not listed are the step's. */

@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 #include "base/values.h"
-#include "file/file_reader.h"
+#include "file/kinds.h"
 #include "pg_stride.h"
 #include "reader/kinds.h"
 

@@ -7,7 +7,7 @@
 #include "miscadmin.h"
 
 #include "base/json.h"
-#include "file/file_writer.h"
+#include "file/kinds.h"
 #include "writer/kinds.h"
 
 static const WriterMethods *const writer_kinds[] = {

@@ -8,11 +8,13 @@ CREATE PROCEDURE define(pattern text DEFAULT '*.csv', min_age interval DEFAULT '
 		stride.csv_reader(path_of('{tenant}/' || pattern), 'id int', incremental => true, min_age => min_age), into_loaded(),
 		chunk_size => 2, workers => workers)])
 $$;
-CREATE PROCEDURE tick(params jsonb DEFAULT '{}') LANGUAGE plpgsql AS $$
+CREATE PROCEDURE tick(params jsonb DEFAULT '{}', keeps_rows boolean DEFAULT false) LANGUAGE plpgsql AS $$
 DECLARE
 	execution bigint;
 BEGIN
-	TRUNCATE loaded;
+	IF NOT keeps_rows THEN
+		TRUNCATE loaded;
+	END IF;
 	execution := stride.start_next('inbox', '{"tenant": "a"}' || params, again => true);
 	COMMIT;
 	PERFORM final_status(execution);
@@ -69,9 +71,9 @@ SELECT is(outcome(), '(14) (15)', 'and takes over where the abandoned one ended'
 CALL put('a/o.csv', E'id\n20\n21\nbad\n');
 CALL tick('{"note": "first"}');
 CALL put('a/o.csv', E'id\n20\n21\n22\n');
-CALL tick('{"note": "second"}');
-CALL tick('{"note": "first"}');
-SELECT is(outcome(), '', 'a restart leaves out what another instance has loaded meanwhile');
+CALL tick('{"note": "second"}', keeps_rows => true);
+CALL tick('{"note": "first"}', keeps_rows => true);
+SELECT is(outcome(), '(20) (21) (22)', 'a restart leaves out what another instance has loaded meanwhile');
 
 -- Files that are still being written
 CALL put('a/young.csv', E'id\n30\n');
