@@ -8,8 +8,8 @@
 #include "definition/definition.h"
 
 const char *const event_names[EVENT_COUNT] = {
-	"before_job", "after_job", "on_abandon", "before_step", "after_step", "before_chunk",
-	"after_chunk", "on_skip", "on_retry", "on_error"
+	"before_job", "after_job", "on_abandon", "before_step", "after_step", "on_completion",
+	"before_chunk", "after_chunk", "on_skip", "on_retry", "on_error"
 };
 
 StepDefinition *

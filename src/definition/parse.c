@@ -69,8 +69,8 @@ parse_listeners(List **listeners, Jsonb *options, Event first_allowed)
 			ereport(ERROR,
 					(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					 errmsg("unrecognized event \"%s\" for a listener here", name),
-					 errhint("The events are before_step, after_step, before_chunk, after_chunk, on_skip, "
-							 "on_retry and on_error, and for a job also before_job, after_job and on_abandon.")));
+					 errhint("The events are before_step, after_step, on_completion, before_chunk, after_chunk, "
+							 "on_skip, on_retry and on_error, and for a job also before_job, after_job and on_abandon.")));
 		listeners[event] = list_concat_copy(listeners[event],
 											list_delete_ptr(json_texts(object, name), NULL));
 	}
@@ -317,7 +317,8 @@ parse_flow(JobDefinition *job, List *steps, Jsonb *inherited, int depth)
 	{
 		StepDefinition *step = parse_step(job, json_merge(inherited, source), depth);
 
-		if (flow != NIL)
+		/* In job XML, the order of the steps says only which is first. */
+		if (flow != NIL && !json_bool(step->options, "by_transition_only", false))
 			((StepDefinition *) llast(flow))->following = step;
 		flow = lappend(flow, step);
 	}

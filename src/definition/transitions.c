@@ -182,6 +182,7 @@ parse_transition(JobDefinition *job, Jsonb *source)
 	from->transitions = lappend(from->transitions, transition);
 }
 
+/* Jakarta Batch allows such steps, so those from job XML are exempt. */
 static void
 check_reachable(List *flow)
 {
@@ -189,7 +190,8 @@ check_reachable(List *flow)
 
 	foreach_ptr(StepDefinition, step, flow)
 	{
-		if (step != linitial(flow) && !list_member_ptr(reached, step))
+		if (step != linitial(flow) && !list_member_ptr(reached, step) &&
+			!json_bool(step->options, "by_transition_only", false))
 			ereport(ERROR,
 					(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					 errmsg("step \"%s\" is unreachable", step->name),

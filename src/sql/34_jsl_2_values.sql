@@ -107,7 +107,7 @@ BEGIN
 			result := result || token[2];
 		ELSIF value IS NULL THEN
 			PERFORM stride.jsl_refuse(element, format('has no property "%s", which its artifact uses', token[1]));
-		ELSIF member ~ '^(sql|processor|classify|footer|params_query|pause_while|(before|after|on)_(job|step|chunk|skip|retry|error))$' THEN
+		ELSIF member ~ '^(sql|processor|classify|footer|params_query|pause_while|(before|after|on)_(job|step|chunk|completion|skip|retry|error))$' THEN
 			result := result || stride.jsl_expression(value);
 		ELSIF member IN ('path', 'argv') THEN
 			result := result || stride.jsl_path(element, value);
@@ -121,11 +121,13 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION stride.jsl_inject IS 'internal: an artifact with each #{name} replaced by that property';
 
--- Plain SQL becomes a value of "kind"; without a kind it stays a string.
+-- Plain SQL becomes a value of "kind", or the listener that suits its element, or else stays a string.
 CREATE FUNCTION stride.jsl_artifact(element jsonb, artifacts jsonb, properties jsonb, kind text DEFAULT NULL)
 RETURNS jsonb LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	artifact jsonb := nullif(artifacts -> stride.jsl_attribute(element, 'ref', properties), 'null');
+	event text := '{"collector": "after_chunk", "analyzer": "after_step", "reducer": "on_completion"}'::jsonb ->> (element ->> 'tag');
+	is_object boolean := kind IS NOT NULL OR event IS NOT NULL OR element ->> 'tag' = 'listener';
 BEGIN
 	IF element IS NULL THEN
 		RETURN NULL;
@@ -133,7 +135,9 @@ BEGIN
 		PERFORM stride.jsl_refuse(element, 'has no artifact', 'Add its ref as a key of the "artifacts" argument.');
 	ELSIF kind IS NOT NULL AND jsonb_typeof(artifact) = 'string' THEN
 		artifact := jsonb_build_object('kind', kind, 'sql', artifact);
-	ELSIF jsonb_typeof(artifact) <> (CASE WHEN kind IS NULL AND element ->> 'tag' <> 'listener' THEN 'string' ELSE 'object' END) THEN
+	ELSIF event IS NOT NULL AND jsonb_typeof(artifact) = 'string' THEN
+		artifact := jsonb_build_object(event, artifact);
+	ELSIF jsonb_typeof(artifact) <> (CASE WHEN is_object THEN 'object' ELSE 'string' END) THEN
 		PERFORM stride.jsl_refuse(element, 'has an artifact of the wrong type');
 	END IF;
 	RETURN stride.jsl_inject(element, artifact, 'sql', stride.jsl_properties(stride.jsl_child(element, 'properties'), properties));

@@ -29,12 +29,13 @@ RETURNS jsonb LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 		SELECT e.key AS event, jsonb_agg(script ORDER BY l.place) AS scripts
 		FROM (SELECT own, 0 UNION ALL
 			  SELECT stride.jsl_artifact(listener, artifacts, properties), place
-			  FROM stride.jsl_children(stride.jsl_child(element, 'listeners'), 'listener')
+			  FROM unnest(ARRAY(SELECT stride.jsl_children(stride.jsl_child(element, 'partition'), 'collector', 'analyzer', 'reducer')) ||
+						  ARRAY(SELECT stride.jsl_children(stride.jsl_child(element, 'listeners'), 'listener')))
 				   WITH ORDINALITY c (listener, place)) l (events, place),
 			 jsonb_each(l.events) e, jsonb_array_elements('[]' || e.value) script
 		GROUP BY e.key) merged
 $$;
-COMMENT ON FUNCTION stride.jsl_listeners IS 'internal: the listeners of a <job> or a <step>';
+COMMENT ON FUNCTION stride.jsl_listeners IS 'internal: the listeners of a <job>, or of a <step> and its <partition>';
 
 CREATE FUNCTION stride.jsl_conditions(list jsonb, artifacts jsonb, properties jsonb)
 RETURNS jsonb LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -101,9 +102,9 @@ DECLARE
 	partitions integer := coalesce(stride.jsl_attribute(plan, 'partitions', properties), '1');
 	query text;
 BEGIN
-	IF step ->> 'kind' NOT IN ('chunk', 'dml') THEN
-		PERFORM stride.jsl_refuse(partition, 'is supported only for a chunk or a dml step', 'Use a <split>.');
-	ELSIF jsonb_array_length(partition -> 'children') <> 1 THEN
+	IF step ->> 'kind' NOT IN ('chunk', 'dml', 'tasklet') THEN
+		PERFORM stride.jsl_refuse(partition, 'is supported only for a chunk, a dml step or a tasklet', 'Use a <split>.');
+	ELSIF (plan IS NULL) = (stride.jsl_child(partition, 'mapper') IS NULL) THEN
 		PERFORM stride.jsl_refuse(partition, 'must have either a <plan> or a <mapper>');
 	ELSIF plan IS NULL THEN
 		RETURN step || jsonb_build_object('workers', 64, 'partitioner',
@@ -122,7 +123,10 @@ BEGIN
 	INTO query FROM list
 	HAVING count(*) = partitions AND count(DISTINCT number) FILTER (WHERE number BETWEEN 0 AND partitions - 1) = partitions;
 
-	-- Without properties every partition would read the same items.
+	-- A batchlet may be meant to run so many times, whereas each partition of a chunk would read the same items.
+	IF step ->> 'kind' = 'tasklet' AND partitions > 0 AND stride.jsl_child(plan, 'properties') IS NULL THEN
+		query := format('SELECT pg_catalog.generate_series(0, %s) AS partition_number', partitions - 1);
+	END IF;
 	IF query IS NULL THEN
 		PERFORM stride.jsl_refuse(plan, 'must have one list of <properties> for each partition');
 	END IF;

@@ -64,7 +64,7 @@ BEGIN
 		CONTINUE WHEN rule ->> 'on_exit' = 'FAILED' AND on_failure IS NOT NULL;
 		IF rule ->> 'outcome' = 'stop' AND NOT rule ? 'restart_at' THEN
 			PERFORM stride.jsl_refuse(element, 'has a <stop> but no place to go on from', 'Give the <stop> a "restart" attribute.')
-			WHERE restart_at IS NULL AND NOT is_last;
+			WHERE restart_at IS NULL AND NOT is_last AND EXISTS (SELECT FROM unnest(rules) r WHERE r ? 'next');
 			rule := jsonb_strip_nulls(rule || jsonb_build_object('restart_at', restart_at));
 		END IF;
 		result := result || rule;
@@ -118,7 +118,7 @@ BEGIN
 			transitions := transitions || part.transitions;
 			entries := entries || part.entries;
 		END LOOP;
-		steps := steps || (step || jsonb_build_object('name', element #> '{attributes,id}'));
+		steps := steps || (step || jsonb_build_object('name', element #> '{attributes,id}', 'by_transition_only', true));
 		transitions := transitions || stride.jsl_transitions(element, own, onward, is_last);
 	END LOOP;
 END $$;

@@ -255,6 +255,6 @@ check_step(StepCheck *check, const StepType *type, Bindings *job_params)
 		check_listeners(check, step->listeners, EVENT_AFTER_CHUNK, EVENT_ON_ERROR);
 	}
 	check->params = job_params;
-	check_listeners(check, step->listeners, EVENT_AFTER_STEP, EVENT_AFTER_STEP);
+	check_listeners(check, step->listeners, EVENT_AFTER_STEP, EVENT_ON_COMPLETION);
 	AtEOXact_GUC(false, guc_level);
 }

@@ -296,12 +296,15 @@ notify_and_record_end(void *arg)
 {
 	StepLife   *life = arg;
 	StepRun    *step = &life->run;
+	Jsonb	   *fields;
 
 	step_transaction_begin(step, false);
 	if (life->outcome.status == STRIDE_COMPLETED)
 		life->outcome.exit_code = step_exit_code(step->id);
-	notify_step_listeners(step, EVENT_AFTER_STEP,
-						  json_merge(outcome_fields(&life->outcome), step_counts(step->id)));
+	fields = json_merge(outcome_fields(&life->outcome), step_counts(step->id));
+	notify_step_listeners(step, EVENT_AFTER_STEP, fields);
+	if (life->outcome.status == STRIDE_COMPLETED)
+		notify_step_listeners(step, EVENT_ON_COMPLETION, fields);
 	record_end(life);
 	step_transaction_commit_durably(step);
 }
@@ -336,7 +339,7 @@ finish(StepLife *life)
 	/* The cancel of an immediate stop has done its work, or has come too late. */
 	if (my_slot->stop)
 		QueryCancelPending = false;
-	if (step_listens(step, EVENT_AFTER_STEP))
+	if (step_listens(step, EVENT_AFTER_STEP) || step_listens(step, EVENT_ON_COMPLETION))
 	{
 		ErrorData  *error = try_at_top_level(end_with_listener, life);
 

@@ -13,6 +13,11 @@ CREATE FUNCTION artifacts() RETURNS jsonb RETURN jsonb_build_object(
 	'writer', stride.table_writer('#{table}'), 'chunks', 'SELECT mark(max(id)::text) FROM items', 'even', 'item.id % 5 = 0',
 	'export', stride.csv_writer('#{file}'), 'halves', 'SELECT * FROM (VALUES (1, 2), (9, 10)) v (low, high)',
 	'listener', '{"before_job": "SELECT mark(#{label})", "after_job": "SELECT mark(event.exit_code)"}'::jsonb,
+	'collect', $$SELECT stride.context_set('seen', #{label})$$, 'analyze', 'SELECT mark(lower(event.status))',
+	'merge', $$SELECT mark(string_agg(p.context ->> 'seen', '+' ORDER BY number))
+			   FROM stride.partition_executions p JOIN stride.job_executions e ON e.id = p.job_execution_id
+			   WHERE e.instance_id = (SELECT instance_id FROM stride.job_executions WHERE id = event.job_execution_id)
+				 AND p.step_name = event.step_name AND p.status = 'COMPLETED'$$,
 	'com.example.Invalid', 'check_violation', 'com.example.Busy', '["55P03", "53"]'::jsonb);
 CREATE FUNCTION job(body text) RETURNS text
 RETURN ' <?xml version="1.0" encoding="UTF-8"?><job id="j" xmlns="https://jakarta.ee/xml/ns/jakartaee" version="2.0"
@@ -103,6 +108,27 @@ SELECT is(outcome(:id), 'COMPLETED: 3 7', 'a partition plan');
 SELECT launch(format(:'parts', '<mapper ref="halves"/>')) AS id \gset
 SELECT is(outcome(:id, true), 'COMPLETED: 10 2', 'a partition mapper');
 
+SELECT launch(batchlet('a') || batchlet('b')) AS id \gset
+SELECT is(outcome(:id), 'COMPLETED: a', 'a step that nothing leads to does not run');
+
+SELECT launch(batchlet('a', '', '<stop on="COMPLETED"/>') || batchlet('b')) AS id \gset
+SELECT is(outcome(:id), 'STOPPED: a');
+SELECT stride.restart_job(:id) AS id \gset
+SELECT is(outcome(:id), 'COMPLETED: a', 'not even after a stop');
+
+SELECT launch(batchlet('a', '', '<partition><plan partitions="3"/></partition>')) AS id \gset
+SELECT is(outcome(:id), 'COMPLETED: a a a', 'a batchlet runs once for each partition');
+SELECT format($$<step id="s">%s<batchlet ref="mark"/><partition><plan partitions="2" threads="1">
+	<properties partition="0"><property name="part" value="x"/></properties>
+	<properties partition="1"><property name="part" value="y"/></properties></plan>
+	<collector ref="collect"/><analyzer ref="analyze"/><reducer ref="merge"/></partition></step>$$,
+	labelled($$#{partitionPlan['part']}$$)) AS reducing \gset
+SELECT launch(:'reducing', broken => '{y}') AS id \gset
+SELECT is(outcome(:id), 'FAILED: x failed', 'the analyzer hears of a failure, and the reducer does not');
+CALL reset();
+SELECT stride.restart_job(:id) AS id \gset
+SELECT is(outcome(:id), 'COMPLETED: y completed x+y', 'a restart runs the partition that failed, and reduces what both collected');
+
 SELECT launch($$<step id="s"><chunk><reader ref="all"/><writer ref="export"><properties><property name="file" value="$$ || :'scratch' ||
 	$$/#{jobParameters['file']}?:jsl.csv;"/></properties></writer></chunk></step>$$) AS id \gset
 SELECT is(final_status(:id), 'COMPLETED');
@@ -113,7 +139,8 @@ SELECT launch('<step id="s"><batchlet ref="mark">' || labelled($x$é'); DROP TAB
 SELECT is(outcome(:id), $x$COMPLETED: é'); DROP TABLE source; -- $$ \x41 <&" %s ' #{label}$x$, 'values stay text');
 
 SELECT throws_like(format('SELECT stride.define_job_from_jsl(%L, artifacts())', document), message) FROM (VALUES
-	(job(format(:'parts', '<mapper ref="halves"/><reducer ref="r"/>')), 'element <reducer ref="r"> is not supported within <partition>'),
+	(job(format(:'parts', '<mapper ref="halves"/><batchlet ref="r"/>')), 'element <batchlet ref="r"> is not supported within <partition>'),
+	(job(format(:'parts', '<reducer ref="merge"/>')), 'element <partition> must have either a <plan> or a <mapper>'),
 	(job(format(:'parts', '<plan partitions="2"/>')), 'element <plan> must have one list%'),
 	(job(batchlet('a', 'parent="b"')), 'element <step id="a"> has unsupported attribute "parent"'),
 	(job('<step/>'), 'element <step> must have attribute "id"'),

@@ -24,6 +24,7 @@
 #include "step/kinds/kinds.h"
 #include "step/listeners.h"
 #include "step/lock_wait.h"
+#include "step/partitioner.h"
 #include "step/retry.h"
 #include "step/transaction.h"
 
@@ -258,6 +259,31 @@ run_round(Tasklet *tasklet)
 	return run_without_retry(step, run_statement_by_statement, tasklet);
 }
 
+/* Only job XML gives a tasklet a partitioner. */
+static List *
+tasklet_plan(StepRun *step)
+{
+	List	   *partitions = NIL;
+
+	if (step->definition->partitioner == NULL)
+		return list_make1(partition_create(NULL, NULL));
+	foreach_ptr(Jsonb, values, partitioner_run(step->definition, step->job->params))
+		partitions = lappend(partitions, partition_create(values, NULL));
+	return partitions;
+}
+
+static void
+bind_partition(void *arg)
+{
+	StepRun    *step = arg;
+
+	step_transaction_begin(step, false);
+	step->params = partitioner_bindings(step->definition, step->job->params);
+	step->listeners = NULL;
+	bindings_set_from_object(step->params, step->partition->params);
+	step_transaction_commit(step);
+}
+
 static Status
 tasklet_run(StepRun *step)
 {
@@ -266,6 +292,10 @@ tasklet_run(StepRun *step)
 	MemoryContext round_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride tasklet",
 														ALLOCSET_DEFAULT_SIZES);
 
+	if ((definition->partitioner != NULL) != (step->partition->params != NULL))
+		report_unfit_checkpoint("The step has gained or lost its partitions.");
+	if (definition->partitioner != NULL && !run_with_retry(step, bind_partition, step))
+		return STRIDE_STOPPED;
 	tasklet.script = script_create(tasklet_sql(definition), step->params, NULL,
 								   STATEMENT_PARALLEL_OK | (is_transactional(definition) ? 0 : STATEMENT_TOP_LEVEL));
 	MemoryContextSwitchTo(round_context);
@@ -283,6 +313,7 @@ tasklet_run(StepRun *step)
 const StepType tasklet_step_type = {
 	.kind = "tasklet",
 	.check = tasklet_check,
+	.plan = tasklet_plan,
 	.run = tasklet_run,
 	.has_external_effects = tasklet_has_external_effects,
 	.allows_jit = true,
