@@ -188,6 +188,7 @@ finish_chunk(ChunkLoop *loop)
 
 	if (!skips_still_allowed(loop))
 		return false;
+	step->footprint->activity = TELLING_LISTENERS;
 	if (step_is_replay(step))
 		replay_reader_record(loop->reader, skipping->chunk, skipping->settled, skipping->verdicts);
 	if (skipping->verdicts != NULL)

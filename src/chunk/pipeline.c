@@ -111,7 +111,7 @@ choose_protection(Pipeline *pipeline)
 		pipeline->step->listeners[EVENT_BEFORE_CHUNK] == NIL && pipeline->step->listeners[EVENT_AFTER_CHUNK] == NIL &&
 		pipeline->step->listeners[EVENT_ON_SKIP] == NIL;
 	pipeline->reviewed_uses = list_length(environment->footprint->uses);
-	pipeline->reviewed_conflicts = footprint_conflicts(environment->footprint);
+	pipeline->reviewed_conflicts = footprint_conflicts(environment->footprint, !reader->reads_once);
 }
 
 Pipeline *
@@ -145,7 +145,8 @@ pipeline_review(Pipeline *pipeline)
 	if (pipeline->dml != NULL)
 		pipeline->is_outdated = dml_is_outdated(pipeline->dml);
 	else if (pipeline->opened_reader->methods->arrange != NULL || pipeline->opened_reader->reads_once)
-		pipeline->is_outdated = footprint_conflicts(pipeline->environment->footprint) != pipeline->reviewed_conflicts;
+		pipeline->is_outdated = pipeline->reviewed_conflicts !=
+			footprint_conflicts(pipeline->environment->footprint, !pipeline->reader->reads_once);
 	choose_protection(pipeline);
 }
 

@@ -45,7 +45,7 @@ protect_transaction(StepRun *step, Pipeline *pipeline)
 		return false;
 	}
 	step_transaction_take_snapshot();
-	step->footprint->activity = WRITING_ITEMS;
+	step->footprint->activity = TELLING_LISTENERS;
 	return true;
 }
 
@@ -84,6 +84,7 @@ bool
 chunk_may_commit(Pipeline *pipeline)
 {
 	/* The commit would run them too late to be seen. */
+	pipeline->environment->footprint->activity = WRITING_ITEMS;
 	AfterTriggerFireDeferred();
 	if (!took_enough_care(pipeline))
 		return false;

@@ -22,6 +22,7 @@
 #include "query/parse.h"
 #include "query/plans.h"
 #include "query/tree.h"
+#include "replay/refetch.h"
 #include "rows/row_finder.h"
 #include "rows/table_keys.h"
 
@@ -240,6 +241,41 @@ static const WriterMethods listed_writer_methods = {
 	.preview = listed_preview,
 };
 
+/* The reader of a listed statement.  Its methods are the list's, but for refetch(). */
+typedef struct ListedReaderMethods
+{
+	ReaderMethods base;
+	const ReaderMethods *list;
+	RowFinder  *finder;
+} ListedReaderMethods;
+
+/* A skipped row that has been deleted since counts as gone. */
+static void
+listed_refetch(Reader *reader, Refetch *refetches, int count, Chunk *chunk)
+{
+	const ListedReaderMethods *methods = (const ListedReaderMethods *) reader->methods;
+
+	for (int i = 0; i < count; i++)
+	{
+		ChunkItem  *entry;
+
+		methods->list->refetch(reader, &refetches[i], 1, chunk);
+		entry = &chunk->items[chunk->count - 1];
+		if (entry->values != NULL && !row_finder_has_row(methods->finder, entry))
+			refetches[i].end_item = --chunk->count;
+	}
+}
+
+static const ReaderMethods *
+make_reader_methods(const ReaderMethods *list, RowFinder *finder)
+{
+	ListedReaderMethods *methods = palloc(sizeof(ListedReaderMethods));
+
+	*methods = (ListedReaderMethods) {*list, list, finder};
+	methods->base.refetch = listed_refetch;
+	return &methods->base;
+}
+
 /* An index on one of these could be chosen in place of the ctids, and be scanned whole for each chunk. */
 static List *
 conditions_to_hide(const DmlPlan *plan)
@@ -309,6 +345,7 @@ open_parts(const DmlPlan *plan, const DecidedStatement *decided)
 	statements = statements_for(writer, table);
 	writer->base.statements = list_make1(decided ? statements->with_values : statements->as_written);
 
+	reader->methods = make_reader_methods(reader->methods, writer->finder);
 	reader->reads_once = true;
 	reader->ties_are_groups = true;
 	reader->queries = statement_queries(linitial(reader->statements));

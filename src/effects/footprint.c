@@ -107,6 +107,8 @@ user_of(const Footprint *footprint, bool is_own_statement)
 {
 	if (footprint->activity == OUTSIDE_CHUNKS)
 		return USED_OUTSIDE_CHUNKS;
+	if (footprint->activity == TELLING_LISTENERS)
+		return USED_BY_LISTENER;
 
 	/* Only the queries of a foreign key run in this mode. */
 	if (InNoForceRLSOperation())
@@ -215,7 +217,7 @@ footprint_watch(Footprint *footprint)
 }
 
 static List *
-writes_to(const Footprint *footprint, Oid table)
+all_writes_to(const Footprint *footprint, Oid table)
 {
 	List	   *writes = NIL;
 
@@ -224,6 +226,20 @@ writes_to(const Footprint *footprint, Oid table)
 		/* A reader that writes, such as one that takes from a queue, keeps its own state. */
 		if (use->is_target && use->user != USED_OUTSIDE_CHUNKS && !is_readers_use(use) && use_covers_table(use, table))
 			writes = lappend(writes, use);
+	}
+	return writes;
+}
+
+/* Those that may carry the items' values. */
+static List *
+writes_to(const Footprint *footprint, Oid table)
+{
+	List	   *writes = NIL;
+
+	foreach_ptr(TableUse, write, all_writes_to(footprint, table))
+	{
+		if (write->user != USED_BY_LISTENER)
+			writes = lappend(writes, write);
 	}
 	return writes;
 }
@@ -242,7 +258,7 @@ footprint_overwrites(const Footprint *footprint, Oid table)
 bool
 footprint_inserts_into(const Footprint *footprint, Oid table)
 {
-	foreach_ptr(TableUse, write, writes_to(footprint, table))
+	foreach_ptr(TableUse, write, all_writes_to(footprint, table))
 	{
 		if (write->inserts)
 			return true;
@@ -266,7 +282,7 @@ footprint_assigned_columns(const Footprint *footprint, Oid table)
 {
 	List	   *columns = NIL;
 
-	foreach_ptr(TableUse, write, writes_to(footprint, table))
+	foreach_ptr(TableUse, write, all_writes_to(footprint, table))
 		columns = list_concat(columns, write->assigned_columns);
 	return columns;
 }
@@ -289,14 +305,17 @@ footprint_changes_read(const Footprint *footprint, const TableUse *read)
 }
 
 int
-footprint_conflicts(const Footprint *footprint)
+footprint_conflicts(const Footprint *footprint, bool with_listeners)
 {
 	int			count = 0;
 
 	foreach_ptr(TableUse, read, footprint->uses)
 	{
 		if (is_readers_use(read) && !read->is_target)
-			count += list_length(writes_to(footprint, read->table));
+		{
+			foreach_ptr(TableUse, write, all_writes_to(footprint, read->table))
+				count += with_listeners || write->user != USED_BY_LISTENER;
+		}
 	}
 	return count;
 }

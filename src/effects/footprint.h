@@ -12,7 +12,8 @@ typedef enum StepActivity
 {
 	OUTSIDE_CHUNKS,
 	READING_ITEMS,
-	WRITING_ITEMS
+	WRITING_ITEMS,
+	TELLING_LISTENERS
 } StepActivity;
 
 typedef struct Footprint
@@ -65,7 +66,7 @@ extern List *footprint_assigned_columns(const Footprint *footprint, Oid table);
 extern List *footprint_replaced_columns(const Footprint *footprint, Oid table);
 
 /* The number of pairs of a read by the reader and a write to the same table. */
-extern int	footprint_conflicts(const Footprint *footprint);
+extern int	footprint_conflicts(const Footprint *footprint, bool with_listeners);
 
 /* A table of such a pair, of which analysis does not show both; or InvalidOid. */
 extern Oid	footprint_hidden_conflict(const Footprint *footprint);

@@ -21,13 +21,13 @@ static bool
 is_unguarded_read(const TableUse *use)
 {
 	return !use->is_target && !use->is_locked && use->user != USED_OUTSIDE_CHUNKS &&
-		use->user != USED_TO_FIND_ROWS && use->user != USED_BY_FOREIGN_KEY;
+		use->user != USED_TO_FIND_ROWS && use->user != USED_BY_FOREIGN_KEY && use->user != USED_BY_LISTENER;
 }
 
 /*
  * Functions, triggers and foreign keys may count on seeing what was committed
- * while they waited for a lock.  So may a statement that writes other rows than
- * the locked ones.
+ * while they waited for a lock.  So may a statement that uses other rows than
+ * the locked ones: the application may change those under the same locks.
  */
 static bool
 counts_on_read_committed(const Footprint *footprint, List *locked)
@@ -36,7 +36,8 @@ counts_on_read_committed(const Footprint *footprint, List *locked)
 	{
 		if (use->user == USED_BY_READERS_FUNCTION || use->user == USED_BY_FUNCTION ||
 			use->user == USED_BY_FOREIGN_KEY ||
-			(use->user == USED_BY_STATEMENT && use_overwrites(use) && !list_member_oid(locked, use->table)))
+			((use->user == USED_BY_STATEMENT || use->user == USED_BY_READER) &&
+			 (use_overwrites(use) || !use->is_target) && !list_member_oid(locked, use->table)))
 			return true;
 	}
 	return footprint->calls_unknown_code || footprint->writes_remotely;

@@ -15,9 +15,10 @@ typedef enum TableUser
 	USED_TO_FIND_ROWS,			/* by a reader whose writer reads the rows anew */
 	USED_BY_READER,
 	USED_BY_READERS_FUNCTION,
-	USED_BY_STATEMENT,			/* of the processor, a writer or a chunk's listener */
+	USED_BY_STATEMENT,			/* of the processor or a writer */
 	USED_BY_FUNCTION,			/* or trigger, that such a statement sets off */
-	USED_BY_FOREIGN_KEY
+	USED_BY_FOREIGN_KEY,
+	USED_BY_LISTENER			/* of a chunk; it has no items whose values it could write */
 } TableUser;
 
 /* Columns are kept by name, since their numbers differ between partitions. */

@@ -246,7 +246,7 @@ table_watch_locked(const TableWatch *watch)
 	return watch->locked;
 }
 
-/* The OIDs of the source and the tables written, less those that only foreign keys change. */
+/* The OIDs of the source and the tables written, less those that only foreign keys or listeners change. */
 static List *
 tables_to_note(const TableWatch *watch)
 {
@@ -255,7 +255,7 @@ tables_to_note(const TableWatch *watch)
 	foreach_ptr(TableUse, use, watch->footprint->uses)
 	{
 		if (use->is_target && use->user != USED_OUTSIDE_CHUNKS && use->user != USED_BY_FOREIGN_KEY &&
-			get_rel_relkind(use->table) != '\0')
+			use->user != USED_BY_LISTENER && get_rel_relkind(use->table) != '\0')
 			tables = list_append_unique_oid(tables, use->table);
 	}
 	return tables;

@@ -127,10 +127,8 @@ usable_identity(const Arrangement *plan)
 		return NULL;
 	identity = row_identity_of(plan->query, &plan->order);
 
-	/* New rows could join a group, or share a key. */
-	if (identity != NULL && !identity->is_primary_key && footprint_inserts_into(plan->footprint, plan->source))
-		return NULL;
-	return identity;
+	/* A row that is added or moved could join a group, or share a key, that is still to come. */
+	return identity != NULL && !identity->is_primary_key && plan->moves_rows ? NULL : identity;
 }
 
 static bool
@@ -238,14 +236,14 @@ open_list(const Arrangement *plan)
 }
 
 static Reader *
-open_direct(const Arrangement *plan, bool runs_once)
+open_direct(const Arrangement *plan, const ReaderQuery *query, bool runs_once)
 {
-	KeyedQuery *keyed = plan->query->keyed;
+	KeyedQuery *keyed = query->keyed;
 	RowLocks   *locks;
 	Reader	   *reader;
 
 	if (keyed == NULL && runs_once)
-		return counted_query_create(plan->query->raw, plan->query->text, plan->query->desc, plan->query->params);
+		return counted_query_create(query->raw, query->text, query->desc, query->params);
 	if (keyed == NULL && plan->identity == NULL)
 		report_unfit_checkpoint("The step was begun with a key, and its reader now has none.");
 	if (keyed == NULL)
@@ -253,9 +251,24 @@ open_direct(const Arrangement *plan, bool runs_once)
 	locks = locks_for(plan, keyed);
 	reader = key_ranges_create(keyed, runs_once ? READ_ONE_SNAPSHOT :
 							   plan->overwrites || locks != NULL ? READ_CURRENT_ROWS : READ_RECENT_ROWS, locks);
-	reader->desc = plan->query->desc;
+	reader->desc = query->desc;
 	reader->way = reader->reads_once ? "The reader runs once, and its result is held." : "The rows are read by ranges of the key.";
 	return reader;
+}
+
+static Reader *
+open_result(const Arrangement *plan)
+{
+	Jsonb	   *bounds = plan->environment->bounds;
+	const ReaderQuery *query = plan->query;
+	ResultSource source = {.shown_columns = query->desc->natts, .row_keys = shown_keys(query),
+	.refetches_by_key = query->keyed != NULL && !plan->moves_rows};
+
+	if (bounds ? has_added_keys(row_list_columns(bounds)) : needs_overwrite_checks(plan->footprint))
+		query = with_row_keys(query, &source.row_keys);
+	source.reader = open_direct(plan, query, true);
+	source.columns = query->keyed ? statement_columns(query->keyed->ordered) : query->desc;
+	return stored_result_create(&source, plan->environment);
 }
 
 /* Items that were read long ago are only good for naming their rows, if the step overwrites or locks those. */
@@ -314,12 +327,11 @@ arrange_query_reader(Reader *base, const ItemEnvironment *environment)
 	if (way == WAY_LIST)
 		arranged = open_list(&plan);
 	else if (way == WAY_RESULT)
-		arranged = keep_current(&plan, stored_result_create(open_direct(&plan, true), plan.query,
-															plan.query->keyed && !plan.moves_rows, environment));
+		arranged = keep_current(&plan, open_result(&plan));
 	else
 	{
 		check_ranges_still_hold(&plan);
-		arranged = keep_current(&plan, open_direct(&plan, reader->runs_once));
+		arranged = keep_current(&plan, open_direct(&plan, plan.query, reader->runs_once));
 	}
 
 	/* A result that is counted or stored is not read again, whatever becomes of its tables. */
@@ -340,7 +352,7 @@ arrange_unseen_query(Reader *reader, bool materializes, const ItemEnvironment *e
 	is_stored = environment->bounds ? way_of_bounds(environment->bounds) == WAY_RESULT :
 		materializes || environment->workers > 1 || OidIsValid(footprint_hidden_conflict(environment->footprint));
 	if (is_stored)
-		reader = stored_result_create(reader, NULL, false, environment);
+		reader = stored_result_create(&(ResultSource) {reader, reader->desc, reader->desc->natts}, environment);
 	if (!reader->needs_snapshot && needs_overwrite_checks(environment->footprint))
 		check_plan_still_holds(environment);
 	return reader;

@@ -60,18 +60,27 @@ needs_overwrite_checks(const Footprint *footprint)
 	return overwritten_tables(footprint) != NIL;
 }
 
-/* Lists of the items' columns that may hold the table's primary key: by their origin, or by their names. */
+/* The ShownKeys for a table: those known by their origin, and any columns that have the names of its key. */
 static List *
-find_row_keys(Oid table, TupleDesc items, const ReaderQuery *query)
+find_row_keys(Oid table, TupleDesc items, List *shown_keys)
 {
-	List	   *keys = query ? shown_row_keys(query, table) : NIL;
-	List	   *named = NIL;
+	ShownKey   *named = palloc(sizeof(ShownKey));
+	List	   *keys = NIL;
 	ListCell   *cell;
 
-	foreach(cell, table_row_key(table))
-		named = lappend_int(named, column_index(items, get_attname(table, (AttrNumber) lfirst_int(cell), false)));
-	if (named != NIL && !list_member_int(named, -1))
-		keys = list_append_unique(keys, named);
+	*named = (ShownKey) {table, table_row_key(table)};
+	foreach(cell, named->table_columns)
+		named->columns = lappend_int(named->columns,
+									 column_index(items, get_attname(table, (AttrNumber) lfirst_int(cell), false)));
+	foreach_ptr(ShownKey, key, shown_keys)
+	{
+		if (key->table == table)
+			keys = lappend(keys, key);
+		if (key->table == table && equal(key->columns, named->columns))
+			named->columns = NIL;
+	}
+	if (named->columns != NIL && !list_member_int(named->columns, -1))
+		keys = lappend(keys, named);
 	if (keys == NIL)
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -83,14 +92,14 @@ find_row_keys(Oid table, TupleDesc items, const ReaderQuery *query)
 }
 
 static OverwriteCheck *
-make_check(Oid table, List *columns, TupleDesc items, List *key)
+make_check(Oid table, List *columns, TupleDesc items, const ShownKey *key)
 {
 	OverwriteCheck *check = palloc(sizeof(OverwriteCheck));
 	RangeVar   *name = makeRangeVar(get_namespace_name(get_rel_namespace(table)), get_rel_name(table), -1);
-	List	   *row_key = table_row_key(table);
 	List	   *values = NIL;
 	char	   *identity = name->relname;
 	SelectStmt *select;
+	Node	   *hash;
 
 	foreach_ptr(char, column, columns)
 	{
@@ -99,22 +108,27 @@ make_check(Oid table, List *columns, TupleDesc items, List *key)
 	}
 	name->alias = makeAlias(ROW_ALIAS, NIL);
 	select = make_select(list_make1(make_target(make_row_hash(values), NULL)), list_make1(name));
-	for (int i = 0; i < list_length(key); i++)
+	for (int i = 0; i < list_length(key->columns); i++)
 	{
-		const char *row_column = get_attname(table, (AttrNumber) list_nth_int(row_key, i), false);
-		const char *item_column = NameStr(TupleDescAttr(items, list_nth_int(key, i))->attname);
+		const char *row_column = get_attname(table, (AttrNumber) list_nth_int(key->table_columns, i), false);
+		const char *item_column = NameStr(TupleDescAttr(items, list_nth_int(key->columns, i))->attname);
 
 		select->whereClause = make_and(select->whereClause, make_equality(make_column(ROW_ALIAS, row_column),
 																		  make_column(ITEM_ALIAS, item_column)));
 		identity = psprintf("%s %s", identity, item_column);
 	}
+	hash = make_sublink(EXPR_SUBLINK, select);
+
+	/* A row that is known only by its place may have been updated rather than deleted. */
+	if (linitial_int(key->table_columns) < 0)
+		hash = make_row_hash(list_make1(hash));
 	*check = (OverwriteCheck) {psprintf(NAME_PREFIX "%08x", hash_bytes((unsigned char *) identity, (int) strlen(identity))),
-		table, make_sublink(EXPR_SUBLINK, select)};
+		table, hash};
 	return check;
 }
 
 List *
-overwrite_checks(const Footprint *footprint, TupleDesc items, const ReaderQuery *query)
+overwrite_checks(const Footprint *footprint, TupleDesc items, List *keys)
 {
 	List	   *checks = NIL;
 	ListCell   *cell;
@@ -123,7 +137,7 @@ overwrite_checks(const Footprint *footprint, TupleDesc items, const ReaderQuery 
 	{
 		Oid			table = lfirst_oid(cell);
 
-		foreach_ptr(List, key, find_row_keys(table, items, query))
+		foreach_ptr(ShownKey, key, find_row_keys(table, items, keys))
 			checks = lappend(checks, make_check(table, overwritten_columns(footprint, table), items, key));
 	}
 	return checks;

@@ -19,8 +19,8 @@ typedef struct OverwriteCheck
 /* Does the step replace values of, or delete from, a table that its reader reads? */
 extern bool needs_overwrite_checks(const Footprint *footprint);
 
-/* "query" may be NULL.  It refuses items that do not say which row they are for. */
-extern List *overwrite_checks(const Footprint *footprint, TupleDesc items, const ReaderQuery *query);
+/* "keys" are the items' ShownKeys.  It refuses items that do not say which row they are for. */
+extern List *overwrite_checks(const Footprint *footprint, TupleDesc items, List *keys);
 
 /* Is this the name of a check? */
 extern bool is_overwrite_check(const char *column);

@@ -102,6 +102,8 @@ cursor_open(Jsonb *definition, const ItemEnvironment *environment)
 	reader->locking_clauses = NIL;
 	reader->runs_once = true;
 	reader->materializes = json_bool(definition, "materialize", false);
+	if (reader->materializes)
+		block_format_create(reader->base.desc);
 	return &reader->base;
 }
 

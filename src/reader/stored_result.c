@@ -17,7 +17,6 @@
 #include "base/values.h"
 #include "pg_stride.h"
 #include "query/parse.h"
-#include "query/tree.h"
 #include "reader/overwrite_check.h"
 #include "reader/stored_result.h"
 #include "replay/refetch.h"
@@ -242,17 +241,16 @@ stored_hash_names(Jsonb *bounds)
 }
 
 Reader *
-stored_result_create(Reader *source, const ReaderQuery *query, bool refetches_by_key,
-					 const ItemEnvironment *environment)
+stored_result_create(const ResultSource *from, const ItemEnvironment *environment)
 {
 	StoredResult *result = palloc(sizeof(StoredResult));
-	TupleDesc	columns = query && query->keyed ? statement_columns(query->keyed->ordered) : source->desc;
+	Reader	   *source = from->reader;
 	List	   *names = environment->bounds ? stored_hash_names(environment->bounds) : NIL;
 	RowList    *list;
 
-	*result = (StoredResult) {.source = source, .width = columns->natts, .refetches_by_key = refetches_by_key};
+	*result = (StoredResult) {.source = source, .width = from->columns->natts, .refetches_by_key = from->refetches_by_key};
 	if (environment->bounds == NULL || names != NIL)
-		result->checks = overwrite_checks(environment->footprint, source->desc, query);
+		result->checks = overwrite_checks(environment->footprint, source->desc, from->row_keys);
 	foreach_ptr(OverwriteCheck, check, result->checks)
 	{
 		if (environment->bounds == NULL)
@@ -264,7 +262,7 @@ stored_result_create(Reader *source, const ReaderQuery *query, bool refetches_by
 	if (result->checks != NIL)
 		result->hashes = current_hashes_create(result->checks, source->desc, environment->params);
 
-	list = row_list_create(STORED_RESULT, with_hash_columns(columns, names), source->desc->natts, environment);
+	list = row_list_create(STORED_RESULT, with_hash_columns(from->columns, names), from->shown_columns, environment);
 	list->fill = copy_source;
 	list->fill_arg = result;
 	result->list_methods = list->base.methods;

@@ -8,12 +8,16 @@
 #include "reader/reader.h"
 #include "rows/row_identity.h"
 
-/*
- * "source" runs its query once, and "query" is that query, or NULL.  A skipped
- * item is read again from the source if "refetches_by_key" is set.
- */
-extern Reader *stored_result_create(Reader *source, const ReaderQuery *query, bool refetches_by_key,
-									const ItemEnvironment *environment);
+typedef struct ResultSource
+{
+	Reader	   *reader;			/* runs its query once */
+	TupleDesc	columns;		/* of its items, with their key */
+	int			shown_columns;
+	List	   *row_keys;		/* ShownKeys */
+	bool		refetches_by_key;	/* a skipped item is read again by that reader */
+} ResultSource;
+
+extern Reader *stored_result_create(const ResultSource *source, const ItemEnvironment *environment);
 
 /* For a reader that runs once: fails if a function or trigger has shown its stored plan to be unsafe. */
 extern void check_plan_still_holds(const ItemEnvironment *environment);

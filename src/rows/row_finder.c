@@ -272,8 +272,8 @@ lock_rows(const RowFinder *finder, OpenTable *table, LockTupleMode mode)
 	ExecDropSingleTupleTableSlot(slot);
 }
 
-List *
-row_finder_find(RowFinder *finder, const ItemList *entries, LockTupleMode lock_mode)
+static List *
+find_rows(RowFinder *finder, const ItemList *entries, bool locks, LockTupleMode lock_mode)
 {
 	ItemErrors	item_errors = {.suspect = -1};
 	Search		search = {finder, NIL, {finder->entries, palloc(entries->count * sizeof(ChunkItem)), 0, &item_errors}};
@@ -286,7 +286,7 @@ row_finder_find(RowFinder *finder, const ItemList *entries, LockTupleMode lock_m
 
 	foreach_ptr(OpenTable, table, search.tables)
 	{
-		if (table->found.count > 0 && !IsolationUsesXactSnapshot())
+		if (table->found.count > 0 && locks)
 			lock_rows(finder, table, lock_mode);
 		if (table->found.count > 0)
 			found = lappend(found, &table->found);
@@ -294,6 +294,18 @@ row_finder_find(RowFinder *finder, const ItemList *entries, LockTupleMode lock_m
 			relation_close(table->relation, NoLock);
 	}
 	return found;
+}
+
+List *
+row_finder_find(RowFinder *finder, const ItemList *entries, LockTupleMode lock_mode)
+{
+	return find_rows(finder, entries, !IsolationUsesXactSnapshot(), lock_mode);
+}
+
+bool
+row_finder_has_row(RowFinder *finder, ChunkItem *entry)
+{
+	return find_rows(finder, &(ItemList) {finder->entries, entry, 1}, false, LockTupleKeyShare) != NIL;
 }
 
 int

@@ -32,6 +32,8 @@ typedef struct FoundRows
  */
 extern List *row_finder_find(RowFinder *finder, const ItemList *entries, LockTupleMode lock_mode);
 
+extern bool row_finder_has_row(RowFinder *finder, ChunkItem *entry);
+
 /* How many entries from the first on were listed in the same partition. */
 extern int	entries_in_one_table(const RowFinder *finder, const ChunkItem *entries, int count);
 

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -30,7 +31,7 @@ reader_query_create(SelectStmt *raw, const char *text, List *key, Bindings *para
 	ReaderQuery *query = palloc(sizeof(ReaderQuery));
 	Statement  *all;
 
-	*query = (ReaderQuery) {raw, text, params};
+	*query = (ReaderQuery) {raw, text, params, .key = copyObject(key)};
 	if (key != NIL)
 	{
 		query->keyed = keyed_query_create(raw, text, key, params);
@@ -206,20 +207,29 @@ find_shown(const ReaderQuery *query, const RangeTblEntry *entry, AttrNumber numb
 	return -1;
 }
 
-List *
-shown_row_keys(const ReaderQuery *query, Oid table)
+static ShownKey *
+find_shown_key(const ReaderQuery *query, const RangeTblEntry *entry)
 {
-	List	   *row_key = table_row_key(table);
+	ShownKey   *key = palloc(sizeof(ShownKey));
+	ListCell   *cell;
+
+	*key = (ShownKey) {entry->relid, table_row_key(entry->relid)};
+	foreach(cell, key->table_columns)
+		key->columns = lappend_int(key->columns, find_shown(query, entry, (AttrNumber) lfirst_int(cell)));
+	return key->columns == NIL || list_member_int(key->columns, -1) ? NULL : key;
+}
+
+List *
+shown_keys(const ReaderQuery *query)
+{
 	List	   *keys = NIL;
 
 	foreach_ptr(RangeTblEntry, entry, query_find((Node *) query->analyzed, T_RangeTblEntry))
 	{
-		List	   *shown = NIL;
+		ShownKey   *key = entry->rtekind == RTE_RELATION ? find_shown_key(query, entry) : NULL;
 
-		for (int i = 0; entry->rtekind == RTE_RELATION && entry->relid == table && i < list_length(row_key); i++)
-			shown = lappend_int(shown, find_shown(query, entry, (AttrNumber) list_nth_int(row_key, i)));
-		if (shown != NIL && !list_member_int(shown, -1))
-			keys = lappend(keys, shown);
+		if (key != NULL)
+			keys = lappend(keys, key);
 	}
 	return keys;
 }
@@ -238,11 +248,52 @@ can_add_columns(const Query *own, RangeTblEntry *entry)
 	return list_member_ptr(own->rtable, entry) && !merges_rows(own) && !has_aliased_join(own);
 }
 
+/* Returns its index among the result columns.  "added" counts those added so far. */
+static int
+add_column(const ReaderQuery *query, SelectStmt *raw, const RangeTblEntry *entry, AttrNumber number, int *added)
+{
+	const char *name = number < 0 ? get_attname(entry->relid, number, false) : strVal(list_nth(entry->eref->colnames, number - 1));
+
+	raw->targetList = lappend(raw->targetList, make_target(make_column(entry->eref->aliasname, name),
+														   psprintf(ADDED_COLUMN, *added)));
+	return query->desc->natts + (*added)++;
+}
+
+ReaderQuery *
+with_row_keys(const ReaderQuery *query, List **keys)
+{
+	SelectStmt *raw = copyObject(query->raw);
+	int			added = 0;
+	ListCell   *cell;
+
+	foreach_ptr(RangeTblEntry, entry, own_query(query)->rtable)
+	{
+		ShownKey   *key = palloc(sizeof(ShownKey));
+
+		if (entry->rtekind != RTE_RELATION || !table_has_places(entry->relid) ||
+			!can_add_columns(own_query(query), entry) || find_shown_key(query, entry) != NULL)
+			continue;
+		*key = (ShownKey) {entry->relid, table_row_key(entry->relid)};
+		if (key->table_columns == NIL)
+			key->table_columns = list_make2_int(SelfItemPointerAttributeNumber, TableOidAttributeNumber);
+		foreach(cell, key->table_columns)
+			key->columns = lappend_int(key->columns, add_column(query, raw, entry, (AttrNumber) lfirst_int(cell), &added));
+		*keys = lappend(*keys, key);
+	}
+	return reader_query_create(raw, query->text, copyObject(query->key), query->params);
+}
+
+bool
+has_added_keys(TupleDesc columns)
+{
+	return column_index(columns, psprintf(ADDED_COLUMN, 0)) >= 0;
+}
+
 /* Returns the numbers of the result columns that hold the tables' primary keys, or NIL. */
 static List *
 show_row_keys(const ReaderQuery *query, List *entries, SelectStmt *raw)
 {
-	int			width = query->desc->natts;
+	int			added = 0;
 	List	   *columns = NIL;
 	ListCell   *cell;
 
@@ -255,17 +306,11 @@ show_row_keys(const ReaderQuery *query, List *entries, SelectStmt *raw)
 		foreach(cell, row_key)
 		{
 			int			shown = find_shown(query, entry, (AttrNumber) lfirst_int(cell));
-			const char *name = strVal(list_nth(entry->eref->colnames, lfirst_int(cell) - 1));
 
 			if (shown < 0 && !can_add_columns(own_query(query), entry))
 				return NIL;
-			if (shown < 0)
-			{
-				shown = width++;
-				raw->targetList = lappend(raw->targetList, make_target(make_column(entry->eref->aliasname, name),
-																	   psprintf(ADDED_COLUMN, list_length(columns))));
-			}
-			columns = lappend_int(columns, shown);
+			columns = lappend_int(columns, shown >= 0 ? shown :
+								  add_column(query, raw, entry, (AttrNumber) lfirst_int(cell), &added));
 		}
 	}
 	return columns;

@@ -13,6 +13,7 @@ typedef struct ReaderQuery
 	const char *text;
 	Bindings   *params;
 	TupleDesc	desc;
+	List	   *key;			/* SortBy nodes */
 	KeyedQuery *keyed;			/* NULL if it has no key */
 	Query	   *analyzed;		/* selects its columns from it, and then its key */
 } ReaderQuery;
@@ -51,7 +52,19 @@ extern RowIdentity *row_identity_of(const ReaderQuery *query, const RowOrder *or
 /* For a key that cannot change. */
 extern RowIdentity *identity_by_key(const ReaderQuery *query);
 
-/* Sets of the query's columns, as integer lists, that each show the primary key of a mention of a table. */
-extern List *shown_row_keys(const ReaderQuery *query, Oid table);
+/* Columns of a query that say which row of a table a result row is from. */
+typedef struct ShownKey
+{
+	Oid			table;
+	List	   *table_columns;	/* numbers; those of ctid and tableoid, if it has no key */
+	List	   *columns;		/* indexes among the query's */
+} ShownKey;
+
+/* A ShownKey for each mention of a table whose primary key the query shows. */
+extern List *shown_keys(const ReaderQuery *query);
+
+/* The query with such columns added for the other tables in its own FROM list.  Appends to "keys". */
+extern ReaderQuery *with_row_keys(const ReaderQuery *query, List **keys);
+extern bool has_added_keys(TupleDesc columns);
 
 #endif							/* STRIDE_ROWS_ROW_IDENTITY_H */

@@ -26,7 +26,7 @@ SELECT is(write_count, 10::bigint, 'MERGE is rehearsed')
 FROM stride.dry_run('MERGE INTO dst USING src ON dst.id = src.id WHEN NOT MATCHED THEN INSERT VALUES (src.id)', chunk_size => 10);
 SELECT is(error_sqlstate, '23514', 'an error is reported') FROM stride.dry_run('INSERT INTO dst TABLE src');
 SELECT is(skip_count, 1::bigint, 'or skipped') FROM stride.dry_run('INSERT INTO dst TABLE src', skip_limit => 1);
-SELECT throws_ok($$SELECT stride.dry_run('UPDATE src SET id = -id')$$, '0A000', NULL, 'a refusal is raised');
+SELECT throws_ok($$SELECT stride.dry_run('UPDATE src SET id = -id RETURNING id')$$, '0A000', NULL, 'a refusal is raised');
 SELECT throws_ok($$SELECT stride.dry_run('nothing')$$, '42704', NULL, 'so is a name that is no job');
 
 -- A job.

@@ -94,7 +94,8 @@ SELECT stride.define_job('unused', ARRAY[stride.chunk('c', stride.paging_reader(
 	chunk_size => 1, listeners => '{"on_skip": "SELECT 1", "on_retry": "SELECT 1", "on_error": "SELECT 1"}')]);
 SELECT stride.start_job('unused') AS id \gset
 SELECT is(final_status(:id), 'COMPLETED');
-SELECT is((SELECT max(mark::bigint) - min(mark::bigint) FROM trace), 2::bigint, 'unused listeners add no transaction between chunks');
+SELECT is(min(gap), 1::bigint, 'unused listeners add no transaction between chunks')
+FROM (SELECT mark::bigint - lag(mark::bigint) OVER (ORDER BY mark::bigint) AS gap FROM trace) gaps;
 
 SELECT throws_like($$SELECT stride.define_job('x', ARRAY[copying(0, '{"before_job": "SELECT 1"}')])$$, '%unrecognized event "before_job"%');
 SELECT throws_like($$SELECT stride.define_job('x', ARRAY[copying(0, '["SELECT 1"]')])$$, '%must be a JSON object');

@@ -125,18 +125,29 @@ SELECT is(list('SELECT DISTINCT n FROM task'), '2', 'and of a cursor reader');
 
 SELECT throws_like(format('SELECT stride.define_job(%L, ARRAY[task_step(stride.paging_reader(%L, %L))])', 'j', query, key),
 				   message, 'refused: ' || query || ' by ' || key)
-FROM (VALUES ('TABLE task', 'n, id', '%cannot assign column "n"%'),
-			 ('SELECT id, n + 1 AS k FROM task', 'k', '%cannot assign column "n"%'),
-			 ('TABLE task', 'twice', '%cannot assign column "n"%'),
-			 ('TABLE task', 'random()', '%volatile%'),
+FROM (VALUES ('TABLE task', 'random()', '%volatile%'),
 			 ('SELECT id, random() AS k FROM task', 'k', '%volatile%'),
 			 ('TABLE task', 'id LIMIT 1', '%ORDER BY list%'),
 			 ('TABLE task', 'other.id', '%not a column of the reader%'),
-			 ('SELECT t.id, t.n AS k FROM task t', 't.n', '%cannot assign column "n"%'),
-			 ('SELECT * FROM task', 'task.n', '%cannot assign column "n"%'),
 			 ('SELECT id, to_json(id) AS k FROM task', 'k', '%ordering operator%')) c (query, key, message);
 
--- Nor may it move its key out of sight.
+-- A step may move its own key, and still meets each row once.
+CREATE PROCEDURE move_key(query text, key text, INOUT visits text DEFAULT NULL) LANGUAGE plpgsql AS $$
+BEGIN
+	UPDATE task SET n = id;
+	CALL run(task_step(stride.paging_reader(query, key)));
+	CALL restart_while_stopped();
+	visits := list('SELECT DISTINCT n - id FROM task');
+END $$;
+CALL move_key('TABLE task', 'n, id') \gset
+SELECT is(:'visits'::text, '1', 'a key that the writer assigns');
+CALL move_key('SELECT id, n + 1 AS k FROM task', 'k') \gset
+SELECT is(:'visits'::text, '1', 'a key computed from what it assigns');
+CALL move_key('TABLE task', 'twice') \gset
+SELECT is(:'visits'::text, '1', 'a generated key');
+CALL move_key('SELECT t.id, t.n AS k FROM task t', 't.n') \gset
+SELECT is(:'visits'::text, '1', 'a key under another name');
+
 CREATE TABLE queue AS SELECT id, id AS place, 0 AS visits FROM generate_series(1, 10) id;
 ALTER TABLE queue ADD PRIMARY KEY (id);
 CREATE INDEX ON queue (place);
@@ -148,19 +159,19 @@ END $$;
 CREATE FUNCTION queue_step(writer text, query text DEFAULT 'TABLE queue', key text DEFAULT 'place') RETURNS jsonb LANGUAGE sql
 RETURN stride.chunk('visit', stride.paging_reader(query, key), stride.sql_writer(writer), chunk_size => 3, skip_limit => 10);
 CALL run(queue_step('SELECT postpone(id) FROM items'));
-SELECT is(outcome() || ' ' || list('SELECT DISTINCT visits FROM queue'), 'FAILED 0A000 0', 'a function that assigns the key');
+SELECT is(outcome() || ' ' || list('SELECT DISTINCT visits FROM queue'), 'COMPLETED read=10 write=10 1', 'a function that assigns the key');
 
 CREATE FUNCTION shift() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.place := NEW.place + TG_ARGV[0]::int; RETURN NEW; END';
 CREATE TRIGGER shift BEFORE UPDATE ON queue FOR EACH ROW EXECUTE FUNCTION shift(4);
 \set visit 'UPDATE queue q SET visits = q.visits + 1 WHERE id IN (SELECT id FROM items)'
 CALL run(queue_step(:'visit'));
-SELECT is(outcome() || ' ' || list('SELECT DISTINCT visits FROM queue'), 'FAILED 0A000 0', 'a trigger that moves it ahead');
+SELECT is(outcome() || ' ' || list('SELECT DISTINCT visits FROM queue'), 'COMPLETED read=10 write=10 2', 'a trigger that moves it ahead');
 CREATE OR REPLACE TRIGGER shift BEFORE UPDATE ON queue FOR EACH ROW EXECUTE FUNCTION shift(100);
 CALL run(queue_step(:'visit'));
-SELECT is(outcome() || ' ' || list('SELECT DISTINCT visits FROM queue'), 'COMPLETED read=10 write=10 1',
-		  'one that moves it past the end, as a time stamp would, does no harm');
+SELECT is(outcome() || ' ' || list('SELECT DISTINCT visits FROM queue'), 'COMPLETED read=10 write=10 3',
+		  'one that moves it past the end, as a time stamp would');
 CREATE OR REPLACE TRIGGER shift BEFORE UPDATE ON queue FOR EACH ROW EXECUTE FUNCTION shift(0);
 CALL run(queue_step(:'visit', 'SELECT *, generate_series(1, 2) AS half FROM queue', 'place, half'));
-SELECT is(outcome(), 'COMPLETED read=20 write=20', 'nor is a row that gives two items taken to have moved');
+SELECT is(outcome(), 'COMPLETED read=20 write=20', 'a row that gives two items');
 
 SELECT * FROM finish();

@@ -40,7 +40,8 @@ CALL load_and_replay('replaced', stride.paging_reader('TABLE source', 'day'),
 					 fix => 'UPDATE source SET id = id + 100, n = 1 WHERE n < 0');
 SELECT is(outcomes('replaced'), 'gone 12', 'another row of the same key is not taken for one that is gone');
 
-CALL load_and_replay('anonymous', stride.paging_reader('SELECT day, n FROM source', 'day'),
+CREATE VIEW anonymous AS SELECT day, n FROM source;
+CALL load_and_replay('anonymous', stride.paging_reader('TABLE anonymous', 'day'),
 					 fix => 'UPDATE source SET n = 5 WHERE id = 5; DELETE FROM source WHERE day = 7;
 							 ALTER TABLE target DROP CONSTRAINT target_n_check');
 SELECT is(outcomes('anonymous'), 'failed 1, gone 1, processed 10', 'with no primary key, only an unchanged row is found among ties');
@@ -63,7 +64,8 @@ CALL stride.run_job('moves_key');
 ALTER TABLE source DROP CONSTRAINT small;
 UPDATE source SET day = 0 WHERE id = 5;
 CALL replay('moves_key');
-SELECT is_empty('SELECT FROM source WHERE day <> id + 10', 'a key that the step assigns is not used to find rows');
+SELECT results_eq('SELECT day FROM source ORDER BY id', ARRAY[11, 12, 13, 14, 10],
+				  'a row is found again though its key has moved, and that change is not overwritten');
 
 -- dml steps
 CREATE TABLE counter (id int PRIMARY KEY, day int, n int CONSTRAINT below_100 CHECK (n < 100));
@@ -84,8 +86,8 @@ CALL count_and_replay('dml', 'id');
 SELECT bag_eq(:'not_once', ARRAY[30], 'a dml step runs on its skipped keys, and on no row between them');
 SELECT is(outcomes('dml'), 'failed 1, gone 1, processed 4', 'and records each');
 CALL count_and_replay('dml_ties', 'day');
-SELECT bag_eq(:'not_once', ARRAY[28, 29, 30, 31], 'rows with one key are replayed together, once');
-SELECT is(outcomes('dml_ties'), 'failed 4, gone 4, processed 13', 'and share their outcome');
+SELECT bag_eq(:'not_once', ARRAY[30], 'rows that were skipped together for their key are replayed once');
+SELECT is(outcomes('dml_ties'), 'failed 1, gone 4, processed 16', 'each with its own outcome');
 
 -- No key
 CREATE TYPE pair AS (a int, b text);
