@@ -39,8 +39,8 @@
  */
 #define FIRST_REPLAN_RUN 8
 
-/* Past so many rows, no planner takes a table for small enough to read whole. */
-#define SMALL_TABLE_ROWS 10000
+/* With so many rows a table is nearly always worth an index lookup, and with ten times as many surely. */
+#define SMALL_TABLE_ROWS ((uint64) 1000)
 
 /* The innermost statement that is being planned or run. */
 static Statement *active;
@@ -302,16 +302,16 @@ adds_rows(const Statement *statement)
 /*
  * Functions and triggers, those of foreign keys included, keep plans too.  One
  * made after the first chunk of a load would read the whole table for each
- * later row.  So all plans go whenever the rows added have doubled.
+ * later row.  So all plans go once the table is no longer small.
  */
 static void
 count_rows(Statement *statement, uint64 processed)
 {
 	uint64		before = statement->rows;
+	uint64		limit = before < SMALL_TABLE_ROWS ? SMALL_TABLE_ROWS : 10 * SMALL_TABLE_ROWS;
 
 	statement->rows += processed;
-	if (before > 0 && before < SMALL_TABLE_ROWS &&
-		pg_leftmost_one_pos64(statement->rows) > pg_leftmost_one_pos64(before) && adds_rows(statement))
+	if (before > 0 && before < limit && statement->rows >= limit && adds_rows(statement))
 		ResetPlanCache();
 }
 
