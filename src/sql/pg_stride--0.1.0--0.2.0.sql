@@ -525,6 +525,225 @@ CREATE PROCEDURE stride.run_dml(
 LANGUAGE c AS 'MODULE_PATHNAME', 'stride_run_dml';
 COMMENT ON PROCEDURE stride.run_dml IS 'start_dml, and then wait';
 
+CREATE OR REPLACE FUNCTION stride.jsl_grammar(tag text, OUT required text[], OUT optional text[], OUT one text[], OUT many text[])
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+	SELECT required::text[], optional::text[], one::text[], many::text[] FROM (VALUES
+		('{""}', '{}', '{}', '{job}', '{}'),
+		('{job}', '{id}', '{version,restartable,schemaLocation}', '{properties,listeners}', '{step,decision,flow,split}'),
+		('{step}', '{id}', '{next,start-limit,allow-start-if-complete}',
+		 '{properties,listeners,batchlet,chunk,partition}', '{next,end,fail,stop}'),
+		('{decision}', '{id,ref}', '{}', '{properties}', '{next,end,fail,stop}'),
+		('{flow}', '{id}', '{next}', '{}', '{step,decision,flow,split,next,end,fail,stop}'),
+		('{split}', '{id}', '{next}', '{}', '{flow}'),
+		('{chunk}', '{}', '{checkpoint-policy,item-count,time-limit,skip-limit,retry-limit}',
+		 '{reader,processor,writer,checkpoint-algorithm,skippable-exception-classes,retryable-exception-classes,
+		   no-rollback-exception-classes}', '{}'),
+		('{batchlet,reader,processor,writer,checkpoint-algorithm,listener,mapper,collector,analyzer,reducer}',
+		 '{ref}', '{}', '{properties}', '{}'),
+		('{skippable-exception-classes,retryable-exception-classes,no-rollback-exception-classes}',
+		 '{}', '{}', '{}', '{include,exclude}'),
+		('{include,exclude}', '{class}', '{}', '{}', '{}'),
+		('{partition}', '{}', '{}', '{plan,mapper,collector,analyzer,reducer}', '{}'),
+		('{plan}', '{}', '{partitions,threads}', '{}', '{properties}'),
+		('{listeners}', '{}', '{}', '{}', '{listener}'),
+		('{properties}', '{}', '{partition}', '{}', '{property}'),
+		('{property}', '{name,value}', '{}', '{}', '{}'),
+		('{next}', '{on,to}', '{}', '{}', '{}'),
+		('{end,fail}', '{on}', '{exit-status}', '{}', '{}'),
+		('{stop}', '{on}', '{exit-status,restart}', '{}', '{}')
+	) grammar (tags, required, optional, one, many)
+	WHERE tag = ANY (tags::text[])
+$$;
+
+CREATE OR REPLACE FUNCTION stride.jsl_inject(element jsonb, artifact jsonb, member text, properties jsonb)
+RETURNS jsonb LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	token text[];
+	value jsonb;
+	result text := '';
+BEGIN
+	IF artifact::text !~ '#\{' THEN
+		RETURN artifact;
+	ELSIF jsonb_typeof(artifact) = 'object' THEN
+		RETURN (SELECT jsonb_object_agg(e.key, stride.jsl_inject(element, e.value, e.key, properties)) FROM jsonb_each(artifact) e);
+	ELSIF jsonb_typeof(artifact) = 'array' THEN
+		RETURN (SELECT jsonb_agg(stride.jsl_inject(element, e, member, properties)) FROM jsonb_array_elements(artifact) e);
+	END IF;
+
+	FOR token IN SELECT regexp_matches(artifact #>> '{}', '#\{([[:alnum:]_.-]+)\}|([^#]+|#)', 'g') LOOP
+		value := properties -> token[1];
+		IF token[1] IS NULL THEN
+			result := result || token[2];
+		ELSIF value IS NULL THEN
+			PERFORM stride.jsl_refuse(element, format('has no property "%s", which its artifact uses', token[1]));
+		ELSIF member ~ '^(sql|processor|classify|footer|params_query|pause_while|(before|after|on)_(job|step|chunk|completion|skip|retry|error))$' THEN
+			result := result || stride.jsl_expression(value);
+		ELSIF member IN ('path', 'argv') THEN
+			result := result || stride.jsl_path(element, value);
+		ELSIF member IN ('target', 'delimiter', 'encoding', 'quote', 'escape', 'null_text') THEN
+			result := result || coalesce(stride.jsl_constant(element, value, member), '');
+		ELSE
+			PERFORM stride.jsl_refuse(element, format('cannot put a property into "%s" of its artifact', member));
+		END IF;
+	END LOOP;
+	RETURN to_jsonb(result);
+END $$;
+
+CREATE OR REPLACE FUNCTION stride.jsl_artifact(element jsonb, artifacts jsonb, properties jsonb, kind text DEFAULT NULL)
+RETURNS jsonb LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	artifact jsonb := nullif(artifacts -> stride.jsl_attribute(element, 'ref', properties), 'null');
+	event text := '{"collector": "after_chunk", "analyzer": "after_step", "reducer": "on_completion"}'::jsonb ->> (element ->> 'tag');
+	is_object boolean := kind IS NOT NULL OR event IS NOT NULL OR element ->> 'tag' = 'listener';
+BEGIN
+	IF element IS NULL THEN
+		RETURN NULL;
+	ELSIF artifact IS NULL THEN
+		PERFORM stride.jsl_refuse(element, 'has no artifact', 'Add its ref as a key of the "artifacts" argument.');
+	ELSIF kind IS NOT NULL AND jsonb_typeof(artifact) = 'string' THEN
+		artifact := jsonb_build_object('kind', kind, 'sql', artifact);
+	ELSIF event IS NOT NULL AND jsonb_typeof(artifact) = 'string' THEN
+		artifact := jsonb_build_object(event, artifact);
+	ELSIF jsonb_typeof(artifact) <> (CASE WHEN is_object THEN 'object' ELSE 'string' END) THEN
+		PERFORM stride.jsl_refuse(element, 'has an artifact of the wrong type');
+	END IF;
+	RETURN stride.jsl_inject(element, artifact, 'sql', stride.jsl_properties(stride.jsl_child(element, 'properties'), properties));
+END $$;
+
+CREATE OR REPLACE FUNCTION stride.jsl_listeners(element jsonb, artifacts jsonb, properties jsonb, own jsonb DEFAULT NULL)
+RETURNS jsonb LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+	SELECT jsonb_object_agg(event, scripts) FROM (
+		SELECT e.key AS event, jsonb_agg(script ORDER BY l.place) AS scripts
+		FROM (SELECT own, 0 UNION ALL
+			  SELECT stride.jsl_artifact(listener, artifacts, properties), place
+			  FROM unnest(ARRAY(SELECT stride.jsl_children(stride.jsl_child(element, 'partition'), 'collector', 'analyzer', 'reducer')) ||
+						  ARRAY(SELECT stride.jsl_children(stride.jsl_child(element, 'listeners'), 'listener')))
+				   WITH ORDINALITY c (listener, place)) l (events, place),
+			 jsonb_each(l.events) e, jsonb_array_elements('[]' || e.value) script
+		GROUP BY e.key) merged
+$$;
+COMMENT ON FUNCTION stride.jsl_listeners IS 'internal: the listeners of a <job>, or of a <step> and its <partition>';
+
+CREATE OR REPLACE FUNCTION stride.jsl_partition(step jsonb, partition jsonb, artifacts jsonb, properties jsonb)
+RETURNS jsonb LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	plan jsonb := stride.jsl_child(partition, 'plan');
+	partitions integer := coalesce(stride.jsl_attribute(plan, 'partitions', properties), '1');
+	query text;
+BEGIN
+	IF step ->> 'kind' NOT IN ('chunk', 'dml', 'tasklet') THEN
+		PERFORM stride.jsl_refuse(partition, 'is supported only for a chunk, a dml step or a tasklet', 'Use a <split>.');
+	ELSIF (plan IS NULL) = (stride.jsl_child(partition, 'mapper') IS NULL) THEN
+		PERFORM stride.jsl_refuse(partition, 'must have either a <plan> or a <mapper>');
+	ELSIF plan IS NULL THEN
+		RETURN step || jsonb_build_object('workers', 64, 'partitioner',
+										  stride.jsl_artifact(stride.jsl_child(partition, 'mapper'), artifacts, properties));
+	END IF;
+
+	WITH list AS (
+		SELECT stride.jsl_attribute(list, 'partition', properties)::integer AS number, list
+		FROM stride.jsl_children(plan, 'properties') list
+	), name AS (
+		SELECT DISTINCT stride.jsl_attribute(property, 'name', properties) AS name
+		FROM list, stride.jsl_children(list, 'property') property)
+	SELECT string_agg('SELECT ' || (
+			SELECT string_agg(format('%s AS %I', stride.jsl_expression(stride.jsl_properties(list, properties) -> name), name),
+							  ', ' ORDER BY name) FROM name), ' UNION ALL ' ORDER BY number)
+	INTO query FROM list
+	HAVING count(*) = partitions AND count(DISTINCT number) FILTER (WHERE number BETWEEN 0 AND partitions - 1) = partitions;
+
+	-- A batchlet may be meant to run so many times, whereas each partition of a chunk would read the same items.
+	IF step ->> 'kind' = 'tasklet' AND partitions > 0 AND stride.jsl_child(plan, 'properties') IS NULL THEN
+		query := format('SELECT pg_catalog.generate_series(0, %s) AS partition_number', partitions - 1);
+	END IF;
+	IF query IS NULL THEN
+		PERFORM stride.jsl_refuse(plan, 'must have one list of <properties> for each partition');
+	END IF;
+	RETURN stride.jsl_options(step || jsonb_build_object('partitioner', query, 'workers', least(partitions, 64)),
+							  plan, '{"threads": "workers"}', properties);
+END $$;
+
+CREATE OR REPLACE FUNCTION stride.jsl_transitions(element jsonb, own jsonb, onward jsonb, is_last boolean)
+RETURNS jsonb LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	name jsonb := element #> '{attributes,id}';
+	rules jsonb[] := ARRAY(SELECT jsonb_array_elements(own || onward));
+	on_failure jsonb := (SELECT r FROM jsonb_array_elements(own) r
+						 WHERE element ->> 'tag' = 'step' AND stride.jsl_matches(r ->> 'on_exit', 'FAILED') LIMIT 1);
+	restart_at jsonb := CASE element ->> 'tag' WHEN 'decision' THEN name ELSE (
+		SELECT r -> 'next' FROM unnest(rules) r WHERE r ? 'next' AND stride.jsl_matches(r ->> 'on_exit', 'COMPLETED') LIMIT 1) END;
+	rule jsonb;
+	result jsonb[] := '{}';
+BEGIN
+	IF on_failure IS NULL AND element ->> 'tag' <> 'decision' AND EXISTS (
+		SELECT FROM unnest(rules) r WHERE r ->> 'on_exit' ~ '[^*]' AND stride.jsl_matches(r ->> 'on_exit', 'FAILED')) THEN
+		on_failure := '{"outcome": "fail"}';
+	END IF;
+	IF on_failure IS NOT NULL THEN
+		result := ARRAY[on_failure || '{"on_exit": "FAILED"}'];
+	END IF;
+
+	FOREACH rule IN ARRAY rules LOOP
+		CONTINUE WHEN rule ->> 'on_exit' = 'FAILED' AND on_failure IS NOT NULL;
+		IF rule ->> 'outcome' = 'stop' AND NOT rule ? 'restart_at' THEN
+			PERFORM stride.jsl_refuse(element, 'has a <stop> but no place to go on from', 'Give the <stop> a "restart" attribute.')
+			WHERE restart_at IS NULL AND NOT is_last AND EXISTS (SELECT FROM unnest(rules) r WHERE r ? 'next');
+			rule := jsonb_strip_nulls(rule || jsonb_build_object('restart_at', restart_at));
+		END IF;
+		result := result || rule;
+		EXIT WHEN rule ->> 'on_exit' !~ '[^*]';
+		IF element ->> 'tag' <> 'decision' AND stride.jsl_matches(rule ->> 'on_exit', 'COMPLETED') THEN
+			result := result || (rule || '{"on_exit": "COMPLETED WITH SKIPS"}');
+		END IF;
+	END LOOP;
+	RETURN (SELECT jsonb_agg(r || jsonb_build_object('kind', 'transition', 'step', name)) FROM unnest(result) r);
+END $$;
+
+CREATE OR REPLACE FUNCTION stride.jsl_flow(
+	flow jsonb, artifacts jsonb, properties jsonb, of_flow jsonb, in_split boolean, ends_list boolean,
+	OUT steps jsonb, OUT transitions jsonb, OUT entries jsonb)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	elements jsonb[] := ARRAY(SELECT stride.jsl_children(flow, 'step', 'decision', 'flow', 'split'));
+	element jsonb;
+	branch jsonb;
+	step jsonb;
+	own jsonb;
+	onward jsonb;
+	is_last boolean;
+	part record;
+BEGIN
+	PERFORM stride.jsl_refuse(flow, 'has no steps') WHERE elements = '{}';
+	SELECT '[]', '[]', '{}' INTO steps, transitions, entries;
+	FOR i IN 1 .. cardinality(elements) LOOP
+		element := elements[i];
+		own := stride.jsl_rules(element, properties, in_split);
+		onward := stride.jsl_onward(element, properties, of_flow);
+		is_last := ends_list AND i = cardinality(elements);
+
+		IF element ->> 'tag' = 'flow' THEN
+			part := stride.jsl_flow(element, artifacts, properties, own || onward, in_split, is_last);
+			steps := steps || part.steps;
+			transitions := transitions || part.transitions;
+			entries := entries || part.entries || jsonb_build_object(element #>> '{attributes,id}', part.steps #> '{0,name}');
+			CONTINUE;
+		END IF;
+
+		step := CASE element ->> 'tag' WHEN 'split' THEN '{"kind": "split", "flows": []}'
+				ELSE stride.jsl_step(element, artifacts, properties) END;
+		FOR branch IN SELECT stride.jsl_children(element, 'flow') LOOP
+			PERFORM stride.jsl_refuse(branch, 'cannot have "next" within a <split>') WHERE branch -> 'attributes' ? 'next';
+			part := stride.jsl_flow(jsonb_set(element, '{children}', jsonb_build_array(branch)), artifacts, properties,
+									'[{"on_exit": "*", "outcome": "end"}]', true, true);
+			step := jsonb_insert(step, '{flows,-1}', jsonb_build_object('kind', 'flow', 'steps', part.steps), true);
+			transitions := transitions || part.transitions;
+			entries := entries || part.entries;
+		END LOOP;
+		steps := steps || (step || jsonb_build_object('name', element #> '{attributes,id}', 'by_transition_only', true));
+		transitions := transitions || stride.jsl_transitions(element, own, onward, is_last);
+	END LOOP;
+END $$;
+
 CREATE OR REPLACE FUNCTION stride.define_job_from_jsl(jsl xml, artifacts jsonb, params text DEFAULT NULL)
 RETURNS void BEGIN ATOMIC
 	SELECT stride.define_job(j.name, j.steps, coalesce(define_job_from_jsl.params, j.params),
