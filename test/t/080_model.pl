@@ -19,6 +19,22 @@ my $cases = $ENV{STRIDE_CASES} // 300;
 my $node = new_node('main', conf => "deadlock_timeout = 100ms\nautovacuum_naptime = 5s");
 my $driver = Model::Driver->new($node);
 
+# A table that is rewritten is known by a sample of its rows.  Once the application
+# has changed them all, or many in the case of a swap, it may as well have been reloaded.
+sub looks_reloaded
+{
+	my $rows = () = first_rows();
+	my %changed;
+
+	for my $event (@_)
+	{
+		$changed{$_} = 1 for is_write($event) && $event->{kind} !~ /insert|parent/ ? @{ $event->{rows} } : ();
+		return 1 if $event->{kind} =~ /vacuum full|cluster|widen/ && keys %changed >= $rows;
+		return 1 if $event->{kind} eq 'swap table' && keys %changed >= $rows / 4;
+	}
+	return 0;
+}
+
 # Only a job whose checkpoint no longer stands for its tables or its reader may refuse to go on.
 sub may_distrust_checkpoint
 {
@@ -26,10 +42,12 @@ sub may_distrust_checkpoint
 	my @history = @{ $run->{history} };
 
 	return 1 if $run->{redefined} || any { $_->{kind} eq 'reload' } @history;
+	return 1 if looks_reloaded(@history);
 	return $run->{resumes}
 	  && any { $_->{kind} eq 'swap table' || ($job->{reader} eq 'keyless cursor' && is_write($_)) } @history;
 }
 
+# What cannot be done must be refused before any row is written.
 sub fault_in_ending
 {
 	my ($job, $run) = @_;
@@ -38,12 +56,13 @@ sub fault_in_ending
 	return 'it does not end' if $run->{endless};
 	return 'a refusal without advice' if any { $_->{hint} eq '' || $_->{sqlstate} =~ /^XX/ } @{ $run->{refused_corrections} };
 	return if $status eq 'COMPLETED';
-	return "$status $sqlstate" unless $sqlstate =~ /^(?:0A000|ST010)$/;
+
+	# A reader that runs only once cannot bring a value up to date, so its item is turned down.
+	return if $sqlstate eq '23S01' && $hint ne '' && $job->{reader} =~ /cursor|materialized/
+	  && any { is_write($_) } @{ $run->{history} };
+	return "$status $sqlstate" unless $sqlstate eq 'ST010' || ($sqlstate eq '0A000' && !$run->{written});
 	return 'a refusal without advice' if $hint eq '';
 	return 'a needless refusal to go on' if $sqlstate eq 'ST010' && !may_distrust_checkpoint($job, $run);
-
-	# The server has this code too, as for a plan that DDL has outdated.
-	return 'a needless refusal half way' if $sqlstate eq '0A000' && $run->{outcome}{message} =~ /cached plan/;
 	return;
 }
 
