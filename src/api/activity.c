@@ -35,7 +35,8 @@ waiting_for(const WorkerSlot *slot)
 static bool
 is_visible(const WorkerSlot *slot)
 {
-	return slot->state == SLOT_RUNNING && slot->work.depth > 0 && slot->work.database == MyDatabaseId &&
+	return (slot->state == SLOT_RUNNING || (slot_is_live(slot) && slot->work.parked_step != 0)) &&
+		slot->work.depth > 0 && slot->work.database == MyDatabaseId &&
 		(has_privs_of_role(GetUserId(), slot->work.role) || has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS));
 }
 
@@ -72,7 +73,7 @@ stride_worker_activity(PG_FUNCTION_ARGS)
 							 (Datum[]) {Int32GetDatum(slot->pid), Int64GetDatum(slot->step_id),
 							 Int32GetDatum(slot->chunk_size), wait ? CStringGetTextDatum(wait) : (Datum) 0,
 							 Int32GetDatum(missing_workers(slot))},
-							 (bool[]) {false, false, slot->chunk_size == 0, wait == NULL, false});
+							 (bool[]) {slot->state != SLOT_RUNNING, false, slot->chunk_size == 0, wait == NULL, false});
 	}
 	return (Datum) 0;
 }

@@ -24,6 +24,7 @@
 #include "step/crash_safety.h"
 #include "step/listeners.h"
 #include "step/lock_wait.h"
+#include "step/parking.h"
 #include "step/partitioner.h"
 #include "step/retry.h"
 #include "step/team.h"
@@ -436,6 +437,8 @@ share_work(ChunkLoop *loop)
 static bool
 is_held_back(ChunkLoop *loop)
 {
+	if (loop->reader->methods->divide_rest != NULL)
+		step_offer_to_park(loop->step, throttle_delay_ms(loop->pacer->throttle));
 	if (!loop->must_await_lock)
 		return throttle_holds_back(loop->pacer->throttle) || step_lacks_slot(loop->step);
 	if (await_lock(loop->step, &loop->lock))

@@ -99,7 +99,17 @@ delay_ms(const Throttle *throttle, const Debt *debt, double rate)
 	if (rate == 0)
 		return 0;
 	rate = own_rate(throttle, rate);
-	return (int64) Min(1000 * debt_at(debt, rate, GetCurrentTimestamp()) / rate, POLL_MS);
+	return (int64) Min(1000 * debt_at(debt, rate, GetCurrentTimestamp()) / rate, PG_INT32_MAX);
+}
+
+int64
+throttle_delay_ms(const Throttle *throttle)
+{
+	const Pacing *pacing = &throttle->tuning->pacing;
+	int64		for_items = delay_ms(throttle, &throttle->items, pacing->max_rows_per_second);
+	int64		for_wal = delay_ms(throttle, &throttle->wal, pacing->max_wal_rate);
+
+	return Max(for_items, for_wal);
 }
 
 void
@@ -261,9 +271,9 @@ throttle_holds_back(Throttle *throttle)
 	int64		delay;
 
 	if ((delay = delay_ms(throttle, &throttle->items, pacing->max_rows_per_second)) > 0)
-		step_idle(step, delay, "max_rows_per_second");
+		step_idle(step, Min(delay, POLL_MS), "max_rows_per_second");
 	else if ((delay = delay_ms(throttle, &throttle->wal, pacing->max_wal_rate)) > 0)
-		step_idle(step, delay, "max_wal_rate");
+		step_idle(step, Min(delay, POLL_MS), "max_wal_rate");
 	else if (pacing->max_replica_lag_ms > 0 && replica_lag_exceeds(&throttle->lag, pacing->max_replica_lag_ms))
 		step_idle(step, POLL_MS / 5, "max_replica_lag");
 	else if (pacing->pause_while != NULL && (!run_with_retry(step, evaluate_pause, throttle) || throttle->is_paused))

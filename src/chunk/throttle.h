@@ -21,4 +21,7 @@ extern void throttle_charge(Throttle *throttle, int items, TimestampTz started);
 /* How many items the rates allow in so long, so that a step goes evenly rather than in bursts. */
 extern double throttle_items_within(const Throttle *throttle, int64 milliseconds);
 
+/* How long the maximum rates will yet hold the next chunk back. */
+extern int64 throttle_delay_ms(const Throttle *throttle);
+
 #endif							/* STRIDE_CHUNK_THROTTLE_H */

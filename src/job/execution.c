@@ -34,6 +34,7 @@
 typedef struct JobLife
 {
 	JobRun		run;
+	const StepAttempt *parked;	/* where it goes on, or NULL */
 	Outcome		outcome;
 } JobLife;
 
@@ -106,6 +107,11 @@ run_body(void *arg)
 	JobRun	   *job = &life->run;
 
 	bind_parameters(job);
+	if (life->parked != NULL)
+	{
+		life->outcome = flow_continue(job, life->parked);
+		return;
+	}
 	if (job->definition->listeners[EVENT_BEFORE_JOB] != NIL)
 	{
 		begin_job_transaction();
@@ -202,6 +208,18 @@ trim_history(void *instance)
 	bookkeeping_commit(COMMIT_ASYNC);
 }
 
+static void
+see_through(JobLife *life, Instance *instance)
+{
+	run_within(&life->run, NULL, run_to_end, life);
+	log_end(&life->run, &life->outcome);
+	announce_change();
+
+	/* A trim reads all the runs that it keeps, so it is done only now and then. */
+	if (stride_history_runs > 0 && instance->series_run % Max(stride_history_runs / 20, 1) == 0)
+		log_secondary_error(try_at_top_level(trim_history, instance));
+}
+
 Outcome
 execution_run(int64 id)
 {
@@ -219,14 +237,22 @@ execution_run(int64 id)
 	if (instance == NULL)
 		return (Outcome) {STRIDE_STOPPED};
 
-	run_within(&life.run, NULL, run_to_end, &life);
-	log_end(&life.run, &life.outcome);
-	announce_change();
-
-	/* A trim reads all the runs that it keeps, so it is done only now and then. */
-	if (stride_history_runs > 0 && instance->series_run % Max(stride_history_runs / 20, 1) == 0)
-		log_secondary_error(try_at_top_level(trim_history, instance));
+	see_through(&life, instance);
 	return life.outcome;
+}
+
+void
+execution_continue(int64 step_id)
+{
+	JobLife		life = {0};
+	Instance   *instance;
+
+	bookkeeping_begin();
+	life.parked = step_find(step_id);
+	life.run.execution = execution_find(life.parked->job_execution_id);
+	instance = load_job(&life.run);
+	bookkeeping_commit(COMMIT_ASYNC);
+	see_through(&life, instance);
 }
 
 static void

@@ -13,4 +13,7 @@ extern Outcome execution_run(int64 id);
 /* Works on a step of an execution that another worker is running. */
 extern void execution_help(int64 step_id);
 
+/* Goes on with the execution that was parked in that step. */
+extern void execution_continue(int64 step_id);
+
 #endif							/* STRIDE_JOB_EXECUTION_H */

@@ -27,6 +27,8 @@ typedef struct Walk
 	JobRun	   *job;
 	int64		not_before;
 	const StepDefinition *step;
+	const StepAttempt *parked;	/* of that step, to go on with; or NULL */
+	bool		is_outermost;
 	const StepDefinition *previous;
 	int64		previous_visit;
 	bool		passed_over;	/* the step was not run this time */
@@ -125,6 +127,15 @@ visit_step(Walk *walk)
 	walk->previous_visit = attempt->visit;
 }
 
+static void
+continue_step(Walk *walk)
+{
+	walk->outcome = step_continue(walk->job, walk->step, step_type_of(walk->step), walk->parked);
+	walk->previous = walk->step;
+	walk->previous_visit = walk->parked->visit;
+	walk->parked = NULL;
+}
+
 static ErrorData *
 error_of_fail_transition(const Walk *walk)
 {
@@ -182,10 +193,9 @@ follow_transition(Walk *walk)
 	walk->step = next;
 }
 
-Outcome
-flow_run(JobRun *job, List *flow, int64 not_before)
+static Outcome
+walk_flow(Walk walk)
 {
-	Walk		walk = {job, not_before, linitial(flow)};
 	MemoryContext visit_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride visit",
 														ALLOCSET_DEFAULT_SIZES);
 
@@ -195,15 +205,33 @@ flow_run(JobRun *job, List *flow, int64 not_before)
 		MemoryContext caller;
 
 		CHECK_FOR_INTERRUPTS();
-		if (stop_is_due(job))
+
+		/* A parked step must still record its own end. */
+		if (walk.parked == NULL && stop_is_due(walk.job))
 			return (Outcome) {STRIDE_STOPPED};
 		MemoryContextReset(visit_context);
 		caller = MemoryContextSwitchTo(visit_context);
-		visit_step(&walk);
+		walk.job->is_at_plain_step = walk.is_outermost && !walk.had_skips && walk.failure == NULL;
+		if (walk.parked != NULL)
+			continue_step(&walk);
+		else
+			visit_step(&walk);
 		follow_transition(&walk);
 		MemoryContextSwitchTo(caller);
 	}
 	if (walk.had_skips && strcmp(outcome_exit_code(&walk.outcome), status_name(STRIDE_COMPLETED)) == 0)
 		walk.outcome.exit_code = EXIT_CODE_WITH_SKIPS;
 	return walk.outcome;
+}
+
+Outcome
+flow_run(JobRun *job, List *flow, int64 not_before)
+{
+	return walk_flow((Walk) {job, not_before, linitial(flow), .is_outermost = flow == job->definition->flow});
+}
+
+Outcome
+flow_continue(JobRun *job, const StepAttempt *parked)
+{
+	return walk_flow((Walk) {job, 0, definition_find_step(job->definition, parked->name), parked, true});
 }

@@ -5,6 +5,7 @@
 #ifndef STRIDE_JOB_FLOW_H
 #define STRIDE_JOB_FLOW_H
 
+#include "repository/steps.h"
 #include "step/run.h"
 
 /*
@@ -12,5 +13,8 @@
  * ids below "not_before" belong to an earlier round of an enclosing loop.
  */
 extern Outcome flow_run(JobRun *job, List *flow, int64 not_before);
+
+/* Walks the job's flow from the step in which it was parked. */
+extern Outcome flow_continue(JobRun *job, const StepAttempt *parked);
 
 #endif							/* STRIDE_JOB_FLOW_H */

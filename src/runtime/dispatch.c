@@ -3,14 +3,16 @@
  *		Starting workers for what waits.
  *
  * Sweepers go first, one at a time; then workers that lent their slots and
- * have work again; then launches; then helpers.
+ * have work again; then launches and parked jobs, in turn; then helpers.
  */
 #include "postgres.h"
 
 #include "nodes/pg_list.h"
+#include "utils/timestamp.h"
 
 #include "runtime/dispatch.h"
 #include "runtime/lending.h"
+#include "runtime/parking.h"
 #include "runtime/queue.h"
 #include "runtime/worker.h"
 #include "shmem/slots.h"
@@ -26,6 +28,7 @@ static List *sweeps;			/* of database OIDs */
 static List *inspections;		/* the same */
 static Started *started;
 static bool postmaster_is_full;
+static bool is_turn_of_launches;
 
 void
 dispatch_init(void)
@@ -86,26 +89,50 @@ find_free_slot(WorkerKind kind)
 	return NULL;
 }
 
+static bool
+register_worker(const WorkerSlot *slot, const Assignment *work)
+{
+	Started    *record = &started[slot - shared->slots];
+	BackgroundWorker worker = worker_describe(work, (int) (slot - shared->slots));
+
+	if (record->handle != NULL)
+		pfree(record->handle);
+	*record = (Started) {0};
+	postmaster_is_full = postmaster_is_full || !RegisterDynamicBackgroundWorker(&worker, &record->handle);
+
+	/* Neither a helper nor an inspection is worth a job's process. */
+	if (postmaster_is_full && work->kind != WORKER_HELPER && !work->only_inspects)
+		ask_one_to_park();
+	return !postmaster_is_full;
+}
+
 static WorkerSlot *
 start_worker(const Assignment *work)
 {
 	WorkerSlot *slot = find_free_slot(work->kind);
-	Started    *record;
-	BackgroundWorker worker;
 
-	if (slot == NULL || postmaster_is_full)
-		return NULL;
-	record = &started[slot - shared->slots];
-	if (record->handle != NULL)
-		pfree(record->handle);
-	*record = (Started) {0};
-
-	worker = worker_describe(work, (int) (slot - shared->slots));
-	postmaster_is_full = !RegisterDynamicBackgroundWorker(&worker, &record->handle);
-	if (postmaster_is_full)
+	if (slot == NULL || !register_worker(slot, work))
 		return NULL;
 	*slot = (WorkerSlot) {.state = SLOT_LAUNCHING, .work = *work};
 	return slot;
+}
+
+/* Its slot stays lent until it has work to do.  One that is only to end waits for no room. */
+static bool
+continue_parked_job(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	WorkerSlot *slot = next_parked_job();
+
+	if (slot == NULL || !(parked_job_must_end(slot, now) || make_room_for_process()) ||
+		!register_worker(slot, &slot->work))
+		return false;
+	slot->state = SLOT_LAUNCHING;
+	slot->can_park = false;
+	slot->idle_since = slot->asked_to_park_at = 0;
+	slot->parked_us = now - slot->parked_at;
+	is_turn_of_launches = true;
+	return true;
 }
 
 /* A worker that the postmaster could not fork never releases its slot. */
@@ -119,7 +146,9 @@ reclaim_unborn(WorkerSlot *slot)
 		return;
 	slot->state = SLOT_FREE;
 	postmaster_is_full = true;
-	if (slot->work.kind == WORKER_JOB)
+	if (slot->work.parked_step != 0)
+		slot->state = SLOT_PARKED;
+	else if (slot->work.kind == WORKER_JOB)
 		queue_launch(&record->request);
 	else if (slot->work.kind == WORKER_SWEEPER)
 		queue_sweep(slot->work.database, true);
@@ -170,12 +199,13 @@ start_launches(void)
 		Request		request = *next;
 		WorkerSlot *slot;
 
-		if (!make_room_for_launch() ||
+		if (!make_room_for_launch() || !make_room_for_process() ||
 			(slot = start_worker(&(Assignment) {WORKER_JOB, request.database, request.role,
 								 .depth = 1, .executions = {request.execution}})) == NULL)
 			return false;
 		started[slot - shared->slots].request = request;
 		launch_was_started(&request);
+		is_turn_of_launches = false;
 	}
 	return true;
 }
@@ -185,12 +215,14 @@ start_helpers(const WorkerSlot *leader, Team *team)
 {
 	Assignment	work = leader->work;
 
-	if (has_recalled_helper(team))
+	if (leader->asked_to_park_at != 0 || has_recalled_helper(team))
 		return;
 	work.kind = WORKER_HELPER;
+	work.parked_step = 0;
 	work.helped_step = team->step_id;
 	work.depth = work.inherited_depth = team->depth;
-	while (team->wanted > 0 && !leader->stop && make_room_for_helper(leader) && start_worker(&work) != NULL)
+	while (team->wanted > 0 && !leader->stop && has_process_to_spare() && make_room_for_helper(leader) &&
+		   start_worker(&work) != NULL)
 		team->wanted--;
 }
 
@@ -204,7 +236,11 @@ dispatch(void)
 			reclaim_unborn(slot);
 	if (!has_sweeper())
 		start_sweeper();
+	if (!is_turn_of_launches)
+		continue_parked_job();
 	shared->work_is_waiting = !return_lent_slots() || !start_launches();
+	while (continue_parked_job())
+		continue;
 
 	/* Or one long step could keep every other job waiting. */
 	if (shared->work_is_waiting)

@@ -72,12 +72,22 @@ recall_helper(void)
 }
 
 static bool
+is_long_idle(const WorkerSlot *slot, TimestampTz now)
+{
+	return slot->idle_since != 0 && TimestampDifferenceExceeds(slot->idle_since, now, LONG_IDLE_MS);
+}
+
+bool
+has_had_its_turn(const WorkerSlot *slot, TimestampTz now)
+{
+	return is_long_idle(slot, now) || (slot->idle_since != 0 && now >= slot->kept_until);
+}
+
+static bool
 can_lend(const WorkerSlot *slot, bool must_be_long_idle, TimestampTz now)
 {
-	if (!works_on_job(slot) || slot->is_lent || slot->idle_since == 0)
-		return false;
-	return TimestampDifferenceExceeds(slot->idle_since, now, LONG_IDLE_MS) ||
-		(!must_be_long_idle && now >= slot->kept_until);
+	return works_on_job(slot) && !slot->is_lent &&
+		(must_be_long_idle ? is_long_idle(slot, now) : has_had_its_turn(slot, now));
 }
 
 /* A helper goes first, since it can also give up its process. */
@@ -117,34 +127,22 @@ make_room(int limit, bool may_borrow, bool must_be_long_idle)
 	return true;
 }
 
-/* A worker that lends its slot keeps its process, and the server has few. */
-static bool
-has_process_to_spare(void)
-{
-	int			processes = 0;
-
-	foreach_slot(slot)
-		processes += works_on_job(slot);
-	return processes < 2 * stride_max_workers;
-}
-
 bool
 make_room_for_launch(void)
 {
-	return has_process_to_spare() && make_room(stride_max_workers, true, false);
+	return make_room(stride_max_workers, true, false);
 }
 
 /* A helper in a throttled job's slot would be started and recalled for every chunk of that job. */
 bool
 make_room_for_helper(const WorkerSlot *leader)
 {
+	TimestampTz now = GetCurrentTimestamp();
 	int			returning = 0;
 
 	foreach_slot(slot)
-		returning += works_on_job(slot) && slot->is_lent &&
-			(slot->idle_since == 0 || leader->idle_since != 0 ||
-			 !TimestampDifferenceExceeds(slot->idle_since, GetCurrentTimestamp(), LONG_IDLE_MS));
-	return has_process_to_spare() && make_room(stride_max_workers - returning, leader->idle_since == 0, true);
+		returning += works_on_job(slot) && slot->is_lent && (leader->idle_since != 0 || !is_long_idle(slot, now));
+	return make_room(stride_max_workers - returning, leader->idle_since == 0, true);
 }
 
 static WorkerSlot *
@@ -173,7 +171,8 @@ return_lent_slots(void)
 			return false;
 
 		/* It keeps the slot for as long as it waited, or a long queue would leave a throttled job one chunk a turn. */
-		slot->kept_until = now + (now - slot->asked_back_at);
+		slot->kept_until = now + (now - slot->asked_back_at) + slot->parked_us;
+		slot->parked_us = 0;
 		slot->asked_back_at = 0;
 		slot->is_lent = false;
 		SetLatch(slot->latch);

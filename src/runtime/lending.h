@@ -9,9 +9,12 @@
 
 #include "shmem/shared.h"
 
-/* These return whether one more worker may start. */
+/* These return whether there is a slot for one more worker. */
 extern bool make_room_for_launch(void);
 extern bool make_room_for_helper(const WorkerSlot *leader);
+
+/* Is it idle, and no longer owed time for having waited? */
+extern bool has_had_its_turn(const WorkerSlot *slot, TimestampTz now);
 
 /* To the workers that have work again.  Returns false if one is left waiting. */
 extern bool return_lent_slots(void);

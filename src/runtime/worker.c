@@ -125,12 +125,14 @@ work_on_job(const Assignment *work)
 	process_session_preload_libraries();
 	bookkeeping_commit(COMMIT_ASYNC);
 
-	/* A helper comes with its leader's. */
-	if (!OidIsValid(installation) || (work->kind == WORKER_HELPER && work->installation != installation))
+	/* A helper, or a parked job's new worker, must find the one that the job began in. */
+	if (!OidIsValid(installation) || (OidIsValid(work->installation) && work->installation != installation))
 		return;
 	my_slot->work.installation = installation;
 	if (work->kind == WORKER_HELPER)
 		execution_help(work->helped_step);
+	else if (work->parked_step != 0)
+		execution_continue(work->parked_step);
 	else
 		execution_run(work->executions[0].id);
 	slot_set_unfinished(false);

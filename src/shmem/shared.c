@@ -18,7 +18,7 @@ SharedState *shared;
 static int
 slot_count(void)
 {
-	return 2 * max_worker_processes + 1;
+	return 2 * max_worker_processes + 1 + MAX_PARKED_JOBS;
 }
 
 static Size

@@ -16,6 +16,7 @@
 #include "pg_stride.h"
 
 #define MAILBOX_SIZE	1024
+#define MAX_PARKED_JOBS 100
 #define SWEPT_DATABASES 1024
 #define MAX_JOB_DEPTH	(MAX_NESTING + 1)
 
@@ -64,6 +65,7 @@ typedef struct Assignment
 	Oid			installation;	/* the extension's OID, once a worker has seen it */
 	bool		only_inspects;	/* a sweeper that only looks for what has been dropped */
 	int64		helped_step;
+	int64		parked_step;	/* where a job that was parked goes on */
 
 	/* The launched execution, then those of its job steps that the worker is in. */
 	int			depth;
@@ -85,6 +87,7 @@ typedef enum SlotState
 	SLOT_FREE,
 	SLOT_LAUNCHING,
 	SLOT_RUNNING,
+	SLOT_PARKED,				/* its job is idle, and has no worker for now */
 	SLOT_DEAD,					/* its worker left work unfinished */
 	SLOT_SWEEPING				/* dead, and a sweeper has been sent */
 } SlotState;
@@ -104,6 +107,14 @@ typedef struct WorkerSlot
 	TimestampTz asked_back_at;
 	TimestampTz kept_until;
 
+	/* Parking; see runtime/parking.c.  The worker writes the first two without the lock. */
+	volatile bool can_park;
+	TimestampTz throttled_until;
+	volatile TimestampTz asked_to_park_at;
+	TimestampTz parked_at;
+	TimestampTz deadline;
+	int64		parked_us;		/* how long it was parked last, until it has worked again */
+
 	/* The worker reads these without the lock. */
 	volatile bool stop;
 	volatile bool gives_way;	/* a helper, to a launch, after its partition */
@@ -119,7 +130,9 @@ typedef struct WorkerSlot
 	char		last_words[256];
 } WorkerSlot;
 
-#define slot_is_live(slot) ((slot)->state == SLOT_LAUNCHING || (slot)->state == SLOT_RUNNING)
+#define slot_has_process(slot) ((slot)->state == SLOT_LAUNCHING || (slot)->state == SLOT_RUNNING)
+#define slot_is_live(slot) (slot_has_process(slot) || (slot)->state == SLOT_PARKED)
+#define parked_job_must_end(slot, now) ((slot)->stop || ((slot)->deadline != 0 && (now) >= (slot)->deadline))
 
 typedef struct SharedState
 {

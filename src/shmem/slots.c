@@ -9,6 +9,7 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
+#include "utils/timestamp.h"
 
 #include "base/errors.h"
 #include "shmem/mailbox.h"
@@ -16,7 +17,7 @@
 
 WorkerSlot *my_slot;
 
-static bool work_is_unfinished;
+static SlotState state_at_exit = SLOT_FREE;
 static emit_log_hook_type next_log_hook;
 
 /* FATAL passes every PG_CATCH, and may come before we can write to any table. */
@@ -45,11 +46,11 @@ release_slot(int code, Datum arg)
 	};
 
 	/* An execution lives or dies whole, so that only the sweeper records a death. */
-	if (work_is_unfinished)
+	if (state_at_exit == SLOT_DEAD)
 		signal_workers(&end_the_rest);
 
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
-	my_slot->state = work_is_unfinished ? SLOT_DEAD : SLOT_FREE;
+	my_slot->state = state_at_exit;
 	LWLockRelease(shared->lock);
 	my_slot = NULL;
 	launcher_wake();
@@ -78,7 +79,22 @@ slot_attach(int index)
 void
 slot_set_unfinished(bool unfinished)
 {
-	work_is_unfinished = unfinished;
+	state_at_exit = unfinished ? SLOT_DEAD : SLOT_FREE;
+}
+
+void
+slot_park(TimestampTz deadline)
+{
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	my_slot->work.parked_step = my_slot->step_id;
+	my_slot->team_count = 0;
+	my_slot->is_lent = true;
+	my_slot->asked_back_at = 0;
+	my_slot->parked_at = GetCurrentTimestamp();
+	my_slot->deadline = deadline;
+	state_at_exit = SLOT_PARKED;
+	LWLockRelease(shared->lock);
+	proc_exit(0);
 }
 
 bool
@@ -268,8 +284,11 @@ signal_workers(const WorkerSignal *message)
 		if (!is_addressee(slot, message))
 			continue;
 		if (message->kind == SIGNAL_TUNE)
+		{
 			slot->tunings++;
-		else if (!terminates || slot->state == SLOT_LAUNCHING)
+			slot->throttled_until = 0;
+		}
+		else if (!terminates || slot->state != SLOT_RUNNING)
 			slot->stop = true;
 		else
 			slot->team_count = 0;

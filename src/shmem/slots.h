@@ -5,6 +5,7 @@
 #ifndef STRIDE_SHMEM_SLOTS_H
 #define STRIDE_SHMEM_SLOTS_H
 
+#include "compat.h"
 #include "shmem/shared.h"
 
 /* This process's slot, or NULL if it is no worker of ours. */
@@ -13,6 +14,9 @@ extern WorkerSlot *my_slot;
 /* The slot is released at exit, as dead unless the work is then finished. */
 extern void slot_attach(int index);
 extern void slot_set_unfinished(bool unfinished);
+
+/* Exits, and leaves the job to a later worker, which comes at the deadline if there is one. */
+pg_noreturn extern void slot_park(TimestampTz deadline);
 
 /* For a job step.  Returns false if its job has all the executions it may. */
 extern bool slot_enter_execution(ExecutionRef execution, int max_concurrent);

@@ -62,7 +62,7 @@ note_stop_seen(void)
 bool
 step_is_asked_to_leave(const StepRun *step)
 {
-	return step->can_hand_back && helper_must_leave(step->id);
+	return step->can_hand_back && (helper_must_leave(step->id) || my_slot->asked_to_park_at != 0);
 }
 
 void

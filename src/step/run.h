@@ -20,6 +20,7 @@ typedef struct JobRun
 	Bindings   *params;
 	Jsonb	   *settings;		/* of the session that launched the instance */
 	TimestampTz launched_at;
+	bool		is_at_plain_step;	/* a walk that began at the current step would end the same */
 } JobRun;
 
 typedef struct StepType StepType;
@@ -69,7 +70,7 @@ extern bool stop_is_due(const JobRun *job);
 /* The same, for the job's own SQL, which may then leave its work unfinished. */
 extern bool note_stop_seen(void);
 
-/* Should this helper leave its partition to another worker now? */
+/* Should this worker leave its partition to another now? */
 extern bool step_is_asked_to_leave(const StepRun *step);
 
 extern void reload_settings_if_asked(void);

@@ -17,6 +17,7 @@
 #include "shmem/slots.h"
 #include "step/crash_safety.h"
 #include "step/listeners.h"
+#include "step/parking.h"
 #include "step/retry.h"
 #include "step/session.h"
 #include "step/step.h"
@@ -155,7 +156,7 @@ take_partitions(StepLife *life)
 		step->partition = partition_claim(step->id, last_number);
 
 		/* One that has been handed back may have a lower number. */
-		if (step->partition == NULL && step->is_shared && last_number > 0)
+		if (step->partition == NULL && (step->is_shared || life->outcome.status == STRIDE_STARTING) && last_number > 0)
 			step->partition = partition_claim(step->id, 0);
 		if (step->partition != NULL)
 			slot_set_unfinished(true);
@@ -164,6 +165,7 @@ take_partitions(StepLife *life)
 			break;
 		last_number = step->partition->number;
 		run_partition(life);
+		step_park_if_asked(step, life->outcome.status == STRIDE_STARTING);
 		step->partition = NULL;
 		MemoryContextReset(context);
 	}
@@ -393,6 +395,24 @@ step_run(JobRun *job, const StepDefinition *definition, const StepType *type,
 	bookkeeping_commit((*attempt)->has_external_effects ? COMMIT_DURABLE : COMMIT_ASYNC);
 
 	work_in_step(&life, job, definition, type, *attempt, lead);
+	return life.outcome;
+}
+
+static void
+lead_again(void *arg)
+{
+	StepLife   *life = arg;
+
+	life->run.meter.spent.n[COUNT_WAIT_US] = my_slot->parked_us;
+	lead(life);
+}
+
+Outcome
+step_continue(JobRun *job, const StepDefinition *definition, const StepType *type, const StepAttempt *attempt)
+{
+	StepLife	life = {.is_planned = true};
+
+	work_in_step(&life, job, definition, type, attempt, lead_again);
 	return life.outcome;
 }
 

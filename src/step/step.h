@@ -16,6 +16,10 @@
 extern Outcome step_run(JobRun *job, const StepDefinition *definition, const StepType *type,
 						const StepAttempt *resumed, int64 visit, StepAttempt **attempt);
 
+/* The same, for the attempt in which the job was parked. */
+extern Outcome step_continue(JobRun *job, const StepDefinition *definition, const StepType *type,
+							 const StepAttempt *attempt);
+
 /* Takes partitions of a step that another worker is running. */
 extern void step_help(JobRun *job, const StepDefinition *definition, const StepType *type,
 					  const StepAttempt *attempt);

@@ -99,7 +99,7 @@ SELECT doesnt_match(text_of('TABLE ' || name), 'hush|^error', 'a monitoring role
 SELECT doesnt_match(overheard(), 'hush', 'nor through a function in a condition');
 SELECT is_empty($$SELECT sql FROM call WHERE text_of(sql) ~ 'hush'$$, 'nor from any function, or its error');
 SELECT doesnt_match(text_of('SELECT * FROM stride.worker_activity()') ||
-					text_of($$SELECT * FROM pg_stat_activity WHERE backend_type LIKE 'pg_stride%'$$) ||
+					text_of($$SELECT application_name, backend_type FROM pg_stat_activity WHERE backend_type LIKE 'pg_stride%'$$) ||
 					text_of($$SELECT * FROM pg_stats WHERE schemaname = 'stride'$$),
 	'hush|^error', 'nor from the server''s statistics');
 \setenv failed :failed

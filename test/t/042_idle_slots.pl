@@ -102,6 +102,67 @@ sql("SELECT stride.stop_job($busy[0])");
 is(final_status($node, $ids[0]), 'COMPLETED', '... and go before a launch');
 all_complete($busy[1], $queued, sql("SELECT stride.restart_job($ids[1])"));
 
+# The server's own processes leave three for jobs.
+alter_system($node, max_worker_processes => 6);
+restart_node($node, 'fast');
+my $parked = 'FROM stride.progress WHERE step_name IS NOT NULL AND pid IS NULL';
+
+sql(q{CREATE TABLE trace (event text);
+	  CREATE TABLE flowing (PRIMARY KEY (id)) INHERITS (counted);
+	  INSERT INTO flowing SELECT generate_series(1, 1000), 0;
+	  CREATE FUNCTION note(event text) RETURNS text RETURN format('INSERT INTO trace VALUES (%L)', event);
+	  SELECT stride.define_job('flowing', params => 'n int DEFAULT 1', max_concurrent => 1,
+		listeners => jsonb_build_object('after_job', note('after job')), steps => ARRAY[
+		stride.tasklet('before', note('before'), allow_start_if_complete => true),
+		stride.dml('add', 'UPDATE flowing SET n = n + 1', chunk_size => 10, start_limit => 1,
+			pause_while => 'SELECT is_paused AND (SELECT sum(n) FROM flowing) >= 100 FROM gate',
+			listeners => jsonb_build_object('after_step', note('after step'))),
+		stride.tasklet('after', note('after'))])});
+my $flowing = start_job($node, 'flowing');
+await_wait($flowing, 'pause_while');
+@ids = map { start_idle("$pause, workers => 2", 'pause_while') } 1 .. 6;
+wait_until($node, "SELECT count(*) > 0 $parked AND job_execution_id = $flowing");
+tiny_job_runs('more paused jobs than the server has processes');
+is(sql('SELECT count(*), count(*) FILTER (WHERE status = \'STARTED\') FROM stride.job_executions WHERE ended_at IS NULL'),
+	'7|7', '... which all count as running');
+
+$queued = start_job($node, 'flowing', '{"n": 2}');
+tiny_job_runs('a launch that max_concurrent holds back');
+is(sql("SELECT status FROM stride.job_executions WHERE id = $queued"), 'STARTING', '... behind a job that has no worker');
+sql("SELECT stride.stop_job($queued)");
+
+wait_until($node, "SELECT count(stride.stop_job(job_execution_id)) = 1 FROM (SELECT * $parked AND job_execution_id <> $flowing LIMIT 1) p");
+my $stopped = sql("SELECT max(id) FROM stride.job_executions WHERE stopped_by IS NOT NULL AND id <> $queued");
+is(final_status($node, $stopped), 'STOPPED', 'a job that has no worker can be stopped');
+is(sql("SELECT status FROM stride.step_executions WHERE job_execution_id = $stopped"), 'STOPPED', '... with its step');
+
+sql(q{SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE backend_type = 'pg_stride launcher'});
+all_complete($flowing, sql("SELECT stride.restart_job($stopped)"), grep { $_ != $stopped } @ids);
+is(sql("SELECT string_agg(event, ', ') FROM trace"), 'before, after step, after, after job', '... and no step or listener twice');
+is(sql("SELECT count(*), sum(write_count) FROM stride.step_executions WHERE job_execution_id = $flowing AND step_name = 'add'"),
+	'1|1000', '... in one attempt');
+
+# Its earlier step has left something in the process.
+sql(q{CREATE TABLE staged (PRIMARY KEY (id)) INHERITS (counted);
+	  INSERT INTO staged SELECT generate_series(1, 1000), 0;
+	  SELECT stride.define_job('staging', ARRAY[
+		stride.tasklet('stage', 'CREATE TEMP TABLE one AS SELECT 1 AS n'),
+		stride.dml('add', 'UPDATE staged SET n = n + 1', pause_while => 'SELECT is_paused FROM gate'),
+		stride.tasklet('use', 'TABLE one')])});
+my $staging = start_job($node, 'staging');
+await_wait($staging, 'pause_while');
+@ids = map { start_idle($pause, 'pause_while') } 1 .. 4;
+tiny_job_runs('a paused job that must keep its process');
+all_complete($staging, @ids);
+
+@ids = map { start_idle('max_rows_per_second => 0.001', 'max_rows_per_second') } 1 .. 5;
+wait_until($node, "SELECT count(*) >= 2 $parked");
+sql('SELECT pg_sleep(7)');
+is(sql('SELECT DISTINCT done FROM stride.progress'), 10, 'a job that gives up its process keeps to its rate');
+restart_node($node, 'immediate');
+sql("SELECT stride.tune($_, max_rows_per_second => 0)") for @ids;
+all_complete(map { sql("SELECT resumed_by FROM stride.job_executions WHERE id = $_") } @ids);
+
 # Each role queues its launches at once: 'a' forty, then 'b' and 'c' three each.
 alter_system($node, 'stride.max_workers' => 0);
 restart_node($node, 'fast');

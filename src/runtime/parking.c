@@ -1,0 +1,114 @@
+/*
+ * parking.c
+ *		Keeping idle jobs from using up the server's background workers.
+ *
+ * A worker that lends its slot keeps its process, and the server has few.  When
+ * they run short, an idle job is parked: its worker exits, and its entry in
+ * shared memory stays, so that the job still counts as running.  Some seconds
+ * later it gets a new worker, which looks whether it can go on.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/timestamp.h"
+
+#include "runtime/lending.h"
+#include "runtime/parking.h"
+
+/* The launcher, a sweeper, and the launcher of logical replication. */
+#define OTHER_PROCESSES		3
+
+/* A parked job gets a worker this often, or less often if there are so many that each has less than its share. */
+#define PARKED_MS			5000
+#define PARKED_SHARE_MS		200
+
+/* A worker that has not left by then may be stuck in its own SQL. */
+#define PARKING_TIMEOUT_MS	1000
+
+static int
+count_processes(void)
+{
+	int			count = 0;
+
+	foreach_slot(slot)
+		count += slot_has_process(slot) && slot->work.kind != WORKER_SWEEPER;
+	return count;
+}
+
+/* Jobs that cannot park may take this many. */
+static int
+most_processes(void)
+{
+	return 2 * Max(stride_max_workers, 1);
+}
+
+bool
+has_process_to_spare(void)
+{
+	return count_processes() < Min(most_processes(), Max(stride_max_workers + 1, max_worker_processes - OTHER_PROCESSES));
+}
+
+bool
+make_room_for_process(void)
+{
+	return has_process_to_spare() || (!ask_one_to_park() && count_processes() < most_processes());
+}
+
+static bool
+has_helpers(const WorkerSlot *leader)
+{
+	foreach_slot(slot)
+		if (slot_is_live(slot) && slot->work.database == leader->work.database &&
+			slot->work.helped_step == leader->step_id)
+			return true;
+	return false;
+}
+
+bool
+ask_one_to_park(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	WorkerSlot *longest_idle = NULL;
+
+	foreach_slot(slot)
+	{
+		if (slot->state != SLOT_RUNNING || !slot->can_park)
+			continue;
+		if (slot->asked_to_park_at != 0)
+		{
+			if (!TimestampDifferenceExceeds(slot->asked_to_park_at, now, PARKING_TIMEOUT_MS))
+				return true;
+		}
+		else if (has_had_its_turn(slot, now) && !has_helpers(slot) &&
+				 (longest_idle == NULL || slot->idle_since < longest_idle->idle_since))
+			longest_idle = slot;
+	}
+	if (longest_idle == NULL)
+		return false;
+	longest_idle->asked_to_park_at = now;
+	SetLatch(longest_idle->latch);
+	return true;
+}
+
+WorkerSlot *
+next_parked_job(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	WorkerSlot *next = NULL;
+	int			parked = 0;
+
+	foreach_slot(slot)
+		parked += slot->state == SLOT_PARKED;
+	foreach_slot(slot)
+	{
+		if (slot->state != SLOT_PARKED)
+			continue;
+		if (parked_job_must_end(slot, now))
+			return slot;
+		if (now >= slot->throttled_until &&
+			TimestampDifferenceExceeds(slot->parked_at, now, Max(PARKED_MS, parked * PARKED_SHARE_MS)) &&
+			(next == NULL || slot->parked_at < next->parked_at))
+			next = slot;
+	}
+	return next;
+}
