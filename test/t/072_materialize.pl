@@ -25,6 +25,7 @@ wait_until($node, 'SELECT count(*) >= 1000 FROM target');
 $node->safe_psql('postgres', 'TRUNCATE source; UPDATE allowed SET items = 2000');
 $node->stop('immediate');
 $node->start;
+$node->safe_psql('postgres', 'SELECT stride.resume()');
 wait_until($node, 'SELECT count(*) >= 2000 FROM target');
 
 $node->command_ok([ 'pg_dump', '--file', $dump, $node->connstr('postgres') ], 'a running job is dumped');
