@@ -230,9 +230,8 @@ all_writes_to(const Footprint *footprint, Oid table)
 	return writes;
 }
 
-/* Those that may carry the items' values. */
-static List *
-writes_to(const Footprint *footprint, Oid table)
+List *
+footprint_writes_to(const Footprint *footprint, Oid table)
 {
 	List	   *writes = NIL;
 
@@ -247,7 +246,7 @@ writes_to(const Footprint *footprint, Oid table)
 bool
 footprint_overwrites(const Footprint *footprint, Oid table)
 {
-	foreach_ptr(TableUse, write, writes_to(footprint, table))
+	foreach_ptr(TableUse, write, footprint_writes_to(footprint, table))
 	{
 		if (use_overwrites(write))
 			return true;
@@ -269,7 +268,7 @@ footprint_inserts_into(const Footprint *footprint, Oid table)
 bool
 footprint_deletes_from(const Footprint *footprint, Oid table)
 {
-	foreach_ptr(TableUse, write, writes_to(footprint, table))
+	foreach_ptr(TableUse, write, footprint_writes_to(footprint, table))
 	{
 		if (write->deletes)
 			return true;
@@ -296,7 +295,7 @@ footprint_assigns(const Footprint *footprint, Oid table, const char *column)
 bool
 footprint_changes_read(const Footprint *footprint, const TableUse *read)
 {
-	foreach_ptr(TableUse, write, writes_to(footprint, read->table))
+	foreach_ptr(TableUse, write, footprint_writes_to(footprint, read->table))
 	{
 		if (read_sees_change(read, write))
 			return true;
@@ -325,7 +324,9 @@ footprint_hidden_conflict(const Footprint *footprint)
 {
 	foreach_ptr(TableUse, read, footprint->uses)
 	{
-		foreach_ptr(TableUse, write, is_readers_use(read) && !read->is_target ? writes_to(footprint, read->table) : NIL)
+		if (!is_readers_use(read) || read->is_target)
+			continue;
+		foreach_ptr(TableUse, write, footprint_writes_to(footprint, read->table))
 		{
 			if ((read->query == NULL || write->query == NULL) &&
 				(write->replaced_columns != NIL || read_sees_change(read, write)))
@@ -340,7 +341,7 @@ footprint_replaced_columns(const Footprint *footprint, Oid table)
 {
 	List	   *columns = NIL;
 
-	foreach_ptr(TableUse, write, writes_to(footprint, table))
+	foreach_ptr(TableUse, write, footprint_writes_to(footprint, table))
 		columns = list_concat(columns, write->replaced_columns);
 	return columns;
 }

@@ -52,6 +52,9 @@ extern Footprint *footprint_watch(Footprint *footprint);
 /* After DDL, the recorded tables and columns may be other ones. */
 extern void footprint_forget(Footprint *footprint);
 
+/* The TableUses that may write the items' values to a table. */
+extern List *footprint_writes_to(const Footprint *footprint, Oid table);
+
 /* These ask about the step's chunks, and about all tables that share rows with the given one. */
 extern bool footprint_overwrites(const Footprint *footprint, Oid table);
 extern bool footprint_inserts_into(const Footprint *footprint, Oid table);

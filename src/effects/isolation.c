@@ -43,6 +43,28 @@ counts_on_read_committed(const Footprint *footprint, List *locked)
 	return footprint->calls_unknown_code || footprint->writes_remotely;
 }
 
+/*
+ * A value from one table may be written over a row of another, such as a sum
+ * over its parent, while another session changes both.  The step's functions are
+ * only suspected of that if they read what it changes, and are otherwise left
+ * the isolation level that they were written for.
+ */
+static bool
+feeds_other_overwrite(const Footprint *footprint, const TableUse *read, List *locked)
+{
+	if (read->user == USED_BY_FUNCTION ? !footprint_changes_read(footprint, read) :
+		read->user != USED_BY_READER || footprint_is_open(footprint) || footprint->writes_remotely)
+		return false;
+	foreach_ptr(TableUse, write, footprint->uses)
+	{
+		if (write->replaced_columns != NIL && !list_member_oid(locked, write->table) &&
+			(read->user == USED_BY_FUNCTION ? write->user == USED_BY_FUNCTION :
+			 write->user == USED_BY_STATEMENT && write->query != NULL))
+			return true;
+	}
+	return false;
+}
+
 ChunkIsolation
 choose_isolation(const Footprint *footprint, const Reader *reader)
 {
@@ -55,7 +77,7 @@ choose_isolation(const Footprint *footprint, const Reader *reader)
 		if (!is_unguarded_read(read) || (is_readers_use(read) && reader->reads_once) ||
 			(read->user == USED_BY_READER && list_member_oid(locked, read->table)))
 			continue;
-		if (footprint_overwrites(footprint, read->table))
+		if (footprint_overwrites(footprint, read->table) || feeds_other_overwrite(footprint, read, locked))
 			isolation.protection = PROTECT_BY_SNAPSHOT;
 		if (read->user == USED_BY_READER && read->table == reader->source && !has_met_source)
 			has_met_source = true;

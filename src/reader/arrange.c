@@ -48,6 +48,7 @@ typedef struct Arrangement
 	RowIdentity *identity;		/* NULL unless rows can be read anew by it */
 
 	bool		overwrites;		/* a table that the reader reads */
+	bool		replaces_values;	/* in any table */
 	bool		changes_reads;
 	bool		moves_rows;		/* it assigns the key, or inserts into the source */
 } Arrangement;
@@ -59,6 +60,7 @@ survey_step(Arrangement *plan)
 
 	foreach_ptr(TableUse, read, footprint->uses)
 	{
+		plan->replaces_values |= read->replaced_columns != NIL;
 		if (!is_readers_use(read) || read->is_target)
 			continue;
 		plan->overwrites |= footprint_overwrites(footprint, read->table);
@@ -85,6 +87,24 @@ ranks_changed_rows(const Arrangement *plan)
 	return false;
 }
 
+static bool
+writes_other_items_rows(const Arrangement *plan)
+{
+	foreach_ptr(ShownKey, written, written_row_keys(plan->footprint, plan->source, plan->query->desc))
+	{
+		for (int i = 0; i < list_length(written->columns); i++)
+		{
+			TargetEntry *shown = list_nth(plan->query->analyzed->targetList, list_nth_int(written->columns, i));
+			TableColumn origin;
+
+			if (!trace_to_table_column(plan->query->analyzed, (Node *) shown->expr, &origin) ||
+				origin.table != written->table || origin.column != list_nth_int(written->table_columns, i))
+				return true;
+		}
+	}
+	return false;
+}
+
 /* A cursor's rows come from one snapshot, so those read anew must not show the step's other writes. */
 static bool
 depends_on_other_changed_rows(const Arrangement *plan)
@@ -96,7 +116,8 @@ depends_on_other_changed_rows(const Arrangement *plan)
 		if (!is_readers_use(read) || !footprint_changes_read(plan->footprint, read))
 			continue;
 		if (read->user == USED_BY_READERS_FUNCTION || ++changed_reads > 1 ||
-			(read->table != plan->source && footprint_inserts_into(plan->footprint, read->table)))
+			(read->table == plan->source ? writes_other_items_rows(plan) :
+			 footprint_inserts_into(plan->footprint, read->table)))
 			return true;
 	}
 	return false;
@@ -250,7 +271,8 @@ open_direct(const Arrangement *plan, const ReaderQuery *query, bool runs_once)
 		keyed = plan->identity->rows;
 	locks = locks_for(plan, keyed);
 	reader = key_ranges_create(keyed, runs_once ? READ_ONE_SNAPSHOT :
-							   plan->overwrites || locks != NULL ? READ_CURRENT_ROWS : READ_RECENT_ROWS, locks);
+							   plan->overwrites || plan->replaces_values || locks != NULL ? READ_CURRENT_ROWS :
+							   READ_RECENT_ROWS, locks);
 	reader->desc = query->desc;
 	reader->way = reader->reads_once ? "The reader runs once, and its result is held." : "The rows are read by ranges of the key.";
 	return reader;

@@ -10,6 +10,9 @@
 
 #include "common/hashfn.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parser.h"
+#include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
 #include "base/values.h"
@@ -60,7 +63,80 @@ needs_overwrite_checks(const Footprint *footprint)
 	return overwritten_tables(footprint) != NIL;
 }
 
-/* The ShownKeys for a table: those known by their origin, and any columns that have the names of its key. */
+/* The index of the items' column that a statement's conditions equate with a column of its target, or -1. */
+static int
+matched_column(const Query *query, AttrNumber target_column, TupleDesc items)
+{
+	Node	   *conditions = query->commandType == CMD_MERGE ? merge_join_condition(query) : query->jointree->quals;
+
+	foreach_ptr(OpExpr, test, conjuncts_of(conditions))
+	{
+		if (!IsA(test, OpExpr) || list_length(test->args) != 2 || strcmp(get_opname(test->opno), "=") != 0)
+			continue;
+		for (int side = 0; side < 2; side++)
+		{
+			Var		   *target = (Var *) strip_implicit_coercions(list_nth(test->args, side));
+			Var		   *other = (Var *) strip_implicit_coercions(list_nth(test->args, 1 - side));
+
+			if (IsA(target, Var) && target->varno == query->resultRelation && target->varattno == target_column &&
+				IsA(other, Var) && other->varlevelsup == 0 && !is_table_entry(rt_fetch(other->varno, query->rtable)))
+				return column_index(items, get_rte_attribute_name(rt_fetch(other->varno, query->rtable), other->varattno));
+		}
+	}
+	return -1;
+}
+
+/* By the table's key, or by whatever columns the statement matches if there is none.  Or NULL. */
+static ShownKey *
+written_row_key(const TableUse *write, TupleDesc items)
+{
+	List	   *row_key = table_row_key(write->table);
+	ShownKey   *key = palloc(sizeof(ShownKey));
+
+	*key = (ShownKey) {write->table};
+	for (AttrNumber number = 1; get_attname(write->table, number, true) != NULL; number++)
+	{
+		int			column = row_key == NIL || list_member_int(row_key, number) ?
+			matched_column(write->query, number, items) : -1;
+
+		if (column >= 0)
+		{
+			key->table_columns = lappend_int(key->table_columns, number);
+			key->columns = lappend_int(key->columns, column);
+		}
+	}
+	return list_length(key->columns) >= Max(list_length(row_key), 1) ? key : NULL;
+}
+
+List *
+written_row_keys(const Footprint *footprint, Oid table, TupleDesc items)
+{
+	List	   *keys = NIL;
+
+	foreach_ptr(TableUse, write, footprint_writes_to(footprint, table))
+	{
+		bool		is_known = false;
+		ShownKey   *key;
+
+		/* A statement is also recorded as it runs, then without its query. */
+		foreach_ptr(TableUse, other, write->query == NULL ? footprint->uses : NIL)
+			is_known |= other->query != NULL && other->is_target && use_covers_table(other, write->table);
+		if (!use_overwrites(write) || (is_known && write->user == USED_BY_STATEMENT))
+			continue;
+		if (write->query == NULL || write->table != table || (key = written_row_key(write, items)) == NULL)
+			return NIL;
+		foreach_ptr(ShownKey, other, keys)
+			is_known |= equal(other->columns, key->columns);
+		if (!is_known)
+			keys = lappend(keys, key);
+	}
+	return keys;
+}
+
+/*
+ * Where the writers do not show it, an item may be for any row that it names,
+ * by columns that come from the table's key or have its names.
+ */
 static List *
 find_row_keys(Oid table, TupleDesc items, List *shown_keys)
 {
@@ -107,7 +183,9 @@ make_check(Oid table, List *columns, TupleDesc items, const ShownKey *key)
 		identity = psprintf("%s %s", identity, column);
 	}
 	name->alias = makeAlias(ROW_ALIAS, NIL);
-	select = make_select(list_make1(make_target(make_row_hash(values), NULL)), list_make1(name));
+	hash = (Node *) makeFuncCall(SystemFuncName("bit_xor"), list_make1(make_row_hash(values)),
+								 COERCE_EXPLICIT_CALL, -1);
+	select = make_select(list_make1(make_target(hash, NULL)), list_make1(name));
 	for (int i = 0; i < list_length(key->columns); i++)
 	{
 		const char *row_column = get_attname(table, (AttrNumber) list_nth_int(key->table_columns, i), false);
@@ -136,8 +214,9 @@ overwrite_checks(const Footprint *footprint, TupleDesc items, List *keys)
 	foreach(cell, overwritten_tables(footprint))
 	{
 		Oid			table = lfirst_oid(cell);
+		List	   *written = written_row_keys(footprint, table, items);
 
-		foreach_ptr(ShownKey, key, find_row_keys(table, items, keys))
+		foreach_ptr(ShownKey, key, written ? written : find_row_keys(table, items, keys))
 			checks = lappend(checks, make_check(table, overwritten_columns(footprint, table), items, key));
 	}
 	return checks;

@@ -19,6 +19,9 @@ typedef struct OverwriteCheck
 /* Does the step replace values of, or delete from, a table that its reader reads? */
 extern bool needs_overwrite_checks(const Footprint *footprint);
 
+/* The ShownKeys by which the writers find the rows that they overwrite.  NIL unless all of them show it. */
+extern List *written_row_keys(const Footprint *footprint, Oid table, TupleDesc items);
+
 /* "keys" are the items' ShownKeys.  It refuses items that do not say which row they are for. */
 extern List *overwrite_checks(const Footprint *footprint, TupleDesc items, List *keys);
 

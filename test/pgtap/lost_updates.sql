@@ -1,0 +1,95 @@
+-- A step overwrites no change that it has not seen, wherever its read is, and does not read its own output.
+\ir ../lib/steps.sql
+\ir ../lib/sessions.sql
+SELECT no_plan();
+SET client_min_messages = error;
+
+CREATE TABLE t (id int PRIMARY KEY, family int, n int, active boolean DEFAULT true);
+CREATE INDEX ON t (family);
+CREATE TABLE parent (family int PRIMARY KEY, total bigint);
+CREATE PROCEDURE fill() LANGUAGE sql AS $$
+	TRUNCATE t, parent;
+	INSERT INTO t SELECT id, (id - 1) / 2, 100 FROM generate_series(1, 6) id;
+	INSERT INTO parent SELECT family, sum(n) FROM t GROUP BY 1
+$$;
+CREATE FUNCTION n_of(row_id int) RETURNS int LANGUAGE plpgsql STABLE AS $$
+BEGIN
+	RETURN (SELECT n FROM t WHERE id = row_id);
+END $$;
+CREATE FUNCTION values_of_t() RETURNS text LANGUAGE sql RETURN list('SELECT n FROM t ORDER BY id');
+
+-- The application commits its change once the step, which has read by then, waits for it in mid-chunk.
+CREATE PROCEDURE race(step jsonb, change text) LANGUAGE plpgsql AS $$
+DECLARE
+	id bigint;
+BEGIN
+	CALL fill();
+	COMMIT;
+	PERFORM in_session('app', 'BEGIN; ' || change);
+	id := start(step);
+	COMMIT;
+	PERFORM wait_until(format('SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND %s = ANY (pg_blocking_pids(pid)))',
+		session_pid('app')));
+	PERFORM in_session('app', 'COMMIT');
+	CALL await(id);
+END $$;
+CREATE FUNCTION step(reader jsonb, writer text, processor text DEFAULT NULL) RETURNS jsonb LANGUAGE sql
+RETURN stride.chunk('s', reader, stride.sql_writer(writer, assert_updates => false), processor,
+					chunk_size => 2, lock_timeout => '0');
+\set write 'UPDATE t SET n = i.n + 1 FROM items i WHERE t.id = i.id'
+\set add_five 'UPDATE t SET n = n + 5 WHERE id = 3'
+
+CALL race(step(stride.paging_reader('SELECT id, n FROM t', 'id'), :'write'), :'add_five');
+SELECT is(values_of_t(), '101,101,106,101,101,101', 'a paging reader');
+CALL race(step(stride.paging_reader('SELECT id, n FROM t'), :'write'), :'add_five');
+SELECT is(values_of_t(), '101,101,106,101,101,101', 'without a key');
+CALL race(step(stride.cursor_reader('SELECT id, n FROM t'), :'write'), :'add_five');
+SELECT is(values_of_t(), '101,101,106,101,101,101', 'a cursor');
+CALL race(step(stride.cursor_reader('SELECT id, n FROM t', materialize => true), :'write'), :'add_five');
+SELECT is(values_of_t(), '101,101,106,101,101,101', 'a materialized cursor');
+CALL race(step(stride.paging_reader('SELECT id FROM generate_series(1, 6) id', 'id'), :'write',
+	'SELECT item.id, n_of(item.id) AS n'), :'add_five');
+SELECT is(values_of_t(), '101,101,106,101,101,101', 'a function in the processor');
+CALL race(stride.dml('s', 'UPDATE t SET n = n_of(id) + 1', lock_timeout => '0'), :'add_five');
+SELECT is(values_of_t(), '101,101,106,101,101,101', 'a function in a statement');
+CALL race(step(stride.cursor_reader('SELECT id FROM t WHERE active'), 'DELETE FROM t USING items i WHERE t.id = i.id'),
+	'UPDATE t SET active = false WHERE id = 3');
+SELECT is(list('SELECT id FROM t'), '3', 'a purge leaves a row that no longer qualifies');
+
+CALL race(step(stride.paging_reader('SELECT family, sum(n) FROM t GROUP BY 1', 'family'),
+	'UPDATE parent p SET total = i.sum FROM items i WHERE p.family = i.family'),
+	:'add_five' || '; UPDATE parent SET total = total + 5 WHERE family = 1');
+SELECT is(list('SELECT total FROM parent ORDER BY family'), '200,205,200', 'a sum that is written to another table');
+
+\set shifted 'SELECT id + 2 AS id, n FROM t'
+CALL fill();
+CALL run(step(stride.cursor_reader(:'shifted', 'id'), :'write'));
+SELECT is(values_of_t(), '100,100,101,101,101,101', 'a cursor does not see what the step wrote to later rows');
+CALL race(step(stride.cursor_reader(:'shifted', 'id'), :'write'), :'add_five');
+SELECT is(outcome() || ' ' || n_of(3), 'FAILED 23S01 105', 'and an item that it cannot compute again is not written');
+
+CALL fill();
+CALL run(step(stride.paging_reader('SELECT id, n FROM t', 'id'), 'INSERT INTO t (id, n) SELECT id * 2 + 5, 0 FROM items'));
+SELECT is(outcome(), 'COMPLETED read=6 write=6', 'rows that the step inserts into its source are not read');
+CALL fill();
+CALL run(step(stride.paging_reader('SELECT id, n FROM t', 'n, id'), :'write'));
+SELECT is(values_of_t(), '101,101,101,101,101,101', 'nor is a row whose key it has changed');
+
+CREATE FUNCTION sum_into_parent() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+	UPDATE parent p SET total = (SELECT sum(n) FROM t WHERE t.family = p.family) WHERE family = NEW.family;
+	RETURN NULL;
+END $$;
+CREATE TRIGGER summing AFTER INSERT OR UPDATE ON t FOR EACH ROW EXECUTE FUNCTION sum_into_parent();
+CREATE VIEW wrong_totals AS
+SELECT family FROM parent p WHERE total <> (SELECT sum(n) FROM t WHERE t.family = p.family);
+
+CALL race(stride.dml('s', 'INSERT INTO t SELECT 6 + family, family, 1 FROM parent WHERE family > 0', lock_timeout => '0'),
+	:'add_five');
+SELECT is(list('SELECT total FROM parent ORDER BY family'), '200,206,201', 'a trigger that sums into a parent');
+CALL fill();
+INSERT INTO t SELECT id, id % 3, 1 FROM generate_series(7, 900) id;
+CALL run(stride.dml('s', 'UPDATE t SET n = n + 1', workers => 3, chunk_size => 20));
+SELECT is(outcome() || ' ' || list('TABLE wrong_totals'), 'COMPLETED read=900 write=900 ', 'also with several workers');
+
+SELECT * FROM finish();
