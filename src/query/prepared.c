@@ -9,13 +9,13 @@
 #include "postgres.h"
 
 #include "parser/analyze.h"
-#include "query/deparse.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 
 #include "base/errors.h"
+#include "query/deparse.h"
 #include "query/monitoring.h"
 #include "query/prepared.h"
 #include "query/tree.h"

@@ -65,6 +65,10 @@ is(sql(q{SELECT current = activity, current ~ 'chunk_rows.*INSERT INTO target.*s
 like(run_logged('failing', q{stride.tasklet('s', 'SELECT 1; SELECT 1 / (n - 1) FROM source')}),
 	qr{ended FAILED\n.*DETAIL: .*\n.*STATEMENT:  SELECT 1 / \(n - 1\) FROM source\n}, 'the log names the statement that failed');
 
+like(error_of($node, q{SELECT stride.define_job('wrong', ARRAY[stride.chunk('s', stride.cursor_reader('TABLE source'),
+		stride.sql_writer('INSERT INTO target SELECT missing FROM items'))])}),
+	qr{LINE 1: INSERT INTO target SELECT missing FROM items\n {34}\^}, 'an error in a definition points into the text as written');
+
 sql(q{
 	ALTER ROLE batch SET session_preload_libraries = auto_explain;
 	ALTER ROLE batch SET auto_explain.log_min_duration = 0;
