@@ -153,6 +153,7 @@ instance_abandon(const Job *job, const Instance *instance)
 		run_ddl_yielding(run_abandon_listener, &(Leftover) {job->owner, {run}});
 	execution_abandon(instance->last_execution_id);
 	abandon_unfinished_steps(instance->id, job->owner);
+	forget_caller_settings(instance->id);
 }
 
 /* The rows that a reader has deleted, say, are now only in its stored result. */

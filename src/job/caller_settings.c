@@ -84,14 +84,17 @@ caller_settings_capture(void)
 	for (int i = 0; i < count; i++)
 	{
 		const struct config_generic *setting = settings[i];
-		const char *value;
 
 		if (!is_sessions_own(setting) || belongs_to_connection(setting))
 			continue;
 		if (!role_may_set(setting))
 			refuse_privileged(setting);
-		else if ((value = GetConfigOption(setting->name, false, false)) != NULL)
-			json_put_text(&kept, setting->name, pstrdup(value));
+		else
+		{
+			const char *value = GetConfigOption(setting->name, false, false);
+
+			json_put_text(&kept, setting->name, pstrdup(value ? value : ""));
+		}
 	}
 	return json_finish(&kept);
 }

@@ -152,7 +152,8 @@ CALL await(stride.start_dml($$UPDATE t SET v = v + current_setting('app.step')::
 UPDATE t SET v = 0 WHERE id = 55;
 CALL await(stride.replay_skipped(currval('stride.job_execution_id_seq')));
 SELECT is(tally() || ' ' || stored_settings(), '3x100 0', 'a resend and a replay have them too');
-CALL half('UPDATE t SET v = v + 1');
+CALL half($$UPDATE t SET v = v + 1 WHERE current_setting('app.step') = ''$$);
+SELECT is(stored_settings(), 1::bigint, 'one that was reset is empty, as it is for the caller');
 SELECT stride.abandon_job(id) FROM last_job \gset
 SELECT is(stored_settings(), 0::bigint, 'they go when it is abandoned');
 
