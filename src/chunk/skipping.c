@@ -180,6 +180,48 @@ settle(Skipping *skipping, const Attempt *attempt)
 	skipping->memory->since_failure += attempt->to - attempt->from;
 }
 
+static bool
+locks_rows(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return ((Query *) node)->rowMarks != NIL || query_tree_walker((Query *) node, locks_rows, context, 0);
+	return expression_tree_walker(node, locks_rows, context);
+}
+
+/*
+ * Could a statement take locks, notify or do anything else that a rollback
+ * undoes?  Rejecting an item in place undoes that for the good items before
+ * it, and keeps it for an item that only the writer rejects.
+ */
+static bool
+has_side_effects(const Pipeline *pipeline)
+{
+	List	   *queries = pipeline->processor ? statement_queries(pipeline->processor->statement) : NIL;
+
+	foreach_ptr(Writer, writer, writer_and_parts(pipeline->writer))
+	{
+		foreach_ptr(Statement, statement, writer->statements)
+			queries = list_concat(queries, statement_queries(statement));
+	}
+	return contain_volatile_functions_not_nextval((Node *) queries) || may_read_unnamed_tables(queries) ||
+		locks_rows((Node *) queries, NULL);
+}
+
+static bool
+rejection_must_undo(const Skipping *skipping)
+{
+	SkipHistory *memory = skipping->memory;
+
+	if (!memory->knows_side_effects && policy_drops_items(policy_of(skipping)))
+	{
+		memory->has_side_effects = has_side_effects(skipping->pipeline);
+		memory->knows_side_effects = true;
+	}
+	return memory->has_side_effects || !pipeline_rejects_cleanly(skipping->pipeline);
+}
+
 static void
 run_pipeline(Attempt *attempt)
 {
@@ -197,7 +239,7 @@ run_pipeline(Attempt *attempt)
 	}
 	skipping->item_errors.suspect = -1;
 	skipping->item_errors.rejections = NIL;
-	skipping->item_errors.rejection_undoes = !pipeline_rejects_cleanly(skipping->pipeline);
+	skipping->item_errors.rejection_undoes = rejection_must_undo(skipping);
 	skipping->item_errors.duplicates_met = skipping->memory->duplicates_met;
 	if (policy_drops_items(policy_of(skipping)) && !skipping->diagnosing)
 		skipping->item_errors.may_reject = may_reject_in_place;
@@ -246,35 +288,6 @@ fire_earlier_deferred_triggers(void)
 	return true;
 }
 
-static bool
-locks_rows(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return ((Query *) node)->rowMarks != NIL || query_tree_walker((Query *) node, locks_rows, context, 0);
-	return expression_tree_walker(node, locks_rows, context);
-}
-
-/*
- * Could a statement take locks, notify or do anything else that a rollback
- * undoes?  Rejecting an item in place undoes that for the good items before
- * it, and keeps it for an item that only the writer rejects.
- */
-static bool
-has_side_effects(const Pipeline *pipeline)
-{
-	List	   *queries = pipeline->processor ? statement_queries(pipeline->processor->statement) : NIL;
-
-	foreach_ptr(Writer, writer, writer_and_parts(pipeline->writer))
-	{
-		foreach_ptr(Statement, statement, writer->statements)
-			queries = list_concat(queries, statement_queries(statement));
-	}
-	return contain_volatile_functions_not_nextval((Node *) queries) || may_read_unnamed_tables(queries) ||
-		locks_rows((Node *) queries, NULL);
-}
-
 static void
 run_attempt(void *arg)
 {
@@ -282,8 +295,7 @@ run_attempt(void *arg)
 	Skipping   *skipping = attempt->skipping;
 
 	run_pipeline(attempt);
-	attempt->undo = rejection_will_undo(&skipping->item_errors) ||
-		(skipping->item_errors.rejections != NIL && has_side_effects(skipping->pipeline));
+	attempt->undo = rejection_will_undo(&skipping->item_errors);
 	if (!attempt->undo && skipping->fires_deferred)
 		AfterTriggerFireDeferred();
 	else if (!attempt->undo)

@@ -16,6 +16,8 @@ typedef struct SkipHistory
 	int64		since_failure;
 	int64		duplicates_met;
 	double		ms_per_item;
+	bool		knows_side_effects;
+	bool		has_side_effects;	/* in the pipeline, such as locks */
 } SkipHistory;
 
 typedef struct Skipping

@@ -23,6 +23,15 @@ CALL run(holding('SELECT item.id, 100 / a.rate AS v FROM account a WHERE a.id = 
 	$$SELECT a.id FROM pgrowlocks('account') l JOIN account a ON a.ctid = l.locked_row$$));
 SELECT is(list('SELECT id FROM held ORDER BY id'), '1,2,3,4,5,7,8,10', 'the rows that good items lock stay locked');
 
+-- A sequence keeps count of the runs that are undone too.
+CREATE SEQUENCE unlocked_items;
+CALL run(stride.chunk('s', stride.paging_reader('TABLE source', 'id'), skip_limit => 5,
+	processor => 'SELECT item.id, 100 / a.rate AS v FROM account a WHERE a.id = item.id FOR SHARE OF a',
+	writer => stride.sql_writer($$SELECT nextval('unlocked_items') FROM items
+		WHERE id NOT IN (SELECT a.id FROM pgrowlocks('account') l JOIN account a ON a.ctid = l.locked_row)$$)));
+SELECT is(outcome() || ' ' || is_called, 'COMPLETED read=10 write=9 process_skip=1 false',
+	'the writer is never given an item whose lock has gone') FROM unlocked_items;
+
 \set advisory 'SELECT objid FROM pg_locks WHERE locktype = ''advisory'' AND pid = pg_backend_pid() AND classid = 77'
 CALL run(holding('SELECT item.id, 100 / (item.id - 6) AS v FROM pg_advisory_xact_lock(77, item.id)', :'advisory'));
 SELECT is(list('SELECT id FROM held ORDER BY id'), '1,2,3,4,5,7,8,10', 'so do advisory locks, and no others');
