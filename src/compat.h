@@ -36,6 +36,8 @@
 #define database_aclcheck(database, role, mode) pg_database_aclcheck(database, role, mode)
 #define check_can_set_role(member, role) check_is_member_of_role(member, role)
 #define RelationGetRelFileNumber(rel) ((rel)->rd_node.relNode)
+#define logged_file_number(block) ((block)->rnode.relNode)
+#define INDEX_ATTR_BITMAP_HOT_BLOCKING INDEX_ATTR_BITMAP_ALL
 #define query_updated_columns(query, rte) ((rte)->updatedCols)
 #define RTEPermissionInfo RangeTblEntry
 #define getRTEPermissionInfo(permissions, rte) (rte)
@@ -50,6 +52,7 @@
 #define database_aclcheck(database, role, mode) \
 	object_aclcheck(DatabaseRelationId, database, role, mode)
 #define RelationGetRelFileNumber(rel) ((rel)->rd_locator.relNumber)
+#define logged_file_number(block) ((block)->rlocator.relNumber)
 #define query_updated_columns(query, rte) \
 	(getRTEPermissionInfo((query)->rteperminfos, rte)->updatedCols)
 #define rte_has_permissions(rte) ((rte)->perminfoindex != 0)

@@ -74,6 +74,8 @@ put_outcome(JsonBuilder *row, const Rehearsal *rehearsal)
 	json_put_int(row, "projected_affected", llround(rehearsal->scale * (double) counts[COUNT_AFFECTED]));
 	json_put_text(row, "projected_time", psprintf("%.6f seconds", rehearsal->projected.seconds));
 	json_put_int(row, "projected_wal_bytes", llround(rehearsal->projected.wal_bytes));
+	if (rehearsal->projected.growth_bytes >= 0)
+		json_put_int(row, "projected_growth_bytes", llround(rehearsal->projected.growth_bytes));
 }
 
 /* An object with the result's columns as its members. */
@@ -87,6 +89,7 @@ describe_rehearsal(const Rehearsal *rehearsal)
 	json_put_text(&row, "kind", rehearsal->step->kind);
 	json_put_bool(&row, "rehearsed", rehearsal->has_run);
 	json_put_text(&row, "note", rehearsal->note);
+	json_put_text(&row, "way", rehearsal->way);
 	if (rehearsal->error != NULL)
 	{
 		json_put_text(&row, "error_sqlstate", pstrdup(unpack_sql_state(rehearsal->error->sqlerrcode)));

@@ -35,6 +35,7 @@ typedef struct ItemEnvironment
 
 	Footprint  *footprint;
 	Jsonb	   *bounds;			/* of some part of the step, if it has been divided; they say in which way */
+	struct ListTally *list_tally;	/* set in a dry run, which stores only the start of a list */
 
 	/* These are set once the writers are open. */
 	int			workers;		/* that its rows are to be divided among */

@@ -10,6 +10,7 @@
 #include "storage/itemptr.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "pg_stride.h"
 #include "rows/list_builder.h"
 #include "rows/passes.h"
@@ -26,8 +27,7 @@ struct ListBuilder
 	BlockFormat *format;
 	int			place_column;
 	int64		id;
-	int64		job_id;
-	int64		instance_id;
+	const ItemEnvironment *environment;
 	int64		stored_rows;
 
 	MemoryContext batch_context;
@@ -49,12 +49,12 @@ begin_batch(ListBuilder *builder)
 }
 
 ListBuilder *
-list_builder_create(TupleDesc columns, int place_column, int64 job_id, int64 instance_id)
+list_builder_create(TupleDesc columns, int place_column, const ItemEnvironment *environment)
 {
 	ListBuilder *builder = palloc(sizeof(ListBuilder));
 
 	*builder = (ListBuilder) {columns, block_format_create(columns), place_column, materialized_next_id(),
-		job_id, instance_id, .last_page = InvalidBlockNumber};
+		environment, .last_page = InvalidBlockNumber};
 
 	/* Its first block is kept, so that batches do not ask the system for their memory anew. */
 	builder->batch_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride list",
@@ -67,11 +67,20 @@ static void
 store_block(ListBuilder *builder, const int *order, int rows, int64 window_end)
 {
 	ResultBlock block = {builder->stored_rows, builder->stored_rows + rows, window_end};
+	const ItemEnvironment *environment = builder->environment;
+	ListTally  *tally = environment->list_tally;
 
 	if (rows == 0)
 		return;
 	block_encode(builder->format, builder->batch->items, order, &block);
-	materialized_add_block(builder->id, builder->job_id, builder->instance_id, &block);
+	if (tally != NULL)
+	{
+		tally->rows += rows;
+		tally->bytes += VARSIZE(block.packed) + VARSIZE(block.fields);
+		if (tally->is_cut_short)
+			return;
+	}
+	materialized_add_block(builder->id, environment->job_id, environment->instance_id, &block);
 	builder->stored_rows += rows;
 }
 
@@ -80,7 +89,10 @@ store_batch(ListBuilder *builder)
 {
 	MemoryContext caller = MemoryContextSwitchTo(builder->batch_context);
 	int64		end_row = builder->stored_rows + builder->batch->count;
+	ListTally  *tally = builder->environment->list_tally;
 
+	if (tally != NULL)
+		tally->is_cut_short = builder->stored_rows >= (builder->place_column == NO_PASSES ? tally->wanted_rows : 1);
 	if (builder->place_column == NO_PASSES)
 		store_block(builder, NULL, builder->batch->count, end_row);
 	else
@@ -88,6 +100,8 @@ store_batch(ListBuilder *builder)
 		int			ends[PASSES_PER_WINDOW];
 		int		   *order = sort_into_passes(builder->batch, builder->place_column, ends);
 
+		if (tally != NULL)
+			tally->first_pass_rows += ends[0];
 		for (int pass = 0, start = 0; pass < PASSES_PER_WINDOW; start = ends[pass++])
 			store_block(builder, order + start, ends[pass] - start, end_row);
 	}

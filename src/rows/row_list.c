@@ -142,8 +142,7 @@ static List *
 list_divide(Reader *base, int workers)
 {
 	RowList    *list = (RowList *) base;
-	ListBuilder *builder = list_builder_create(list->columns, list->place_column, list->environment->job_id,
-											   list->environment->instance_id);
+	ListBuilder *builder = list_builder_create(list->columns, list->place_column, list->environment);
 	int64		rows;
 	JsonBuilder bounds;
 
@@ -154,7 +153,7 @@ list_divide(Reader *base, int workers)
 	json_put_text(&bounds, "columns", describe_columns(list->columns));
 	json_put_bool(&bounds, "packed", true);
 	json_put_bool(&bounds, "passes", list->place_column != NO_PASSES);
-	base->total = (double) rows;
+	base->total = (double) (list->environment->list_tally ? list->environment->list_tally->rows : rows);
 	return cut_into_parts(json_finish(&bounds), 0, rows, palloc0(sizeof(PassSchedule)), workers);
 }
 

@@ -29,7 +29,8 @@ SELECT is(skip_count, 1::bigint, 'or skipped') FROM stride.dry_run('INSERT INTO 
 SELECT throws_ok($$SELECT stride.dry_run('UPDATE src SET id = -id RETURNING id')$$, '0A000', NULL, 'a refusal is raised');
 SELECT throws_ok($$SELECT stride.dry_run('nothing')$$, '42704', NULL, 'so is a name that is no job');
 
--- A job.
+-- A job.  The dead rows of the dry runs above would raise the planner's estimates.
+VACUUM ANALYZE src;
 SELECT stride.define_job('whole', params => 'factor int', steps => ARRAY[
 	stride.tasklet('make', $$CREATE TABLE made (LIKE src); SELECT stride.context_set('k', '7', 'job')$$),
 	stride.chunk('copy', stride.paging_reader('TABLE src', 'id'),

@@ -5,14 +5,11 @@
 #ifndef STRIDE_JOB_DRY_RUN_REHEARSAL_H
 #define STRIDE_JOB_DRY_RUN_REHEARSAL_H
 
+#include "job/dry_run/projection.h"
 #include "query/explain.h"
 #include "step/run.h"
 
-typedef struct Expense
-{
-	double		seconds;
-	double		wal_bytes;
-} Expense;
+#define SAMPLE_ROWS 5
 
 typedef struct Rehearsal
 {
@@ -21,6 +18,7 @@ typedef struct Rehearsal
 	const char *note;			/* what was left out, and why */
 	ErrorData  *error;
 
+	const char *way;
 	PlanReport	plans;
 	List	   *index_names;
 	List	   *sample;			/* of objects (Jsonb) */
@@ -30,6 +28,11 @@ typedef struct Rehearsal
 	double		scale;
 	Expense		projected;
 } Rehearsal;
+
+extern void rehearsal_add_plan(Rehearsal *rehearsal, const char *heading, Statement *statement);
+
+/* A RowCallback that adds to the sample of the Rehearsal in "arg". */
+extern bool rehearsal_add_row(TupleTableSlot *row, void *arg);
 
 /*
  * These run the step in the caller's transaction, which must be rolled back,

@@ -1,0 +1,298 @@
+/*
+ * chunk_rehearsal.c
+ *		Running the first chunk of a step, to see what the whole would do.
+ *
+ * The chunk is run several times: to learn the step's way and speed, to measure
+ * it, and for a sample.  Only the last run is kept, for the later steps to see.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "utils/timestamp.h"
+
+#include "base/json.h"
+#include "base/values.h"
+#include "chunk/pacer.h"
+#include "chunk/sharing.h"
+#include "chunk/skipping.h"
+#include "chunk/step.h"
+#include "job/dry_run/rehearsal.h"
+#include "pg_stride.h"
+#include "rows/list_builder.h"
+#include "step/partitioner.h"
+
+#define MAX_MEASURED_ITEMS 50000
+
+typedef struct ChunkTrial
+{
+	Rehearsal  *rehearsal;
+	StepRun    *step;
+	int			partitions;
+	ItemEnvironment environment;
+	ListTally	list;
+	Pipeline   *pipeline;
+	double		opening_seconds;
+	XLogRecPtr	first_write;
+	int			size;
+
+	/* Of the last chunk run. */
+	Skipping	skipping;
+	double		seconds;
+
+	ChunkMeasure measure;
+} ChunkTrial;
+
+static const bool undo = true;
+
+static double
+seconds_since(TimestampTz start)
+{
+	return (double) (GetCurrentTimestamp() - start) / USECS_PER_SEC;
+}
+
+static uint64
+write_nothing(Writer *writer, ItemList *items)
+{
+	return (uint64) items->count;
+}
+
+static void
+disarm_file_writers(Rehearsal *rehearsal, Writer *root)
+{
+	static const WriterMethods disarmed = {.kind = "disarmed", .write = write_nothing};
+
+	foreach_ptr(Writer, writer, writer_and_parts(root))
+	{
+		if (writer->methods->checkpoint == NULL)
+			continue;
+		writer->methods = &disarmed;
+		rehearsal->note = "No file was written.";
+	}
+}
+
+static void
+open_pipeline(ChunkTrial *trial)
+{
+	StepRun    *step = trial->step;
+	Reader	   *reader;
+	TimestampTz start;
+
+	trial->list = (ListTally) {.wanted_rows = Max(step->definition->pacing.chunk_size, MAX_MEASURED_ITEMS)};
+	trial->environment = step_environment(step);
+	trial->environment.list_tally = &trial->list;
+	trial->pipeline = pipeline_open(step->definition, pipeline_kind_of(step), &trial->environment);
+	disarm_file_writers(trial->rehearsal, trial->pipeline->writer);
+	reader = trial->pipeline->reader;
+	start = GetCurrentTimestamp();
+	reader->methods->seek(reader, linitial(reader->methods->divide(reader, 1)), NULL);
+	trial->opening_seconds = seconds_since(start);
+	if (trial->first_write == InvalidXLogRecPtr)
+		trial->first_write = GetXLogInsertRecPtr();
+}
+
+static Chunk *
+make_chunk(const ChunkTrial *trial)
+{
+	return chunk_create(trial->size, trial->step->definition->pacing.chunk_size > 0 ?
+						FIXED_CHUNK_BYTES : ADAPTIVE_CHUNK_BYTES);
+}
+
+static void
+run_chunk(void *arg)
+{
+	ChunkTrial *trial = arg;
+	Pipeline   *pipeline = trial->pipeline;
+	Chunk	   *chunk = make_chunk(trial);
+	TimestampTz start = GetCurrentTimestamp();
+
+	trial->skipping = (Skipping) {trial->step, pipeline, palloc0(sizeof(SkipHistory)), chunk};
+	trial->step->added = (Counters) {0};
+	chunk->mark_ties = policy_drops_items(&trial->step->definition->faults);
+	trial->skipping.end = pipeline_read(pipeline, chunk, true);
+	run_with_skipping(&trial->skipping);
+	if (trial->skipping.failure != NULL)
+		ReThrowError(trial->skipping.failure->error);
+	check_deferred_constraints();
+	trial->seconds = seconds_since(start);
+}
+
+/* The whole step over the last chunk run, or negative if unknown. */
+static double
+scale_of_chunk(const ChunkTrial *trial)
+{
+	const Skipping *skipping = &trial->skipping;
+	double		total = trial->pipeline->reader->total;
+
+	if (skipping->chunk->is_last && skipping->settled == skipping->chunk->count && !trial->list.is_cut_short)
+		return trial->partitions;
+	return total < 0 || skipping->settled == 0 ? -1 : trial->partitions * Max(total / skipping->settled, 1);
+}
+
+static void
+measure_chunk(void *arg)
+{
+	ChunkTrial *trial = arg;
+	WrittenRelations written = written_relations_open(trial->step->footprint);
+
+	run_chunk(trial);
+	written_relations_measure(&written, trial->first_write);
+	trial->measure = (ChunkMeasure) {trial->skipping.settled, scale_of_chunk(trial), trial->seconds, written};
+}
+
+static bool
+is_data_error(int sqlerrcode, const void *policy)
+{
+	return ERRCODE_TO_CATEGORY(sqlerrcode) == ERRCODE_DATA_EXCEPTION;
+}
+
+/* What the writer is given or, for a statement, the rows that it changes. */
+static void
+take_sample(void *arg)
+{
+	ChunkTrial *trial = arg;
+	Pipeline   *pipeline = trial->pipeline;
+	Chunk	   *chunk = make_chunk(trial);
+	ItemErrors	item_errors = {.suspect = -1, .may_reject = is_data_error, .context = CurrentMemoryContext};
+	ItemList	items = {pipeline->reader->desc, NULL, 0, &item_errors};
+
+	pipeline->reader->methods->read(pipeline->reader, chunk);
+	items.items = palloc(chunk->count * sizeof(ChunkItem));
+	for (int i = 0; i < chunk->count; i++)
+		if (chunk->items[i].values != NULL)
+			items.items[items.count++] = chunk->items[i];
+	if (pipeline->writer->methods->preview != NULL)
+	{
+		pipeline->writer->methods->preview(pipeline->writer, &items, rehearsal_add_row, trial->rehearsal);
+		return;
+	}
+	if (pipeline->processor != NULL)
+		items = processor_run(pipeline->processor, &items);
+	for (int i = 0; i < Min(items.count, SAMPLE_ROWS); i++)
+		trial->rehearsal->sample = lappend(trial->rehearsal->sample,
+										   row_to_object(items.desc, items.items[i].values, items.items[i].isnull));
+}
+
+static void
+add_pipeline_plans(Rehearsal *rehearsal, const Pipeline *pipeline)
+{
+	foreach_ptr(Statement, statement, pipeline->reader->statements)
+		rehearsal_add_plan(rehearsal, pipeline->dml ? "keys" : "reader", statement);
+	if (pipeline->processor != NULL)
+		rehearsal_add_plan(rehearsal, "processor", pipeline->processor->statement);
+	foreach_ptr(Writer, writer, writer_and_parts(pipeline->writer))
+	{
+		foreach_ptr(Statement, statement, writer->statements)
+			rehearsal_add_plan(rehearsal, pipeline->dml ? "statement" : "writer", statement);
+	}
+}
+
+/* Binds the first partition's values, and returns the number of partitions. */
+static int
+enter_first_partition(StepRun *step)
+{
+	List	   *partitions;
+
+	if (step->definition->partitioner == NULL)
+		return 1;
+	partitions = partitioner_run(step->definition, step->job->params);
+	step->params = partitioner_bindings(step->definition, step->job->params);
+	if (partitions != NIL)
+		bindings_set_from_object(step->params, linitial(partitions));
+	return list_length(partitions);
+}
+
+/* As a step that has committed nothing, it starts over if its chunk shows that it must go another way. */
+static ErrorData *
+settle_on_way(ChunkTrial *trial)
+{
+	int			fixed_size = trial->step->definition->pacing.chunk_size;
+	ErrorData  *error;
+
+	trial->size = fixed_size > 0 ? Min(fixed_size, FIRST_CHUNK_ITEMS) : FIRST_CHUNK_ITEMS;
+	do
+	{
+		open_pipeline(trial);
+		if ((error = try_and_undo_if(run_chunk, trial, &undo)) != NULL)
+			return error;
+		if (pipeline_has_news(trial->pipeline))
+			pipeline_review(trial->pipeline);
+	} while (trial->pipeline->is_outdated);
+	return NULL;
+}
+
+/* Growth shows in whole pages, so it is measured on a chunk of the adaptive size, unless only that one fails. */
+static ErrorData *
+run_chunks(ChunkTrial *trial)
+{
+	int			fixed_size = trial->step->definition->pacing.chunk_size;
+	ErrorData  *error = settle_on_way(trial);
+	bool		is_measured;
+
+	if (error != NULL)
+		return error;
+	trial->size = (int) Max(Min(trial->size * TARGET_CHUNK_MS / Max(1000 * trial->seconds, 0.001), MAX_MEASURED_ITEMS), 1);
+	error = try_and_undo_if(measure_chunk, trial, &undo);
+	if (error != NULL && (fixed_size == 0 || error_is_interruption(error->sqlerrcode)))
+		return error;
+	is_measured = error == NULL;
+	if (fixed_size > 0)
+		trial->size = fixed_size;
+
+	/* A sample ends at a bad row, and needs privileges that the step itself does not. */
+	error = try_and_undo_if(take_sample, trial, &undo);
+	if (error != NULL && error_is_interruption(error->sqlerrcode))
+		return error;
+	return try_in_subtransaction(is_measured ? run_chunk : measure_chunk, trial);
+}
+
+static const char *
+describe_way(const Pipeline *pipeline)
+{
+	const char *way = pipeline->reader->way ? pipeline->reader->way : "The items are read in the reader's own order.";
+
+	if (pipeline->isolation.needs_turns)
+		return psprintf("%s  Workers would take turns, since each chunk reads what the others write.", way);
+	if (!pipeline_allows_workers(pipeline, pipeline->step))
+		return psprintf("%s  It would use one worker, since the last item with a key must win.", way);
+	return way;
+}
+
+static void
+project(ChunkTrial *trial)
+{
+	Rehearsal  *rehearsal = trial->rehearsal;
+	Expense		opening = {trial->partitions * trial->opening_seconds, trial->partitions * trial->list.bytes};
+
+	rehearsal->counts = trial->step->added;
+	rehearsal->scale = trial->measure.scale < 0 ? -1 : scale_of_chunk(trial);
+	if (rehearsal->scale < 0)
+		return;
+
+	/* Each small chunk has a fixed cost, which the large one hides. */
+	if (trial->step->definition->pacing.chunk_size > 0)
+		trial->measure.seconds = trial->seconds * rehearsal->scale / trial->measure.scale;
+	rehearsal->projected = project_step(trial->pipeline, &trial->measure, opening);
+}
+
+void
+rehearse_chunk(Rehearsal *rehearsal, StepRun *step)
+{
+	ChunkTrial	trial = {rehearsal, step, enter_first_partition(step)};
+	ErrorData  *error;
+
+	if (trial.partitions == 0)
+	{
+		rehearsal->note = "The partitioner returned no rows.";
+		rehearsal->scale = 0;
+		return;
+	}
+
+	/* The plans come last, when their parameters have values. */
+	error = run_chunks(&trial);
+	rehearsal->way = describe_way(trial.pipeline);
+	if (error == NULL || !error_is_interruption(error->sqlerrcode))
+		add_pipeline_plans(rehearsal, trial.pipeline);
+	if (error != NULL)
+		ReThrowError(error);
+	project(&trial);
+}

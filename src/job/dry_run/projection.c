@@ -1,0 +1,230 @@
+/*
+ * projection.c
+ *		What a whole step would take, from what one chunk took.
+ *
+ * Three things do not scale with the rows.  A page's image is logged once after
+ * each checkpoint.  An index grows in bursts, as its pages fill up.  And only the
+ * first pass over a page moves its rows to new pages; the later ones cannot be
+ * rehearsed, since a page is not pruned of what our own transaction has left.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/sysattr.h"
+#include "access/xlog.h"
+#include "postmaster/bgwriter.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "job/dry_run/projection.h"
+#include "rows/list_builder.h"
+
+/* The WAL for locking a row; and for an update within a page, with its share of the pruning. */
+#define ROW_LOCK_BYTES		54
+#define IN_PAGE_BYTES		95
+
+/* Finding and computing a row takes about as long as this many logged changes. */
+#define ROW_EFFORT			2
+
+/* Between passes, a B-tree whose key stays the same makes room by deleting most of the old entries. */
+#define UNCHANGED_KEY_GROWTH (1.0 / 3)
+
+typedef struct Projection
+{
+	const Pipeline *pipeline;
+	const ChunkMeasure *chunk;
+	double		first_pass_share;	/* 1 without passes */
+
+	/* Records of the chunk, and those that the step's average chunk would have. */
+	double		measured_records;
+	double		typical_records;
+} Projection;
+
+/* How the whole step's rows of one table compare with those of the chunk. */
+typedef struct RowShares
+{
+	double		moved;			/* cost what the chunk's did */
+	double		indexed;		/* get entries in the indexes as the chunk's did */
+	double		in_page;		/* stay on their page */
+} RowShares;
+
+static bool
+goes_in_passes(const Projection *projection, const WrittenRelation *heap)
+{
+	return projection->first_pass_share < 1 && !heap->is_toast && heap->target == projection->pipeline->reader->source;
+}
+
+static bool
+assigns_indexed_column(const Footprint *footprint, Oid id)
+{
+	Relation	table = relation_open(id, AccessShareLock);
+	Bitmapset  *indexed = RelationGetIndexAttrBitmap(table, INDEX_ATTR_BITMAP_HOT_BLOCKING);
+	bool		assigns = false;
+
+	relation_close(table, NoLock);
+	for (int i = -1; (i = bms_next_member(indexed, i)) >= 0;)
+	{
+		AttrNumber	column = (AttrNumber) (i + FirstLowInvalidHeapAttributeNumber);
+
+		assigns |= footprint_assigns(footprint, id, column == 0 ? WHOLE_ROW : get_attname(id, column, false));
+	}
+	return assigns;
+}
+
+/* After the first pass, as many rows must leave a page as make room for the others to grow. */
+static RowShares
+row_shares(const Projection *projection, const WrittenRelation *heap)
+{
+	double		moved = projection->first_pass_share;
+
+	if (!goes_in_passes(projection, heap))
+		return (RowShares) {1, 1, 0};
+	if (heap->rows > 0 && heap->added_pages > 0 && heap->new_entries > 0)
+	{
+		double		old_size = heap->pages / heap->rows;
+		double		new_size = heap->added_pages / heap->new_entries;
+
+		moved += (1 - moved) * Max(1 - old_size / new_size, 0);
+	}
+	return (RowShares) {moved, assigns_indexed_column(projection->pipeline->environment->footprint, heap->id) ? 1 : moved,
+	1 - moved};
+}
+
+static double
+share_like_chunk(const Projection *projection, const WrittenRelation *relation)
+{
+	RowShares	shares = row_shares(projection, relation->heap);
+
+	return relation->heap == relation ? shares.moved : shares.indexed;
+}
+
+/* An expression may use any column. */
+static bool
+changes_index_key(const Projection *projection, const WrittenRelation *written)
+{
+	const Footprint *footprint = projection->pipeline->environment->footprint;
+	Relation	index = relation_open(written->id, AccessShareLock);
+	Oid			table = written->heap->id;
+	bool		changes = false;
+
+	for (int i = 0; i < index->rd_index->indnkeyatts; i++)
+	{
+		AttrNumber	column = index->rd_index->indkey.values[i];
+
+		changes |= column == 0 || footprint_assigns(footprint, table, get_attname(table, column, false));
+	}
+	relation_close(index, NoLock);
+	return changes;
+}
+
+/* An index that is large enough to tell will take as much for a new entry as for an old one. */
+static double
+growth_pages(const Projection *projection, const WrittenRelation *relation)
+{
+	const WrittenRelation *heap = relation->heap;
+	double		pages = relation != heap && heap->rows > heap->new_entries ?
+		heap->new_entries * relation->pages / heap->rows : relation->added_pages;
+
+	if (relation != heap && goes_in_passes(projection, heap) && !changes_index_key(projection, relation))
+		pages *= UNCHANGED_KEY_GROWTH;
+	return pages * projection->chunk->scale * share_like_chunk(projection, relation);
+}
+
+/* A rehearsal locks its rows, where the step would rely on repeatable read. */
+static double
+spared_locks(const Projection *projection, const WrittenRelation *relation)
+{
+	const Pipeline *pipeline = projection->pipeline;
+
+	if (!pipeline->isolation.may_try_snapshot || relation->heap != relation || relation->is_toast ||
+		!list_member_oid(pipeline->reader->locked_tables, relation->target))
+		return 0;
+	return Min(projection->chunk->items, relation->records / 2);
+}
+
+static double
+record_bytes(Projection *projection, const WrittenRelation *relation)
+{
+	double		share = share_like_chunk(projection, relation);
+	double		locks = spared_locks(projection, relation);
+	double		in_page = relation->heap != relation ? 0 :
+		row_shares(projection, relation).in_page * Min(projection->chunk->items, relation->records);
+
+	projection->measured_records += relation->records;
+	projection->typical_records += share * (relation->records - locks) + in_page;
+	return projection->chunk->scale * (share * (relation->record_bytes - locks * ROW_LOCK_BYTES) + in_page * IN_PAGE_BYTES);
+}
+
+/* The partitions that the chunk wrote stand for the others. */
+static double
+pages_within_reach(const Projection *projection, const WrittenRelation *relation)
+{
+	double		all = 0;
+	double		written = 0;
+
+	foreach_ptr(WrittenRelation, other, projection->chunk->written.all)
+	{
+		if (other->target != relation->target || other->heap != other || other->is_toast)
+			continue;
+		all += other->pages;
+		written += other->records > 0 ? other->pages : 0;
+	}
+	return relation->pages * (written > 0 ? all / written : 1);
+}
+
+/* A chunk shares its last page with the next, and a later pass has the pages of the first. */
+static double
+image_bytes(const Projection *projection, const WrittenRelation *relation, double checkpoints)
+{
+	double		changes = 1 + (relation->changed_pages - 1) * projection->chunk->scale;
+
+	if (!fullPageWrites || relation->changed_pages == 0)
+		return 0;
+	if (goes_in_passes(projection, relation->heap))
+		changes *= relation->heap == relation ? projection->first_pass_share : share_like_chunk(projection, relation);
+	return relation->image_bytes * (relation->images_due + checkpoints) *
+		Min(changes / (1 + checkpoints), pages_within_reach(projection, relation));
+}
+
+static double
+checkpoints_during(Expense expense)
+{
+	return Max(expense.seconds / CheckPointTimeout, expense.wal_bytes / ((double) CheckPointSegments * wal_segment_size));
+}
+
+static void
+apply_throttles(const Projection *projection, Expense *expense)
+{
+	const Pacing *pacing = &projection->pipeline->step->pacing;
+
+	if (pacing->max_rows_per_second > 0)
+		expense->seconds = Max(expense->seconds,
+							   projection->chunk->scale * projection->chunk->items / pacing->max_rows_per_second);
+	if (pacing->max_wal_rate > 0)
+		expense->seconds = Max(expense->seconds, expense->wal_bytes / pacing->max_wal_rate);
+}
+
+Expense
+project_step(const Pipeline *pipeline, const ChunkMeasure *chunk, Expense opening)
+{
+	const ListTally *list = pipeline->environment->list_tally;
+	Projection	projection = {pipeline, chunk, list->first_pass_rows > 0 ? (double) list->first_pass_rows / (double) list->rows : 1};
+	Expense		expense = opening;
+	double		effort = ROW_EFFORT * Max(chunk->items, 1);
+	double		checkpoints;
+
+	foreach_ptr(WrittenRelation, relation, chunk->written.all)
+	{
+		expense.wal_bytes += record_bytes(&projection, relation);
+		expense.growth_bytes += BLCKSZ * growth_pages(&projection, relation);
+	}
+	expense.seconds += chunk->scale * chunk->seconds *
+		(effort + projection.typical_records) / (effort + projection.measured_records);
+	apply_throttles(&projection, &expense);
+
+	checkpoints = checkpoints_during(expense);
+	foreach_ptr(WrittenRelation, relation, chunk->written.all)
+		expense.wal_bytes += image_bytes(&projection, relation, checkpoints);
+	apply_throttles(&projection, &expense);
+	return expense;
+}

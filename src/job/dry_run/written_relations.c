@@ -1,0 +1,225 @@
+/*
+ * written_relations.c
+ *		What one chunk does to each table and index that its step writes.
+ *
+ * The server's counters give only a total of WAL, which depends on the images
+ * of pages that happened to be due.  The chunk's own records say which pages of
+ * which relation it changed, and what that takes without the images.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "access/xlogreader.h"
+#include "access/xlogutils.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/fmgrprotos.h"
+#include "utils/hsearch.h"
+#include "utils/rel.h"
+
+#include "job/dry_run/written_relations.h"
+
+#define SAMPLED_PAGES 32
+
+typedef struct ChangedPage
+{
+	Oid			file;
+	BlockNumber block;
+} ChangedPage;
+
+static WrittenRelation *
+find_by_file(List *relations, Oid file)
+{
+	foreach_ptr(WrittenRelation, relation, relations)
+	{
+		if (relation->file == file)
+			return relation;
+	}
+	return NULL;
+}
+
+static double
+new_entries_so_far(Oid table)
+{
+	Datum		id = ObjectIdGetDatum(table);
+
+	return (double) (DatumGetInt64(DirectFunctionCall1(pg_stat_get_xact_tuples_inserted, id)) +
+					 DatumGetInt64(DirectFunctionCall1(pg_stat_get_xact_tuples_updated, id)) -
+					 DatumGetInt64(DirectFunctionCall1(pg_stat_get_xact_tuples_hot_updated, id)));
+}
+
+/* With its indexes and its TOAST table.  A trigger may have dropped a table that it wrote. */
+static void
+add_relation(WrittenRelations *written, Oid id, Oid target, WrittenRelation *heap)
+{
+	Relation	relation = try_relation_open(id, AccessShareLock);
+	WrittenRelation *added;
+	ListCell   *cell;
+
+	if (relation == NULL)
+		return;
+	if (RELKIND_HAS_STORAGE(relation->rd_rel->relkind) &&
+		find_by_file(written->all, RelationGetRelFileNumber(relation)) == NULL)
+	{
+		added = palloc(sizeof(WrittenRelation));
+		*added = (WrittenRelation) {
+			.id = id, .file = RelationGetRelFileNumber(relation), .target = target, .heap = heap ? heap : added,
+			.is_toast = relation->rd_rel->relkind == RELKIND_TOASTVALUE,
+			.pages = RelationGetNumberOfBlocks(relation), .rows = relation->rd_rel->reltuples,
+			.new_entries = -new_entries_so_far(id)
+		};
+		written->all = lappend(written->all, added);
+		foreach(cell, heap ? NIL : RelationGetIndexList(relation))
+			add_relation(written, lfirst_oid(cell), target, added);
+		if (OidIsValid(relation->rd_rel->reltoastrelid))
+			add_relation(written, relation->rd_rel->reltoastrelid, target, NULL);
+	}
+	relation_close(relation, NoLock);
+}
+
+WrittenRelations
+written_relations_open(const Footprint *footprint)
+{
+	WrittenRelations written = {0};
+	ListCell   *cell;
+
+	foreach_ptr(TableUse, use, footprint->uses)
+	{
+		foreach(cell, use->is_target ? find_all_inheritors(use->table, AccessShareLock, NULL) : NIL)
+			add_relation(&written, lfirst_oid(cell), use->table, NULL);
+	}
+	written.wal_start = GetXLogInsertRecPtr();
+	return written;
+}
+
+/* A record counts for the relation of its first page. */
+static void
+count_record(XLogReaderState *record, List *relations, HTAB *seen)
+{
+	WrittenRelation *owner = NULL;
+	double		bytes = XLogRecGetTotalLen(record);
+
+	for (int i = 0; i <= XLogRecMaxBlockId(record); i++)
+	{
+		const DecodedBkpBlock *block = XLogRecGetBlock(record, i);
+		WrittenRelation *relation = block->in_use ? find_by_file(relations, logged_file_number(block)) : NULL;
+		bool		was_seen;
+
+		if (relation == NULL)
+			continue;
+		owner = owner ? owner : relation;
+		if (block->apply_image && block->blkno < relation->pages)
+			bytes -= block->bimg_len;
+		hash_search(seen, &(ChangedPage) {relation->file, block->blkno}, HASH_ENTER, &was_seen);
+		relation->changed_pages += !was_seen && block->blkno < relation->pages;
+	}
+	if (owner == NULL)
+		return;
+	owner->records++;
+	owner->record_bytes += bytes;
+}
+
+static void
+note_images(XLogReaderState *record, HTAB *imaged)
+{
+	for (int i = 0; i <= XLogRecMaxBlockId(record); i++)
+	{
+		const DecodedBkpBlock *block = XLogRecGetBlock(record, i);
+
+		if (block->in_use && block->apply_image)
+			hash_search(imaged, &(ChangedPage) {logged_file_number(block), block->blkno}, HASH_ENTER, NULL);
+	}
+}
+
+static HTAB *
+create_page_set(void)
+{
+	HASHCTL		layout = {.keysize = sizeof(ChangedPage), .entrysize = sizeof(ChangedPage), .hcxt = CurrentMemoryContext};
+
+	return hash_create("pg_stride changed pages", 1024, &layout, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
+
+static void
+read_records(const WrittenRelations *written, XLogRecPtr start, HTAB *imaged)
+{
+	XLogRecPtr	end = XactLastRecEnd;
+	HTAB	   *seen = create_page_set();
+	XLogReaderState *reader = XLogReaderAllocate(wal_segment_size, NULL,
+												 XL_ROUTINE(.page_read = read_local_xlog_page,
+															.segment_open = wal_segment_open,
+															.segment_close = wal_segment_close), NULL);
+	char	   *problem;
+
+	if (reader == NULL)
+		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory")));
+	XLogFlush(end);
+	XLogBeginRead(reader, start);
+
+	/* No resource owner would close its file. */
+	PG_TRY();
+	{
+		while (reader->EndRecPtr < end)
+		{
+			CHECK_FOR_INTERRUPTS();
+			if (XLogReadRecord(reader, &problem) == NULL)
+				ereport(ERROR,
+						(errcode(ERRCODE_DATA_CORRUPTED),
+						 errmsg("could not read WAL at %X/%X: %s", LSN_FORMAT_ARGS(reader->EndRecPtr),
+								problem ? problem : "no record")));
+			note_images(reader, imaged);
+			if (reader->ReadRecPtr >= written->wal_start && TransactionIdIsCurrentTransactionId(XLogRecGetXid(reader)))
+				count_record(reader, written->all, seen);
+		}
+	}
+	PG_FINALLY();
+	{
+		XLogReaderFree(reader);
+	}
+	PG_END_TRY();
+	hash_destroy(seen);
+}
+
+static void
+sample_page_images(WrittenRelation *written, Relation relation, HTAB *imaged)
+{
+	XLogRecPtr	checkpoint = GetRedoRecPtr();
+
+	for (int i = 0; i < SAMPLED_PAGES; i++)
+	{
+		ChangedPage sampled = {written->file, (BlockNumber) (written->pages * (i + 0.5) / SAMPLED_PAGES)};
+		bool		is_due = hash_search(imaged, &sampled, HASH_FIND, NULL) != NULL;
+		Buffer		buffer = ReadBuffer(relation, sampled.block);
+		PageHeader	page = (PageHeader) BufferGetPage(buffer);
+
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
+		written->image_bytes += (double) (BLCKSZ - (page->pd_upper - page->pd_lower)) / SAMPLED_PAGES;
+		written->images_due += (double) (is_due || BufferGetLSNAtomic(buffer) <= checkpoint) / SAMPLED_PAGES;
+		UnlockReleaseBuffer(buffer);
+	}
+}
+
+void
+written_relations_measure(const WrittenRelations *written, XLogRecPtr first_write)
+{
+	HTAB	   *imaged = create_page_set();
+
+	read_records(written, first_write, imaged);
+	foreach_ptr(WrittenRelation, each, written->all)
+	{
+		Relation	relation = relation_open(each->id, AccessShareLock);
+
+		each->added_pages = RelationGetNumberOfBlocks(relation) - each->pages;
+		each->new_entries += new_entries_so_far(each->id);
+
+		/* A trigger may have truncated it. */
+		if (each->added_pages < 0)
+			each->added_pages = 0;
+		else if (each->changed_pages > 0)
+			sample_page_images(each, relation, imaged);
+		relation_close(relation, NoLock);
+	}
+	hash_destroy(imaged);
+}

@@ -1,0 +1,94 @@
+-- What a dry run projects, beside what the step then takes.  Times are only shown.
+-- STRIDE_ROWS sets a larger size, and then all combinations are run.
+SELECT no_plan();
+
+\getenv rows STRIDE_ROWS
+\if :{?rows}
+\else
+	\set rows 20000
+\endif
+
+CREATE TABLE shapes (name text, key text, sql text, after_checkpoint boolean);
+INSERT INTO shapes
+SELECT name, key, sql, after_checkpoint
+FROM (VALUES
+	('backfill', 'UPDATE orders SET cents = total * 100'),
+	('sparse backfill', 'UPDATE orders SET cents = total * 100 WHERE n % 50 = 0'),
+	('growing rows', 'UPDATE orders SET note = note || note'),
+	('indexed column', 'UPDATE orders SET customer = customer + 1'),
+	('purge', format('DELETE FROM orders WHERE n <= %s / 4', :rows)),
+	('copy', 'INSERT INTO archive SELECT * FROM orders')) shape(name, sql),
+	unnest('{bigint,uuid}'::text[]) key, unnest('{f,t}'::boolean[]) after_checkpoint
+WHERE after_checkpoint = (key = 'uuid') OR name = 'backfill' OR :rows > 20000;
+
+CREATE PROCEDURE make_tables(key text, rows int) LANGUAGE plpgsql AS $$
+BEGIN
+	DROP TABLE IF EXISTS orders, archive, projected;
+	EXECUTE format($f$
+		CREATE TABLE orders WITH (autovacuum_enabled = off) AS
+		SELECT %s AS id, n, hashint4(n) %% 5000 AS customer, timestamptz '2020-01-01' + n * interval '1 min' AS at,
+			n %% 1000 AS total, repeat(md5(n::text), 2) AS note, NULL::bigint AS cents
+		FROM generate_series(1, %s) n$f$, CASE key WHEN 'uuid' THEN 'md5(n::text)::uuid' ELSE 'n::bigint' END, rows);
+	ALTER TABLE orders ADD PRIMARY KEY (id);
+	CREATE INDEX ON orders (customer);
+	CREATE INDEX ON orders (at);
+	CREATE TABLE archive (LIKE orders, PRIMARY KEY (id)) WITH (autovacuum_enabled = off);
+END $$;
+
+CREATE FUNCTION size_now() RETURNS bigint
+RETURN pg_total_relation_size('orders'::text::regclass) + pg_total_relation_size('archive'::text::regclass);
+
+CREATE TABLE outcomes (
+	name text, way text, projected_time interval, projected_wal bigint, projected_growth bigint,
+	time interval, wal bigint, growth bigint, size bigint);
+
+-- So that none starts by itself meanwhile.
+CHECKPOINT;
+
+-- The rehearsal leaves dead rows and page images behind, so the real run gets the tables anew.
+SELECT command
+FROM shapes,
+	LATERAL (SELECT ARRAY[format('CALL make_tables(%L, %s)', key, :rows), 'VACUUM (FREEZE, ANALYZE) orders',
+		CASE WHEN after_checkpoint THEN 'CHECKPOINT' ELSE 'DO $$BEGIN END$$' END] AS prepare,
+		concat_ws(', ', name, key, CASE WHEN after_checkpoint THEN 'after a checkpoint' END) AS title) s,
+	unnest(prepare || format($$
+		INSERT INTO outcomes SELECT %L, way, projected_time, projected_wal_bytes, projected_growth_bytes
+		FROM stride.dry_run(%L)$$, title, sql) ||
+		prepare || ARRAY[
+		format('UPDATE outcomes SET size = size_now() WHERE name = %L', title),
+		format('CALL stride.run_dml(%L)', sql),
+		format($$
+		UPDATE outcomes SET growth = size_now() - size,
+			(time, wal) = (SELECT ended_at - started_at, wal_bytes FROM stride.step_executions ORDER BY id DESC LIMIT 1)
+		WHERE name = %L$$, title)]) command \gexec
+
+SELECT diag(format('%-45s time %5s  WAL %5s  growth %5s (%s%%)', name,
+	round(extract(epoch FROM projected_time) / extract(epoch FROM time), 2), round(projected_wal::numeric / wal, 2),
+	round(projected_growth::numeric / nullif(growth, 0), 2), 100 * growth / size))
+FROM outcomes ORDER BY name;
+
+SELECT ok(projected_wal BETWEEN wal / 2 AND wal * 2, 'WAL: ' || name) FROM outcomes;
+SELECT ok(projected_growth BETWEEN growth / 2 - size / 50 AND growth * 2 + size / 50, 'growth: ' || name) FROM outcomes;
+SELECT is_empty($$SELECT FROM outcomes WHERE name LIKE 'backfill%' AND way NOT LIKE '%passes%'$$, 'a backfill goes in passes');
+
+-- A list is counted to its end, though only its start is stored.
+CALL make_tables('bigint', 100000);
+SELECT is(projected_rows, 100000::bigint, 'listed rows are counted exactly')
+FROM stride.dry_run('UPDATE orders SET cents = 1');
+SELECT is(projected_rows, 100000::bigint, 'also without passes') FROM stride.dry_run('DELETE FROM orders');
+
+-- What only a chunk can show.
+CREATE TABLE small (id int PRIMARY KEY, n int);
+CREATE TABLE totals (n int);
+INSERT INTO small SELECT n, n FROM generate_series(1, 500) n;
+INSERT INTO totals VALUES (0);
+CREATE FUNCTION highest() RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT max(n) FROM small); END';
+SELECT stride.define_job('two', ARRAY[
+	stride.dml('raise', 'UPDATE small SET n = n + highest()', chunk_size => 10),
+	stride.chunk('sum', stride.paging_reader('TABLE small', 'id'),
+		stride.sql_writer('UPDATE totals SET n = items.m FROM items'), 'SELECT item.n + (SELECT n FROM totals) AS m')]);
+CREATE TABLE ways AS SELECT step_name, way FROM stride.dry_run('two');
+SELECT matches(way, 'function that reads what it writes', 'it follows the step to another way') FROM ways WHERE step_name = 'raise';
+SELECT matches(way, 'take turns', 'it says that workers would take turns') FROM ways WHERE step_name = 'sum';
+
+SELECT * FROM finish();
