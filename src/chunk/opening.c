@@ -164,7 +164,8 @@ open_pipeline(Opening *opening, Jsonb *bounds)
 	MemoryContextSwitchTo(caller);
 
 	pipeline->tables = tables;
-	table_watch_follow(tables, step_is_replay(step) ? InvalidOid : pipeline->reader->source, pipeline->followed);
+	table_watch_follow(tables, step_is_replay(step) ? InvalidOid : pipeline->reader->source,
+					   pipeline->dml ? pipeline->followed : pipeline->reader->queries, pipeline->followed);
 	if (opening->tables == NULL && !step_is_replay(step))
 		check_against_earlier_work(opening, &basis);
 	opening->tables = tables;

@@ -10,11 +10,13 @@
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 
+#include "base/values.h"
 #include "dml/key.h"
 #include "dml/list_query.h"
 #include "query/tree.h"
 #include "rows/list_query.h"
 #include "rows/passes.h"
+#include "rows/row_finder.h"
 #include "rows/table_keys.h"
 
 static Statement *
@@ -117,9 +119,21 @@ append_column(List *targets, const Source *source, const char *column, const cha
 	return lappend(targets, make_target(source_column(source, column), name));
 }
 
-static List *
-entry_columns(const Source *source, List *row_key)
+/* A list keeps its columns if a partitioned table is swapped in for a plain one, or the reverse. */
+static bool
+lists_partitions(const DmlPlan *plan)
 {
+	Jsonb	   *bounds = plan->environment->bounds;
+
+	if (bounds == NULL || row_list_way(bounds) == NULL)
+		return plan->source->entry->relkind == RELKIND_PARTITIONED_TABLE;
+	return column_index(row_list_columns(bounds), PARTITION_COLUMN) >= 0;
+}
+
+static List *
+entry_columns(const DmlPlan *plan, List *row_key)
+{
+	const Source *source = plan->source;
 	List	   *targets = row_key ? NIL : append_column(NIL, source, "xmin", "stride xmin");
 	ListCell   *cell;
 
@@ -127,8 +141,8 @@ entry_columns(const Source *source, List *row_key)
 		targets = append_column(targets, source, source_column_name(source, (AttrNumber) lfirst_int(cell)),
 								get_attname(source->entry->relid, (AttrNumber) lfirst_int(cell), false));
 	targets = append_column(targets, source, "ctid", PLACE_COLUMN);
-	if (source->entry->relkind == RELKIND_PARTITIONED_TABLE)
-		targets = append_column(targets, source, "tableoid", "stride partition");
+	if (lists_partitions(plan))
+		targets = append_column(targets, source, "tableoid", PARTITION_COLUMN);
 	return targets;
 }
 
@@ -137,7 +151,7 @@ list_source_rows(const DmlPlan *plan, const DecidedStatement *decided)
 {
 	const Source *source = plan->source;
 	List	   *row_key = table_row_key(source->entry->relid);
-	List	   *targets = entry_columns(source, row_key);
+	List	   *targets = entry_columns(plan, row_key);
 	List	   *sort_list = key_sort_list(source, plan->key, true);
 	ListQuery	query = {.distinct_columns = decided && other_tables(plan->statement) ? list_length(targets) : 0};
 	SelectStmt *select;

@@ -5,8 +5,9 @@
  * TRUNCATE gives a table new files, but so do VACUUM FULL and ALTER TABLE, and
  * the catalog does not say which it was.  The rows do.  VACUUM FULL and CLUSTER
  * keep each row's xmin, and a rewrite by ALTER TABLE gives all rows the xmin of
- * the column that it changed.  After a restore, or in a copy that was swapped
- * in, only the contents are left, so a few rows are kept as samples.
+ * the column that it changed, or leaves a column with another type.  After that,
+ * after a restore, and in a copy that was swapped in, only the contents are
+ * left, so a few rows are kept as samples.
  */
 #include "postgres.h"
 
@@ -116,14 +117,44 @@ put_running_transactions(JsonBuilder *state)
 	json_put_texts(state, "running", running);
 }
 
+/* Of the table's first columns, so that adding one changes nothing. */
+static uint32
+hash_column_types(Oid table, int columns)
+{
+	Relation	relation = relation_open(table, NoLock);
+	uint32		hash = 0;
+
+	for (int i = 0; i < Min(columns, RelationGetNumberOfAttributes(relation)); i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), i);
+
+		hash = hash_combine(hash, hash_combine(column->atttypid, column->atttypmod));
+	}
+	relation_close(relation, NoLock);
+	return hash;
+}
+
+static void
+put_column_types(JsonBuilder *state, Oid table)
+{
+	Relation	relation = relation_open(table, NoLock);
+	int			columns = RelationGetNumberOfAttributes(relation);
+
+	relation_close(relation, NoLock);
+	json_put_int(state, "columns", columns);
+	json_put_int(state, "types", hash_column_types(table, columns));
+}
+
 Jsonb *
 table_state_take(Oid table, TableRole role, Jsonb *earlier)
 {
 	List	   *heaps = open_heaps(table);
 	List	   *files = NIL;
-	bool		has_rows = false;
 	RowSamples	samples = sample_rows(table, heaps, role.assigned_columns);
 	JsonBuilder state;
+
+	/* The position in a source outlasts the rows that have been deleted from it. */
+	bool		has_rows = role.is_source && json_bool(earlier, "has_rows", false);
 
 	foreach_ptr(RelationData, heap, heaps)
 	{
@@ -136,6 +167,7 @@ table_state_take(Oid table, TableRole role, Jsonb *earlier)
 	json_put_text(&state, "database", database_identity());
 	json_put_int(&state, "oid", table);
 	json_put_texts(&state, "files", files);
+	put_column_types(&state, table);
 	json_put_bool(&state, "has_rows", has_rows);
 	json_put_bool(&state, "deletes", role.deletes);
 	json_put_bool(&state, "writes_once", !role.deletes && (role.is_source || role.assigned_columns == NIL));
@@ -278,7 +310,7 @@ is_faithful_copy(Jsonb *state, List *heaps)
 }
 
 static const char *
-change_of_same_table(Jsonb *state, List *heaps)
+change_of_same_table(Jsonb *state, Oid table, List *heaps)
 {
 	LaterWriters later = {(TransactionId) json_int(state, "xmax", 0), json_texts(state, "running"),
 	(TransactionId) json_int(state, "own_xmin", 0)};
@@ -297,6 +329,10 @@ change_of_same_table(Jsonb *state, List *heaps)
 
 		found = Max(found, here);
 	}
+
+	/* A further ALTER of the column takes its xmin away from the rows that the first one wrote. */
+	if (found == LATER_ROWS && hash_column_types(table, (int) json_int(state, "columns", 0)) != json_int(state, "types", 0))
+		found = REWRITTEN_ROWS;
 	if (found == EARLIER_ROWS || (found == NO_ROWS && json_bool(state, "deletes", false)) ||
 		(found == REWRITTEN_ROWS && keeps_a_sample(state, heaps)))
 		return NULL;
@@ -311,7 +347,7 @@ find_change(Jsonb *state, Oid table, List *heaps, bool may_be_swapped)
 	if (strcmp(json_text(state, "database"), database_identity()) != 0)
 		return keeps_a_sample(state, heaps) ? NULL : "has other rows in this copy of the database";
 	if (json_int(state, "oid", 0) == table)
-		return change_of_same_table(state, heaps);
+		return change_of_same_table(state, table, heaps);
 	if (may_be_swapped && is_faithful_copy(state, heaps))
 		return NULL;
 	return "has been replaced by another table";

@@ -2,9 +2,10 @@
  * table_watch.c
  *		Noticing when a step's tables are altered, emptied or replaced under it.
  *
- * A checkpoint stands for the table that the reader goes through and for those
- * that the step has written.  Their states are noted as chunks commit, and
- * compared at a restart and whenever any table's definition has changed.
+ * A checkpoint stands for the table that the reader goes through, for those that
+ * are joined to it, and for those that the step has written.  Their states are
+ * noted as chunks commit, and compared at a restart and whenever any table's
+ * definition has changed.
  */
 #include "postgres.h"
 
@@ -37,6 +38,7 @@ struct TableWatch
 	const Footprint *footprint;
 	MemoryContext context;
 	Oid			source;
+	List	   *joined;			/* OIDs of the tables that decide which rows each chunk takes */
 	List	   *followed;		/* OIDs of the tables and views whose columns the pipeline has */
 	char	   *definitions;	/* of those, as text */
 	List	   *locked;			/* those, and the tables that have a state */
@@ -103,25 +105,52 @@ describe_definitions(List *relations)
 	return text.data;
 }
 
-void
-table_watch_follow(TableWatch *watch, Oid source, List *queries)
+static List *
+relations_in(List *queries)
 {
 	List	   *relations = NIL;
-	MemoryContext caller;
-	char	   *definitions;
 
 	foreach_ptr(RangeTblEntry, entry, query_find((Node *) queries, T_RangeTblEntry))
 	{
 		if (OidIsValid(entry->relid))
 			relations = list_append_unique_oid(relations, entry->relid);
 	}
-	definitions = describe_definitions(relations);
+	return relations;
+}
+
+/* A materialized view is left out, since replacing all its rows is the only way to update it. */
+static List *
+ordinary_tables_in(List *queries)
+{
+	List	   *tables = NIL;
+	ListCell   *cell;
+
+	foreach(cell, relations_in(queries))
+	{
+		char		kind = get_rel_relkind(lfirst_oid(cell));
+
+		if (lfirst_oid(cell) >= FirstNormalObjectId && (kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE))
+			tables = lappend_oid(tables, lfirst_oid(cell));
+	}
+	return tables;
+}
+
+void
+table_watch_follow(TableWatch *watch, Oid source, List *selecting, List *queries)
+{
+	List	   *joined = OidIsValid(source) ? ordinary_tables_in(selecting) : NIL;
+	List	   *relations = relations_in(queries);
+	char	   *definitions = describe_definitions(relations);
+	MemoryContext caller;
+
 	if (watch->definitions != NULL)
 		pfree(watch->definitions);
+	list_free(watch->joined);
 	list_free(watch->followed);
 
 	caller = MemoryContextSwitchTo(watch->context);
 	watch->source = source;
+	watch->joined = list_copy(joined);
 	watch->followed = list_copy(relations);
 	watch->definitions = pstrdup(definitions);
 	watch->locked = list_concat_unique_oid(watch->locked, relations);
@@ -246,12 +275,13 @@ table_watch_locked(const TableWatch *watch)
 	return watch->locked;
 }
 
-/* The OIDs of the source and the tables written, less those that only foreign keys or listeners change. */
+/* The OIDs of the tables read and written, less those that only foreign keys or listeners change. */
 static List *
 tables_to_note(const TableWatch *watch)
 {
 	List	   *tables = OidIsValid(watch->source) ? list_make1_oid(watch->source) : NIL;
 
+	tables = list_concat_unique_oid(tables, watch->joined);
 	foreach_ptr(TableUse, use, watch->footprint->uses)
 	{
 		if (use->is_target && use->user != USED_OUTSIDE_CHUNKS && use->user != USED_BY_FOREIGN_KEY &&

@@ -16,9 +16,10 @@ extern TableWatch *table_watch_create(const Footprint *footprint, Jsonb *states)
 
 /*
  * For a pipeline that has just been opened.  "source" is the table that its
- * position is in, if any, and "queries" are those whose columns it depends on.
+ * position is in, if any.  "queries" are those whose columns it depends on, and
+ * "selecting" those of them by which each chunk chooses its rows.
  */
-extern void table_watch_follow(TableWatch *watch, Oid source, List *queries);
+extern void table_watch_follow(TableWatch *watch, Oid source, List *selecting, List *queries);
 
 /* At a restart: fails unless the step still has the very tables that it had. */
 extern void table_watch_check_resumed(TableWatch *watch);

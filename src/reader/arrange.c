@@ -199,13 +199,14 @@ choose_for_paging(const Arrangement *plan)
 	return WAY_DIRECT;
 }
 
+/* Without a key, a position holds only while the rows done stay as they were, which a trigger may not let them. */
 static Way
 choose_for_cursor(const Arrangement *plan)
 {
 	if (plan->overwrites && plan->identity != NULL)
 		return WAY_LIST;
 	if (plan->reader->materializes || plan->environment->workers > 1 || plan->overwrites || plan->changes_reads ||
-		(plan->query->keyed != NULL && plan->order.can_change))
+		(plan->query->keyed != NULL ? plan->order.can_change : footprint_is_open(plan->footprint)))
 		return WAY_RESULT;
 	return WAY_DIRECT;
 }

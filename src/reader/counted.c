@@ -3,7 +3,8 @@
  *		The common part of readers whose rows have no key.
  *
  * The position is a count of rows, which means something on a restart only if
- * the query gives those same rows first.  A digest of them decides that.
+ * the query gives those same rows first.  A digest of them decides that.  The
+ * bounds name the columns that go into it, so that one added later does not.
  */
 #include "postgres.h"
 
@@ -11,9 +12,11 @@
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 
 #include "base/json.h"
 #include "base/role.h"
+#include "base/values.h"
 #include "pg_stride.h"
 #include "reader/counted.h"
 
@@ -21,15 +24,17 @@
 
 /* A sum, so that the rows already done may come in another order. */
 static uint64
-add_to_digest(uint64 digest, TupleDesc desc, const Datum *values, const bool *isnull)
+add_to_digest(uint64 digest, const CountedReader *reader, const Datum *values, const bool *isnull)
 {
 	uint64		row = 0;
 
-	for (int i = 0; i < desc->natts; i++)
+	for (int i = 0; i < reader->base.desc->natts; i++)
 	{
-		Form_pg_attribute column = TupleDescAttr(desc, i);
+		Form_pg_attribute column = TupleDescAttr(reader->base.desc, i);
 		Pointer		bytes = DatumGetPointer(values[i]);
 
+		if (!bms_is_member(i, reader->digested))
+			continue;
 		if (isnull[i])
 			row = hash_bytes_uint32_extended(0, row + 1);
 		else if (column->attbyval)
@@ -53,7 +58,34 @@ add_to_digest(uint64 digest, TupleDesc desc, const Datum *values, const bool *is
 static List *
 counted_divide(Reader *reader, int workers)
 {
-	return undivided_bounds(BOUNDS_MARK);
+	List	   *names = NIL;
+	JsonBuilder bounds;
+
+	for (int i = 0; i < reader->desc->natts; i++)
+		names = lappend(names, NameStr(TupleDescAttr(reader->desc, i)->attname));
+	json_begin(&bounds);
+	json_put_bool(&bounds, BOUNDS_MARK, true);
+	json_put_texts(&bounds, "digested", names);
+	return list_make1(json_finish(&bounds));
+}
+
+/* Bounds that name no columns stand for all. */
+static void
+find_digested_columns(CountedReader *reader, Jsonb *bounds)
+{
+	List	   *names = json_texts(bounds, "digested");
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(reader));
+
+	bms_free(reader->digested);
+	reader->digested = names == NIL ? bms_add_range(NULL, 0, reader->base.desc->natts - 1) : NULL;
+	foreach_ptr(char, name, names)
+	{
+		int			column = column_index(reader->base.desc, name);
+
+		if (column >= 0)
+			reader->digested = bms_add_member(reader->digested, column);
+	}
+	MemoryContextSwitchTo(caller);
 }
 
 static bool
@@ -62,8 +94,7 @@ digest_done_row(TupleTableSlot *row, void *arg)
 	CountedReader *reader = arg;
 
 	slot_getallattrs(row);
-	reader->pending_digest = add_to_digest(reader->pending_digest, reader->base.desc,
-										   row->tts_values, row->tts_isnull);
+	reader->pending_digest = add_to_digest(reader->pending_digest, reader, row->tts_values, row->tts_isnull);
 	return ++reader->pending_rows < reader->rows;
 }
 
@@ -91,6 +122,7 @@ counted_seek(Reader *base, Jsonb *bounds, Jsonb *position)
 	int			guc_level;
 
 	check_bounds_mark(bounds, BOUNDS_MARK);
+	find_digested_columns(reader, bounds);
 	reader->rows = json_int(position, "rows", 0);
 	reader->digest = (uint64) json_int(position, "digest", 0);
 
@@ -130,7 +162,7 @@ counted_checkpoint(Reader *base, Chunk *chunk, int count)
 	reader->pending_rows = reader->rows + count;
 	reader->pending_digest = reader->digest;
 	for (int i = 0; i < count; i++)
-		reader->pending_digest = add_to_digest(reader->pending_digest, base->desc,
+		reader->pending_digest = add_to_digest(reader->pending_digest, reader,
 											   chunk->items[i].values, chunk->items[i].isnull);
 	json_begin(&position);
 	json_put_int(&position, "rows", reader->pending_rows);

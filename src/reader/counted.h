@@ -18,6 +18,7 @@ struct CountedReader
 	void		(*fill) (CountedReader *reader, HeldResult *held);
 
 	HeldResult	   *held;
+	Bitmapset  *digested;		/* the columns that the bounds name */
 	int64		rows;			/* committed */
 	uint64		digest;			/* of those rows */
 	int64		pending_rows;

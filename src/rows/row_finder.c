@@ -23,6 +23,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "base/values.h"
 #include "chunk/buffer.h"
 #include "compat.h"
 #include "query/tree.h"
@@ -34,7 +35,7 @@
 struct RowFinder
 {
 	Oid			table;
-	bool		is_partitioned;
+	bool		has_partitions; /* in its entries; the table may have been swapped since */
 	List	   *key_names;
 	int			place_column;
 	TupleDesc	entries;
@@ -81,7 +82,7 @@ row_finder_create(Oid table, List *key, TupleDesc entries)
 	RowFinder  *finder = palloc(sizeof(RowFinder));
 	ListCell   *cell;
 
-	*finder = (RowFinder) {table, get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE, NIL,
+	*finder = (RowFinder) {table, column_index(entries, PARTITION_COLUMN) >= 0, NIL,
 		Max(list_length(key), 1), entries};
 	foreach(cell, key)
 		finder->key_names = lappend(finder->key_names, get_attname(table, (AttrNumber) lfirst_int(cell), false));
@@ -206,7 +207,7 @@ follow_hints(Search *search, const ItemList *entries)
 	for (int i = 0; i < entries->count; i++)
 	{
 		const ChunkItem *entry = &entries->items[i];
-		Oid			id = finder->is_partitioned ? DatumGetObjectId(entry->values[finder->place_column + 1]) : finder->table;
+		Oid			id = finder->has_partitions ? DatumGetObjectId(entry->values[finder->place_column + 1]) : finder->table;
 
 		if (table != NULL && table->found.table != id)
 			release_page(table);
@@ -312,7 +313,7 @@ int
 entries_in_one_table(const RowFinder *finder, const ChunkItem *entries, int count)
 {
 	int			partition_column = finder->place_column + 1;
-	int			end = finder->is_partitioned ? 1 : count;
+	int			end = finder->has_partitions ? 1 : count;
 
 	while (end < count && entries[end].values[partition_column] == entries[0].values[partition_column])
 		end++;

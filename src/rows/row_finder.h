@@ -15,6 +15,8 @@
  */
 typedef struct RowFinder RowFinder;
 
+#define PARTITION_COLUMN "stride partition"
+
 /* "key" has the numbers of the table's columns, and may be NIL. */
 extern RowFinder *row_finder_create(Oid table, List *key, TupleDesc entries);
 
