@@ -11,6 +11,7 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "common/hashfn.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
@@ -59,6 +60,22 @@ type_signature(Form_pg_attribute column)
 	return type < FirstNormalObjectId ? hash_combine(type, column->atttypmod) : 0;
 }
 
+/* A restore may change the encoding, so all characters beyond ASCII count alike. */
+static uint32
+hash_text(char *text)
+{
+	int			length = 0;
+
+	for (const char *c = text; *c != '\0';)
+	{
+		int			width = pg_encoding_mblen_bounded(GetDatabaseEncoding(), c);
+
+		text[length++] = (char) (IS_HIGHBIT_SET(*c) ? '?' : *c);
+		c += width;
+	}
+	return hash_bytes((unsigned char *) text, length);
+}
+
 static uint32
 hash_value(HeapTuple row, TupleDesc desc, AttrNumber column)
 {
@@ -66,13 +83,11 @@ hash_value(HeapTuple row, TupleDesc desc, AttrNumber column)
 	Datum		value = heap_getattr(row, column, desc, &isnull);
 	Oid			output;
 	bool		is_varlena;
-	char	   *text;
 
 	if (isnull)
 		return 0;
 	getTypeOutputInfo(TupleDescAttr(desc, column - 1)->atttypid, &output, &is_varlena);
-	text = OidOutputFunctionCall(output, value);
-	return hash_bytes((unsigned char *) text, (int) strlen(text));
+	return hash_text(OidOutputFunctionCall(output, value));
 }
 
 static Jsonb *

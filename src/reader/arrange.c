@@ -200,12 +200,19 @@ choose_for_paging(const Arrangement *plan)
 }
 
 /* Without a key, a position holds only while the rows done stay as they were, which a trigger may not let them. */
+/* Workers can share a cursor only through a copy. */
+static bool
+asks_for_copy(const Arrangement *plan)
+{
+	return plan->reader->materializes || (plan->reader->runs_once && plan->environment->workers > 1);
+}
+
 static Way
 choose_for_cursor(const Arrangement *plan)
 {
 	if (plan->overwrites && plan->identity != NULL)
 		return WAY_LIST;
-	if (plan->reader->materializes || plan->environment->workers > 1 || plan->overwrites || plan->changes_reads ||
+	if (asks_for_copy(plan) || plan->overwrites || plan->changes_reads ||
 		(plan->query->keyed != NULL ? plan->order.can_change : footprint_is_open(plan->footprint)))
 		return WAY_RESULT;
 	return WAY_DIRECT;
@@ -362,7 +369,7 @@ arrange_query_reader(Reader *base, const ItemEnvironment *environment)
 		arranged->queries = base->queries;
 
 	/* A copy that was asked for is the job's own data, whatever becomes of its source. */
-	arranged->source = reader->materializes && way == WAY_RESULT ? InvalidOid : plan.source;
+	arranged->source = asks_for_copy(&plan) && way == WAY_RESULT ? InvalidOid : plan.source;
 	return arranged;
 }
 
