@@ -70,7 +70,7 @@ parse_listeners(List **listeners, Jsonb *options, Event first_allowed)
 					(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					 errmsg("unrecognized event \"%s\" for a listener here", name),
 					 errhint("The events are before_step, after_step, on_completion, before_chunk, after_chunk, "
-							 "on_skip, on_retry and on_error, and for a job also before_job, after_job and on_abandon.")));
+							 "on_skip, on_retry, on_error and on_abandon, and for a job also before_job and after_job.")));
 		listeners[event] = list_concat_copy(listeners[event],
 											list_delete_ptr(json_texts(object, name), NULL));
 	}
@@ -216,7 +216,8 @@ parse_step_options(const JobDefinition *job, StepDefinition *step)
 	step->lock_timeout_ms = duration_option(options, "lock_timeout", LIMIT_UNSET);
 	step->settings = object_option(options, "settings", "{\"work_mem\": \"64MB\"}");
 	memcpy(step->listeners, job->listeners, sizeof(step->listeners));
-	parse_listeners(step->listeners, options, EVENT_BEFORE_STEP);
+	step->listeners[EVENT_ON_ABANDON] = NIL;	/* the job's own runs only once */
+	parse_listeners(step->listeners, options, EVENT_ON_ABANDON);
 	parse_faults(&step->faults, options);
 
 	/* Only tune() takes 0, to mean adaptive again. */

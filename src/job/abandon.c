@@ -27,6 +27,13 @@ typedef struct Leftover
 	StepRun		step;
 } Leftover;
 
+typedef struct Undo
+{
+	Oid			owner;
+	JobRun	   *job;
+	List	   *steps;			/* StepDefinitions, the last first */
+} Undo;
+
 /* The job as an execution ran it, but for its parameters, which are bound as its owner. */
 static JobRun *
 load_job(int64 execution_id)
@@ -124,33 +131,49 @@ abandon_unfinished_steps(int64 instance_id, Oid owner)
 }
 
 static void
-notify_of_abandon(void *arg)
+call_listeners(void *arg)
 {
-	notify_job_listeners(running_job, EVENT_ON_ABANDON, outcome_fields(&(Outcome) {STRIDE_ABANDONED}));
+	notify_of_abandon(running_job, arg);
 }
 
-/* The listener is that of the current definition, so that one that fails can be corrected. */
 static void
-run_abandon_listener(void *arg)
+run_abandon_listeners(void *arg)
 {
-	Leftover   *leftover = arg;
+	Undo	   *undo = arg;
 	RoleScope	scope;
 
 	PushActiveSnapshot(GetTransactionSnapshot());
-	enter_owner_scope(&scope, leftover->owner, leftover->step.job);
-	run_within(leftover->step.job, NULL, notify_of_abandon, NULL);
+	enter_owner_scope(&scope, undo->owner, undo->job);
+	run_within(undo->job, NULL, call_listeners, undo->steps);
 	role_scope_end(&scope);
 	PopActiveSnapshot();
 }
 
+/* A step that did nothing is left out: what its listener would drop may be somebody else's. */
+static List *
+steps_to_undo(const JobDefinition *job, int64 instance_id)
+{
+	List	   *steps = NIL;
+
+	foreach_ptr(StepDefinition, step, job->steps)
+	{
+		if (step->listeners[EVENT_ON_ABANDON] != NIL && step_has_done_work(instance_id, step->name))
+			steps = lcons(step, steps);
+	}
+	return steps;
+}
+
+/* The listeners are those of the current definition, so that one that fails can be corrected. */
 void
 instance_abandon(const Job *job, const Instance *instance)
 {
-	JobRun	   *run = load_job(instance->last_execution_id);
+	Undo		undo = {job->owner, load_job(instance->last_execution_id)};
+	JobDefinition *definition = job_load_definition(job->definition_id);
 
-	run->definition = job_load_definition(job->definition_id);
-	if (run->definition->listeners[EVENT_ON_ABANDON] != NIL && OidIsValid(job->owner))
-		run_ddl_yielding(run_abandon_listener, &(Leftover) {job->owner, {run}});
+	undo.job->definition = definition;
+	undo.steps = steps_to_undo(definition, instance->id);
+	if ((undo.steps != NIL || definition->listeners[EVENT_ON_ABANDON] != NIL) && OidIsValid(job->owner))
+		run_ddl_yielding(run_abandon_listeners, &undo);
 	execution_abandon(instance->last_execution_id);
 	abandon_unfinished_steps(instance->id, job->owner);
 	forget_caller_settings(instance->id);

@@ -122,6 +122,8 @@ check_definition(const JobDefinition *job)
 			rethrow_naming_step(error, step);
 	}
 	check.params = params;
+	foreach_ptr(StepDefinition, step, job->steps)
+		check_listeners(&check, step->listeners, EVENT_ON_ABANDON, EVENT_ON_ABANDON);
 	check_listeners(&check, job->listeners, EVENT_AFTER_JOB, EVENT_ON_ABANDON);
 }
 

@@ -71,6 +71,16 @@ step_count_starts(int64 instance_id, const char *name)
 				   0, "count");
 }
 
+bool
+step_has_done_work(int64 instance_id, const char *name)
+{
+	return STORE("SELECT FROM stride.step_execution s WHERE instance_id = $1 AND step_name = $2"
+				 "  AND (status = 'COMPLETED' OR EXISTS (SELECT FROM stride.partition_execution"
+				 "                                       WHERE step_execution_id = s.id AND commit_count > 0)) "
+				 "LIMIT 1",
+				 ARG_INT(instance_id), arg_text(name))->count > 0;
+}
+
 StepAttempt *
 step_insert(const Execution *execution, const char *name, const char *kind,
 			bool has_external_effects, const StepAttempt *resumed)

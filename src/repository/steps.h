@@ -30,6 +30,9 @@ extern StepAttempt *step_find_last(int64 instance_id, const char *name);
 extern StepAttempt *step_find_before(int64 instance_id, const char *name, int64 id);
 extern int64 step_count_starts(int64 instance_id, const char *name);
 
+/* Has any attempt completed or committed a chunk?  Discarded ones count, since their work stays. */
+extern bool step_has_done_work(int64 instance_id, const char *name);
+
 /* "resumed" is the attempt that this one goes on from, or NULL. */
 extern StepAttempt *step_insert(const Execution *execution, const char *name, const char *kind,
 								bool has_external_effects, const StepAttempt *resumed);

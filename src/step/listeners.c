@@ -120,6 +120,17 @@ notify_step_listeners(StepRun *step, Event event, Jsonb *fields)
 	run_scripts(step->listeners->scripts[event], step->job, step->definition->name, event, fields);
 }
 
+void
+notify_of_abandon(JobRun *job, List *steps)
+{
+	Jsonb	   *fields = outcome_fields(&(Outcome) {STRIDE_ABANDONED});
+
+	foreach_ptr(StepDefinition, step, steps)
+		run_scripts(make_scripts(step->listeners[EVENT_ON_ABANDON], event_bindings(job->params)),
+					job, step->name, EVENT_ON_ABANDON, fields);
+	notify_job_listeners(job, EVENT_ON_ABANDON, fields);
+}
+
 static void
 notify_in_transaction(void *arg)
 {

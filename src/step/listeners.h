@@ -23,6 +23,9 @@ step_listens(const StepRun *step, Event event)
 extern void notify_step_listeners(StepRun *step, Event event, Jsonb *fields);
 extern void notify_job_listeners(JobRun *job, Event event, Jsonb *fields);
 
+/* The on_abandon of these StepDefinitions, in the order given, and then the job's. */
+extern void notify_of_abandon(JobRun *job, List *steps);
+
 /* Runs in a transaction of its own.  A listener's error is only logged. */
 extern void notify_of_error(StepRun *step, Event event, const ErrorData *error);
 

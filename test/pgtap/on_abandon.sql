@@ -22,7 +22,26 @@ SELECT define_migration($$DROP TABLE shadow;
 SELECT stride.abandon_job(:id) \gset
 SELECT is(concat(status, to_regclass('shadow')), 'ABANDONED', 'the corrected listener cleans up') FROM last_job;
 SELECT is(list('TABLE log'), 'owner 7 ABANDONED true', 'as the owner, with the parameters and the context');
-SELECT throws_ok($$SELECT stride.define_job('j', ARRAY[stride.tasklet('a', 'SELECT') || '{"listeners": {"on_abandon": "SELECT"}}'])$$,
-	'22023', NULL, 'a step has no such event');
+
+CREATE FUNCTION undone(step jsonb) RETURNS jsonb LANGUAGE sql
+RETURN step || '{"listeners": {"on_abandon": "INSERT INTO log VALUES (event.step_name)"}}';
+TRUNCATE log;
+SELECT stride.define_job('steps', listeners => $${"on_abandon": "INSERT INTO log VALUES ('job')"}$$, steps => ARRAY[
+	undone(stride.tasklet('whole', 'CREATE TABLE made ()')),
+	stride.tasklet('silent', 'SELECT'),
+	undone(stride.chunk('half', stride.cursor_reader('SELECT generate_series(1, 2) AS n'),
+						stride.sql_writer('SELECT 1 / (n - 2) FROM items'), chunk_size => 1)),
+	undone(stride.tasklet('unreached', 'SELECT'))]), stride.start_job('steps') AS id \gset
+CALL await(:id);
+SELECT stride.restart_job(:id, from_step => 'whole') AS id \gset
+CALL await(:id);
+SELECT stride.abandon_job(:id) \gset
+SELECT is(list('TABLE log'), 'half,whole,job', 'steps that did work are undone, the last first, even after going back');
+
+TRUNCATE log;
+SELECT stride.start_next('steps') AS id \gset
+CALL await(:id);
+SELECT stride.abandon_job(:id) \gset
+SELECT is(list('TABLE log') || ' ' || error_sqlstate, 'job 42P07', 'a step that found its table there does not drop it') FROM last_job;
 
 SELECT * FROM finish();

@@ -79,7 +79,23 @@ tasklet_check(StepCheck *check)
 	check_script(check, tasklet_sql(check->step), check->params);
 }
 
-/* What commits apart from our record could be done twice, which is harmless only for maintenance. */
+static bool
+is_harmless_to_repeat(const Node *statement)
+{
+	switch (nodeTag(statement))
+	{
+		case T_VacuumStmt:
+		case T_ReindexStmt:
+		case T_ClusterStmt:
+			return true;
+		case T_IndexStmt:
+			return ((const IndexStmt *) statement)->if_not_exists;
+		default:
+			return false;
+	}
+}
+
+/* What commits apart from our record could be done twice. */
 static bool
 tasklet_has_external_effects(const StepDefinition *step)
 {
@@ -87,7 +103,7 @@ tasklet_has_external_effects(const StepDefinition *step)
 		return false;
 	foreach_ptr(RawStmt, tree, parse_statements(tasklet_sql(step)))
 	{
-		if (!IsA(tree->stmt, VacuumStmt) && !IsA(tree->stmt, ReindexStmt) && !IsA(tree->stmt, ClusterStmt))
+		if (!is_harmless_to_repeat(tree->stmt))
 			return true;
 	}
 	return false;
