@@ -72,8 +72,8 @@ stride_worker_activity(PG_FUNCTION_ARGS)
 		tuplestore_putvalues(result->setResult, result->setDesc,
 							 (Datum[]) {Int32GetDatum(slot->pid), Int64GetDatum(slot->step_id),
 							 Int32GetDatum(slot->chunk_size), wait ? CStringGetTextDatum(wait) : (Datum) 0,
-							 Int32GetDatum(missing_workers(slot))},
-							 (bool[]) {slot->state != SLOT_RUNNING, false, slot->chunk_size == 0, wait == NULL, false});
+							 Int32GetDatum(missing_workers(slot)), Int32GetDatum(slot->blocker)},
+							 (bool[]) {slot->state != SLOT_RUNNING, false, slot->chunk_size == 0, wait == NULL, false, slot->blocker == 0});
 	}
 	return (Datum) 0;
 }

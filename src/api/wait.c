@@ -10,6 +10,7 @@
 #include "access/xact.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
+#include "utils/backend_status.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
@@ -182,8 +183,12 @@ wait_for_execution(int64 id, int64 timeout_ms)
 		launcher_start();
 		error_context_stack = &scope;
 		SPI_commit();
+
+		/* An incremental reader would wait for a transaction that shows a start, and this one writes nothing. */
+		pgstat_report_xact_timestamp(0);
 		await_change(changes, TimestampDifferenceMilliseconds(GetCurrentTimestamp(),
 															  Min(wait.deadline, wait.next_notice)));
+		SPI_commit();
 		error_context_stack = scope.previous;
 		MemoryContextReset(context);
 	}

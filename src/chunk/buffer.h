@@ -8,6 +8,14 @@
 #include "query/items.h"
 
 /* All that it holds is in "context", and goes when that is reset. */
+/* What holds a reader up, for the progress view. */
+typedef struct ChunkWait
+{
+	const char *what;
+	int			pid;			/* of the process, or 0 */
+	int			milliseconds;	/* until it is worth asking again */
+} ChunkWait;
+
 typedef struct Chunk
 {
 	/* Set by whoever asks for the chunk. */
@@ -21,6 +29,8 @@ typedef struct Chunk
 	Size		bytes;
 	bool		is_last;		/* nothing follows it */
 	bool		is_early;		/* it is empty, and should be asked for again in a moment */
+	ChunkWait	wait;			/* why, unless it is for older snapshots */
+	bool		ends_stretch;	/* what follows it cannot be read into the same chunk */
 	List	   *rejections;		/* of items that could not be read */
 	void	   *reader_data;
 

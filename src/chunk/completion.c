@@ -158,7 +158,7 @@ mark_groups(const Completion *completion, TupleDesc desc, Chunk *chunk)
 			for (int item = keys.items[i - 1].ordinal + 1; item <= keys.items[i].ordinal; item++)
 				chunk->items[item].tied = chunk->items[item].grouped = true;
 	}
-	return chunk->is_last ? chunk->count : last_start;
+	return chunk->is_last || chunk->ends_stretch ? chunk->count : last_start;
 }
 
 /* The place after the first item for which the predicate holds, or "otherwise". */

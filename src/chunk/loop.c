@@ -21,6 +21,7 @@
 #include "pg_stride.h"
 #include "replay/reader.h"
 #include "repository/skips.h"
+#include "shmem/slots.h"
 #include "step/crash_safety.h"
 #include "step/listeners.h"
 #include "step/lock_wait.h"
@@ -449,6 +450,15 @@ is_held_back(ChunkLoop *loop)
 	return true;
 }
 
+static bool
+await_reader(StepRun *step, const ChunkWait *wait)
+{
+	if (wait->what == NULL)
+		return step_sleep(step, READER_WAIT_MS, "older snapshots");
+	slot_show_blocker(wait->pid);
+	return step_sleep(step, wait->milliseconds, wait->what);
+}
+
 /* Returns false if the job is to stop. */
 static bool
 try_chunk(ChunkLoop *loop)
@@ -464,7 +474,7 @@ try_chunk(ChunkLoop *loop)
 	if (loop->skipping.failure != NULL)
 		fail_on_skip_limit(loop);
 	if (loop->skipping.chunk->is_early)
-		return step_sleep(loop->step, READER_WAIT_MS, "older snapshots");
+		return await_reader(loop->step, &loop->skipping.chunk->wait);
 	if (loop->pacer->locked_within == 0)
 		loop->lock.mode = NoLock;
 	return true;

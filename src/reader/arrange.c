@@ -23,6 +23,7 @@
 #include "reader/counted.h"
 #include "reader/current_rows.h"
 #include "reader/identity_list.h"
+#include "reader/incremental.h"
 #include "reader/overwrite_check.h"
 #include "reader/stored_result.h"
 #include "rows/key_ranges.h"
@@ -350,8 +351,12 @@ arrange_query_reader(Reader *base, const ItemEnvironment *environment)
 	declare_stored_reads(environment);
 	plan.source = source_table_of(plan.query, &plan.order);
 	survey_step(&plan);
+
+	/* A row that moves or is added goes past the end of an incremental run, and belongs to the next. */
+	if (reader->rising_key != NULL)
+		plan.moves_rows = plan.order.can_change = false;
 	plan.identity = usable_identity(&plan);
-	way = environment->bounds ? way_of_bounds(environment->bounds) :
+	way = environment->bounds ? way_of_bounds(environment->bounds) : reader->rising_key ? WAY_DIRECT :
 		reader->runs_once ? choose_for_cursor(&plan) : choose_for_paging(&plan);
 
 	if (way == WAY_LIST)
@@ -363,6 +368,8 @@ arrange_query_reader(Reader *base, const ItemEnvironment *environment)
 		check_ranges_still_hold(&plan);
 		arranged = keep_current(&plan, open_direct(&plan, plan.query, reader->runs_once));
 	}
+	if (reader->rising_key != NULL)
+		arranged = incremental_create(arranged, reader->rising_key, environment);
 
 	/* A result that is counted or stored is not read again, whatever becomes of its tables. */
 	if (!arranged->reads_once || (way == WAY_DIRECT && plan.query->keyed != NULL) || environment->replay_id != 0)

@@ -6,6 +6,7 @@
 #define STRIDE_READER_ARRANGE_H
 
 #include "reader/reader.h"
+#include "reader/rising_key.h"
 #include "rows/row_identity.h"
 
 /* A paging or cursor reader, before it is known what the step writes. */
@@ -16,6 +17,7 @@ typedef struct QueryReader
 	List	   *locking_clauses;	/* of its own */
 	bool		runs_once;
 	bool		materializes;
+	RisingKey  *rising_key;		/* NULL unless it is incremental */
 } QueryReader;
 
 /* Its ReaderMethods.arrange. */

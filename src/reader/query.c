@@ -12,6 +12,7 @@
 #include "query/parse.h"
 #include "query/tree.h"
 #include "reader/arrange.h"
+#include "reader/incremental.h"
 #include "reader/kinds.h"
 #include "rows/row_list.h"
 
@@ -90,7 +91,10 @@ open_query(Jsonb *definition, const ItemEnvironment *environment, const ReaderMe
 static Reader *
 paging_open(Jsonb *definition, const ItemEnvironment *environment)
 {
-	return &open_query(definition, environment, &paging_reader_methods)->base;
+	QueryReader *reader = open_query(definition, environment, &paging_reader_methods);
+
+	reader->rising_key = incremental_key(reader->query->keyed, definition);
+	return &reader->base;
 }
 
 static Reader *

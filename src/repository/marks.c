@@ -27,9 +27,129 @@ mark_ensure(int64 job_id, const char *step_name, Jsonb *params)
 	}
 }
 
+List *
+marks_params(int64 job_id, const char *step_name)
+{
+	Rows	   *rows = STORE("SELECT params FROM stride.mark WHERE job_id = $1 AND step_name = $2",
+							 ARG_INT(job_id), arg_text(step_name));
+	List	   *params = NIL;
+
+	for (uint64 row = 0; row < rows->count; row++)
+		params = lappend(params, row_json(rows, row, "params"));
+	return params;
+}
+
+Mark *
+mark_lock(int64 job_id, const char *step_name, Jsonb *params)
+{
+	Mark	   *mark = palloc(sizeof(Mark));
+	Rows	   *rows;
+
+	while ((rows = STORE("SELECT * FROM stride.mark WHERE job_id = $1 AND step_name = $2 AND key = " PARAMS_KEY " FOR UPDATE",
+						 ARG_INT(job_id), arg_text(step_name), arg_json(params)))->count == 0)
+		mark_ensure(job_id, step_name, params);
+	*mark = (Mark) {
+		row_int(rows, 0, "id"), job_id, row_text(rows, 0, "value"), row_text(rows, 0, "key_column"),
+		row_int(rows, 0, "checked_at")
+	};
+	return mark;
+}
+
+static StoreArg
+arg_checked_at(const Mark *mark)
+{
+	return (StoreArg) {TIMESTAMPTZOID, TimestampTzGetDatum(mark->checked_at), mark->checked_at == 0};
+}
+
+void
+mark_save(const Mark *mark)
+{
+	STORE("UPDATE stride.mark SET value = $2, key_column = $3, checked_at = $4 WHERE id = $1",
+		  ARG_INT(mark->id), arg_text(mark->value), arg_text(mark->key_column), arg_checked_at(mark));
+}
+
+/* A range that is being cut leaves new ones, which the statement that waited for it does not see. */
+void
+mark_forget_progress(int64 mark_id)
+{
+	while (STORE("DELETE FROM stride.unread_range WHERE mark_id = $1", ARG_INT(mark_id))->count > 0)
+		;
+	STORE("DELETE FROM stride.loaded_file WHERE mark_id = $1", ARG_INT(mark_id));
+}
+
+static List *
+ranges_from_rows(const Rows *rows)
+{
+	List	   *ranges = NIL;
+
+	for (uint64 row = 0; row < rows->count; row++)
+	{
+		UnreadRange *range = palloc(sizeof(UnreadRange));
+
+		*range = (UnreadRange) {
+			row_json(rows, row, "after"), row_json(rows, row, "through"), row_text(rows, row, "signature"),
+			row_bool(rows, row, "is_settled")
+		};
+		ranges = lappend(ranges, range);
+	}
+	return ranges;
+}
+
+List *
+unread_ranges(int64 mark_id)
+{
+	return ranges_from_rows(STORE("SELECT * FROM stride.unread_range WHERE mark_id = $1 ORDER BY place", ARG_INT(mark_id)));
+}
+
+void
+unread_range_add(const Mark *mark, const UnreadRange *range)
+{
+	STORE("INSERT INTO stride.unread_range (mark_id, job_id, after, through, signature, is_settled, since, place) "
+		  "SELECT $1, $2, $3, $4, $5, $6, coalesce($7, now()), ARRAY[coalesce(max(place[1]), 0) + 1] "
+		  "FROM stride.unread_range WHERE mark_id = $1",
+		  ARG_INT(mark->id), ARG_INT(mark->job_id), arg_json(range->after), arg_json(range->through),
+		  arg_text(range->signature), ARG_BOOL(range->is_settled), arg_checked_at(mark));
+}
+
+UnreadRange *
+unread_range_lock(int64 mark_id, Jsonb *through)
+{
+	List	   *found = ranges_from_rows(STORE("SELECT * FROM stride.unread_range WHERE mark_id = $1 AND through = $2 FOR UPDATE",
+											   ARG_INT(mark_id), arg_json(through)));
+
+	return found != NIL ? linitial(found) : NULL;
+}
+
+void
+unread_range_save(int64 mark_id, const UnreadRange *range)
+{
+	STORE("UPDATE stride.unread_range SET after = $3, is_settled = $4 WHERE mark_id = $1 AND through = $2",
+		  ARG_INT(mark_id), arg_json(range->through), arg_json(range->after), ARG_BOOL(range->is_settled));
+}
+
+void
+unread_range_delete(int64 mark_id, const UnreadRange *range)
+{
+	STORE("DELETE FROM stride.unread_range WHERE mark_id = $1 AND through = $2", ARG_INT(mark_id), arg_json(range->through));
+}
+
+/* Each cut takes a range off the front of what is left. */
+void
+unread_range_cut(int64 mark_id, const UnreadRange *range, List *cuts)
+{
+	foreach_ptr(Jsonb, cut, cuts)
+		STORE("WITH front AS ("
+			  "  INSERT INTO stride.unread_range (mark_id, job_id, after, through, signature, is_settled, since, place)"
+			  "  SELECT mark_id, job_id, after, $3, signature, is_settled, since, place || 0"
+			  "  FROM stride.unread_range WHERE mark_id = $1 AND through = $2) "
+			  "UPDATE stride.unread_range SET after = $3, place = place || 1 WHERE mark_id = $1 AND through = $2",
+			  ARG_INT(mark_id), arg_json(range->through), arg_json(cut));
+}
+
 void
 marks_delete_job(int64 job_id)
 {
-	STORE("WITH marks AS (DELETE FROM stride.mark WHERE job_id = $1 RETURNING id) "
+	STORE("WITH marks AS (DELETE FROM stride.mark WHERE job_id = $1 RETURNING id),"
+		  "  ranges AS (DELETE FROM stride.unread_range WHERE mark_id = ANY (ARRAY(TABLE marks))) "
 		  "DELETE FROM stride.loaded_file WHERE mark_id = ANY (ARRAY(TABLE marks))", ARG_INT(job_id));
 }

@@ -35,6 +35,7 @@
 typedef struct KeySample
 {
 	const KeyedQuery *keyed;
+	SelectStmt *source;
 	const KeyRange *range;
 	MemoryContext context;
 	int64		seen;
@@ -321,8 +322,6 @@ sample_key(TupleTableSlot *row, void *arg)
 
 	if (keyset_compare(sample->keyed->keyset, key, sample->range->upper) >= 0)
 		return false;
-	if (sample->range->lower.values != NULL && keyset_compare(sample->keyed->keyset, key, sample->range->lower) <= 0)
-		return true;
 	if (sample->seen++ % sample->spacing != 0)
 		return true;
 	if (sample->count == MAX_KEPT_KEYS)
@@ -338,19 +337,27 @@ sample_key(TupleTableSlot *row, void *arg)
 	return true;
 }
 
+static Node *
+build_sample(Node *condition, void *arg)
+{
+	KeySample  *sample = arg;
+
+	return (Node *) keyed_select(sample->keyed, sample->source, KEY_ONLY, condition);
+}
+
 static KeySample *
 sample_keys(const KeyedQuery *keyed, SelectStmt *source, const KeyRange *range)
 {
 	KeySample  *sample = palloc0(sizeof(KeySample));
+	RangeStatement *keys = range_statement_create(keyed->keyset, keyed->text, 0, build_sample, sample);
 
 	sample->keyed = keyed;
+	sample->source = source;
 	sample->range = range;
 	sample->context = CurrentMemoryContext;
 	sample->spacing = 1;
-	if (source != NULL)
-		statement_run(statement_create((Node *) keyed_select(keyed, source, KEY_ONLY, NULL),
-									   keyed->text, keyed->keyset->bindings, 0),
-					  sample_key, sample);
+	foreach_ptr(char, segment, source != NULL ? keyset_bind_range(keyed->keyset, range) : NIL)
+		statement_run(range_statement_for(keys, segment), sample_key, sample);
 	return sample;
 }
 

@@ -124,6 +124,7 @@ typedef struct WorkerSlot
 	int64		step_id;
 	int			chunk_size;
 	char		waiting_for[NAMEDATALEN];
+	int			blocker;		/* the process that it waits for, other than at a lock; or 0 */
 
 	/* Why it died. */
 	int			sqlerrcode;

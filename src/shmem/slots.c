@@ -125,6 +125,14 @@ void
 slot_show_wait(const char *waiting_for)
 {
 	strlcpy(my_slot->waiting_for, waiting_for ? waiting_for : "", sizeof(my_slot->waiting_for));
+	if (waiting_for == NULL)
+		my_slot->blocker = 0;
+}
+
+void
+slot_show_blocker(int pid)
+{
+	my_slot->blocker = pid;
 }
 
 Team *

@@ -23,6 +23,9 @@ extern bool slot_enter_execution(ExecutionRef execution, int max_concurrent);
 extern void slot_leave_execution(void);
 extern void slot_show_wait(const char *waiting_for);
 
+/* It is shown until slot_show_wait(NULL). */
+extern void slot_show_blocker(int pid);
+
 /*
  * Has a step's team grow or shrink to so many workers, its leader included; but
  * it gets no more new helpers than there are "unclaimed" partitions.  Any of its

@@ -8,9 +8,24 @@ CREATE TABLE stride.mark (
 	step_name text NOT NULL,
 	key uuid NOT NULL,				-- digest of the parameters
 	params jsonb NOT NULL,			-- those that the reader uses, as text
-	value jsonb,					-- null for a reader of files
+	value text,						-- keys up to it are read, or in unread_range; null for files
+	key_column text,				-- that it is a value of
+	checked_at timestamptz,			-- rows from before then have keys up to it
 	CONSTRAINT mark_key UNIQUE (job_id, step_name, key)
 );
+
+-- Each chunk shortens one of these, and the last deletes it.  Keys are objects with an array of texts.
+CREATE TABLE stride.unread_range (
+	mark_id bigint NOT NULL,
+	through jsonb NOT NULL,
+	job_id bigint NOT NULL,
+	after jsonb NOT NULL,
+	place integer[] NOT NULL,		-- sorts the ranges as their keys do
+	signature text NOT NULL,		-- of the whole key
+	is_settled boolean NOT NULL,	-- no more rows can arrive in it
+	since timestamptz NOT NULL,		-- none of its rows is from before then
+	PRIMARY KEY (mark_id, through)
+) WITH (fillfactor = 50);
 
 CREATE TABLE stride.loaded_file (
 	mark_id bigint NOT NULL,

@@ -4,7 +4,7 @@
 
 CREATE FUNCTION stride.worker_activity(
 	OUT pid integer, OUT step_execution_id bigint, OUT chunk_size integer, OUT waiting_for text,
-	OUT missing_workers integer)
+	OUT missing_workers integer, OUT blocker integer)
 RETURNS SETOF record LANGUAGE c PARALLEL RESTRICTED ROWS 10
 AS 'MODULE_PATHNAME', 'stride_worker_activity';
 COMMENT ON FUNCTION stride.worker_activity() IS 'internal: what the workers of the jobs that the caller sees are doing';
@@ -26,7 +26,7 @@ WITH started AS MATERIALIZED (
 ), worker AS MATERIALIZED (
 	SELECT step_execution_id, min(pid) AS pid, count(pid)::integer AS workers, max(chunk_size) AS chunk_size,
 		   min(waiting_for) AS waiting_for, sum(missing_workers) AS missing_workers,
-		   min((pg_blocking_pids(pid))[1]) FILTER (WHERE waiting_for = 'lock') AS blocked_by
+		   coalesce(min((pg_blocking_pids(pid))[1]) FILTER (WHERE waiting_for = 'lock'), min(blocker)) AS blocked_by
 	FROM stride.worker_activity() GROUP BY step_execution_id
 )
 SELECT e.id AS job_execution_id, j.name AS job_name, s.step_name, w.pid, coalesce(w.workers, 0) AS workers,

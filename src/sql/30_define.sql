@@ -60,7 +60,8 @@ CREATE FUNCTION stride.transition(
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
 COMMENT ON FUNCTION stride.transition IS 'says where the flow goes when a step ends with a matching exit code';
 
-CREATE FUNCTION stride.paging_reader(sql text, key text DEFAULT NULL)
+CREATE FUNCTION stride.paging_reader(
+	sql text, key text DEFAULT NULL, incremental boolean DEFAULT NULL, lag interval DEFAULT NULL)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
 COMMENT ON FUNCTION stride.paging_reader IS 'reads a query''s current rows chunk by chunk, in the order of a key if it has one';
 

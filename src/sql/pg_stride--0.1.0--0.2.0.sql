@@ -63,9 +63,23 @@ CREATE TABLE stride.mark (
 	step_name text NOT NULL,
 	key uuid NOT NULL,
 	params jsonb NOT NULL,
-	value jsonb,
+	value text,
+	key_column text,
+	checked_at timestamptz,
 	CONSTRAINT mark_key UNIQUE (job_id, step_name, key)
 );
+
+CREATE TABLE stride.unread_range (
+	mark_id bigint NOT NULL,
+	through jsonb NOT NULL,
+	job_id bigint NOT NULL,
+	after jsonb NOT NULL,
+	place integer[] NOT NULL,
+	signature text NOT NULL,
+	is_settled boolean NOT NULL,
+	since timestamptz NOT NULL,
+	PRIMARY KEY (mark_id, through)
+) WITH (fillfactor = 50);
 
 CREATE TABLE stride.loaded_file (
 	mark_id bigint NOT NULL,
@@ -80,13 +94,16 @@ CREATE TABLE stride.loaded_file (
 	PRIMARY KEY (mark_id, path)
 );
 
-GRANT SELECT ON stride.mark, stride.mark_id_seq, stride.loaded_file TO PUBLIC;
+GRANT SELECT ON stride.mark, stride.mark_id_seq, stride.unread_range, stride.loaded_file TO PUBLIC;
 ALTER TABLE stride.mark ENABLE ROW LEVEL SECURITY;
+ALTER TABLE stride.unread_range ENABLE ROW LEVEL SECURITY;
 ALTER TABLE stride.loaded_file ENABLE ROW LEVEL SECURITY;
 CREATE POLICY own ON stride.mark FOR SELECT USING (job_id IN (SELECT id FROM stride.job));
+CREATE POLICY own ON stride.unread_range FOR SELECT USING (job_id IN (SELECT id FROM stride.job));
 CREATE POLICY own ON stride.loaded_file FOR SELECT USING (job_id IN (SELECT id FROM stride.job));
 SELECT pg_extension_config_dump('stride.mark', '');
 SELECT pg_extension_config_dump('stride.mark_id_seq', '');
+SELECT pg_extension_config_dump('stride.unread_range', '');
 SELECT pg_extension_config_dump('stride.loaded_file', '');
 
 ALTER TABLE stride.partition_execution

@@ -1,0 +1,348 @@
+/*
+ * incremental.c
+ *		Reading each row of a query once, over all the runs of a step.
+ *
+ * What is left to read is kept with the mark, as unread ranges, and a part of
+ * the step only names some of those.  A chunk locks its range, reads from where
+ * that now begins, and shortens it in the same transaction.  So any instance can
+ * go on with what another has left, even while that one runs.
+ *
+ * A range is made before its late rows are in.  Until they are, it is read only
+ * as far as none can still arrive.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "base/json.h"
+#include "pg_stride.h"
+#include "query/tree.h"
+#include "reader/incremental.h"
+#include "reader/key_mark.h"
+#include "reader/key_probes.h"
+#include "rows/key_bounds.h"
+
+/* Fewer rows than this are not worth another worker. */
+#define MIN_ROWS_TO_SHARE 2000
+
+#define MAX_POLL_INTERVAL_MS 200
+
+typedef struct Incremental
+{
+	Reader		base;
+	Reader	   *source;
+	const RisingKey *key;
+	const ItemEnvironment *environment;
+	MemoryContext context;
+	LateRows   *late;			/* NULL until a range needs it */
+	int			poll_interval_ms;
+
+	/* Of the part. */
+	Jsonb	   *bounds;
+	int			ranges_done;
+
+	/* The keys that the source has yet to read; NULL if it must seek. */
+	Jsonb	   *source_after;
+	Jsonb	   *source_through;
+
+	/* Of the chunk being read.  The range is NULL if none was left. */
+	UnreadRange *range;
+	int			range_number;
+	bool		ends_source;
+	bool		ends_range;
+} Incremental;
+
+RisingKey *
+incremental_key(KeyedQuery *keyed, Jsonb *definition)
+{
+	bool		is_incremental = json_bool(definition, "incremental", false);
+
+	if (!is_incremental && json_member(definition, "lag") != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("lag is only for a reader with incremental => true")));
+	foreach_ptr(FuncCall, call, is_incremental && keyed != NULL ? tree_find((Node *) keyed->query, T_FuncCall) : NIL)
+	{
+		if (equal(call->funcname, list_make2(makeString(STRIDE_SCHEMA), makeString("param"))))
+			ereport(ERROR,
+					(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					 errmsg("incremental reader cannot call stride.param()"),
+					 errdetail("All values of the parameter would share one mark."),
+					 errhint("Write params.name instead.")));
+	}
+	return is_incremental ? rising_key_create(keyed, definition) : NULL;
+}
+
+static void
+keep(Incremental *reader, Jsonb **kept, Jsonb *value)
+{
+	if (*kept != NULL)
+		pfree(*kept);
+	*kept = value ? json_copy(value, reader->context) : NULL;
+}
+
+/* "target" is the end of the step's last range. */
+static Jsonb *
+make_bounds(int64 mark_id, const char *target, List *range_ends)
+{
+	JsonBuilder bounds;
+
+	json_begin(&bounds);
+	json_put_int(&bounds, "mark", mark_id);
+	json_put_text(&bounds, "target", target);
+	json_put_children(&bounds, "unread", range_ends);
+	return json_finish(&bounds);
+}
+
+/* Returns the ends of the ranges that it has become. */
+static List *
+cut_range(const RisingKey *key, int64 mark_id, Jsonb *through, int parts)
+{
+	UnreadRange *range = unread_range_lock(mark_id, through);
+	List	   *cuts = NIL;
+
+	if (range == NULL)
+		return NIL;
+	if (probe_has_more_rows(key, range_end_value(range->after), range_end_value(through), MIN_ROWS_TO_SHARE))
+	{
+		KeyRange	keys = {range_end_load(key, range->after), false, range_end_load(key, through)};
+
+		foreach_ptr(Key, cut, keyed_query_cuts(key->keyed, parts, &keys))
+			cuts = lappend(cuts, range_end_store(key, *cut));
+		unread_range_cut(mark_id, range, cuts);
+	}
+	return lappend(cuts, through);
+}
+
+static List *
+share_ranges(const RisingKey *key, int64 mark_id, const char *target, List *range_ends, int workers)
+{
+	int			parts = workers * PARTS_PER_WORKER / Max(list_length(range_ends), 1);
+	List	   *bounds = NIL;
+
+	foreach_ptr(Jsonb, through, workers > 1 ? range_ends : NIL)
+	{
+		foreach_ptr(Jsonb, end, parts > 1 ? cut_range(key, mark_id, through, parts) : list_make1(through))
+			bounds = lappend(bounds, make_bounds(mark_id, target, list_make1(end)));
+	}
+	return bounds != NIL ? bounds : list_make1(make_bounds(mark_id, target, range_ends));
+}
+
+static List *
+incremental_divide(Reader *base, int workers)
+{
+	Incremental *reader = (Incremental *) base;
+	MarkedWork	work = key_mark_take_new_rows(reader->key, reader->environment, reader->context);
+	List	   *range_ends = NIL;
+
+	reader->late = work.late;
+	base->total = 0;
+	foreach_ptr(UnreadRange, range, work.ranges)
+	{
+		range_ends = lappend(range_ends, range->through);
+		base->total += probe_estimated_rows(reader->key, range_end_value(range->after), range_end_value(range->through));
+	}
+	return share_ranges(reader->key, work.mark->id, work.mark->value, range_ends, workers);
+}
+
+static List *
+incremental_divide_rest(Reader *base, int workers)
+{
+	Incremental *reader = (Incremental *) base;
+
+	return share_ranges(reader->key, json_int(reader->bounds, "mark", 0), json_text(reader->bounds, "target"),
+						list_copy_tail(json_children(reader->bounds, "unread"), reader->ranges_done), workers);
+}
+
+static void
+incremental_seek(Reader *base, Jsonb *bounds, Jsonb *position)
+{
+	Incremental *reader = (Incremental *) base;
+
+	check_bounds_mark(bounds, "unread");
+	keep(reader, &reader->bounds, bounds);
+	keep(reader, &reader->source_through, NULL);
+	reader->ranges_done = 0;
+	reader->range = NULL;
+}
+
+static int
+compare_ends(const RisingKey *key, Jsonb *a, Jsonb *b)
+{
+	Key			first = range_end_load(key, a);
+	Key			second = range_end_load(key, b);
+
+	if (first.values == NULL || second.values == NULL)
+		return (first.values != NULL) - (second.values != NULL);
+	return keyset_compare(key->keyed->keyset, first, second);
+}
+
+/*
+ * How far the range can be read now, or NULL.  A number that a committed row has
+ * is in no open transaction's hands.  A group must not be cut short, though.
+ */
+static Jsonb *
+readable_end(Incremental *reader, UnreadRange *range)
+{
+	const RisingKey *key = reader->key;
+	const char *value;
+	Jsonb	   *end;
+
+	range->is_settled |= reader->late != NULL && reader->late->are_all_in;
+	if (range->is_settled)
+		return range->through;
+	if (reader->late == NULL || reader->environment->needs_order)
+		return NULL;
+	value = key->source == KEY_FROM_SEQUENCE ? probe_first_gap(key, range_end_value(range->after)) :
+		reader->late->all_in_through;
+	end = range_end_store(key, rising_key_at(key, value));
+	if (compare_ends(key, end, range->after) <= 0)
+		return NULL;
+	return compare_ends(key, end, range->through) < 0 ? end : range->through;
+}
+
+/* What a poll finds does not hold for the snapshot that this chunk already has, so the chunk is given up. */
+static void
+await_late_rows(Incremental *reader, Chunk *chunk)
+{
+	if (reader->late == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(reader->context);
+
+		reader->late = late_rows_create(reader->key, json_required_text(reader->bounds, "target"));
+		MemoryContextSwitchTo(caller);
+	}
+	late_rows_poll(reader->late);
+	reader->poll_interval_ms = reader->late->are_all_in ? 0 : Min(2 * reader->poll_interval_ms + 1, MAX_POLL_INTERVAL_MS);
+	chunk->is_early = true;
+	chunk->wait = (ChunkWait) {reader->late->waiting_for, reader->late->awaited_pid, reader->poll_interval_ms};
+}
+
+/* Returns false if nothing of the range can be read yet. */
+static bool
+position_source(Incremental *reader, UnreadRange *range)
+{
+	const RisingKey *key = reader->key;
+	Jsonb	   *end;
+	KeyRange	keys;
+
+	if (reader->source_through != NULL && json_equal(reader->source_after, range->after) &&
+		compare_ends(key, reader->source_through, range->through) <= 0)
+		return true;
+	if (strcmp(range->signature, keyed_query_signature(key->keyed)) != 0)
+		report_unfit_checkpoint(psprintf("The step was begun with the key (%s).", range->signature));
+	if ((end = readable_end(reader, range)) == NULL)
+		return false;
+	keys = (KeyRange) {range_end_load(key, range->after), false, range_end_load(key, end)};
+	keep(reader, &reader->source_through, NULL);
+	reader->source->methods->seek(reader->source, linitial(key_bounds_of_range(key->keyed, &keys, 1)), NULL);
+	keep(reader, &reader->source_after, range->after);
+	keep(reader, &reader->source_through, end);
+	reader->poll_interval_ms = 0;
+	return true;
+}
+
+static void
+incremental_read(Reader *base, Chunk *chunk)
+{
+	Incremental *reader = (Incremental *) base;
+	List	   *range_ends = json_children(reader->bounds, "unread");
+	UnreadRange *range = NULL;
+	int			number = reader->ranges_done;
+
+	reader->range = NULL;
+	while (number < list_length(range_ends) &&
+		   (range = unread_range_lock(json_int(reader->bounds, "mark", 0), list_nth(range_ends, number))) == NULL)
+		number++;
+	if (range == NULL)
+		chunk->is_last = true;
+	else if (!position_source(reader, range))
+		await_late_rows(reader, chunk);
+	else
+	{
+		reader->source->methods->read(reader->source, chunk);
+		reader->range = range;
+		reader->range_number = number;
+		chunk->ends_stretch = chunk->is_last;
+		chunk->is_last &= number == list_length(range_ends) - 1 && json_equal(reader->source_through, range->through);
+	}
+}
+
+/* The position is only shown: the range says where to go on. */
+static Jsonb *
+incremental_checkpoint(Reader *base, Chunk *chunk, int count)
+{
+	Incremental *reader = (Incremental *) base;
+	UnreadRange *range = reader->range;
+	Jsonb	   *position;
+
+	if (range == NULL)
+		return json_empty_object();
+	position = reader->source->methods->checkpoint(reader->source, chunk, count);
+	reader->ends_source = chunk->ends_stretch && count == chunk->count;
+	reader->ends_range = reader->ends_source && json_equal(reader->source_through, range->through);
+	range->after = reader->ends_source ? json_copy(reader->source_through, CurrentMemoryContext) :
+		range_end_store(reader->key, key_load(position, "after", reader->key->keyed->keyset, CurrentMemoryContext));
+	if (reader->ends_range)
+		unread_range_delete(json_int(reader->bounds, "mark", 0), range);
+	else
+		unread_range_save(json_int(reader->bounds, "mark", 0), range);
+	return position;
+}
+
+static void
+incremental_advance(Reader *base)
+{
+	Incremental *reader = (Incremental *) base;
+
+	if (reader->range == NULL)
+		return;
+	reader->source->methods->advance(reader->source);
+	reader->ranges_done = reader->range_number + reader->ends_range;
+	keep(reader, &reader->source_after, reader->range->after);
+	if (reader->ends_source)
+		keep(reader, &reader->source_through, NULL);
+	reader->range = NULL;
+}
+
+static char *
+incremental_describe(Reader *base, Chunk *chunk)
+{
+	Reader	   *source = ((Incremental *) base)->source;
+
+	return source->methods->describe(source, chunk);
+}
+
+static void
+incremental_locate(Reader *base, Chunk *chunk, int ordinal, ItemOrigin *origin)
+{
+	Reader	   *source = ((Incremental *) base)->source;
+
+	source->methods->locate(source, chunk, ordinal, origin);
+}
+
+static const ReaderMethods incremental_methods = {
+	.divide = incremental_divide,
+	.divide_rest = incremental_divide_rest,
+	.seek = incremental_seek,
+	.read = incremental_read,
+	.checkpoint = incremental_checkpoint,
+	.advance = incremental_advance,
+	.describe = incremental_describe,
+	.locate = incremental_locate,
+};
+
+/* A replay reads the rows that its items name, and leaves the mark alone. */
+Reader *
+incremental_create(Reader *source, const RisingKey *key, const ItemEnvironment *environment)
+{
+	Incremental *reader;
+
+	if (environment->replay_id != 0)
+		return source;
+	reader = palloc(sizeof(Incremental));
+	*reader = (Incremental) {*source, source, key, environment, CurrentMemoryContext};
+	reader->base.methods = &incremental_methods;
+	reader->base.way = "The rows past the mark are read by ranges of the key.";
+	return &reader->base;
+}

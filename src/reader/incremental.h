@@ -1,0 +1,17 @@
+/*
+ * incremental.h
+ *		Reading each row of a query once, over all the runs of a step.
+ */
+#ifndef STRIDE_READER_INCREMENTAL_H
+#define STRIDE_READER_INCREMENTAL_H
+
+#include "reader/reader.h"
+#include "reader/rising_key.h"
+
+/* NULL unless a paging reader's definition says "incremental".  "keyed" may be NULL. */
+extern RisingKey *incremental_key(KeyedQuery *keyed, Jsonb *definition);
+
+/* "source" goes through the query by ranges of that key. */
+extern Reader *incremental_create(Reader *source, const RisingKey *key, const ItemEnvironment *environment);
+
+#endif							/* STRIDE_READER_INCREMENTAL_H */

@@ -1,0 +1,202 @@
+/*
+ * key_mark.c
+ *		Moving the mark of a reader that has a rising key.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "base/json.h"
+#include "base/values.h"
+#include "pg_stride.h"
+#include "query/tree.h"
+#include "reader/key_mark.h"
+#include "reader/key_probes.h"
+#include "repository/open_transactions.h"
+#include "rows/key_bounds.h"
+
+#define SET_MARK_HINT "Put back what changed, or say where to go on with stride.set_mark()."
+
+Jsonb *
+range_end_store(const RisingKey *key, Key end)
+{
+	JsonBuilder stored;
+
+	json_begin(&stored);
+	key_put(&stored, "key", key->keyed->keyset, end);
+	return json_finish(&stored);
+}
+
+Key
+range_end_load(const RisingKey *key, Jsonb *end)
+{
+	return key_load(end, "key", key->keyed->keyset, CurrentMemoryContext);
+}
+
+const char *
+range_end_value(Jsonb *end)
+{
+	List	   *texts = json_texts(end, "key");
+
+	return texts != NIL ? linitial(texts) : NULL;
+}
+
+Jsonb *
+key_mark_params(const RisingKey *key)
+{
+	const Bindings *bindings = key->keyed->ordered->bindings;
+	JsonBuilder params;
+
+	json_begin(&params);
+	foreach_ptr(Param, param, query_find((Node *) key->keyed->analyzed, T_Param))
+	{
+		const Binding *binding = param->paramkind == PARAM_EXTERN ? &bindings->names[param->paramid - 1] : NULL;
+		const char *value;
+
+		if (binding == NULL || strcmp(binding->qualifier, PARAMS_QUALIFIER) != 0)
+			continue;
+		if ((value = bindings_param_text(bindings, binding->name)) != NULL)
+			json_put_text(&params, binding->name, value);
+		else
+			json_put_texts(&params, binding->name, NIL);
+	}
+	return json_finish(&params);
+}
+
+static bool
+have_same_names(Jsonb *a, Jsonb *b)
+{
+	foreach_ptr(char, name, json_keys(a))
+	{
+		if (!json_has_key(b, name))
+			return false;
+	}
+	return JB_ROOT_COUNT(a) == JB_ROOT_COUNT(b);
+}
+
+/* A new mark begins at the first row.  That is right for a new tenant, but not for a reader that was redefined. */
+static void
+check_new_mark(const ItemEnvironment *environment, Jsonb *params)
+{
+	int			alike = 0;
+	Jsonb	   *unlike = NULL;
+
+	foreach_ptr(Jsonb, other, marks_params(environment->job_id, environment->step_name))
+	{
+		if (have_same_names(params, other))
+			alike++;
+		else
+			unlike = other;
+	}
+	if (unlike != NULL && alike == 1)
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
+				 errmsg("incremental reader uses other parameters than when its mark was set"),
+				 errdetail("It has a mark for %s, and would read all rows again for %s.",
+						   json_to_string(unlike), json_to_string(params)),
+				 errhint(SET_MARK_HINT)));
+}
+
+static void
+check_same_key(const char *stored, const char *current)
+{
+	if (strcmp(stored, current) != 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
+				 errmsg("incremental reader has another key than when its mark was set"),
+				 errdetail("It was (%s), and is now (%s).", stored, current),
+				 errhint(SET_MARK_HINT)));
+}
+
+/* Finds the highest new key among rows from before an instant, and gives late ones a moment. */
+static LateRows *
+look_for_new_rows(const RisingKey *key, const Mark *mark, TimestampTz instant, MemoryContext context)
+{
+	bool		is_time = key->source == KEY_FROM_CLOCK || key->source == KEY_IS_LAGGING_TIME;
+
+	/* A column may round the clock up, and such a row is not left to the next run. */
+	TimestampTz limit = key->source == KEY_FROM_CLOCK ? instant + 2 * key->rounding_us : instant;
+	const char *highest = probe_highest_key(key, mark->value, is_time ? rising_key_before(key, limit) : NULL);
+	MemoryContext caller;
+	LateRows   *late;
+
+	check_key_has_risen(key, mark->value, highest);
+	if (highest == NULL)
+		return NULL;
+	caller = MemoryContextSwitchTo(context);
+	late = late_rows_create(key, highest);
+	MemoryContextSwitchTo(caller);
+	late_rows_wait_briefly(late);
+	return late;
+}
+
+/* The start of the first transaction that began after the launch and is still open; or "otherwise". */
+static TimestampTz
+first_start_after(TimestampTz launch, TimestampTz otherwise)
+{
+	foreach_ptr(OpenTransaction, open, transactions_by_start())
+	{
+		if (open->start >= launch)
+			return Min(open->start, otherwise);
+	}
+	return otherwise;
+}
+
+MarkedWork
+key_mark_take_new_rows(const RisingKey *key, const ItemEnvironment *environment, MemoryContext context)
+{
+	Jsonb	   *params = key_mark_params(key);
+	Mark	   *mark = mark_lock(environment->job_id, environment->step_name, params);
+	MarkedWork	work = {mark, unread_ranges(mark->id)};
+	const char *signature = keyed_query_signature(key->keyed);
+	TimestampTz instant = GetCurrentTimestamp();
+
+	if (mark->key_column == NULL)
+		check_new_mark(environment, params);
+	else if (mark->value != NULL)
+		check_same_key(mark->key_column, rising_key_name(key));
+	foreach_ptr(UnreadRange, range, work.ranges)
+		check_same_key(range->signature, signature);
+
+	/*
+	 * A transaction that began after the launch may be waiting for this job, so
+	 * the rows that it could precede are left to the next run.
+	 */
+	work.late = look_for_new_rows(key, mark, instant, context);
+	if (key->source == KEY_FROM_CLOCK && work.late != NULL && !work.late->are_all_in)
+	{
+		TimestampTz start = first_start_after(environment->launched_at, instant);
+
+		if (start < instant)
+			work.late = look_for_new_rows(key, mark, instant = start - 2 * key->rounding_us, context);
+	}
+
+	if (work.late != NULL)
+	{
+		UnreadRange *range = palloc(sizeof(UnreadRange));
+
+		*range = (UnreadRange) {
+			range_end_store(key, rising_key_at(key, mark->value)),
+			range_end_store(key, rising_key_at(key, work.late->target)), signature, work.late->are_all_in
+		};
+		unread_range_add(mark, range);
+		work.ranges = lappend(work.ranges, range);
+		mark->value = work.late->target;
+	}
+	mark->key_column = rising_key_name(key);
+	mark->checked_at = key->source == KEY_IS_LAGGING_TIME ? instant - key->lag_us : instant;
+	mark_save(mark);
+	return work;
+}
+
+void
+key_mark_set(const RisingKey *key, int64 job_id, const char *step_name, const char *value)
+{
+	Mark	   *mark = mark_lock(job_id, step_name, key_mark_params(key));
+
+	mark_forget_progress(mark->id);
+	mark->value = value;
+	mark->key_column = rising_key_name(key);
+	mark->checked_at = 0;
+	mark_save(mark);
+}

@@ -1,0 +1,37 @@
+/*
+ * key_mark.h
+ *		Moving the mark of a reader that has a rising key.
+ */
+#ifndef STRIDE_READER_KEY_MARK_H
+#define STRIDE_READER_KEY_MARK_H
+
+#include "reader/late_rows.h"
+#include "reader/reader.h"
+#include "repository/marks.h"
+
+/* The values, as an object of texts, of the parameters that the reader uses. */
+extern Jsonb *key_mark_params(const RisingKey *key);
+
+/* What a run has to read. */
+typedef struct MarkedWork
+{
+	Mark	   *mark;
+	List	   *ranges;			/* UnreadRanges, in order */
+	LateRows   *late;			/* up to the mark's value; NULL if nothing is new */
+} MarkedWork;
+
+/*
+ * Moves the mark to the highest key there is now, and adds the keys that it
+ * passes to its unread ranges.  "late" is made in the given context.
+ */
+extern MarkedWork key_mark_take_new_rows(const RisingKey *key, const ItemEnvironment *environment, MemoryContext context);
+
+/* Has the next run begin after this value, or for NULL at the first row. */
+extern void key_mark_set(const RisingKey *key, int64 job_id, const char *step_name, const char *value);
+
+/* The ends of an unread range, as they are stored. */
+extern Jsonb *range_end_store(const RisingKey *key, Key end);
+extern Key	range_end_load(const RisingKey *key, Jsonb *end);
+extern const char *range_end_value(Jsonb *end);
+
+#endif							/* STRIDE_READER_KEY_MARK_H */

@@ -1,0 +1,201 @@
+/*
+ * key_probes.c
+ *		Small queries about the values that a rising key has now.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/stratnum.h"
+#include "catalog/pg_sequence.h"
+#include "commands/sequence.h"
+#include "common/int.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "base/values.h"
+#include "pg_stride.h"
+#include "query/tree.h"
+#include "reader/key_probes.h"
+#include "rows/table_keys.h"
+
+/* A search for a gap is part of a chunk, and must leave it time. */
+#define MAX_GAP_SEARCH_ROWS 100000
+
+typedef struct GapSearch
+{
+	Oid			type;
+	int64		increment;
+	int64		previous;
+	bool		has_moved;
+} GapSearch;
+
+static Node *
+compare_with(const RisingKey *key, Node *column, int16 strategy, const char *value)
+{
+	return value == NULL ? NULL :
+		(Node *) makeA_Expr(AEXPR_OP, btree_operator_name(key->type, strategy), copyObject(column), make_string(value), -1);
+}
+
+/* The first column of the key, for the reader's rows in a range. */
+static SelectStmt *
+select_values(const RisingKey *key, const char *after, const char *through)
+{
+	Node	   *column = key->keyed->keyset->columns[0].expression;
+	SelectStmt *select = make_select(list_make1(make_target(copyObject(column), NULL)),
+									 list_make1(make_subquery(copyObject(key->keyed->query), SOURCE_ALIAS, false)));
+
+	select->whereClause = make_and(compare_with(key, column, BTGreaterStrategyNumber, after),
+								   compare_with(key, column, BTLessEqualStrategyNumber, through));
+	return select;
+}
+
+static Statement *
+make_probe(const RisingKey *key, SelectStmt *select, SortByDir direction, int limit)
+{
+	SortBy	   *sort = make_sort(make_integer(1));
+
+	sort->sortby_dir = direction;
+	select->sortClause = list_make1(sort);
+	select->limitCount = make_integer(limit);
+	select->limitOption = LIMIT_OPTION_COUNT;
+	return statement_create((Node *) select, key->keyed->text, key->keyed->ordered->bindings, 0);
+}
+
+char *
+probe_highest_key(const RisingKey *key, const char *after, const char *through)
+{
+	bool		isnull;
+	Datum		value = statement_value(make_probe(key, select_values(key, after, through), SORTBY_DESC, 1), &isnull);
+
+	return isnull ? NULL : value_to_text(value, key->type);
+}
+
+double
+probe_estimated_rows(const RisingKey *key, const char *after, const char *through)
+{
+	return statement_plan(statement_create((Node *) select_values(key, after, through), key->keyed->text,
+										   key->keyed->ordered->bindings, 0))->planTree->plan_rows;
+}
+
+bool
+probe_has_more_rows(const RisingKey *key, const char *after, const char *through, int rows)
+{
+	return statement_run(make_probe(key, select_values(key, after, through), SORTBY_ASC, rows + 1), NULL, NULL) > (uint64) rows;
+}
+
+static bool
+extend_run(TupleTableSlot *row, void *arg)
+{
+	GapSearch  *search = arg;
+	bool		isnull;
+	Datum		datum = slot_getattr(row, 1, &isnull);
+	int64		value = search->type == INT8OID ? DatumGetInt64(datum) :
+		search->type == INT4OID ? DatumGetInt32(datum) : DatumGetInt16(datum);
+
+	if (isnull || (value > search->previous && (uint64) value - (uint64) search->previous > (uint64) search->increment))
+		return false;
+	search->previous = value;
+	search->has_moved = true;
+	return true;
+}
+
+static bool
+can_walk_column(TableColumn column)
+{
+	foreach_ptr(TableIndex, index, table_indexes(column.table))
+	{
+		if (linitial_int(index->columns) == column.column)
+			return pg_class_aclcheck(column.table, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
+	}
+	return false;
+}
+
+/* It reads the table itself, since the reader's conditions make gaps of their own. */
+const char *
+probe_first_gap(const RisingKey *key, const char *after)
+{
+	Oid			table = key->column.table;
+	HeapTuple	tuple = SearchSysCacheCopy1(SEQRELID, ObjectIdGetDatum(key->sequence));
+	Node	   *column = make_column(NULL, get_attname(table, key->column.column, false));
+	SelectStmt *select;
+	Form_pg_sequence sequence;
+	GapSearch	search = {key->type};
+
+	if (!HeapTupleIsValid(tuple) || !can_walk_column(key->column))
+		return after;
+	sequence = (Form_pg_sequence) GETSTRUCT(tuple);
+	search.increment = sequence->seqincrement;
+	if (after != NULL)
+		search.previous = pg_strtoint64(after);
+	else if (pg_sub_s64_overflow(sequence->seqmin, search.increment, &search.previous))
+		return after;
+
+	select = make_select(list_make1(make_target(column, NULL)),
+						 list_make1(makeRangeVar(get_namespace_name(get_rel_namespace(table)), get_rel_name(table), -1)));
+	select->whereClause = compare_with(key, column, BTGreaterStrategyNumber, after);
+	statement_run(make_probe(key, select, SORTBY_ASC, MAX_GAP_SEARCH_ROWS), extend_run, &search);
+	return search.has_moved ? psprintf(INT64_FORMAT, search.previous) : after;
+}
+
+static void
+check_no_nulls(const RisingKey *key)
+{
+	HeapTuple	column = SearchSysCacheCopyAttNum(key->column.table, key->column.column);
+	SelectStmt *select;
+
+	if (((Form_pg_attribute) GETSTRUCT(column))->attnotnull)
+		return;
+	select = select_values(key, NULL, NULL);
+	select->whereClause = make_null_test(copyObject(key->keyed->keyset->columns[0].expression), true);
+	if (statement_run(make_probe(key, select, SORTBY_ASC, 1), NULL, NULL) > 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				 errmsg("incremental reader has a row whose key \"%s\" is null",
+						NameStr(((Form_pg_attribute) GETSTRUCT(column))->attname)),
+				 errdetail("No run would read that row."),
+				 errhint("Give it a value, or leave such rows out with a condition in the reader.")));
+}
+
+/* The job's role need have no right to the sequence, and pg_sequence_last_value() hides a RESTART's value. */
+static bool
+sequence_is_past(Oid id, int64 value)
+{
+	Relation	sequence = relation_open(id, AccessShareLock);
+	TupleTableSlot *row = table_slot_create(sequence, NULL);
+	TableScanDesc scan = table_beginscan(sequence, GetActiveSnapshot(), 0, NULL);
+	bool		is_past = false;
+
+	if (table_scan_getnextslot(scan, ForwardScanDirection, row))
+	{
+		int64		last;
+
+		slot_getallattrs(row);
+		last = DatumGetInt64(row->tts_values[SEQ_COL_LASTVAL - 1]);
+		is_past = last > value || (last == value && DatumGetBool(row->tts_values[SEQ_COL_CALLED - 1]));
+	}
+	table_endscan(scan);
+	ExecDropSingleTupleTableSlot(row);
+	relation_close(sequence, AccessShareLock);
+	return is_past;
+}
+
+void
+check_key_has_risen(const RisingKey *key, const char *mark, const char *highest)
+{
+	const char *value = highest ? highest : mark;
+
+	check_no_nulls(key);
+	if (key->source == KEY_FROM_SEQUENCE && value != NULL && !sequence_is_past(key->sequence, pg_strtoint64(value)))
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("sequence %s has not reached %s, which is %s",
+						value_to_text(ObjectIdGetDatum(key->sequence), REGCLASSOID), value,
+						highest ? "the key of a row" : "the step's mark"),
+				 errdetail("New rows would arrive behind the mark, and would never be read."),
+				 highest ? errhint("Move the sequence on with setval().  If the application chooses the keys, give the reader a lag.") :
+				 errhint("Move the sequence on with setval(), or the mark back with stride.set_mark().")));
+}
