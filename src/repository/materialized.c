@@ -29,9 +29,9 @@ materialized_add_block(int64 result_id, int64 job_id, int64 instance_id, const R
 bool
 materialized_find_block(int64 result_id, int64 row, ResultBlock *block)
 {
-	Rows	   *rows = STORE("SELECT first_row, end_row, window_end, packed, fields FROM stride.materialized_block "
-							 "WHERE result_id = $1 AND end_row > $2 ORDER BY end_row LIMIT 1",
-							 ARG_INT(result_id), ARG_INT(row));
+	Rows	   *rows = STORE_PEEK("SELECT first_row, end_row, window_end, packed, fields FROM stride.materialized_block "
+								  "WHERE result_id = $1 AND end_row > $2 ORDER BY end_row LIMIT 1",
+								  ARG_INT(result_id), ARG_INT(row));
 
 	if (rows->count == 0 || row_int(rows, 0, "first_row") > row)
 		return false;

@@ -23,6 +23,7 @@
 #include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
+#include "base/errors.h"
 #include "base/role.h"
 #include "compat.h"
 #include "pg_stride.h"
@@ -260,6 +261,33 @@ store_run(const char *sql, const StoreArg *args, int count)
 	PopActiveSnapshot();
 	role_scope_end(&scope);
 	return rows;
+}
+
+typedef struct Peek
+{
+	const char *sql;
+	const StoreArg *args;
+	int			count;
+	Rows	   *rows;
+} Peek;
+
+static void
+run_peek(void *arg)
+{
+	Peek	   *peek = arg;
+
+	peek->rows = store_run(peek->sql, peek->args, peek->count);
+}
+
+Rows *
+store_peek(const char *sql, const StoreArg *args, int count)
+{
+	Peek		peek = {sql, args, count};
+	ErrorData  *error = try_and_undo_if(run_peek, &peek, &(const bool) {true});
+
+	if (error != NULL)
+		ReThrowError(error);
+	return peek.rows;
 }
 
 /* A scan with an MVCC snapshot would take predicate locks, so we test visibility ourselves. */

@@ -48,6 +48,11 @@ typedef struct Rows
 	store_run(sql, (const StoreArg[]) {__VA_ARGS__}, lengthof(((StoreArg[]) {__VA_ARGS__})))
 extern Rows *store_run(const char *sql, const StoreArg *args, int count);
 
+/* A query that leaves no lock behind, so that DROP EXTENSION need not wait for the job's SQL that follows it. */
+#define STORE_PEEK(sql, ...) \
+	store_peek(sql, (const StoreArg[]) {__VA_ARGS__}, lengthof(((StoreArg[]) {__VA_ARGS__})))
+extern Rows *store_peek(const char *sql, const StoreArg *args, int count);
+
 /*
  * The last row, if any, that has these values in an index's leading columns.
  * Launches read this way: under SERIALIZABLE, SQL would take predicate locks on
