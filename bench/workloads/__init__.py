@@ -1,10 +1,11 @@
 """The workloads, by group.  Those on the table orders come first, since the server restarts after them."""
 
-from . import backfill, bad_rows, copy, dml, files, launch, neighbour, scale, shapes, tables
+from . import backfill, bad_rows, copy, dml, files, launch, neighbour, recipes, scale, shapes, tables
 
 GROUPS = {
     "backfill": backfill.WORKLOADS,
     "neighbour": neighbour.WORKLOADS,
+    "recipes": recipes.WORKLOADS,
     "dml": dml.WORKLOADS,
     "tables": tables.WORKLOADS,
     "scale": scale.WORKLOADS,
