@@ -249,7 +249,8 @@ typedef enum RowsFound
 {
 	NO_ROWS,
 	LATER_ROWS,
-	REWRITTEN_ROWS,				/* later ones, but the last new file kept the rows of the one before */
+	MOVED_ROWS,					/* later ones, which VACUUM FULL or CLUSTER brought from the file before */
+	ALTERED_ROWS,				/* those that ALTER TABLE wrote */
 	EARLIER_ROWS
 } RowsFound;
 
@@ -271,8 +272,10 @@ examine_rows(Relation heap, const LaterWriters *later)
 			continue;
 		if (!is_later(later, xmin))
 			found = EARLIER_ROWS;
-		else if (found != REWRITTEN_ROWS)
-			found = TransactionIdPrecedes(xmin, new_file) || altered_a_column(heap, xmin) ? REWRITTEN_ROWS : LATER_ROWS;
+		else if (found != ALTERED_ROWS && altered_a_column(heap, xmin))
+			found = ALTERED_ROWS;
+		else
+			found = Max(found, TransactionIdPrecedes(xmin, new_file) ? MOVED_ROWS : LATER_ROWS);
 		previous = xmin;
 	}
 	table_endscan(scan);
@@ -331,10 +334,15 @@ change_of_same_table(Jsonb *state, Oid table, List *heaps)
 	}
 
 	/* A further ALTER of the column takes its xmin away from the rows that the first one wrote. */
-	if (found == LATER_ROWS && hash_column_types(table, (int) json_int(state, "columns", 0)) != json_int(state, "types", 0))
-		found = REWRITTEN_ROWS;
+	if ((found == LATER_ROWS || found == MOVED_ROWS) &&
+		hash_column_types(table, (int) json_int(state, "columns", 0)) != json_int(state, "types", 0))
+		found = ALTERED_ROWS;
 	if (found == EARLIER_ROWS || (found == NO_ROWS && json_bool(state, "deletes", false)) ||
-		(found == REWRITTEN_ROWS && keeps_a_sample(state, heaps)))
+		(found == ALTERED_ROWS && keeps_a_sample(state, heaps)))
+		return NULL;
+
+	/* Every row was written since the state was taken, so even a step that deletes needs one that it knows. */
+	if (found == MOVED_ROWS && keeps_a_sample(state, heaps) && has_samples(heaps, state, "any", false))
 		return NULL;
 	return found == NO_ROWS ? "has been emptied" : "has been emptied and loaded again";
 }

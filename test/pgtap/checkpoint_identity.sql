@@ -112,6 +112,12 @@ BEGIN; TRUNCATE src; SELECT fill('src'); ALTER TABLE src ALTER n TYPE bigint; CO
 CALL restart();
 SELECT is(outcome(), 'table public.src has been emptied and loaded again', '... also with the same rows and a wider column');
 
+CALL reset(); CALL fail_half_way($$SELECT send('WITH gone AS (DELETE FROM src RETURNING id, n) INSERT INTO dst TABLE gone')$$);
+TRUNCATE src; SELECT fill('src', 2);
+VACUUM FULL src;
+CALL restart();
+SELECT is(outcome(), 'table public.src has been emptied and loaded again, 50 copies of 50 rows', '... and under a purge, after VACUUM FULL');
+
 CALL reset(); SELECT define_copy(); CALL fail_half_way();
 DROP TABLE src; CREATE TABLE src (id int PRIMARY KEY, n int, done int DEFAULT 0); SELECT fill('src');
 CALL restart();

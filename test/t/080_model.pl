@@ -19,18 +19,17 @@ my $cases = $ENV{STRIDE_CASES} // 300;
 my $node = new_node('main', conf => "deadlock_timeout = 100ms\nautovacuum_naptime = 5s");
 my $driver = Model::Driver->new($node);
 
-# A table that is rewritten is known by a sample of its rows.  Once the application
-# has changed them all, or many in the case of a swap, it may as well have been reloaded.
-sub looks_reloaded
+# A table that is rewritten is known by a few of its rows.  If the application has
+# changed those, it may as well have been reloaded.
+sub is_rewritten_after_write
 {
-	my $rows = () = first_rows();
-	my %changed;
+	my ($run) = @_;
+	my $has_written = 0;
 
-	for my $event (@_)
+	for my $event (@{ $run->{history} })
 	{
-		$changed{$_} = 1 for is_write($event) && $event->{kind} !~ /insert|parent/ ? @{ $event->{rows} } : ();
-		return 1 if $event->{kind} =~ /vacuum full|cluster|widen/ && keys %changed >= $rows;
-		return 1 if $event->{kind} eq 'swap table' && keys %changed >= $rows / 4;
+		return 1 if $has_written && $event->{kind} =~ /vacuum full|cluster|widen|swap/;
+		$has_written ||= is_write($event);
 	}
 	return 0;
 }
@@ -46,7 +45,7 @@ sub may_distrust_checkpoint
 	# A function shows what it reads only when it runs.  If a chunk whose rows had all gone has committed by then, the
 	# step can no longer take another way.
 	return 1 if $job->{read_in} =~ /function/ && !$run->{written} && any { is_write($_) } @history;
-	return 1 if looks_reloaded(@history);
+	return 1 if is_rewritten_after_write($run);
 	return $run->{resumes}
 	  && any { $_->{kind} eq 'swap table' || ($job->{reader} eq 'keyless cursor' && is_write($_)) } @history;
 }
@@ -168,7 +167,7 @@ for my $seed ($first_seed .. $first_seed + $cases - 1)
 	my $run = $driver->run($job, $events);
 	my ($kind) = fault_in($job, $run);
 	my $outcome = $run->{outcome};
-	my @groups = ("effect $job->{effect}", "reader $job->{reader}");
+	my @groups = ("effect $job->{effect}", "reader $job->{reader}", is_rewritten_after_write($run) ? 'rewritten after a write' : ());
 
 	$drawn{$_}++ for @groups;
 	$happened{ $_->{kind} }++ for @{ $run->{history} };
