@@ -18,6 +18,7 @@
 #include "query/tree.h"
 #include "step/retry.h"
 #include "step/transaction.h"
+#include "writer/accumulation.h"
 #include "writer/kinds.h"
 
 typedef struct Cut
@@ -129,7 +130,7 @@ pipeline_allows_workers(const Pipeline *pipeline, const StepDefinition *step)
 	{
 		foreach_ptr(Statement, statement, writer->statements)
 		{
-			if (tree_find(statement->raw->stmt, T_OnConflictClause) != NIL &&
+			if (tree_find(statement->raw->stmt, T_OnConflictClause) != NIL && !upserts_only_accumulate(statement) &&
 				(writer->methods != &table_writer_methods || !conflicts_follow_key(statement, pipeline, step)))
 				return false;
 		}

@@ -62,4 +62,19 @@ CALL run(upserting('SELECT id FROM source',
 	writer => stride.sql_writer('INSERT INTO by_digit SELECT id % 10, id FROM items ON CONFLICT DO NOTHING')));
 SELECT is(is_divided || ' ' || (SELECT max(id) FROM by_digit), 'false 10', 'or the first, with DO NOTHING') FROM is_divided;
 
+CREATE TABLE totals (digit int PRIMARY KEY, n bigint, top int, first int, mean float8);
+CREATE FUNCTION totalling(columns text, results text, assignments text) RETURNS jsonb LANGUAGE sql
+RETURN upserting('SELECT id FROM source', writer => stride.sql_writer(format(
+	'INSERT INTO totals (digit, %s) SELECT id %% 10, %s FROM items GROUP BY 1 ORDER BY 1 ON CONFLICT (digit) DO UPDATE SET %s',
+	columns, results, assignments)));
+CALL run(totalling('n, top', 'count(*), max(id)', 'n = excluded.n + totals.n, top = greatest(totals.top, excluded.top)'));
+SELECT ok(is_divided, 'sums and extremes are the same in any order') FROM is_divided;
+SELECT set_eq('SELECT digit, n, top FROM totals', 'SELECT id % 10, count(*), max(id) FROM source GROUP BY 1', '... and are right');
+CALL run(totalling('n, first', 'count(*), min(id)', 'n = totals.n + excluded.n'));
+SELECT ok(NOT is_divided, 'a column that keeps its first value is not') FROM is_divided;
+CALL run(totalling('n', 'count(*)', 'n = excluded.n - totals.n'));
+SELECT ok(NOT is_divided, 'nor is a difference') FROM is_divided;
+CALL run(totalling('mean', 'avg(id)', 'mean = totals.mean + excluded.mean'));
+SELECT ok(NOT is_divided, 'nor a sum of floats') FROM is_divided;
+
 SELECT * FROM finish();
