@@ -42,6 +42,7 @@ class Contender:
     ours: bool = False
     rehearsal: Action = ""  # done once for each size, on tables that are then reset
     most_rows: float = inf
+    needs: str = ""  # an extension without which it is left out
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,9 @@ class Runner:
         self.set_up(workload, rows)
         expected = self.digest(workload.expected)
 
-        contenders = [each for each in workload.contenders(rows) if each.ours or not self.effort.only_ours]
+        available = {"", *(name for (name,) in self.session.query("SELECT name FROM pg_available_extensions"))}
+        contenders = [each for each in workload.contenders(rows)
+                      if each.needs in available and (each.ours or not self.effort.only_ours)]
         runs: Runs = {}
         for repetition in range(1, (workload.repetitions or self.effort.repetitions) + 1):
             again = []
