@@ -95,6 +95,26 @@ SELECT stride.replay_skipped(last_execution_id) AS id FROM stride.job_instances 
 CALL stride.wait(:id);
 SELECT * FROM payment ORDER BY id;
 --
+-- ## Keep a rollup up to date
+--
+-- With `incremental`, each run reads only the rows that earlier runs have not, however late they commit. See
+-- [Recurring work](recurring.md).
+CREATE TABLE page_view (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, page text NOT NULL);
+CREATE TABLE page_total (page text PRIMARY KEY, views bigint NOT NULL);
+SELECT stride.define_job('count_views', ARRAY[
+  stride.chunk('add',
+    reader => stride.paging_reader('SELECT id, page FROM page_view', key => 'id', incremental => true),
+    writer => stride.sql_writer('
+      INSERT INTO page_total SELECT page, count(*) FROM items GROUP BY page ORDER BY page
+      ON CONFLICT (page) DO UPDATE SET views = page_total.views + excluded.views'))]);
+INSERT INTO page_view (page) VALUES ('/'), ('/prices'), ('/');
+CALL stride.run_job('count_views', next => true);
+INSERT INTO page_view (page) VALUES ('/');
+CALL stride.run_job('count_views', next => true);
+SELECT * FROM page_total ORDER BY page;
+SELECT step_name, value FROM stride.marks WHERE job_name = 'count_views';
+-- To run it every minute, use pg_cron: `SELECT cron.schedule('* * * * *', $$SELECT stride.start_next('count_views')$$)`.
+--
 -- ## Load files as they arrive
 --
 -- With `incremental`, each run loads the files that earlier runs have not, and leaves one that is still being written.
