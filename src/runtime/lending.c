@@ -103,6 +103,7 @@ lend_one(bool must_be_long_idle, TimestampTz now)
 							  slot->idle_since < best->idle_since)))
 			best = slot;
 	}
+	Assert(best != NULL);
 	best->is_lent = true;
 	recall(best);
 }
