@@ -46,6 +46,14 @@ make_record(const Skipping *skipping, int ordinal)
 	const ChunkItem *item = &skipping->chunk->items[ordinal];
 	ItemOrigin	origin = locate_item(reader, skipping->chunk, ordinal);
 
+	if (reader->replays_groups && item->tied)
+	{
+		JsonBuilder tie;
+
+		json_begin(&tie);
+		json_put_bool(&tie, LOCATOR_IS_TIED, true);
+		origin.locator = json_merge(origin.locator, json_finish(&tie));
+	}
 	return (SkipRecord) {
 		.phase = phase_names[skip_phase(item, skipping->verdicts[ordinal])],
 		.item = item->values ? item_to_object(reader->desc, item) : NULL,

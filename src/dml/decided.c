@@ -13,6 +13,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -82,6 +83,21 @@ subquery_can_stay(const Decision *decision, SubLink *link)
 	return true;
 }
 
+/* A function that is declared immutable may be the one that was seen to read the target.  A record cannot be stored. */
+static void
+survey_call(Decision *decision, Oid function, List *arguments, int location)
+{
+	char		volatility = func_volatile(function);
+	bool		is_computed = function >= FirstNormalObjectId && (volatility == PROVOLATILE_STABLE || decision->decides_all);
+
+	foreach_ptr(Node, argument, arguments)
+		is_computed |= IsA(argument, Var) && exprType(argument) == RECORDOID;
+	if (volatility == PROVOLATILE_VOLATILE)
+		decision->volatile_calls = add_location(decision->volatile_calls, location);
+	else if (is_computed)
+		decision->computed_once = add_location(decision->computed_once, location);
+}
+
 /* It does not enter subqueries. */
 static bool
 survey_expression(Node *node, Decision *decision)
@@ -93,23 +109,35 @@ survey_expression(Node *node, Decision *decision)
 	else if (IsA(node, SubLink) && !subquery_can_stay(decision, (SubLink *) node))
 		decision->computed_once = add_location(decision->computed_once, ((SubLink *) node)->location);
 	else if (IsA(node, FuncExpr))
-	{
-		const FuncExpr *call = (FuncExpr *) node;
-
-		if (func_volatile(call->funcid) == PROVOLATILE_VOLATILE)
-			decision->volatile_calls = add_location(decision->volatile_calls, call->location);
-		else if (func_volatile(call->funcid) == PROVOLATILE_STABLE && call->funcid >= FirstNormalObjectId)
-			decision->computed_once = add_location(decision->computed_once, call->location);
-	}
+		survey_call(decision, ((FuncExpr *) node)->funcid, ((FuncExpr *) node)->args, ((FuncExpr *) node)->location);
+	else if (IsA(node, OpExpr) || IsA(node, DistinctExpr) || IsA(node, NullIfExpr))
+		survey_call(decision, get_opcode(((OpExpr *) node)->opno), NIL, ((OpExpr *) node)->location);
+	else if (IsA(node, ScalarArrayOpExpr))
+		survey_call(decision, get_opcode(((ScalarArrayOpExpr *) node)->opno), NIL, ((ScalarArrayOpExpr *) node)->location);
 	return expression_tree_walker(node, survey_expression, decision);
 }
 
+/* A function may also be called as an operator, a cast or a field. */
 static bool
 is_computed_once(Node *node, Decision *decision)
 {
-	return node != NULL &&
-		((IsA(node, SubLink) && has_location(decision->computed_once, ((SubLink *) node)->location)) ||
-		 (IsA(node, FuncCall) && has_location(decision->computed_once, ((FuncCall *) node)->location)));
+	switch (node ? nodeTag(node) : T_Invalid)
+	{
+		case T_SubLink:
+			return has_location(decision->computed_once, ((SubLink *) node)->location);
+		case T_FuncCall:
+			return has_location(decision->computed_once, ((FuncCall *) node)->location);
+		case T_A_Expr:
+			return has_location(decision->computed_once, ((A_Expr *) node)->location);
+		case T_TypeCast:
+			return has_location(decision->computed_once, ((TypeCast *) node)->location);
+		case T_ColumnRef:
+			return has_location(decision->computed_once, ((ColumnRef *) node)->location);
+		case T_A_Indirection:
+			return is_computed_once(((A_Indirection *) node)->arg, decision);
+		default:
+			return false;
+	}
 }
 
 static bool
@@ -142,8 +170,8 @@ replace_by_value(Node *node, Decision *decision)
 {
 	char	   *name = psprintf(VALUE_COLUMN, list_length(decision->values) + 1);
 
-	StaticAssertStmt(sizeof(ColumnRef) <= Min(Min(sizeof(SubLink), sizeof(FuncCall)), Min(sizeof(CaseExpr), sizeof(CoalesceExpr))),
-					 "a ColumnRef does not fit");
+	StaticAssertStmt(sizeof(ColumnRef) <= Min(Min(sizeof(A_Indirection), sizeof(TypeCast)), Min(sizeof(BoolExpr), sizeof(CoalesceExpr))),
+					 "a ColumnRef does not fit"); /* the other kinds are larger */
 	if (IsA(node, ColumnRef) && IsA(llast(((ColumnRef *) node)->fields), A_Star))
 		refuse_statement("that reads its own target, and uses \"*\" for another table's columns", "Name the columns.");
 	decision->relied_on = bms_join(decision->relied_on, own_columns_in(decision, node));
@@ -151,7 +179,7 @@ replace_by_value(Node *node, Decision *decision)
 	memcpy(node, make_column(DECIDED_ALIAS, name), sizeof(ColumnRef));
 }
 
-/* CASE and COALESCE go whole, since they may be what keeps a subquery from failing. */
+/* CASE, COALESCE, AND and OR go whole, since they may be what keeps a subquery from failing. */
 static bool
 replace_parts(Node *node, Decision *decision)
 {
@@ -159,7 +187,8 @@ replace_parts(Node *node, Decision *decision)
 		return false;
 	if (is_computed_once(node, decision) ||
 		(IsA(node, ColumnRef) && has_location(decision->other_columns, ((ColumnRef *) node)->location)) ||
-		((IsA(node, CaseExpr) || IsA(node, CoalesceExpr)) && has_part_computed_once(node, decision)))
+		((IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, BoolExpr)) &&
+		 has_part_computed_once(node, decision)))
 	{
 		replace_by_value(node, decision);
 		return false;

@@ -85,6 +85,20 @@ moved_row_obstacle(const DmlPlan *plan)
 	return NULL;
 }
 
+/* As with a view that hides it, rows cannot be known by a primary key that the role may not read. */
+static bool
+can_read_primary_key(const Source *source)
+{
+	List	   *key = primary_key_of(source);
+
+	foreach_ptr(KeyPart, part, key)
+	{
+		if (!may_select_column(source->entry->relid, part->column))
+			return false;
+	}
+	return key != NIL;
+}
+
 /* A step that has begun is not given up because its table has grown. */
 static const char *
 range_obstacle(const DmlOpening *opening, const DmlPlan *plan)
@@ -96,7 +110,7 @@ range_obstacle(const DmlOpening *opening, const DmlPlan *plan)
 		return psprintf("over \"%s\", which has no primary key", table);
 	if (moved_row_obstacle(plan) != NULL || opening->way != NULL)
 		return moved_row_obstacle(plan);
-	if (primary_key_of(source) != NIL && !key_is_primary(source, plan->key) && !source_is_remote(source))
+	if (can_read_primary_key(source) && !key_is_primary(source, plan->key) && !source_is_remote(source))
 		return psprintf("over \"%s\" by a key that another session could change", table);
 	if (unindexed_pages(source, ((KeyPart *) linitial(plan->key))->column) * BLCKSZ > MAX_UNINDEXED_BYTES)
 		return psprintf("over \"%s\" by a key that has no index", table);
@@ -175,7 +189,9 @@ try_source(DmlOpening *opening, const Source *source, const char *key_text)
 	if (!can_range)
 	{
 		meets(opening, may_take(opening, KEY_RANGES) ? range_obstacle(opening, &ranges) : NULL);
-		opening->hint = "Give the table a primary key, or name indexed columns that nothing changes in \"key\".";
+		opening->hint = key_text != NULL && can_read_primary_key(source) && !key_is_primary(source, ranges.key) ?
+			"Leave out \"key\", so that the primary key is used." :
+			"Give the table a primary key, or name indexed columns that nothing changes in \"key\".";
 		return false;
 	}
 	dml->plan = ranges;
@@ -238,6 +254,7 @@ try_decided(DmlOpening *opening, const Source *target, bool decides_all)
 	DmlStep    *dml = opening->dml;
 
 	if (target == NULL || !source_can_be_listed(target) ||
+		foreign_key_updates_target(dml->plan.statement, target->entry->relid) ||
 		!may_take(opening, decides_all ? ALL_DECIDED_ROWS : DECIDED_ROWS))
 		return false;
 	dml->plan.source = target;

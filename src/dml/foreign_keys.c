@@ -265,6 +265,21 @@ foreign_key_obstacle(const DmlStatement *statement)
 	return NULL;
 }
 
+bool
+foreign_key_updates_target(const DmlStatement *statement, Oid target)
+{
+	foreach_ptr(TableUse, change, foreign_key_changes(statement))
+	{
+		foreach_ptr(TableUse, use, use_covers_table(change, target) ? statement->uses : NIL)
+		{
+			if (uses_overlap(use, change) && (columns_overlap(use->read_columns, change->assigned_columns) ||
+											  columns_overlap(use->assigned_columns, change->assigned_columns)))
+				return true;
+		}
+	}
+	return false;
+}
+
 static void
 warn_of_self_references(const TableUse *target)
 {

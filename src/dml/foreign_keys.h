@@ -15,4 +15,7 @@ extern const char *foreign_key_obstacle(const DmlStatement *statement);
 
 extern void warn_of_foreign_keys(const DmlStatement *statement);
 
+/* Do the actions change columns that it uses, in rows that are still to come?  No stored value can hide that. */
+extern bool foreign_key_updates_target(const DmlStatement *statement, Oid target);
+
 #endif							/* STRIDE_DML_FOREIGN_KEYS_H */

@@ -57,6 +57,16 @@ other_tables(const DmlStatement *statement)
 	return IsA(raw, UpdateStmt) ? ((UpdateStmt *) raw)->fromClause : ((DeleteStmt *) raw)->usingClause;
 }
 
+/* The name of a target never means a WITH query, but in a FROM list it would. */
+static RangeVar *
+qualified_name(const Source *source)
+{
+	RangeVar   *name = copyObject(source->name);
+
+	name->schemaname = get_namespace_name(get_rel_namespace(source->entry->relid));
+	return name;
+}
+
 static bool
 can_fail(const DmlPlan *plan, Node *condition)
 {
@@ -75,7 +85,7 @@ select_source_rows(const DmlPlan *plan, List *targets)
 {
 	const DmlStatement *statement = plan->statement;
 	const Source *source = plan->source;
-	SelectStmt *select = make_select(targets, list_make1(source->name));
+	SelectStmt *select = make_select(targets, list_make1(qualified_name(source)));
 	List	   *own = own_conditions(statement, source);
 	SelectStmt *others;
 
@@ -106,7 +116,7 @@ select_source_rows(const DmlPlan *plan, List *targets)
 static SelectStmt *
 select_decided_rows(const DmlPlan *plan, List *targets)
 {
-	SelectStmt *select = make_select(targets, lcons(plan->source->name, list_copy(other_tables(plan->statement))));
+	SelectStmt *select = make_select(targets, lcons(qualified_name(plan->source), list_copy(other_tables(plan->statement))));
 
 	select->withClause = *statement_parts(plan->statement->raw->stmt).with;
 	select->whereClause = *plan->source->where;

@@ -170,13 +170,16 @@ static Node *
 inserted_value(const DmlStatement *statement, const ResultSource *source, int column)
 {
 	const Query *query = source->entry->subquery;
-	Node	   *value = (Node *) get_tle_by_resno(query->targetList, (AttrNumber) (column + 1))->expr;
+	TargetEntry *entry = get_tle_by_resno(query->targetList, (AttrNumber) (column + 1));
+	Node	   *value = (Node *) entry->expr;
+	bool		is_rolled_up = query->groupingSets != NIL && entry->ressortgroupref != 0;
 	Node	   *raw = raw_column((SelectStmt *) ((InsertStmt *) statement->raw->stmt)->selectStmt, column,
 								 list_length(source->names));
 
 	if (IsA(value, Const) && exprType(value) == UNKNOWNOID)
 		return make_string(((Const *) value)->constisnull ? NULL : DatumGetCString(((Const *) value)->constvalue));
-	if (raw != NULL && !contain_var_clause(value) && !contain_aggs_of_level(value, 0) && !contain_windowfuncs(value) &&
+	if (raw != NULL && !is_rolled_up &&
+		!contain_var_clause(value) && !contain_aggs_of_level(value, 0) && !contain_windowfuncs(value) &&
 		!checkExprHasSubLink(value) && !expression_returns_set(value) && !contain_volatile_functions(value) &&
 		!may_read_unnamed_tables(list_make1(value)))
 		return raw;
@@ -254,7 +257,7 @@ result_open(const DmlPlan *plan)
 
 	list = list_of_query(SOURCE_ROWS, query, list_length(source->names), list_length(source->names), plan->environment);
 	list->base.reads_once = true;
-	list->base.ties_are_groups = true;
+	list->base.ties_are_groups = list->base.replays_groups = true;
 	list->base.is_undivided = keeps_order || (statement->query->onConflict != NULL && query.ties == NULL);
 	list->base.way = "The rows to write are computed once, and stored.";
 

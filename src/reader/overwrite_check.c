@@ -19,11 +19,25 @@
 #include "pg_stride.h"
 #include "query/tree.h"
 #include "reader/overwrite_check.h"
+#include "rows/keyset.h"
 #include "rows/table_keys.h"
 
 #define ITEM_ALIAS	"stride item"
 #define ROW_ALIAS	"stride row"
 #define NAME_PREFIX	"stride check "
+
+/* A column that the role can neither select nor read through a view has had no part in an item. */
+static bool
+may_have_read(const Footprint *footprint, Oid table, const char *column)
+{
+	foreach_ptr(TableUse, read, footprint->uses)
+	{
+		if (is_readers_use(read) && read->table == table &&
+			columns_overlap(read->read_columns, list_make1(unconstify(char *, column))))
+			return true;
+	}
+	return may_select_column(table, get_attnum(table, column));
+}
 
 /* Names, in the table's order.  A delete depends on all that the reader has read. */
 static List *
@@ -39,7 +53,8 @@ overwritten_columns(const Footprint *footprint, Oid table)
 			names = list_concat(names, read->user == USED_BY_READER ? read->read_columns : list_make1(WHOLE_ROW));
 	}
 	for (AttrNumber number = 1; (name = get_attname(table, number, true)) != NULL; number++)
-		if (get_attnum(table, name) == number && columns_overlap(names, list_make1(unconstify(char *, name))))
+		if (get_attnum(table, name) == number && columns_overlap(names, list_make1(unconstify(char *, name))) &&
+			may_have_read(footprint, table, name))
 			columns = lappend(columns, unconstify(char *, name));
 	return columns;
 }
@@ -191,8 +206,9 @@ make_check(Oid table, List *columns, TupleDesc items, const ShownKey *key)
 		const char *row_column = get_attname(table, (AttrNumber) list_nth_int(key->table_columns, i), false);
 		const char *item_column = NameStr(TupleDescAttr(items, list_nth_int(key->columns, i))->attname);
 
-		select->whereClause = make_and(select->whereClause, make_equality(make_column(ROW_ALIAS, row_column),
-																		  make_column(ITEM_ALIAS, item_column)));
+		select->whereClause = make_and(select->whereClause,
+									   make_key_equality(table, (AttrNumber) list_nth_int(key->table_columns, i),
+														 make_column(ROW_ALIAS, row_column), make_column(ITEM_ALIAS, item_column)));
 		identity = psprintf("%s %s", identity, item_column);
 	}
 	hash = make_sublink(EXPR_SUBLINK, select);

@@ -124,6 +124,7 @@ struct Reader
 	bool		lists_first;	/* divide() runs its whole query */
 	bool		is_undivided;	/* it must be one part */
 	bool		ties_are_groups;	/* tied items are skipped together */
+	bool		replays_groups; /* and replayed together, since one would see what another wrote */
 };
 
 /* Items are reached by column name, so no two may share one. */

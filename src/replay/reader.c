@@ -66,6 +66,7 @@ lock_records(const ReplayReader *reader, Chunk *chunk)
 		foreach_ptr(SkippedItem, skipped, page)
 		{
 			if ((list_length(records) >= chunk->max_items || chunk->bytes >= chunk->max_bytes) &&
+				!json_has_key(skipped->locator, LOCATOR_IS_TIED) &&
 				!locators_share_key(((SkippedItem *) llast(records))->locator, skipped->locator))
 				return records;
 			records = lappend(records, skipped);
@@ -89,6 +90,10 @@ replay_read(Reader *base, Chunk *chunk)
 		list->refetches[i].skipped = *(SkippedItem *) list_nth(records, i);
 	if (list->count > 0)
 		reader_refetch(reader->source, list->refetches, list->count, chunk);
+	for (const Refetch *refetch = list->refetches; refetch < list->refetches + list->count; refetch++)
+		if (refetch->first_item > 0 && refetch->first_item < refetch->end_item &&
+			json_has_key(refetch->skipped.locator, LOCATOR_IS_TIED))
+			chunk->items[refetch->first_item].tied = true;
 	chunk->reader_data = list;
 }
 

@@ -21,6 +21,9 @@ struct Refetch
 /* The member of a locator that has the values of a key. */
 #define LOCATOR_KEY_VALUES "at"
 
+/* The member that says that the item must be written together with that of the record before. */
+#define LOCATOR_IS_TIED "tied"
+
 typedef void (*ItemMaker) (Reader *reader, const SkippedItem *skipped, Datum *values, bool *isnull);
 
 /* Makes one item for each refetch, which is unreadable if "make" fails. */

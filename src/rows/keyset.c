@@ -326,6 +326,16 @@ btree_operator_name(Oid type, int16 strategy)
 	return name;
 }
 
+Node *
+make_key_equality(Oid table, AttrNumber column, Node *a, Node *b)
+{
+	Oid			type = getBaseType(get_atttype(table, column));
+
+	if (!OidIsValid(lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf))
+		return make_equality(a, b);
+	return (Node *) makeA_Expr(AEXPR_OP, btree_operator_name(type, BTEqualStrategyNumber), a, b, -1);
+}
+
 /* IS NULL would look into the fields of a composite value; this form does not. */
 Node *
 make_null_test(Node *value, bool is_null)

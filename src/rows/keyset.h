@@ -59,6 +59,9 @@ typedef struct KeyRange
 extern List *keyset_bind_range(Keyset *keyset, const KeyRange *range);
 
 extern List *btree_operator_name(Oid type, int16 strategy);
+
+/* A raw "a = b" for values of a column, whether or not its type's operators are on the search path. */
+extern Node *make_key_equality(Oid table, AttrNumber column, Node *a, Node *b);
 extern Node *make_null_test(Node *value, bool is_null);
 
 /* One statement, kept for each kind of segment that it has been wanted for. */

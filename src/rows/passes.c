@@ -31,10 +31,11 @@
 /* A snapshot that has lasted this long is not waited for. */
 #define STUCK_HORIZON_MS	1500
 
+/* "SET position = position - 1" keeps a unique column unique only in the order of the rows. */
 bool
 passes_pay(Oid table, List *assigned_columns)
 {
-	return table_pages(table) >= SMALL_TABLE_PAGES;
+	return table_pages(table) >= SMALL_TABLE_PAGES && !columns_must_differ(table, assigned_columns);
 }
 
 int

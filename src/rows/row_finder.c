@@ -27,6 +27,7 @@
 #include "chunk/buffer.h"
 #include "compat.h"
 #include "query/tree.h"
+#include "rows/keyset.h"
 #include "rows/row_finder.h"
 
 #define ENTRY_ALIAS "stride entry"
@@ -72,7 +73,8 @@ build_lookup(const RowFinder *finder)
 	name->alias = makeAlias(ROW_ALIAS, NIL);
 	foreach_ptr(char, column, finder->key_names)
 		select->whereClause = make_and(select->whereClause,
-									   make_equality(make_column(ROW_ALIAS, column), make_column(ENTRY_ALIAS, column)));
+									   make_key_equality(finder->table, get_attnum(finder->table, column),
+														 make_column(ROW_ALIAS, column), make_column(ENTRY_ALIAS, column)));
 	return statement_create((Node *) select, "", bindings_copy(NULL), STATEMENT_LOOKS_UP);
 }
 

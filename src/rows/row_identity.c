@@ -16,6 +16,7 @@
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/acl.h"
 #include "utils/lsyscache.h"
 
 #include "base/values.h"
@@ -144,6 +145,8 @@ trace_expression(RowOrder *order, List *queries, Node *expression, bool is_group
 	if (!is_grouped && (is_aggregate || contain_windowfuncs(expression) || checkExprHasSubLink(expression)))
 		order->can_change = true;
 	order->has_groups |= is_aggregate;
+	order->is_computed |= contain_windowfuncs(expression) || expression_returns_set(expression) ||
+		contain_volatile_functions(expression);
 	for (int level = 0; level < list_length(queries); level++)
 	{
 		foreach_ptr(Var, column, pull_vars_of_level(expression, level))
@@ -235,6 +238,30 @@ shown_keys(const ReaderQuery *query)
 }
 
 static bool
+has_one_row_per_key(const Query *own)
+{
+	return list_length(own->rtable) == 1 && linitial_node(RangeTblEntry, own->rtable)->rtekind == RTE_RELATION &&
+		!own->hasTargetSRFs;
+}
+
+/* A limit may let other rows through each time that it runs.  One in a subquery for each row has that row's. */
+static bool
+limits_rows(const Query *query)
+{
+	foreach_ptr(RangeTblEntry, entry, query->rtable)
+	{
+		if (entry->rtekind == RTE_SUBQUERY && !entry->lateral && entry->subquery != NULL && limits_rows(entry->subquery))
+			return true;
+	}
+	foreach_ptr(CommonTableExpr, cte, query->cteList)
+	{
+		if (limits_rows((Query *) cte->ctequery))
+			return true;
+	}
+	return query->limitCount != NULL || query->limitOffset != NULL;
+}
+
+static bool
 merges_rows(const Query *query)
 {
 	return query->hasAggs || query->groupClause || query->groupingSets || query->havingQual ||
@@ -245,7 +272,8 @@ merges_rows(const Query *query)
 static bool
 can_add_columns(const Query *own, RangeTblEntry *entry)
 {
-	return list_member_ptr(own->rtable, entry) && !merges_rows(own) && !has_aliased_join(own);
+	return list_member_ptr(own->rtable, entry) && !merges_rows(own) && !has_aliased_join(own) &&
+		pg_class_aclcheck(entry->relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
 }
 
 /* Returns its index among the result columns.  "added" counts those added so far. */
@@ -373,9 +401,12 @@ row_identity_of(const ReaderQuery *query, const RowOrder *order)
 	SelectStmt *raw = copyObject(query->raw);
 	List	   *columns;
 
-	if (first == NULL && order->entries == NIL)
+	if ((first == NULL && order->entries == NIL) || limits_rows(own))
 		return NULL;
+
+	/* The rows of one identity are read together, so the order must not part them. */
 	if (!order->has_groups && !order->is_obscure && !merges_rows(own) &&
+		(!order->is_computed || has_one_row_per_key(own)) &&
 		(columns = show_row_keys(query, entries, raw)) != NIL)
 	{
 		RowIdentity *identity = identity_by_columns(query, raw, columns);

@@ -29,6 +29,7 @@ typedef struct RowOrder
 	bool		can_change;		/* an update of a row can move it */
 	bool		has_groups;		/* they are columns that a query groups by */
 	bool		is_obscure;		/* it also depends on something else, such as the branch of a UNION */
+	bool		is_computed;	/* by a window, or a volatile or set-returning function */
 } RowOrder;
 
 extern RowOrder row_order_of(const ReaderQuery *query);

@@ -7,11 +7,14 @@
 #include <math.h>
 
 #include "access/relation.h"
+#include "access/sysattr.h"
 #include "access/tableam.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_statistic.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "optimizer/optimizer.h"
 #include "storage/bufmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -52,6 +55,53 @@ table_indexes(Oid id)
 	return indexes;
 }
 
+static Bitmapset *
+add_constrained_columns(Bitmapset *columns, Oid id)
+{
+	Relation	index = relation_open(id, AccessShareLock);
+
+	if (index->rd_index->indisunique || index->rd_index->indisexclusion)
+	{
+		for (int i = 0; i < index->rd_index->indnkeyatts; i++)
+			if (index->rd_index->indkey.values[i] > 0)
+				columns = bms_add_member(columns, index->rd_index->indkey.values[i] - FirstLowInvalidHeapAttributeNumber);
+		pull_varattnos((Node *) RelationGetIndexExpressions(index), 1, &columns);
+		pull_varattnos((Node *) RelationGetIndexPredicate(index), 1, &columns);
+	}
+	relation_close(index, AccessShareLock);
+	return columns;
+}
+
+bool
+columns_must_differ(Oid table, List *names)
+{
+	ListCell   *member;
+	ListCell   *index;
+
+	foreach(member, find_all_inheritors(table, AccessShareLock, NULL))
+	{
+		Relation	relation = relation_open(lfirst_oid(member), NoLock);
+		Bitmapset  *columns = NULL;
+
+		foreach(index, RelationGetIndexList(relation))
+			columns = add_constrained_columns(columns, lfirst_oid(index));
+		relation_close(relation, NoLock);
+		foreach_ptr(char, name, names)
+		{
+			if (bms_is_member(get_attnum(lfirst_oid(member), name) - FirstLowInvalidHeapAttributeNumber, columns))
+				return true;
+		}
+	}
+	return false;
+}
+
+bool
+may_select_column(Oid table, AttrNumber column)
+{
+	return pg_class_aclcheck(table, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
+		pg_attribute_aclcheck(table, column, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
+}
+
 bool
 table_has_children(Oid table)
 {
@@ -66,7 +116,7 @@ table_row_key(Oid table)
 	foreach_ptr(TableIndex, index, table_indexes(table))
 	{
 		if (index->identifies)
-			return index->columns;
+			return list_concat_unique_int(NIL, index->columns);
 	}
 	return NIL;
 }

@@ -24,6 +24,11 @@ extern List *table_indexes(Oid table);
  */
 extern List *table_row_key(Oid table);
 
+/* Does a unique or exclusion constraint of the table, or of one below it, use any of these columns, given by name? */
+extern bool columns_must_differ(Oid table, List *names);
+
+extern bool may_select_column(Oid table, AttrNumber column);
+
 /* By inheritance, rather than as partitions. */
 extern bool table_has_children(Oid table);
 
