@@ -14,7 +14,8 @@ use Test::More;
 use Time::HiRes qw(usleep);
 
 my $CUSTOMERS = 1000;
-my @BLOCKS = slurp_file('../docs/migrations.md') =~ /```sql\n(.*?)```/gs;
+my $PAGE = slurp_file('../docs/migrations.md');
+my @BLOCKS = $PAGE =~ /```sql\n(.*?)```/gs;
 
 # Listeners of the job.  One lets the application write before each step.  The
 # other holds the step that the gate names before a commit: a tasklet's first,
@@ -317,8 +318,30 @@ sub test_abandons
 		is($self->schema, $schema, "an abandon in $step leaves nothing behind");
 	}
 	$self->move_gate('');
-	$self->{session}->run("SELECT stride.start_next('$self->{job}')");
+	$self->as_owner("CALL stride.run_job('$self->{job}', next => true)");
 	$self->check_completed('an abandon in each step');
+	return;
+}
+
+# At this level the server logs each scan or rewrite that DDL makes.
+sub test_switch_reads_no_rows
+{
+	my ($self) = @_;
+	my ($stop) = $PAGE =~ /`(transitions => .*?)`/ or croak 'the page has changed';
+	my $scan = qr/^.* DEBUG: +(?:verifying table|validating foreign key|rewriting table|building index).*/m;
+	my $logfile = $self->{node}->logfile;
+
+	$self->set_up(define => $self->{define} =~ s/(?=steps => )/$stop, /r);
+	$self->{session}->run("ALTER ROLE owner SET log_min_messages = debug1; SELECT stride.start_job('$self->{job}')");
+	is($self->outcome, 'STOPPED', 'it can stop before the switch');
+	like(slurp_file($logfile, $self->{log_offset}), $scan, 'validation reads the rows');
+
+	my $offset = -s $logfile;
+
+	$self->as_owner($self->{call});
+	is(join("\n", slurp_file($logfile, $offset) =~ /$scan/g), '', 'the switch does not');
+	$self->{session}->run('ALTER ROLE owner RESET log_min_messages');
+	$self->check_completed('a chosen moment');
 	return;
 }
 
@@ -341,6 +364,7 @@ sub test_all
 	my ($self) = @_;
 
 	$self->test_as_written('as written');
+	$self->test_switch_reads_no_rows;
 	$self->test_crashes;
 	$self->test_stops;
 	$self->test_abandons;
