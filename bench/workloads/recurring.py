@@ -49,13 +49,13 @@ class Rollup:
             END $$""")
 
     def pg_incremental(self) -> Contender:
+        """Its own ways to drop a pipeline, or itself, need pg_cron."""
         return Contender("pg_incremental", "CALL incremental.execute_pipeline('bench')", needs="pg_incremental", before=f"""
             CREATE EXTENSION IF NOT EXISTS pg_incremental;
-            DELETE FROM incremental.pipelines;
             SELECT incremental.create_sequence_pipeline('bench', 'src', $${self.upsert("src WHERE id BETWEEN $1 AND $2")}$$,
                                                         schedule => NULL, execute_immediately => false);
             UPDATE incremental.sequence_pipelines SET last_processed_sequence_number = (TABLE mark)""",
-                         after="DROP EXTENSION pg_incremental CASCADE")
+                         after="DELETE FROM incremental.pipelines")
 
     def against_peers(self, workers: int, target: float | None = None) -> list[Comparison]:
         return [Versus(self.ours(workers), [self.by_hand()]), Versus(self.ours(workers), [self.pg_incremental()], target)]

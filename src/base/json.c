@@ -260,6 +260,13 @@ json_put_bool(JsonBuilder *builder, const char *key, bool value)
 }
 
 void
+json_put_null(JsonBuilder *builder, const char *key)
+{
+	push_text(builder, WJB_KEY, key);
+	push_text(builder, WJB_VALUE, NULL);
+}
+
+void
 json_put_child(JsonBuilder *builder, const char *key, Jsonb *value)
 {
 	if (value == NULL)

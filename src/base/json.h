@@ -39,6 +39,7 @@ extern void json_begin(JsonBuilder *builder);
 extern void json_put_text(JsonBuilder *builder, const char *key, const char *value);
 extern void json_put_int(JsonBuilder *builder, const char *key, int64 value);
 extern void json_put_bool(JsonBuilder *builder, const char *key, bool value);
+extern void json_put_null(JsonBuilder *builder, const char *key);
 extern void json_put_child(JsonBuilder *builder, const char *key, Jsonb *value);
 extern void json_put_member(JsonBuilder *builder, Jsonb *from, const char *key);
 extern void json_put_texts(JsonBuilder *builder, const char *key, List *values);

@@ -47,7 +47,7 @@ typedef struct Incremental
 
 	/* Of the chunk being read.  The range is NULL if none was left. */
 	UnreadRange *range;
-	int			range_number;
+	int			range_number;	/* among those of the part */
 	bool		ends_source;
 	bool		ends_range;
 } Incremental;
@@ -188,8 +188,9 @@ readable_end(Incremental *reader, UnreadRange *range)
 	const char *value;
 	Jsonb	   *end;
 
+	/* A dry run keeps nothing, and need not wait. */
 	range->is_settled |= reader->late != NULL && reader->late->are_all_in;
-	if (range->is_settled)
+	if (range->is_settled || reader->environment->list_tally != NULL)
 		return range->through;
 	if (reader->late == NULL || reader->environment->needs_order)
 		return NULL;

@@ -58,7 +58,7 @@ key_mark_params(const RisingKey *key)
 		if ((value = bindings_param_text(bindings, binding->name)) != NULL)
 			json_put_text(&params, binding->name, value);
 		else
-			json_put_texts(&params, binding->name, NIL);
+			json_put_null(&params, binding->name);
 	}
 	return json_finish(&params);
 }

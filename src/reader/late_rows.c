@@ -23,6 +23,7 @@
 #include "repository/open_transactions.h"
 
 #define LONGEST_BRIEF_NAP_MS 64
+#define OPEN_TRANSACTION "open transaction"
 
 LateRows *
 late_rows_create(const RisingKey *key, const char *target)
@@ -44,7 +45,7 @@ static void
 blame(LateRows *late, const OpenTransaction *open)
 {
 	late->awaited_pid = open->pid;
-	late->waiting_for = open->pid != 0 ? "open transaction" : psprintf("prepared transaction %s", open->prepared_xid);
+	late->waiting_for = open->pid != 0 ? OPEN_TRANSACTION : psprintf("prepared transaction %s", open->prepared_xid);
 }
 
 /*
@@ -96,6 +97,7 @@ poll_into(LateRows *late)
 	const OpenTransaction *oldest;
 
 	late->all_in_through = NULL;
+	late->waiting_for = OPEN_TRANSACTION;
 	late->awaited_pid = 0;
 	if (late->knows_writers)
 		late->writers = transactions_still_open(late->writers);

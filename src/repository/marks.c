@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/snapmgr.h"
+
 #include "repository/marks.h"
 #include "repository/store.h"
 
@@ -111,19 +113,26 @@ unread_range_add(const Mark *mark, const UnreadRange *range)
 		  arg_text(range->signature), ARG_BOOL(range->is_settled), arg_checked_at(mark));
 }
 
+/* If it was found settled after our snapshot was taken, that snapshot may lack its late rows. */
 UnreadRange *
 unread_range_lock(int64 mark_id, Jsonb *through)
 {
-	List	   *found = ranges_from_rows(STORE("SELECT * FROM stride.unread_range WHERE mark_id = $1 AND through = $2 FOR UPDATE",
-											   ARG_INT(mark_id), arg_json(through)));
+	Rows	   *rows = STORE("SELECT *, xmin FROM stride.unread_range WHERE mark_id = $1 AND through = $2 FOR UPDATE",
+							 ARG_INT(mark_id), arg_json(through));
+	UnreadRange *range;
 
-	return found != NIL ? linitial(found) : NULL;
+	if (rows->count == 0)
+		return NULL;
+	range = linitial(ranges_from_rows(rows));
+	range->is_settled &= !XidInMVCCSnapshot(DatumGetTransactionId(row_datum(rows, 0, "xmin")), GetActiveSnapshot());
+	return range;
 }
 
 void
 unread_range_save(int64 mark_id, const UnreadRange *range)
 {
-	STORE("UPDATE stride.unread_range SET after = $3, is_settled = $4 WHERE mark_id = $1 AND through = $2",
+	STORE("UPDATE stride.unread_range SET after = $3, is_settled = is_settled OR $4 "
+		  "WHERE mark_id = $1 AND through = $2",
 		  ARG_INT(mark_id), arg_json(range->through), arg_json(range->after), ARG_BOOL(range->is_settled));
 }
 

@@ -61,12 +61,13 @@ transactions_writing(List *relations)
 	return look_up(TRANSACTIONS_WHERE(IS_WRITE_LOCK), arg_oids(relations));
 }
 
-/* A session shows no start if it has track_activities off. */
+/* A session shows no start if it has track_activities off, or had when it began. */
 List *
 transactions_of_unknown_start(List *tables)
 {
 	return look_up(TRANSACTIONS_WHERE("l.pid IS NULL AND " IS_WRITE_LOCK " OR l.locktype = 'virtualxid'"
-									  " AND a.state = 'disabled' AND a.datid = " THIS_DATABASE),
+									  " AND a.state IN ('disabled', 'idle in transaction') AND a.xact_start IS NULL"
+									  " AND a.datid = " THIS_DATABASE),
 				   arg_oids(tables));
 }
 
@@ -93,7 +94,8 @@ compare_starts(const ListCell *a, const ListCell *b)
  * from its last change of state, and one between two transactions of a message
  * from the start of that message.  A session may also show its start and fall
  * asleep between the reading of its state and that of its wait event, so we
- * look twice.  A vacuum writes no rows.
+ * look twice.  A vacuum writes no rows, and nor does a session that sleeps in
+ * stride.wait().
  */
 List *
 transactions_by_start(void)
@@ -102,8 +104,8 @@ transactions_by_start(void)
 		"SELECT NULL::text AS virtual_id, NULL::text AS xid, a.pid,"
 		"  coalesce(a.xact_start, CASE WHEN a.state = 'active' THEN a.query_start ELSE a.state_change END) AS start "
 		"FROM pg_stat_get_activity(NULL) a "
-		"WHERE a.datid = " THIS_DATABASE " AND a.pid <> pg_backend_pid() AND a.state <> 'disabled'"
-		"  AND a.backend_type NOT IN ('autovacuum worker', 'parallel worker')"
+		"WHERE a.datid = " THIS_DATABASE " AND a.pid <> pg_backend_pid() AND a.state IS DISTINCT FROM 'disabled'"
+		"  AND coalesce(a.backend_type, '') NOT IN ('autovacuum worker', 'parallel worker', 'walsender')"
 		"  AND (a.xact_start IS NOT NULL"
 		"    OR a.state = 'active' AND a.backend_type = 'client backend' AND a.wait_event_type <> 'Extension'"
 		"    OR coalesce(a.wait_event_type, '') NOT IN ('Client', 'Activity', 'Extension', 'IPC', 'Timeout'))"

@@ -149,6 +149,8 @@ SELECT is(tally() || ' ' || mark(), '10 of 10 4,10', 'there is a mark for each v
 SELECT throws_like($$SELECT stride.set_mark('j', 's', NULL)$$, '%each value of parameter "tenant"', 'set_mark must be told which');
 SELECT stride.set_mark('j', 's', '2', '{"tenant": 1}');
 SELECT is(mark(), '2,10', 'and leaves the others');
+SELECT stride.set_mark('j', 's', 7, '{"tenant": null}');
+SELECT is((SELECT params FROM stride.marks WHERE value = '7'), '{"tenant": null}', 'null is one of the values');
 CALL define(step(), 'tenant int');
 CALL tick('{"tenant": 1}');
 SELECT is(outcome(), 'FAILED ST010', 'a reader with other parameters does not start over unasked');
@@ -188,8 +190,9 @@ SELECT is(tally(), '12 of 12', 'a group ends with the rows that an earlier run h
 CALL start_over(stride.chunk('s', stride.paging_reader('TABLE event', 'id', incremental => true),
 	stride.sql_writer('INSERT INTO seen SELECT id / n FROM items'), skip => '{22012}', skip_limit => 5));
 CALL add(9);
-SELECT count(*) FROM stride.dry_run('j');
-SELECT is(mark(), '', 'a dry run leaves no mark');
+SELECT stride.define_job('lagging', ARRAY[step(lag => '1 hour')]);
+SELECT is((SELECT read_count FROM stride.dry_run('lagging')), 9::bigint, 'a dry run does not wait for late rows');
+SELECT is(mark(), '', 'and leaves no mark');
 UPDATE event SET n = 0 WHERE id = 4;
 CALL tick();
 UPDATE event SET n = 1 WHERE id = 4;

@@ -41,10 +41,10 @@ sub seen { return sql(q{SELECT string_agg(id::text, '' ORDER BY id) FROM seen});
 # What the step has read once it has so many rows, and waits for that.
 sub seen_while_waiting
 {
-	my ($condition, $rows) = @_;
+	my ($condition, $rows, $role) = @_;
 
 	wait_until($node, "SELECT count(*) >= $rows FROM seen");
-	wait_until($node, "SET ROLE roller; SELECT bool_or($condition) FROM stride.progress");
+	wait_until($node, 'SET ROLE ' . ($role // 'roller') . "; SELECT bool_or($condition) FROM stride.progress");
 	return seen();
 }
 
@@ -107,6 +107,28 @@ sql(q{SELECT stride.define_job('two', ARRAY[stride.tasklet('add', 'INSERT INTO e
 					 stride.sql_writer('INSERT INTO seen SELECT id FROM items'))])});
 sql(q{CALL stride.run_job('two')});
 is(seen(), '123456', 'a session that waits for the job delays nothing');
+
+# One instance takes its snapshot before the late commit, and gets to the range once another has seen that commit.
+start_over('at');
+sql(q{CREATE TABLE gate AS SELECT false AS is_open;
+	  SELECT stride.define_job('pair', params => 'slow boolean', steps => ARRAY[stride.chunk('s',
+		stride.paging_reader('TABLE event', 'given', incremental => true, lag => '0'),
+		stride.sql_writer('INSERT INTO seen SELECT id FROM items'),
+		chunk_size => 1, isolation => 'repeatable read', lock_timeout => '0',
+		pause_while => 'SELECT NOT params.slow AND NOT is_open AND EXISTS (TABLE seen) FROM gate',
+		listeners => jsonb_build_object('before_chunk', 'SELECT pg_advisory_xact_lock(1) WHERE params.slow'))])});
+$writer->run("BEGIN; $insert");
+add_three();
+$bystander->run('SELECT pg_advisory_lock(1)');
+$id = start_job($node, 'pair', '{"slow": true}');
+seen_while_waiting("waiting_for = 'lock'", 0, 'postgres');
+$writer->run('COMMIT');
+my $quick = start_job($node, 'pair', '{"slow": false}');
+seen_while_waiting("waiting_for = 'pause_while'", 1, 'postgres');
+$bystander->run('SELECT pg_advisory_unlock(1)');
+is(seen_at_end($id), 'COMPLETED 123456789', 'an old snapshot is not trusted to have the rows that another instance waited for');
+sql('UPDATE gate SET is_open = true');
+final_status($node, $quick);
 
 for my $key (qw(id at))
 {
