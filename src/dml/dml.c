@@ -117,6 +117,19 @@ range_obstacle(const DmlOpening *opening, const DmlPlan *plan)
 	return NULL;
 }
 
+/* NULL if the statement itself calls for a key that will not do. */
+static const char *
+range_hint(const DmlPlan *plan)
+{
+	List	   *own_key;
+
+	if (!can_read_primary_key(plan->source) || key_is_primary(plan->source, plan->key))
+		return "Give the table a primary key, or name indexed columns that nothing changes in \"key\".";
+	if (choose_key(plan->source, NULL, &own_key) == NULL && key_is_primary(plan->source, own_key))
+		return "Leave out \"key\", so that the primary key is used.";
+	return plan->statement->query->commandType == CMD_MERGE ? "Write its source as one subquery: USING (SELECT ...) AS s." : NULL;
+}
+
 /* The rows of a source that is only read are kept in place by repeatable read, which suits a plain INSERT alone. */
 static bool
 can_list(const DmlOpening *opening, const DmlPlan *plan)
@@ -189,9 +202,7 @@ try_source(DmlOpening *opening, const Source *source, const char *key_text)
 	if (!can_range)
 	{
 		meets(opening, may_take(opening, KEY_RANGES) ? range_obstacle(opening, &ranges) : NULL);
-		opening->hint = key_text != NULL && can_read_primary_key(source) && !key_is_primary(source, ranges.key) ?
-			"Leave out \"key\", so that the primary key is used." :
-			"Give the table a primary key, or name indexed columns that nothing changes in \"key\".";
+		opening->hint = range_hint(&ranges);
 		return false;
 	}
 	dml->plan = ranges;

@@ -182,6 +182,19 @@ find_row_keys(Oid table, TupleDesc items, List *shown_keys)
 	return keys;
 }
 
+/* The reader may see the table only through a view. */
+static Node *
+checked_column(Oid table, const char *name)
+{
+	if (!may_select_column(table, get_attnum(table, name)))
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot keep the step from overwriting changes to table \"%s\"", get_rel_name(table)),
+				 errdetail("The reader runs once, so the step must look at column \"%s\" again, which its owner may not read.", name),
+				 errhint("Grant the owner SELECT on the table, or store the reader's result in a table first.")));
+	return make_column(ROW_ALIAS, name);
+}
+
 static OverwriteCheck *
 make_check(Oid table, List *columns, TupleDesc items, const ShownKey *key)
 {
@@ -194,7 +207,7 @@ make_check(Oid table, List *columns, TupleDesc items, const ShownKey *key)
 
 	foreach_ptr(char, column, columns)
 	{
-		values = lappend(values, make_column(ROW_ALIAS, column));
+		values = lappend(values, checked_column(table, column));
 		identity = psprintf("%s %s", identity, column);
 	}
 	name->alias = makeAlias(ROW_ALIAS, NIL);
@@ -208,7 +221,7 @@ make_check(Oid table, List *columns, TupleDesc items, const ShownKey *key)
 
 		select->whereClause = make_and(select->whereClause,
 									   make_key_equality(table, (AttrNumber) list_nth_int(key->table_columns, i),
-														 make_column(ROW_ALIAS, row_column), make_column(ITEM_ALIAS, item_column)));
+														 checked_column(table, row_column), make_column(ITEM_ALIAS, item_column)));
 		identity = psprintf("%s %s", identity, item_column);
 	}
 	hash = make_sublink(EXPR_SUBLINK, select);

@@ -160,9 +160,66 @@ CALL try('view by other key', 'CREATE VIEW v AS TABLE t; GRANT ALL ON v TO clerk
 CALL try('merge by join column', 'INSERT INTO dst SELECT i FROM generate_series(1, 300) i', 'MERGE INTO dst USING t ON dst.a = t.n WHEN MATCHED THEN UPDATE SET b = s WHEN NOT MATCHED THEN INSERT VALUES (n)');
 CALL try('with move by key', '', 'WITH d AS (UPDATE t SET n = 0 RETURNING id, s) INSERT INTO dst TABLE d', stride.dml('s', 'WITH d AS (UPDATE t SET n = 0 RETURNING id, s) INSERT INTO dst TABLE d', key => 'g'));
 
+-- Partitioners, groups, and steps that write their source
+\set w 'stride.sql_writer(''UPDATE t SET n = i.n + 1 FROM items i WHERE t.id = i.id'')'
+\set p 'SELECT generate_series(0, 6) AS part'
+CALL try('partitioner dml', '', 'UPDATE t SET n = n + 1',
+	stride.dml('s', 'UPDATE t SET n = n + 1 WHERE g = params.part', partitioner => :'p'));
+CALL try('partitioner self', '', 'UPDATE t SET n = n + (SELECT max(n) FROM t x WHERE x.g = t.g)',
+	stride.dml('s', 'UPDATE t SET n = n + (SELECT max(n) FROM t x WHERE x.g = t.g) WHERE g = params.part', partitioner => :'p'));
+CALL try('partitioner result', '', 'INSERT INTO dst SELECT sum(n), s FROM t GROUP BY g, s',
+	stride.dml('s', 'INSERT INTO dst SELECT sum(n), s FROM t WHERE g = params.part GROUP BY s', partitioner => :'p'));
+CALL try('partitioner chunk', '', 'UPDATE t SET n = n + 1',
+	stride.chunk('s', stride.paging_reader('SELECT id, n FROM t WHERE g = params.part'), :w, partitioner => :'p'));
+CALL try('passes chunk', '', 'UPDATE t SET n = n + 1',
+	stride.chunk('s', stride.paging_reader('SELECT id, n FROM t'), :w));
+CALL try('by changing key', '', 'UPDATE t SET n = n + 1',
+	stride.chunk('s', stride.paging_reader('SELECT id, n FROM t', 'n'), :w));
+CALL try('cursor limit', '', 'UPDATE t SET n = n + 1 WHERE id <= 500',
+	stride.chunk('s', stride.cursor_reader('SELECT id, n FROM t ORDER BY id LIMIT 500'), :w));
+CALL try('cursor lookup limit', '', 'UPDATE t SET n = n + 1',
+	stride.chunk('s', stride.paging_reader('SELECT id, n FROM t, (SELECT 1 FROM o LIMIT 1) o', 'id'), :w));
+CALL try('keyless lookup limit', '', 'UPDATE t SET n = n + 1',
+	stride.chunk('s', stride.paging_reader('SELECT id, n FROM t, (SELECT 1 FROM o LIMIT 1) o'), :w));
+CALL try('cursor window', '', 'UPDATE t SET n = x.n + 1 FROM (SELECT id, lag(n) OVER (ORDER BY id) n FROM t) x WHERE x.id = t.id',
+	stride.chunk('s', stride.cursor_reader('SELECT id, lag(n) OVER (ORDER BY id) AS n FROM t'), :w));
+CALL try('ltree window', $$ALTER TABLE t ALTER id TYPE types.ltree USING ('a.' || id)::types.ltree$$, 'UPDATE t SET n = x.n + 1 FROM (SELECT id, lag(n) OVER (ORDER BY id) n FROM t) x WHERE x.id OPERATOR(types.=) t.id',
+	stride.chunk('s', stride.cursor_reader('SELECT id, lag(n) OVER (ORDER BY id) AS n FROM t'), stride.sql_writer('UPDATE t SET n = i.n + 1 FROM items i WHERE t.id OPERATOR(types.=) i.id')));
+CALL try('view window', 'CREATE VIEW v AS TABLE t; GRANT ALL ON v TO clerk', 'UPDATE v SET n = x.n + 1 FROM (SELECT id, lag(n) OVER (ORDER BY id) n FROM v) x WHERE x.id = v.id',
+	stride.chunk('s', stride.cursor_reader('SELECT id, lag(n) OVER (ORDER BY id) AS n FROM v'), stride.sql_writer('UPDATE v SET n = i.n + 1 FROM items i WHERE v.id = i.id')), 'clerk');
+CALL try('cursor groups', '', 'UPDATE t SET n = x.n FROM (SELECT g, sum(n) n FROM t GROUP BY g) x WHERE x.g = t.g',
+	stride.chunk('s', stride.cursor_reader('SELECT g, sum(n) AS n FROM t GROUP BY g'), stride.sql_writer('UPDATE t SET n = i.n FROM items i WHERE t.g = i.g')));
+CALL try('cursor by unique other', 'CREATE UNIQUE INDEX ON t (n)', 'UPDATE t SET g = g + 1',
+	stride.chunk('s', stride.cursor_reader('SELECT n, g FROM t'), stride.sql_writer('UPDATE t SET g = i.g + 1 FROM items i WHERE t.n = i.n')));
+\set gw 'stride.sql_writer(''INSERT INTO dst SELECT count(*), s FROM items GROUP BY s'')'
+CALL try('group_by key', '', 'INSERT INTO dst SELECT count(*), s FROM t GROUP BY s',
+	stride.chunk('s', stride.paging_reader('SELECT s, n FROM t', 's, n'), :gw, group_by => 's'));
+CALL try('group_by order', '', 'INSERT INTO dst SELECT count(*), s FROM t GROUP BY s',
+	stride.chunk('s', stride.paging_reader('SELECT s, n FROM t ORDER BY s'), :gw, group_by => 's'));
+CALL try('group_by cursor delete', '', 'INSERT INTO dst SELECT count(*), s FROM t GROUP BY s; DELETE FROM t',
+	stride.chunk('s', stride.cursor_reader('SELECT s, id FROM t ORDER BY s'), stride.composite_writer(:gw, stride.sql_writer('DELETE FROM t USING items i WHERE i.id = t.id')), group_by => 's'));
+CALL try('keyless cursor delete', 'ALTER TABLE t DROP CONSTRAINT t_pkey', 'DELETE FROM t WHERE g > 1',
+	stride.chunk('s', stride.cursor_reader('SELECT id FROM t WHERE g > 1'), stride.sql_writer('DELETE FROM t USING items i WHERE i.id = t.id')));
+CALL try('keyless delete', 'ALTER TABLE t DROP CONSTRAINT t_pkey', 'WITH d AS (DELETE FROM t WHERE g > 1 RETURNING n, s) INSERT INTO dst TABLE d');
+CALL try('update in with', '', 'WITH d AS (UPDATE t SET n = n + 1 RETURNING n, s) INSERT INTO dst TABLE d');
+CALL try('groups from with', '', 'WITH d AS (DELETE FROM t RETURNING n, g) INSERT INTO dst SELECT sum(n), g FROM d GROUP BY g',
+	stride.dml('s', 'WITH d AS (DELETE FROM t RETURNING n, g) INSERT INTO dst SELECT sum(n), g FROM d GROUP BY g', key => 'g'));
+CALL try('groups by key', '', 'INSERT INTO dst SELECT sum(n), s FROM t GROUP BY s',
+	stride.dml('s', 'INSERT INTO dst SELECT sum(n), s FROM t GROUP BY s', key => 's'));
+CALL try('over other', 'ALTER TABLE o ADD id serial PRIMARY KEY; DELETE FROM o WHERE id % 2 = 0', 'UPDATE t SET n = n + m FROM o WHERE o.g = t.g',
+	stride.dml('s', 'UPDATE t SET n = n + m FROM o WHERE o.g = t.g', over => 'o'));
+CALL try('upsert by other', 'ALTER TABLE dst ADD UNIQUE (a)', 'INSERT INTO dst SELECT n, s FROM t ON CONFLICT (a) DO UPDATE SET b = excluded.b');
+CALL try('merge from a join', 'INSERT INTO dst SELECT generate_series(1, 99)', 'MERGE INTO dst USING t JOIN (SELECT DISTINCT g FROM o) o USING (g) ON dst.a = t.n WHEN MATCHED THEN UPDATE SET b = t.s');
+CALL try('merge with cte', 'INSERT INTO dst SELECT generate_series(1, 99)', 'WITH x AS (TABLE t) MERGE INTO dst USING x ON dst.a = x.n WHEN MATCHED THEN DELETE');
+CALL try('soft delete', $$CREATE FUNCTION soft() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN UPDATE t SET n = -n WHERE id = OLD.id; RETURN NULL; END'; CREATE TRIGGER soft BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION soft()$$, 'DELETE FROM t WHERE g = 1');
+CALL try('after trigger own row', $$CREATE FUNCTION soft() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN UPDATE t SET s = NEW.n WHERE id = NEW.id; RETURN NULL; END'; CREATE TRIGGER soft AFTER UPDATE OF n ON t FOR EACH ROW EXECUTE FUNCTION soft()$$, 'UPDATE t SET n = n + 1');
+CALL try('merge from a subquery', 'INSERT INTO dst SELECT generate_series(1, 99)',
+	'MERGE INTO dst USING (SELECT n, s FROM t JOIN (SELECT DISTINCT g FROM o) o USING (g)) x ON dst.a = x.n WHEN MATCHED THEN UPDATE SET b = x.s');
+
 CREATE TABLE public.refusals (name text PRIMARY KEY, reason text);
 INSERT INTO refusals VALUES
 	('set null', 'through foreign key'), ('update cascade', 'through foreign key'), ('delete cascade', 'through foreign key'),
+	('view window', 'overwriting changes'), ('groups from with', 'another session'), ('merge from a join', 'another session'),
 	('merge other key', 'cannot split'), ('view without key', 'overwriting changes'),
 	('other key, some columns', 'another session could change'), ('view by other key', 'another session could change');
 SELECT CASE WHEN reason IS NULL THEN is(got, expected, name || ', ' || course)
