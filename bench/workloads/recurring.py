@@ -50,15 +50,17 @@ class Rollup:
 
     def pg_incremental(self) -> Contender:
         """Its own ways to drop a pipeline, or itself, need pg_cron."""
-        return Contender("pg_incremental", "CALL incremental.execute_pipeline('bench')", needs="pg_incremental", before=f"""
+        command = self.upsert("src WHERE id BETWEEN $1 AND $2")
+        return Contender("pg_incremental", "CALL incremental.execute_pipeline('bench')", before=f"""
             CREATE EXTENSION IF NOT EXISTS pg_incremental;
-            SELECT incremental.create_sequence_pipeline('bench', 'src', $${self.upsert("src WHERE id BETWEEN $1 AND $2")}$$,
+            SELECT incremental.create_sequence_pipeline('bench', 'src', $${command}$$,
                                                         schedule => NULL, execute_immediately => false);
             UPDATE incremental.sequence_pipelines SET last_processed_sequence_number = (TABLE mark)""",
-                         after="DELETE FROM incremental.pipelines")
+                         after="DELETE FROM incremental.pipelines", needs="pg_incremental")
 
     def against_peers(self, workers: int, target: float | None = None) -> list[Comparison]:
-        return [Versus(self.ours(workers), [self.by_hand()]), Versus(self.ours(workers), [self.pg_incremental()], target)]
+        ours = self.ours(workers)
+        return [Versus(ours, [self.by_hand()]), Versus(ours, [self.pg_incremental()], target)]
 
     def tick(self, name: str, title: str, mark: str, comparisons: list[Comparison], size: float,
              repetitions: int | None = None) -> Workload:
