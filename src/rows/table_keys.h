@@ -16,7 +16,7 @@ typedef struct TableIndex
 } TableIndex;
 
 /* The primary key comes first. */
-extern List *table_indexes(Oid table);
+extern List *table_indexes(Oid id);
 
 /*
  * The numbers of the columns of the primary key, or else of a unique index that

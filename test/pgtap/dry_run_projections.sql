@@ -46,6 +46,7 @@ CREATE TABLE outcomes (
 CHECKPOINT;
 
 -- The rehearsal leaves dead rows and page images behind, so the real run gets the tables anew.
+-- Its chunk has a fixed size, since an adaptive one would depend on the machine's load.
 SELECT command
 FROM shapes,
 	LATERAL (SELECT ARRAY[format('CALL make_tables(%L, %s)', key, :rows), 'VACUUM (FREEZE, ANALYZE) orders',
@@ -53,7 +54,7 @@ FROM shapes,
 		concat_ws(', ', name, key, CASE WHEN after_checkpoint THEN 'after a checkpoint' END) AS title) s,
 	unnest(prepare || format($$
 		INSERT INTO outcomes SELECT %L, way, projected_time, projected_wal_bytes, projected_growth_bytes
-		FROM stride.dry_run(%L)$$, title, sql) ||
+		FROM stride.dry_run(%L, chunk_size => 5000)$$, title, sql) ||
 		prepare || ARRAY[
 		format('UPDATE outcomes SET size = size_now() WHERE name = %L', title),
 		format('CALL stride.run_dml(%L)', sql),

@@ -220,7 +220,7 @@ settle_on_way(ChunkTrial *trial)
 	return NULL;
 }
 
-/* Growth shows in whole pages, so it is measured on a chunk of the adaptive size, unless only that one fails. */
+/* Growth shows in whole pages, so it is measured on at least the adaptive size, unless only that fails. */
 static ErrorData *
 run_chunks(ChunkTrial *trial)
 {
@@ -231,6 +231,7 @@ run_chunks(ChunkTrial *trial)
 	if (error != NULL)
 		return error;
 	trial->size = (int) Max(Min(trial->size * TARGET_CHUNK_MS / Max(1000 * trial->seconds, 0.001), MAX_MEASURED_ITEMS), 1);
+	trial->size = Max(trial->size, fixed_size);
 	error = try_and_undo_if(measure_chunk, trial, &undo);
 	if (error != NULL && (fixed_size == 0 || error_is_interruption(error->sqlerrcode)))
 		return error;

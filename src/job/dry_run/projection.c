@@ -26,6 +26,9 @@
 /* Finding and computing a row takes about as long as this many logged changes. */
 #define ROW_EFFORT			2
 
+/* A change in a later pass takes this many times as long, since it must first clear its page of old versions. */
+#define LATER_PASS_EFFORT	2
+
 /* Between passes, a B-tree whose key stays the same makes room by deleting most of the old entries. */
 #define UNCHANGED_KEY_GROWTH (1.0 / 3)
 
@@ -35,7 +38,7 @@ typedef struct Projection
 	const ChunkMeasure *chunk;
 	double		first_pass_share;	/* 1 without passes */
 
-	/* Records of the chunk, and those that the step's average chunk would have. */
+	/* Records of the chunk, and as many as would take the time of the step's average chunk. */
 	double		measured_records;
 	double		typical_records;
 } Projection;
@@ -151,7 +154,8 @@ record_bytes(Projection *projection, const WrittenRelation *relation)
 		row_shares(projection, relation).in_page * Min(projection->chunk->items, relation->records);
 
 	projection->measured_records += relation->records;
-	projection->typical_records += share * (relation->records - locks) + in_page;
+	projection->typical_records += (share * (relation->records - locks) + in_page) *
+		(goes_in_passes(projection, relation->heap) ? LATER_PASS_EFFORT : 1);
 	return projection->chunk->scale * (share * (relation->record_bytes - locks * ROW_LOCK_BYTES) + in_page * IN_PAGE_BYTES);
 }
 

@@ -107,14 +107,19 @@ count_record(XLogReaderState *record, List *relations, HTAB *seen)
 		const DecodedBkpBlock *block = XLogRecGetBlock(record, i);
 		WrittenRelation *relation = block->in_use ? find_by_file(relations, logged_file_number(block)) : NULL;
 		bool		was_seen;
+		bool		is_new;
 
 		if (relation == NULL)
 			continue;
 		owner = owner ? owner : relation;
-		if (block->apply_image && block->blkno < relation->pages)
+
+		/* The file's size would not tell, since the server extends it ahead of need. */
+		is_new = block->blkno >= relation->pages || (block->flags & BKPBLOCK_WILL_INIT);
+		if (block->apply_image && !is_new)
 			bytes -= block->bimg_len;
 		hash_search(seen, &(ChangedPage) {relation->file, block->blkno}, HASH_ENTER, &was_seen);
-		relation->changed_pages += !was_seen && block->blkno < relation->pages;
+		relation->added_pages += !was_seen && is_new;
+		relation->changed_pages += !was_seen && !is_new;
 	}
 	if (owner == NULL)
 		return;
@@ -210,14 +215,14 @@ written_relations_measure(const WrittenRelations *written, XLogRecPtr first_writ
 	foreach_ptr(WrittenRelation, each, written->all)
 	{
 		Relation	relation = relation_open(each->id, AccessShareLock);
+		double		extension = RelationGetNumberOfBlocks(relation) - each->pages;
 
-		each->added_pages = RelationGetNumberOfBlocks(relation) - each->pages;
+		if (!RelationNeedsWAL(relation))
+			each->added_pages = Max(extension, 0);
 		each->new_entries += new_entries_so_far(each->id);
 
 		/* A trigger may have truncated it. */
-		if (each->added_pages < 0)
-			each->added_pages = 0;
-		else if (each->changed_pages > 0)
+		if (each->changed_pages > 0 && extension >= 0)
 			sample_page_images(each, relation, imaged);
 		relation_close(relation, NoLock);
 	}
