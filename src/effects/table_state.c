@@ -170,6 +170,7 @@ table_state_take(Oid table, TableRole role, Jsonb *earlier)
 	put_column_types(&state, table);
 	json_put_bool(&state, "has_rows", has_rows);
 	json_put_bool(&state, "deletes", role.deletes);
+	json_put_bool(&state, "assigns", role.assigned_columns != NIL);
 	json_put_bool(&state, "writes_once", !role.deletes && (role.is_source || role.assigned_columns == NIL));
 	put_running_transactions(&state);
 	if (TransactionIdIsValid(samples.xmin))
@@ -249,8 +250,7 @@ typedef enum RowsFound
 {
 	NO_ROWS,
 	LATER_ROWS,
-	MOVED_ROWS,					/* later ones, which VACUUM FULL or CLUSTER brought from the file before */
-	ALTERED_ROWS,				/* those that ALTER TABLE wrote */
+	REWRITTEN_ROWS,				/* later ones, but the last new file kept the rows of the one before */
 	EARLIER_ROWS
 } RowsFound;
 
@@ -272,10 +272,8 @@ examine_rows(Relation heap, const LaterWriters *later)
 			continue;
 		if (!is_later(later, xmin))
 			found = EARLIER_ROWS;
-		else if (found != ALTERED_ROWS && altered_a_column(heap, xmin))
-			found = ALTERED_ROWS;
-		else
-			found = Max(found, TransactionIdPrecedes(xmin, new_file) ? MOVED_ROWS : LATER_ROWS);
+		else if (found != REWRITTEN_ROWS)
+			found = TransactionIdPrecedes(xmin, new_file) || altered_a_column(heap, xmin) ? REWRITTEN_ROWS : LATER_ROWS;
 		previous = xmin;
 	}
 	table_endscan(scan);
@@ -305,9 +303,12 @@ keeps_a_sample(Jsonb *state, List *heaps)
 		!has_deleted_row(heaps, state);
 }
 
+/* The samples leave out the columns that the step assigns, so only its own work tells a copy from a reload of those. */
 static bool
 is_faithful_copy(Jsonb *state, List *heaps)
 {
+	if (json_bool(state, "assigns", false) && !table_state_shows_work(state))
+		return false;
 	return json_children(state, "any") != NIL && has_samples(heaps, state, "any", !json_bool(state, "deletes", false)) &&
 		has_samples(heaps, state, "written", false) && !has_deleted_row(heaps, state);
 }
@@ -334,15 +335,14 @@ change_of_same_table(Jsonb *state, Oid table, List *heaps)
 	}
 
 	/* A further ALTER of the column takes its xmin away from the rows that the first one wrote. */
-	if ((found == LATER_ROWS || found == MOVED_ROWS) &&
-		hash_column_types(table, (int) json_int(state, "columns", 0)) != json_int(state, "types", 0))
-		found = ALTERED_ROWS;
-	if (found == EARLIER_ROWS || (found == NO_ROWS && json_bool(state, "deletes", false)) ||
-		(found == ALTERED_ROWS && keeps_a_sample(state, heaps)))
+	if (found == LATER_ROWS && hash_column_types(table, (int) json_int(state, "columns", 0)) != json_int(state, "types", 0))
+		found = REWRITTEN_ROWS;
+	if (found == EARLIER_ROWS || (found == NO_ROWS && json_bool(state, "deletes", false)))
 		return NULL;
 
-	/* Every row was written since the state was taken, so even a step that deletes needs one that it knows. */
-	if (found == MOVED_ROWS && keeps_a_sample(state, heaps) && has_samples(heaps, state, "any", false))
+	/* Nothing else shows that these rows were not loaded before the rewrite, so even a step that deletes must know one. */
+	if (found == REWRITTEN_ROWS && keeps_a_sample(state, heaps) &&
+		(!json_bool(state, "deletes", false) || has_samples(heaps, state, "any", false)))
 		return NULL;
 	return found == NO_ROWS ? "has been emptied" : "has been emptied and loaded again";
 }

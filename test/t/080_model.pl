@@ -21,17 +21,12 @@ my $driver = Model::Driver->new($node);
 
 # A table that is rewritten is known by a few of its rows.  If the application has
 # changed those, it may as well have been reloaded.
-sub is_rewritten_after_write
+sub is_rewritten_and_written
 {
 	my ($run) = @_;
-	my $has_written = 0;
+	my @history = @{ $run->{history} };
 
-	for my $event (@{ $run->{history} })
-	{
-		return 1 if $has_written && $event->{kind} =~ /vacuum full|cluster|widen|swap/;
-		$has_written ||= is_write($event);
-	}
-	return 0;
+	return (any { is_write($_) } @history) && any { $_->{kind} =~ /vacuum full|cluster|widen|swap/ } @history;
 }
 
 # Only a job whose checkpoint no longer stands for its tables or its reader may refuse to go on.
@@ -45,7 +40,7 @@ sub may_distrust_checkpoint
 	# A function shows what it reads only when it runs.  If a chunk whose rows had all gone has committed by then, the
 	# step can no longer take another way.
 	return 1 if $job->{read_in} =~ /function/ && !$run->{written} && any { is_write($_) } @history;
-	return 1 if is_rewritten_after_write($run);
+	return 1 if is_rewritten_and_written($run);
 	return $run->{resumes}
 	  && any { $_->{kind} eq 'swap table' || ($job->{reader} eq 'keyless cursor' && is_write($_)) } @history;
 }
@@ -167,7 +162,7 @@ for my $seed ($first_seed .. $first_seed + $cases - 1)
 	my $run = $driver->run($job, $events);
 	my ($kind) = fault_in($job, $run);
 	my $outcome = $run->{outcome};
-	my @groups = ("effect $job->{effect}", "reader $job->{reader}", is_rewritten_after_write($run) ? 'rewritten after a write' : ());
+	my @groups = ("effect $job->{effect}", "reader $job->{reader}", is_rewritten_and_written($run) ? 'rewritten and written' : ());
 
 	$drawn{$_}++ for @groups;
 	$happened{ $_->{kind} }++ for @{ $run->{history} };
