@@ -108,10 +108,12 @@ sub outcome
 	my ($self) = @_;
 	my %outcome;
 	my ($row) = $self->{operator}->rows(
-		q{SELECT status, coalesce(error_sqlstate, ''), coalesce(error_message, ''), coalesce(error_hint, '')
+		q{SELECT status, coalesce(error_sqlstate, ''), coalesce(error_message, ''), coalesce(error_hint, ''),
+				 concat_ws(E'\n', error_detail, error_context)
 		  FROM stride.job_executions WHERE id = $1}, $self->{execution});
 
-	@outcome{qw(status sqlstate message hint)} = @$row;
+	@outcome{qw(status sqlstate message hint detail)} = @$row;
+	$self->note_down($outcome{detail} =~ s/^/-- /gmr) if $outcome{detail} ne '';
 	return \%outcome;
 }
 
