@@ -3,7 +3,7 @@
  *		Giving some nodes of a step's statements routines that do the same work faster.
  *
  * The server plans and starts every statement.  All of this folder is reached
- * from the one hook here, so stride.fast_paths turns all of it off.
+ * from the hooks installed here, so stride.fast_paths turns all of it off.
  */
 #include "postgres.h"
 
@@ -11,9 +11,7 @@
 
 #include "exec/bulk_insert.h"
 #include "exec/fast_paths.h"
-#include "exec/index_walk.h"
-#include "exec/item_scan.h"
-#include "exec/ordered_lookup.h"
+#include "exec/nodes.h"
 #include "pg_stride.h"
 
 static ExecutorStart_hook_type next_executor_start;
@@ -63,6 +61,7 @@ fast_paths_install(void)
 		return;
 	next_executor_start = ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
 	ExecutorStart_hook = take_over_nodes;
+	partition_lookup_install();
 }
 
 bool

@@ -23,7 +23,7 @@
 #include "utils/rel.h"
 
 #include "exec/buffer_use.h"
-#include "exec/index_walk.h"
+#include "exec/nodes.h"
 #include "exec/scan_loop.h"
 
 /* For so many rows of a page, all of it is wanted in the CPU's cache. */

@@ -11,7 +11,7 @@
 
 #include "nodes/nodeFuncs.h"
 
-#include "exec/item_scan.h"
+#include "exec/nodes.h"
 #include "exec/scan_loop.h"
 #include "query/items.h"
 

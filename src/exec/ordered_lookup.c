@@ -12,7 +12,7 @@
 #include "nodes/nodeFuncs.h"
 
 #include "exec/index_cursor.h"
-#include "exec/ordered_lookup.h"
+#include "exec/nodes.h"
 #include "exec/scan_loop.h"
 
 typedef struct OrderedLookup

@@ -177,6 +177,12 @@ set_for_planning(const char *name, const char *value)
 	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 }
 
+bool
+statement_is_active(void)
+{
+	return active != NULL;
+}
+
 static void
 adjust_planner(const Statement *statement)
 {

@@ -72,6 +72,9 @@ extern uint64 statement_run(Statement *statement, RowCallback callback, void *ar
 /* For an executor hook: the statement being run, or NULL if the query is that of a function or trigger. */
 extern Statement *statement_of(const QueryDesc *query);
 
+/* Is one being planned or run? */
+extern bool statement_is_active(void);
+
 /* Runs a query and returns a copy of the first value of its first row. */
 extern Datum statement_value(Statement *statement, bool *isnull);
 

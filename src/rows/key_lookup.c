@@ -4,8 +4,9 @@
  *
  * "column = ANY (values)" reaches into views, groups and locking subqueries,
  * and leaves the planner its choice of joins.  For several columns it would
- * have an index probed for every combination of values, so there the query is
- * run for each key instead, if indexes make that cheap.
+ * have an index probed for every combination of values, and for a partitioned
+ * table in every partition.  There the query is run for each key instead, if
+ * indexes make that cheap.
  */
 #include "postgres.h"
 
@@ -131,11 +132,23 @@ build_for_each_key(const KeyLookup *lookup, bool locks)
 	return statement_create((Node *) select, lookup->keyed->text, lookup->bindings, STATEMENT_LOOKS_UP);
 }
 
+static bool
+reads_partitions(const KeyedQuery *keyed)
+{
+	ListCell   *cell;
+
+	foreach(cell, tables_read(keyed->analyzed))
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_PARTITIONED_TABLE)
+			return true;
+	return false;
+}
+
 static void
 prepare_statement(KeyLookup *lookup, bool locks)
 {
 	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(lookup));
-	Statement  *statement = lookup->keyed->keyset->count > 1 ? build_for_each_key(lookup, locks) : NULL;
+	Statement  *statement = lookup->keyed->keyset->count > 1 || reads_partitions(lookup->keyed) ?
+		build_for_each_key(lookup, locks) : NULL;
 	PlannedStmt *plan = statement ? statement_plan(statement) : NULL;
 
 	lookup->runs_for_each_key[locks] = plan != NULL && plan_is_local(plan) && !plan_contains(plan->planTree, T_SeqScan);

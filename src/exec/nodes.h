@@ -1,0 +1,20 @@
+/*
+ * nodes.h
+ *		The scans that can be made faster.
+ */
+#ifndef STRIDE_EXEC_NODES_H
+#define STRIDE_EXEC_NODES_H
+
+#include "nodes/execnodes.h"
+
+/* These take a plan that has been started.  The first returns false if it does not scan the items. */
+extern bool item_scan_take_over(PlanState *plan);
+extern void ordered_lookup_take_over(PlanState *plan);
+
+/* The plan must run once, forward. */
+extern void index_walk_take_over(PlanState *plan);
+
+/* Hooks into the planner. */
+extern void partition_lookup_install(void);
+
+#endif							/* STRIDE_EXEC_NODES_H */
