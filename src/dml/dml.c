@@ -170,8 +170,9 @@ prefers_list(const DmlPlan *ranges, const DmlPlan *list)
 		return true;
 	if (ranges->environment->checking || table_pages(source->entry->relid) < SMALL_TABLE_PAGES)
 		return false;
-	return wants_passes(list) || unindexed_pages(source, first) >= 0 || ranges_are_wasteful(ranges) ||
-		(list->key == NIL && (source_is_target(source) || !column_follows_pages(source->entry->relid, first)));
+	return passes_wanted(list) > 1 || unindexed_pages(source, first) >= 0 || ranges_are_wasteful(ranges) ||
+		(list->key == NIL && (!column_follows_pages(source->entry->relid, first) ||
+							  (source_is_target(source) && !most_rows_qualify(ranges))));
 }
 
 /* Opens the parts, if chunks can each run the whole statement on rows of this source. */
@@ -324,7 +325,7 @@ choose_way(DmlOpening *opening)
 	{
 		/* A pass cannot grow to pay for reading another table whole. */
 		if (opening->way == NULL && !dml->plan.environment->checking && dml->parts.reader->lists_first &&
-			wants_passes(&dml->plan) && find_lookups(statement, dml->plan.source) != NIL &&
+			passes_wanted(&dml->plan) > 1 && find_lookups(statement, dml->plan.source) != NIL &&
 			lookups_are_wasteful(&dml->plan) && try_decided(opening, target, true))
 			dml->reason = "Each chunk would otherwise read another table whole.";
 		return;

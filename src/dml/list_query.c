@@ -38,15 +38,15 @@ source_can_be_listed(const Source *source)
 }
 
 /* Rows that take numbers from a sequence get them in the order of the table, as from the one statement. */
-bool
-wants_passes(const DmlPlan *plan)
+int
+passes_wanted(const DmlPlan *plan)
 {
 	foreach_ptr(TableUse, use, plan->key == NIL && source_is_target(plan->source) ? plan->statement->uses : NIL)
 	{
 		if (use->table == plan->source->entry->relid && use->assigned_columns != NIL)
-			return passes_pay(use->table, use->assigned_columns) && !numbers_rows(plan->statement);
+			return numbers_rows(plan->statement) ? 1 : count_passes(use->table, use->assigned_columns);
 	}
-	return false;
+	return 1;
 }
 
 static List *
@@ -187,9 +187,8 @@ list_source_rows(const DmlPlan *plan, const DecidedStatement *decided)
 
 	list = list_of_query(decided == NULL ? LISTED_ROWS : decided->is_whole ? ALL_DECIDED_ROWS : DECIDED_ROWS, query,
 						 width, row_key ? list_length(row_key) : 2, plan->environment);
-	if (wants_passes(plan))
-		list->place_column = list_length(row_key);
-	list->base.way = list->place_column != NO_PASSES ? "The rows are listed first, and updated in passes over each page." :
+	list->passes = (PassPlan) {passes_wanted(plan), list_length(row_key)};
+	list->base.way = list->passes.count > 1 ? "The rows are listed first, and updated in passes over each page." :
 		sort_list != NIL ? "The rows are listed first, in the order of the key." :
 		"The rows are listed first, in the order of their pages.";
 	return list;

@@ -16,7 +16,7 @@
 extern RowList *list_source_rows(const DmlPlan *plan, const DecidedStatement *decided);
 
 extern bool source_can_be_listed(const Source *source);
-extern bool wants_passes(const DmlPlan *plan);
+extern int	passes_wanted(const DmlPlan *plan);
 
 /* Selects from the source at least the rows that the statement would take. */
 extern SelectStmt *select_source_rows(const DmlPlan *plan, List *targets);

@@ -38,6 +38,9 @@ extern DmlParts ranges_open(const DmlPlan *plan);
 /* Do the conditions on the source find its rows much more cheaply than a walk along the key? */
 extern bool ranges_are_wasteful(const DmlPlan *plan);
 
+/* Does the planner expect over half of the source's rows to meet those conditions? */
+extern bool most_rows_qualify(const DmlPlan *plan);
+
 /* listed.c: the source's rows are listed, and the statement runs on those of a chunk. */
 extern DmlParts listed_open(const DmlPlan *plan);
 

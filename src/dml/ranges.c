@@ -57,15 +57,21 @@ select_keys(const DmlPlan *plan, List *conditions)
 	return select;
 }
 
-static Cost
-scan_cost(const DmlPlan *plan, List *conditions, ScanOrder order)
+static Plan *
+scan_plan(const DmlPlan *plan, List *conditions, ScanOrder order)
 {
 	SelectStmt *select = select_keys(plan, conditions);
 
 	if (order == KEY_ORDER)
 		select->sortClause = key_sort_list(plan->source, plan->key, true);
 	return statement_plan(statement_create((Node *) select, plan->statement->text, plan->statement->params,
-										   order == KEY_ORDER ? STATEMENT_AVOID_SORT : 0))->planTree->total_cost;
+										   order == KEY_ORDER ? STATEMENT_AVOID_SORT : 0))->planTree;
+}
+
+static Cost
+scan_cost(const DmlPlan *plan, List *conditions, ScanOrder order)
+{
+	return scan_plan(plan, conditions, order)->total_cost;
 }
 
 /* Leaves out mere filters: an error in one could not be skipped here. */
@@ -98,6 +104,13 @@ ranges_are_wasteful(const DmlPlan *plan)
 
 	return conditions != NIL &&
 		scan_cost(plan, conditions, ANY_ORDER) * CONDITION_ADVANTAGE < scan_cost(plan, conditions, KEY_ORDER);
+}
+
+bool
+most_rows_qualify(const DmlPlan *plan)
+{
+	return 2 * scan_plan(plan, own_conditions(plan->statement, plan->source), ANY_ORDER)->plan_rows >
+		scan_plan(plan, NIL, ANY_ORDER)->plan_rows;
 }
 
 static Node *

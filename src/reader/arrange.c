@@ -171,19 +171,22 @@ can_go_by_page(const Arrangement *plan)
 	return has_no_order(plan) && plan->identity->table != NULL && is_local(plan);
 }
 
-static bool
-wants_passes(const Arrangement *plan)
+/* A list that has been stored keeps its columns, whatever has become of the table. */
+static int
+passes_wanted(const Arrangement *plan)
 {
 	List	   *assigned = footprint_assigned_columns(plan->footprint, plan->source);
 
-	return assigned != NIL && can_go_by_page(plan) && passes_pay(plan->source, assigned);
+	if (plan->environment->bounds != NULL)
+		return json_bool(plan->environment->bounds, "passes", false) && can_go_by_page(plan) ? MAX_PASSES : 1;
+	return assigned != NIL && can_go_by_page(plan) ? count_passes(plan->source, assigned) : 1;
 }
 
 /* A paging reader without a key walks the primary key, unless that would jump about the table. */
 static bool
 can_walk_identity(const Arrangement *plan)
 {
-	return plan->identity != NULL && plan->query->raw->sortClause == NIL && !wants_passes(plan) &&
+	return plan->identity != NULL && plan->query->raw->sortClause == NIL && passes_wanted(plan) == 1 &&
 		(!can_go_by_page(plan) || table_pages(plan->source) < SMALL_TABLE_PAGES ||
 		 column_follows_pages(plan->source, (AttrNumber) linitial_int(table_row_key(plan->source))));
 }
@@ -259,8 +262,7 @@ open_list(const Arrangement *plan)
 	columns = palloc(width * sizeof(int));
 	for (int i = 0; i < width; i++)
 		columns[i] = i;
-	return read_anew(plan, identity_list_create(plan->query, plan->identity,
-												wants_passes(plan) ? IN_PASSES : can_go_by_page(plan) ? BY_PAGE : AS_ORDERED,
+	return read_anew(plan, identity_list_create(plan->query, plan->identity, can_go_by_page(plan), passes_wanted(plan),
 												plan->environment),
 					 columns, plan->identity->rows);
 }

@@ -51,7 +51,7 @@ sort_by_identity(const RowIdentity *identity, bool within_query)
 }
 
 Reader *
-identity_list_create(const ReaderQuery *query, const RowIdentity *identity, ListOrder order,
+identity_list_create(const ReaderQuery *query, const RowIdentity *identity, bool goes_by_page, int passes,
 					 const ItemEnvironment *environment)
 {
 	const Keyset *keyset = identity->rows->keyset;
@@ -65,7 +65,7 @@ identity_list_create(const ReaderQuery *query, const RowIdentity *identity, List
 
 	for (int i = 0; i < keyset->count; i++)
 		targets = lappend(targets, make_target(copyObject(keyset->columns[i].expression), NULL));
-	if (order != AS_ORDERED)
+	if (goes_by_page)
 	{
 		Node	   *place = show_system_column(source, identity->table, "ctid", PLACE_COLUMN);
 
@@ -91,11 +91,10 @@ identity_list_create(const ReaderQuery *query, const RowIdentity *identity, List
 	select->sortClause = list_concat(select->sortClause, sort_list);
 	list_query.statement = statement_create((Node *) select, query->text, query->params, 0);
 
-	list = list_of_query(IDENTITY_LIST, list_query, keyset->count + (order == IN_PASSES), keyset->count, environment);
-	if (order == IN_PASSES)
-		list->place_column = keyset->count;
-	list->base.way = order == IN_PASSES ? "The rows are listed first, and updated in passes over each page." :
-		order == BY_PAGE ? "The rows are listed first, and read in the order of their pages." :
+	list = list_of_query(IDENTITY_LIST, list_query, keyset->count + (passes > 1), keyset->count, environment);
+	list->passes = (PassPlan) {passes, keyset->count};
+	list->base.way = passes > 1 ? "The rows are listed first, and updated in passes over each page." :
+		goes_by_page ? "The rows are listed first, and read in the order of their pages." :
 		"The rows are listed first, since they could otherwise move past the step's position.";
 	return &list->base;
 }

@@ -11,15 +11,11 @@
 /* The way of such a list. */
 #define IDENTITY_LIST "rows"
 
-typedef enum ListOrder
-{
-	AS_ORDERED,					/* by the key, or the query's own ORDER BY */
-	BY_PAGE,
-	IN_PASSES
-} ListOrder;
-
-/* Its items begin with the columns of the identity. */
-extern Reader *identity_list_create(const ReaderQuery *query, const RowIdentity *identity, ListOrder order,
+/*
+ * Its items begin with the columns of the identity.  Unless they go by page, they
+ * come in the order of the key, or of the query's own ORDER BY.
+ */
+extern Reader *identity_list_create(const ReaderQuery *query, const RowIdentity *identity, bool goes_by_page, int passes,
 									const ItemEnvironment *environment);
 
 #endif							/* STRIDE_READER_IDENTITY_LIST_H */

@@ -13,7 +13,6 @@
 #include "compat.h"
 #include "pg_stride.h"
 #include "rows/list_builder.h"
-#include "rows/passes.h"
 
 #define MAX_BLOCK_BYTES		((Size) 1024 * 1024)
 #define MAX_WINDOW_BYTES	((Size) 16 * 1024 * 1024)
@@ -25,7 +24,7 @@ struct ListBuilder
 {
 	TupleDesc	columns;
 	BlockFormat *format;
-	int			place_column;
+	PassPlan	passes;
 	int64		id;
 	const ItemEnvironment *environment;
 	int64		stored_rows;
@@ -42,18 +41,18 @@ begin_batch(ListBuilder *builder)
 	MemoryContext caller = MemoryContextSwitchTo(builder->batch_context);
 
 	MemoryContextReset(builder->batch_context);
-	builder->batch = builder->place_column != NO_PASSES ? chunk_create(MAX_CHUNK_ITEMS, MAX_WINDOW_BYTES) :
+	builder->batch = builder->passes.count > 1 ? chunk_create(MAX_CHUNK_ITEMS, MAX_WINDOW_BYTES) :
 		chunk_create((int) Min(builder->stored_rows / BLOCK_GROWTH_DIVISOR + 1, MAX_CHUNK_ITEMS), MAX_BLOCK_BYTES);
 	builder->batch_pages = 0;
 	MemoryContextSwitchTo(caller);
 }
 
 ListBuilder *
-list_builder_create(TupleDesc columns, int place_column, const ItemEnvironment *environment)
+list_builder_create(TupleDesc columns, PassPlan passes, const ItemEnvironment *environment)
 {
 	ListBuilder *builder = palloc(sizeof(ListBuilder));
 
-	*builder = (ListBuilder) {columns, block_format_create(columns), place_column, materialized_next_id(),
+	*builder = (ListBuilder) {columns, block_format_create(columns), passes, materialized_next_id(),
 		environment, .last_page = InvalidBlockNumber};
 
 	/* Its first block is kept, so that batches do not ask the system for their memory anew. */
@@ -92,17 +91,17 @@ store_batch(ListBuilder *builder)
 	ListTally  *tally = builder->environment->list_tally;
 
 	if (tally != NULL)
-		tally->is_cut_short = builder->stored_rows >= (builder->place_column == NO_PASSES ? tally->wanted_rows : 1);
-	if (builder->place_column == NO_PASSES)
+		tally->is_cut_short = builder->stored_rows >= (builder->passes.count <= 1 ? tally->wanted_rows : 1);
+	if (builder->passes.count <= 1)
 		store_block(builder, NULL, builder->batch->count, end_row);
 	else
 	{
-		int			ends[PASSES_PER_WINDOW];
-		int		   *order = sort_into_passes(builder->batch, builder->place_column, ends);
+		int			ends[MAX_PASSES];
+		int		   *order = sort_into_passes(builder->batch, builder->passes, ends);
 
 		if (tally != NULL)
 			tally->first_pass_rows += ends[0];
-		for (int pass = 0, start = 0; pass < PASSES_PER_WINDOW; start = ends[pass++])
+		for (int pass = 0, start = 0; pass < builder->passes.count; start = ends[pass++])
 			store_block(builder, order + start, ends[pass] - start, end_row);
 	}
 	MemoryContextSwitchTo(caller);
@@ -114,9 +113,9 @@ begins_batch(ListBuilder *builder, const Datum *values, bool tied)
 {
 	BlockNumber page;
 
-	if (builder->place_column == NO_PASSES)
+	if (builder->passes.count <= 1)
 		return !tied && chunk_is_full(builder->batch);
-	page = ItemPointerGetBlockNumber((ItemPointer) DatumGetPointer(values[builder->place_column]));
+	page = ItemPointerGetBlockNumber((ItemPointer) DatumGetPointer(values[builder->passes.place_column]));
 	if (page == builder->last_page)
 		return false;
 	builder->last_page = page;

@@ -6,11 +6,10 @@
 #define STRIDE_ROWS_LIST_BUILDER_H
 
 #include "reader/reader.h"
+#include "rows/passes.h"
 #include "rows/row_block.h"
 
 typedef struct ListBuilder ListBuilder;
-
-#define NO_PASSES (-1)
 
 /* Of a list that is counted whole, and stored only up to "wanted_rows" or the end of its first window. */
 typedef struct ListTally
@@ -22,11 +21,8 @@ typedef struct ListTally
 	int64		first_pass_rows;	/* of all windows; 0 without passes */
 } ListTally;
 
-/*
- * With a "place_column", the rows must come in the order of that ctid, and are
- * stored in the order of passes.
- */
-extern ListBuilder *list_builder_create(TupleDesc columns, int place_column, const ItemEnvironment *environment);
+/* With passes, the rows must come in the order of their ctids, and are stored in the order of the passes. */
+extern ListBuilder *list_builder_create(TupleDesc columns, PassPlan passes, const ItemEnvironment *environment);
 
 /* Takes the leading columns of a row.  A tied row commits with the one before. */
 extern void list_builder_add(ListBuilder *builder, const Datum *values, const bool *isnull, bool tied);

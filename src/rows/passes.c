@@ -3,24 +3,36 @@
  *		Updating a table in passes over each page.
  *
  * An update of every row of a full page moves them all to new pages, and
- * inserts each into every index.  If one row in sixteen is changed at a time,
- * and the page is pruned in between, the new versions fit where the old ones
- * were.  They are then heap-only, unless an indexed column has changed.
+ * inserts each into every index.  If a few rows are changed at a time, and the
+ * page is pruned in between, the new versions fit where the old ones were.  They
+ * are then heap-only, unless an indexed column has changed.  Only the rows of
+ * the first pass must leave a full page.
  *
  * A page can be pruned only once no snapshot sees the old versions.  So while a
  * window of pages waits for that, the worker goes on with other windows.
  */
 #include "postgres.h"
 
+#include <math.h>
+
+#include "access/heapam.h"
 #include "access/relation.h"
+#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "storage/bufmgr.h"
 #include "storage/itemptr.h"
 #include "storage/procarray.h"
 #include "utils/timestamp.h"
 
-#include "repository/store.h"
+#include "pg_stride.h"
 #include "rows/passes.h"
 #include "rows/table_keys.h"
+
+/* Each update uses up some of the room, if only for a line pointer, so a pass is smaller than the one before. */
+#define PASS_RATIO			0.92
+
+#define SAMPLED_PAGES		32
 
 #define MIN_WINDOW_PAGES	64
 #define MAX_WINDOW_PAGES	2048
@@ -31,11 +43,64 @@
 /* A snapshot that has lasted this long is not waited for. */
 #define STUCK_HORIZON_MS	1500
 
-/* "SET position = position - 1" keeps a unique column unique only in the order of the rows. */
-bool
-passes_pay(Oid table, List *assigned_columns)
+/* The share of some rows that the first of this many passes takes. */
+static double
+first_share(int passes)
 {
-	return table_pages(table) >= SMALL_TABLE_PAGES && !columns_must_differ(table, assigned_columns);
+	return (1 - PASS_RATIO) / (1 - pow(PASS_RATIO, passes));
+}
+
+static double
+free_share_of_page(Relation heap, BlockNumber block)
+{
+	Buffer		buffer = ReadBuffer(heap, block);
+	Size		bytes;
+
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	bytes = PageGetHeapFreeSpace(BufferGetPage(buffer));
+	UnlockReleaseBuffer(buffer);
+	return (double) bytes / BLCKSZ;
+}
+
+/* The least that is free on any of some pages from all over the table. */
+static double
+sample_free_share(Oid table, double pages)
+{
+	double		interval = pages / SAMPLED_PAGES;
+	double		next = interval / 2;
+	double		least = 1;
+	ListCell   *cell;
+
+	foreach(cell, find_all_inheritors(table, AccessShareLock, NULL))
+	{
+		Relation	member = relation_open(lfirst_oid(cell), NoLock);
+		BlockNumber blocks = member->rd_tableam == GetHeapamTableAmRoutine() ? RelationGetNumberOfBlocks(member) : 0;
+
+		while (next < blocks)
+		{
+			least = Min(least, free_share_of_page(member, (BlockNumber) next));
+			next += interval;
+		}
+		next -= blocks;
+		relation_close(member, NoLock);
+	}
+	return least;
+}
+
+/* "SET position = position - 1" keeps a unique column unique only in the order of the rows. */
+int
+count_passes(Oid table, List *assigned_columns)
+{
+	double		pages = table_pages(table);
+	double		free_share;
+	int			passes = 1;
+
+	if (pages < SMALL_TABLE_PAGES || columns_must_differ(table, assigned_columns))
+		return 1;
+	free_share = sample_free_share(table, pages);
+	while (passes < MAX_PASSES && first_share(passes) * (1 - free_share) > free_share)
+		passes++;
+	return passes;
 }
 
 int
@@ -44,27 +109,42 @@ pages_per_window(void)
 	return Max(Min(NBuffers / 16, MAX_WINDOW_PAGES), MIN_WINDOW_PAGES);
 }
 
+static BlockNumber
+page_of(const Chunk *window, int row, int place_column)
+{
+	return ItemPointerGetBlockNumber((ItemPointer) DatumGetPointer(window->items[row].values[place_column]));
+}
+
 int *
-sort_into_passes(const Chunk *window, int place_column, int *ends)
+sort_into_passes(const Chunk *window, PassPlan plan, int *ends)
 {
 	uint8	   *passes = palloc(window->count);
 	int		   *order = palloc(window->count * sizeof(int));
-	BlockNumber page = InvalidBlockNumber;
-	int			pass = 0;
+	double		share_of_rest[MAX_PASSES];
 
-	memset(ends, 0, PASSES_PER_WINDOW * sizeof(int));
-	for (int i = 0; i < window->count; i++)
+	for (int pass = 0; pass < plan.count; pass++)
 	{
-		BlockNumber previous = page;
+		share_of_rest[pass] = first_share(plan.count - pass);
+		ends[pass] = 0;
+	}
+	for (int row = 0, page_end = 0; row < window->count;)
+	{
+		while (page_end < window->count &&
+			   page_of(window, page_end, plan.place_column) == page_of(window, row, plan.place_column))
+			page_end++;
+		for (int pass = 0; row < page_end; pass++)
+		{
+			int			rest = page_end - row;
+			int			rows = rest <= plan.count - pass ? 1 : (int) rint(rest * share_of_rest[pass]);
 
-		page = ItemPointerGetBlockNumber((ItemPointer) DatumGetPointer(window->items[i].values[place_column]));
-		pass = page == previous ? (pass + 1) % PASSES_PER_WINDOW : 0;
-		passes[i] = (uint8) pass;
-		ends[pass]++;
+			memset(&passes[row], pass, rows);
+			ends[pass] += rows;
+			row += rows;
+		}
 	}
 
 	/* Each count becomes the start of its pass, and then grows into its end. */
-	for (int i = 0, start = 0; i < PASSES_PER_WINDOW; i++)
+	for (int i = 0, start = 0; i < plan.count; i++)
 	{
 		int			count = ends[i];
 
@@ -80,7 +160,7 @@ sort_into_passes(const Chunk *window, int place_column, int *ends)
 static TransactionId
 current_horizon(void)
 {
-	Relation	any_table = relation_open(store_relation("materialized_block"), AccessShareLock);
+	Relation	any_table = relation_openrv(makeRangeVar(STRIDE_SCHEMA, "materialized_block", -1), AccessShareLock);
 	TransactionId horizon = GetOldestNonRemovableTransactionId(any_table);
 
 	relation_close(any_table, AccessShareLock);

@@ -9,13 +9,19 @@
 
 #include "chunk/buffer.h"
 
-#define PASSES_PER_WINDOW 16
+#define MAX_PASSES 16
 
 /* For a table below this size, no order is much better than another. */
 #define SMALL_TABLE_PAGES 64
 
-/* Is an update of these columns, given by name, better done in passes? */
-extern bool passes_pay(Oid table, List *assigned_columns);
+/* In how many passes an update of these columns, given by name, is best done. */
+extern int	count_passes(Oid table, List *assigned_columns);
+
+typedef struct PassPlan
+{
+	int			count;			/* below 2, the rows keep their order */
+	int			place_column;	/* of the rows' ctid */
+} PassPlan;
 
 /* The pages of a window stay cached while it is worked on. */
 extern int	pages_per_window(void);
@@ -24,7 +30,7 @@ extern int	pages_per_window(void);
  * Sorts the indexes of a window's rows, which are in the order of their places,
  * by pass.  "ends" gets the number of rows up to the end of each pass.
  */
-extern int *sort_into_passes(const Chunk *window, int place_column, int *ends);
+extern int *sort_into_passes(const Chunk *window, PassPlan plan, int *ends);
 
 /* A window that has had some of its passes. */
 typedef struct OpenWindow

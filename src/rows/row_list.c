@@ -19,7 +19,6 @@
 #include "pg_stride.h"
 #include "query/parse.h"
 #include "replay/refetch.h"
-#include "rows/passes.h"
 #include "rows/row_list.h"
 
 typedef struct ListPosition
@@ -54,7 +53,6 @@ row_list_create(const char *way, TupleDesc columns, int shown_columns, const Ite
 		.base = {.methods = &row_list_methods, .desc = leading_columns(columns, shown_columns), .lists_first = true},
 		.columns = leading_columns(columns, columns->natts),
 		.way = way,
-		.place_column = NO_PASSES,
 		.position = palloc0(sizeof(ListPosition)),
 		.environment = environment,
 	};
@@ -142,7 +140,7 @@ static List *
 list_divide(Reader *base, int workers)
 {
 	RowList    *list = (RowList *) base;
-	ListBuilder *builder = list_builder_create(list->columns, list->place_column, list->environment);
+	ListBuilder *builder = list_builder_create(list->columns, list->passes, list->environment);
 	int64		rows;
 	JsonBuilder bounds;
 
@@ -152,7 +150,7 @@ list_divide(Reader *base, int workers)
 	json_put_text(&bounds, "way", list->way);
 	json_put_text(&bounds, "columns", describe_columns(list->columns));
 	json_put_bool(&bounds, "packed", true);
-	json_put_bool(&bounds, "passes", list->place_column != NO_PASSES);
+	json_put_bool(&bounds, "passes", list->passes.count > 1);
 	base->total = (double) (list->environment->list_tally ? list->environment->list_tally->rows : rows);
 	return cut_into_parts(json_finish(&bounds), 0, rows, palloc0(sizeof(PassSchedule)), workers);
 }

@@ -19,13 +19,13 @@ struct RowList
 	/* Gives the builder all rows.  It runs once, in the transaction that stores the bounds. */
 	void		(*fill) (RowList *list, ListBuilder *builder);
 	void	   *fill_arg;
-	int			place_column;	/* as for list_builder_create() */
+	PassPlan	passes;
 
 	struct ListPosition *position;
 	const ItemEnvironment *environment;
 };
 
-/* The caller sets "fill" and, for passes, "place_column". */
+/* The caller sets "fill", and may set "passes". */
 extern RowList *row_list_create(const char *way, TupleDesc columns, int shown_columns,
 								const ItemEnvironment *environment);
 
