@@ -116,9 +116,8 @@ depends_on_other_changed_rows(const Arrangement *plan)
 	{
 		if (!is_readers_use(read) || !footprint_changes_read(plan->footprint, read))
 			continue;
-		if (read->user == USED_BY_READERS_FUNCTION || ++changed_reads > 1 ||
-			(read->table == plan->source ? writes_other_items_rows(plan) :
-			 footprint_inserts_into(plan->footprint, read->table)))
+		if (read->user == USED_BY_READERS_FUNCTION || ++changed_reads > 1 || read->table != plan->source ||
+			writes_other_items_rows(plan))
 			return true;
 	}
 	return false;
@@ -148,6 +147,11 @@ usable_identity(const Arrangement *plan)
 		(plan->reader->runs_once && depends_on_other_changed_rows(plan)))
 		return NULL;
 	identity = row_identity_of(plan->query, &plan->order);
+
+	/* Items that are known by a key may share a row, which the first of them would change for the others. */
+	if (identity != NULL && plan->reader->runs_once && plan->changes_reads && identity->table == NULL &&
+		!plan->order.has_groups && plan_may_repeat_rows(statement_plan(identity->rows->ordered)->planTree))
+		return NULL;
 
 	/* A row that is added or moved could join a group, or share a key, that is still to come. */
 	return identity != NULL && !identity->is_primary_key && plan->moves_rows ? NULL : identity;

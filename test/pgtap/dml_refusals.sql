@@ -42,6 +42,9 @@ CREATE TABLE ruled (id int PRIMARY KEY);
 CREATE RULE also AS ON DELETE TO ruled DO ALSO INSERT INTO log VALUES (0);
 SELECT refused('DELETE FROM ruled', 'rule');
 
+CREATE TABLE tree (id int PRIMARY KEY, parent int REFERENCES tree ON DELETE SET NULL);
+SELECT refused('DELETE FROM tree WHERE parent IS NULL', 'reads what it changes through foreign key');
+
 -- An update needs something to know its rows by.
 SELECT refused('UPDATE log SET v = 1', 'no primary key.*"key"');
 SELECT accepted('UPDATE log SET v = 1', key => 'id');

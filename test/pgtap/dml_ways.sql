@@ -86,7 +86,6 @@ CALL try('INSERT INTO p SELECT id + 100 FROM p1');
 CALL try('UPDATE t SET v = t.v + 1 FROM s WHERE s.v = t.v', "over" => 's');
 
 -- Foreign keys that change what the statement reads.
-CALL try('DELETE FROM tree WHERE parent IS NULL');
 CALL try('DELETE FROM tree WHERE v < (SELECT count(*) FROM leaf)');
 CALL try('DELETE FROM tree x WHERE NOT EXISTS (SELECT FROM leaf WHERE leaf.tree = x.id)');
 CALL try('DELETE FROM tree WHERE id IN (SELECT leaf.tree FROM leaf ORDER BY id LIMIT 4)');

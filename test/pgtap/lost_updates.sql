@@ -69,6 +69,11 @@ CALL race(step(stride.cursor_reader(:'shifted', 'id'), :'write'), :'add_five');
 SELECT is(outcome() || ' ' || n_of(3), 'FAILED 23S01 105', 'and an item that it cannot compute again is not written');
 
 CALL fill();
+CALL run(step(stride.cursor_reader('SELECT id, k FROM t, generate_series(1, 2) k WHERE n = 100', 'k, id'),
+	'UPDATE t SET n = n + 1 FROM items i WHERE t.id = i.id'));
+SELECT is(values_of_t(), '102,102,102,102,102,102', 'nor does one item of a row take the others away');
+
+CALL fill();
 CALL run(step(stride.paging_reader('SELECT id, n FROM t', 'id'), 'INSERT INTO t (id, n) SELECT id * 2 + 5, 0 FROM items'));
 SELECT is(outcome(), 'COMPLETED read=6 write=6', 'rows that the step inserts into its source are not read');
 CALL fill();
