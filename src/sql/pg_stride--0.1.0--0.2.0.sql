@@ -119,6 +119,7 @@ CREATE SCHEMA stride_0_1;
 ALTER FUNCTION stride.worker_activity SET SCHEMA stride_0_1;
 ALTER FUNCTION stride.define_job SET SCHEMA stride_0_1;
 ALTER FUNCTION stride.chunk SET SCHEMA stride_0_1;
+ALTER FUNCTION stride.paging_reader SET SCHEMA stride_0_1;
 ALTER FUNCTION stride.csv_reader SET SCHEMA stride_0_1;
 ALTER FUNCTION stride.fixed_width_reader SET SCHEMA stride_0_1;
 ALTER FUNCTION stride.jsonl_reader SET SCHEMA stride_0_1;
@@ -130,6 +131,7 @@ ALTER FUNCTION stride.start_next SET SCHEMA stride_0_1;
 ALTER FUNCTION stride.restart_job SET SCHEMA stride_0_1;
 ALTER FUNCTION stride.tune SET SCHEMA stride_0_1;
 ALTER PROCEDURE stride.run_job SET SCHEMA stride_0_1;
+ALTER FUNCTION stride.dry_run SET SCHEMA stride_0_1;
 ALTER FUNCTION stride.replay_skipped SET SCHEMA stride_0_1;
 
 CREATE FUNCTION stride.workers_since() RETURNS timestamptz
@@ -291,7 +293,7 @@ CROSS JOIN stride.job_as_seen(j) v;
 
 CREATE FUNCTION stride.worker_activity(
 	OUT pid integer, OUT step_execution_id bigint, OUT chunk_size integer, OUT waiting_for text,
-	OUT missing_workers integer)
+	OUT missing_workers integer, OUT blocker integer)
 RETURNS SETOF record LANGUAGE c PARALLEL RESTRICTED ROWS 10
 AS 'MODULE_PATHNAME', 'stride_worker_activity';
 COMMENT ON FUNCTION stride.worker_activity() IS 'internal: what the workers of the jobs that the caller sees are doing';
@@ -309,7 +311,7 @@ WITH started AS MATERIALIZED (
 ), worker AS MATERIALIZED (
 	SELECT step_execution_id, min(pid) AS pid, count(pid)::integer AS workers, max(chunk_size) AS chunk_size,
 		   min(waiting_for) AS waiting_for, sum(missing_workers) AS missing_workers,
-		   min((pg_blocking_pids(pid))[1]) FILTER (WHERE waiting_for = 'lock') AS blocked_by
+		   coalesce(min((pg_blocking_pids(pid))[1]) FILTER (WHERE waiting_for = 'lock'), min(blocker)) AS blocked_by
 	FROM stride.worker_activity() GROUP BY step_execution_id
 )
 SELECT e.id AS job_execution_id, j.name AS job_name, s.step_name, w.pid, coalesce(w.workers, 0) AS workers,
@@ -387,6 +389,34 @@ JOIN stride.job j ON j.id = e.job_id
 CROSS JOIN stride.job_as_seen(j) v
 ORDER BY e.id DESC;
 
+CREATE VIEW stride.marks WITH (security_barrier) AS
+SELECT v.name AS job_name, m.step_name,
+	   CASE WHEN v.is_own THEN m.params END AS params,
+	   CASE WHEN NOT v.is_own THEN NULL
+			WHEN m.key_column IS NULL THEN f.path COLLATE "default"
+			WHEN r.after IS NULL THEN m.value
+			ELSE r.after -> 'key' ->> 0 END AS value,
+	   CASE WHEN m.key_column IS NULL THEN f.files END AS files,
+	   clock_timestamp() - coalesce(r.since, m.checked_at, f.loaded_at) AS lag
+FROM stride.mark m
+JOIN stride.job j ON j.id = m.job_id
+CROSS JOIN stride.job_as_seen(j) v
+LEFT JOIN LATERAL (SELECT after, since FROM stride.unread_range WHERE mark_id = m.id ORDER BY place LIMIT 1) r ON true
+CROSS JOIN LATERAL (
+	SELECT count(*) AS files, max(loaded_at) AS loaded_at, (array_agg(path ORDER BY loaded_at DESC, path DESC))[1] AS path
+	FROM stride.loaded_file WHERE mark_id = m.id AND is_complete) f;
+GRANT SELECT ON stride.marks TO PUBLIC;
+COMMENT ON VIEW stride.marks IS 'how far each incremental step has read';
+
+CREATE FUNCTION stride.set_mark(job text, step text, value text, params jsonb DEFAULT NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_set_mark';
+COMMENT ON FUNCTION stride.set_mark(text, text, text, jsonb) IS
+	'has an incremental step go on after a key, or with a null start over';
+
+CREATE FUNCTION stride.set_mark(job text, step text, value anyelement, params jsonb DEFAULT NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'stride_set_mark';
+COMMENT ON FUNCTION stride.set_mark(text, text, anyelement, jsonb) IS 'the same, for a value of the key''s own type';
+
 CREATE FUNCTION stride.define_job(
 	name text, steps jsonb[], params text DEFAULT NULL, non_identifying text[] DEFAULT NULL,
 	validator text DEFAULT NULL, restartable boolean DEFAULT NULL,
@@ -428,7 +458,8 @@ CREATE FUNCTION stride.chunk(
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
 COMMENT ON FUNCTION stride.chunk IS 'a step that reads, processes and writes items, one transaction a chunk';
 
-CREATE OR REPLACE FUNCTION stride.paging_reader(sql text, key text DEFAULT NULL)
+CREATE FUNCTION stride.paging_reader(
+	sql text, key text DEFAULT NULL, incremental boolean DEFAULT NULL, lag interval DEFAULT NULL)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
 COMMENT ON FUNCTION stride.paging_reader IS 'reads a query''s current rows chunk by chunk, in the order of a key if it has one';
 
@@ -918,6 +949,18 @@ CREATE PROCEDURE stride.run_job(
 	name text, params jsonb DEFAULT '{}', next boolean DEFAULT false, stop_at timestamptz DEFAULT NULL)
 LANGUAGE c AS 'MODULE_PATHNAME', 'stride_run_job';
 COMMENT ON PROCEDURE stride.run_job IS 'start_job, or start_next, and then wait';
+
+CREATE FUNCTION stride.dry_run(
+	name text, params jsonb DEFAULT '{}',
+	over text DEFAULT NULL, key text DEFAULT NULL, chunk_size integer DEFAULT NULL, skip_limit bigint DEFAULT NULL)
+RETURNS TABLE (
+	step_name text, kind text, rehearsed boolean, note text, error_sqlstate text, error_message text,
+	plan text, indexes text[], bulk_insert boolean, sample jsonb,
+	read_count bigint, write_count bigint, skip_count bigint, affected_count bigint,
+	projected_rows bigint, projected_affected bigint, projected_time interval, projected_wal_bytes bigint,
+	projected_growth_bytes bigint, way text)
+LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'stride_dry_run';
+COMMENT ON FUNCTION stride.dry_run IS 'runs one chunk of each step of a job, or of a statement, and rolls it back';
 
 CREATE FUNCTION stride.replay_skipped(id bigint, stop_at timestamptz DEFAULT NULL)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'stride_replay_skipped';
