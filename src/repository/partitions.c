@@ -172,11 +172,14 @@ partition_end(const Partition *partition, const Outcome *outcome)
 		  ARG_INT(n[COUNT_WRITE_US]), ARG_INT(n[COUNT_WAIT_US]), ARG_INT(n[COUNT_WAL_BYTES]));
 }
 
+/* Workers that end together each hold their own row, so they would deadlock by waiting.  The leader ends last. */
 void
 partitions_stop_unclaimed(int64 step_id)
 {
 	STORE("UPDATE stride.partition_execution SET status = 'STOPPED', ended_at = clock_timestamp() "
-		  "WHERE step_execution_id = $1 AND status = 'STARTING'", ARG_INT(step_id));
+		  "WHERE step_execution_id = $1 AND number IN ("
+		  "  SELECT number FROM stride.partition_execution"
+		  "  WHERE step_execution_id = $1 AND status = 'STARTING' FOR NO KEY UPDATE SKIP LOCKED)", ARG_INT(step_id));
 }
 
 Outcome
