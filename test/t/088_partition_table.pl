@@ -43,6 +43,18 @@ $_->run('ROLLBACK') for $writer, $reader;
 $recipe->check_completed('old snapshots');
 
 $recipe->set_up(gated => 1);
+$recipe->run_to('link', 'start_job');
+$recipe->stop;
+ok(!$recipe->value("SELECT has_function_privilege('app', 'mirror_orders()', 'EXECUTE')"),
+	'other roles cannot put the owner\'s function in triggers of their own');
+$recipe->as_owner('DELETE FROM orders_new WHERE id % 10 = 0');
+$recipe->move_gate('');
+$recipe->value("SELECT stride.start_job('partition_orders')");
+is($recipe->outcome, 'FAILED: orders_new differs from orders', 'a wrong copy does not replace the table');
+$recipe->abandon;
+$recipe->check_application('after a wrong copy');
+
+$recipe->set_up(gated => 1);
 $recipe->run_to('copy', 'start_job');
 $recipe->stop;
 $recipe->end_application;
