@@ -204,7 +204,7 @@ comparable_values(Jsonb *sample, TupleDesc desc)
 {
 	List	   *values = NIL;
 
-	for (AttrNumber number = 1; number <= desc->natts; number++)
+	for (int number = 1; number <= desc->natts; number++)
 	{
 		Form_pg_attribute column = TupleDescAttr(desc, number - 1);
 		char	   *text = column->attisdropped ? NULL : json_text(sample, NameStr(column->attname));
@@ -213,7 +213,7 @@ comparable_values(Jsonb *sample, TupleDesc desc)
 		if (text == NULL || strtoul(text, &text, 16) != type_signature(column))
 			continue;
 		value = palloc(sizeof(SampledValue));
-		*value = (SampledValue) {number, (uint32) strtoul(text, NULL, 16)};
+		*value = (SampledValue) {(AttrNumber) number, (uint32) strtoul(text, NULL, 16)};
 		values = lappend(values, value);
 	}
 	return values;

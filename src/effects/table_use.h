@@ -68,6 +68,6 @@ use_overwrites(const TableUse *use)
 }
 
 /* Has the table, or one below it, a user's trigger with all these TRIGGER_TYPE bits? */
-extern bool has_user_trigger(Oid table, int type);
+extern bool has_user_trigger(Oid id, int type);
 
 #endif							/* STRIDE_EFFECTS_TABLE_USE_H */

@@ -219,9 +219,9 @@ static TupleDesc
 with_hash_columns(TupleDesc columns, List *names)
 {
 	TupleDesc	all = CreateTemplateTupleDesc(columns->natts + list_length(names));
-	AttrNumber	number;
+	AttrNumber	number = 1;
 
-	for (number = 1; number <= columns->natts; number++)
+	for (int i = 0; i < columns->natts; i++, number++)
 		TupleDescCopyEntry(all, number, columns, number);
 	foreach_ptr(char, name, names)
 		TupleDescInitEntry(all, number++, name, INT8OID, -1, 0);

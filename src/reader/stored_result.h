@@ -17,7 +17,7 @@ typedef struct ResultSource
 	bool		refetches_by_key;	/* a skipped item is read again by that reader */
 } ResultSource;
 
-extern Reader *stored_result_create(const ResultSource *source, const ItemEnvironment *environment);
+extern Reader *stored_result_create(const ResultSource *from, const ItemEnvironment *environment);
 
 /* For a reader that runs once: fails if a function or trigger has shown its stored plan to be unsafe. */
 extern void check_plan_still_holds(const ItemEnvironment *environment);

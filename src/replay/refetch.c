@@ -118,7 +118,7 @@ item_from_record(Reader *reader, const SkippedItem *skipped, Datum *values, bool
 	}
 }
 
-void
+static void
 refetch_by_value(Reader *reader, Refetch *refetches, int count, Chunk *chunk)
 {
 	refetch_each(reader, refetches, count, chunk, item_from_record);

@@ -32,7 +32,6 @@ extern void refetch_each(Reader *reader, Refetch *refetches, int count, Chunk *c
 /* For readers that cannot find an item again: it is made from its record. */
 extern void locate_by_value(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin);
 extern void item_from_record(Reader *reader, const SkippedItem *skipped, Datum *values, bool *isnull);
-extern void refetch_by_value(Reader *reader, Refetch *refetches, int count, Chunk *chunk);
 
 /* The reader's own methods, or else those two.  What amend_skipped() gave replaces what was read. */
 extern void reader_locate(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin);

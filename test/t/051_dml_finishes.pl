@@ -86,10 +86,10 @@ is(last_step('read_count, write_count'), '40|40', 'and reads only its rows');
 sql(q{ANALYZE big; CALL stride.run_dml('UPDATE big SET v = 0 WHERE v = 7', chunk_size => 5)});
 is(last_step('read_count, write_count'), '40|40', 'a partial index is used');
 sql(q{CALL stride.run_dml('UPDATE big SET v = 1 WHERE id > 99000 AND g % 2 = 0', workers => 2)});
-is(last_step('read_count, write_count'), '1000|500', 'a condition on the key shortens the walk');
-sql(q{CALL stride.run_dml('UPDATE big SET v = 2 WHERE id % 50000 = 0', chunk_size => 10000)});
+is(last_step('read_count, write_count'), '500|500', 'as is a condition on the key');
+sql(q{CALL stride.run_dml('UPDATE big SET v = 2 WHERE id % 50000 = 0', key => 'id', chunk_size => 10000)});
 is(last_step('read_count, write_count, commit_count >= 10'), '100000|2|t',
-	'one that no index serves leaves chunks bounded by rows scanned');
+	'a walk along the key has chunks that are bounded by rows scanned');
 
 # A key with no index.
 fill('unordered', 50_000);
