@@ -151,7 +151,7 @@ open_pipeline(Opening *opening, Jsonb *bounds)
 	StepRun    *step = opening->step;
 	StepBasis	basis = opening->tables ? (StepBasis) {0} : step_basis(step->id);
 	MemoryContext caller = MemoryContextSwitchTo(step->context);
-	TableWatch *tables = opening->tables ? opening->tables : table_watch_create(step->footprint, basis.tables);
+	TableWatch *tables = opening->tables ? opening->tables : table_watch_create(step->footprint, step->id, basis.tables);
 	ItemEnvironment *environment;
 	Pipeline   *pipeline;
 

@@ -122,6 +122,7 @@ pipeline_open(const StepDefinition *step, PipelineKind kind, ItemEnvironment *en
 	pipeline->step = step;
 	pipeline->environment = environment;
 	environment->cannot_redo = json_bool(step->options, "external_effects", false);
+	environment->workers = step->workers;
 	environment->footprint->activity = READING_ITEMS;
 	if (kind == PIPELINE_OF_STATEMENT)
 		open_statement(pipeline);

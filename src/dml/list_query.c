@@ -187,7 +187,7 @@ list_source_rows(const DmlPlan *plan, const DecidedStatement *decided)
 
 	list = list_of_query(decided == NULL ? LISTED_ROWS : decided->is_whole ? ALL_DECIDED_ROWS : DECIDED_ROWS, query,
 						 width, row_key ? list_length(row_key) : 2, plan->environment);
-	list->passes = (PassPlan) {passes_wanted(plan), list_length(row_key)};
+	list->passes = plan_passes(source->entry->relid, passes_wanted(plan), list_length(row_key), plan->environment->workers);
 	list->base.way = list->passes.count > 1 ? "The rows are listed first, and updated in passes over each page." :
 		sort_list != NIL ? "The rows are listed first, in the order of the key." :
 		"The rows are listed first, in the order of their pages.";

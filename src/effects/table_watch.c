@@ -25,6 +25,7 @@
 #include "effects/table_watch.h"
 #include "pg_stride.h"
 #include "query/tree.h"
+#include "repository/steps.h"
 
 /* Notes take at most this share of a step's time, and are stored once a second. */
 #define NOTE_TIME_DIVISOR		100
@@ -36,6 +37,7 @@
 struct TableWatch
 {
 	const Footprint *footprint;
+	int64		step_id;
 	MemoryContext context;
 	Oid			source;
 	List	   *joined;			/* OIDs of the tables that decide which rows each chunk takes */
@@ -65,13 +67,14 @@ count_change(Datum arg, Oid table)
 }
 
 TableWatch *
-table_watch_create(const Footprint *footprint, Jsonb *states)
+table_watch_create(const Footprint *footprint, int64 step_id, Jsonb *states)
 {
 	TableWatch *watch = palloc0(sizeof(TableWatch));
 
 	if (changes_seen++ == 0)
 		CacheRegisterRelcacheCallback(count_change, (Datum) 0);
 	watch->footprint = footprint;
+	watch->step_id = step_id;
 	watch->context = CurrentMemoryContext;
 	watch->states = json_copy(states ? states : json_empty_object(), watch->context);
 	watch->noted_uses = -1;
@@ -192,6 +195,15 @@ report_change(const char *table, const char *change)
 					 "work done so far still holds, call stride.trust_checkpoint() and restart the job.")));
 }
 
+/* A copy is known by the step's work in it, all of which other workers may have done. */
+static Jsonb *
+state_with_work(const TableWatch *watch, const char *name, Jsonb *own)
+{
+	Jsonb	   *stored = table_state_shows_work(own) ? NULL : json_child(step_basis(watch->step_id).tables, name);
+
+	return stored != NULL && table_state_shows_work(stored) ? stored : own;
+}
+
 /* Returns false if a table has been swapped for a copy. */
 static bool
 check_states(TableWatch *watch, bool may_be_swapped)
@@ -206,7 +218,9 @@ check_states(TableWatch *watch, bool may_be_swapped)
 
 		if (!OidIsValid(table) || json_bool(state, "is_scratch", false))
 			continue;
-		if ((change = table_state_change(state, table, may_be_swapped)) != NULL)
+		change = table_state_change(table == json_int(state, "oid", 0) ? state : state_with_work(watch, name, state),
+									table, may_be_swapped);
+		if (change != NULL)
 			report_change(name, change);
 		are_same &= list_member_oid(watch->locked, table) || table == json_int(state, "oid", 0);
 		keep_locking(watch, table);

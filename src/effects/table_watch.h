@@ -12,7 +12,7 @@
 typedef struct TableWatch TableWatch;
 
 /* "states" is what earlier chunks have stored, or NULL.  It lives as long as the current memory context. */
-extern TableWatch *table_watch_create(const Footprint *footprint, Jsonb *states);
+extern TableWatch *table_watch_create(const Footprint *footprint, int64 step_id, Jsonb *states);
 
 /*
  * For a pipeline that has just been opened.  "source" is the table that its

@@ -92,7 +92,8 @@ identity_list_create(const ReaderQuery *query, const RowIdentity *identity, bool
 	list_query.statement = statement_create((Node *) select, query->text, query->params, 0);
 
 	list = list_of_query(IDENTITY_LIST, list_query, keyset->count + (passes > 1), keyset->count, environment);
-	list->passes = (PassPlan) {passes, keyset->count};
+	if (passes > 1)
+		list->passes = plan_passes(identity->table->relid, passes, keyset->count, environment->workers);
 	list->base.way = passes > 1 ? "The rows are listed first, and updated in passes over each page." :
 		goes_by_page ? "The rows are listed first, and read in the order of their pages." :
 		"The rows are listed first, since they could otherwise move past the step's position.";

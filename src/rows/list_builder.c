@@ -119,7 +119,7 @@ begins_batch(ListBuilder *builder, const Datum *values, bool tied)
 	if (page == builder->last_page)
 		return false;
 	builder->last_page = page;
-	return ++builder->batch_pages > pages_per_window() || chunk_is_full(builder->batch);
+	return ++builder->batch_pages > builder->passes.window_pages || chunk_is_full(builder->batch);
 }
 
 void

@@ -34,6 +34,7 @@
 
 #define SAMPLED_PAGES		32
 
+#define MIN_WINDOWS			4
 #define MIN_WINDOW_PAGES	64
 #define MAX_WINDOW_PAGES	2048
 
@@ -103,10 +104,14 @@ count_passes(Oid table, List *assigned_columns)
 	return passes;
 }
 
-int
-pages_per_window(void)
+/* A window stays cached while it is worked on.  It has one worker, so even a small table has several. */
+PassPlan
+plan_passes(Oid table, int count, int place_column, int workers)
 {
-	return Max(Min(NBuffers / 16, MAX_WINDOW_PAGES), MIN_WINDOW_PAGES);
+	double		share = table_pages(table) / Max(2 * workers, MIN_WINDOWS);
+	int			cached = Max(Min(NBuffers / 16, MAX_WINDOW_PAGES), MIN_WINDOW_PAGES);
+
+	return (PassPlan) {count, place_column, (int) Min(share + 1, cached)};
 }
 
 static BlockNumber

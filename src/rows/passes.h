@@ -21,10 +21,10 @@ typedef struct PassPlan
 {
 	int			count;			/* below 2, the rows keep their order */
 	int			place_column;	/* of the rows' ctid */
+	int			window_pages;
 } PassPlan;
 
-/* The pages of a window stay cached while it is worked on. */
-extern int	pages_per_window(void);
+extern PassPlan plan_passes(Oid table, int count, int place_column, int workers);
 
 /*
  * Sorts the indexes of a window's rows, which are in the order of their places,

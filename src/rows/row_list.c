@@ -296,7 +296,7 @@ list_checkpoint(Reader *base, Chunk *chunk, int count)
 	const ResultBlock *block = &position->block.stored;
 	PassSchedule schedule = position->schedule;
 	int64		next_row = position->next_row;
-	int64		open[MAX_OPEN_WINDOWS];
+	int64		open[MAX_OPEN_WINDOWS] = {0};
 	JsonBuilder checkpoint;
 
 	position->pending_row = position->first_row + count;
