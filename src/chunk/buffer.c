@@ -179,12 +179,15 @@ add_copy(Chunk *chunk, TupleDesc desc, const Datum *row_values, const bool *row_
 	Datum	   *values = item->values;
 	bool	   *isnull = item->isnull;
 
+	/* A value may be too large, and the report of that error reads the items that count. */
+	chunk->count--;
 	for (int i = 0; i < width; i++)
 	{
 		isnull[i] = row_isnull[i];
 		values[i] = TupleDescCompactAttr(desc, i)->attbyval || row_isnull[i] ? row_values[i] :
 			copy_value(chunk, row_values[i], TupleDescCompactAttr(desc, i)->attlen);
 	}
+	chunk->count++;
 	return item;
 }
 

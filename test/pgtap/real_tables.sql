@@ -7,7 +7,13 @@ CREATE EXTENSION citext SCHEMA types;
 CREATE EXTENSION ltree SCHEMA types;
 CREATE DOMAIN positive AS int CHECK (VALUE > 0);
 CREATE TYPE pair AS (a int, b text);
-CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+DO $$
+BEGIN
+	CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+EXCEPTION WHEN feature_not_supported THEN
+	-- A server built without ICU has no collation that ignores case.
+	CREATE COLLATION caseless FROM "C";
+END $$;
 
 \ir ../lib/beside_plain_sql.sql
 
