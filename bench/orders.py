@@ -33,7 +33,8 @@ class Orders:
                 SELECT {KEYS[self.key_type]}, placed, placed::date + 1, n * 7919 % 100000, 0,
                        (100 + n * 104729 % 99900) * 0.01, left(md5(n::text), 16), repeat('n', {self.note_length})
                 FROM (SELECT generate_series(1::bigint, {rows})) AS series (n),
-                     LATERAL (SELECT timestamptz '2020-01-01' + (n - 1) * interval '1000 days' / {rows}) AS at (placed);
+                     LATERAL (SELECT timestamptz '2020-01-01' + (n - 1.0) / {rows} * interval '1000 days')
+                     AS at (placed);
             ALTER TABLE orders ADD PRIMARY KEY (id);
             CREATE TABLE dst (LIKE orders);
             {"".join(f"CREATE INDEX ON orders ({column});" for column in self.indexes)}"""
