@@ -5,7 +5,7 @@ from pathlib import Path
 
 from . import results
 from .chart import chart, finished
-from .model import GROWTH, WAL, Limit, Versus, Workload
+from .model import GROWTH, WAL, Versus, Workload
 from .ratios import Ratio, cell, markdown, ratios_of, table
 from .results import Results, Size
 from .workloads import GROUPS
@@ -15,6 +15,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 ALL_RESULTS = Path(__file__).with_name("results.md")
 BEGIN, END = "<!-- begin results -->", "<!-- end results -->"
 HEADLINES = ("backfill-bigint", "backfill-uuid")
+CLEAR_LOSS, CLEAR_GAIN = 0.9, 1.2
 WORKLOADS = {each.name: each for members in GROUPS.values() for each in members}
 
 
@@ -44,30 +45,28 @@ def gains(ratios: list[Ratio]) -> str:
 
 
 def losses(ratios: list[Ratio]) -> str:
-    return markdown(["Work", "pg_stride", "Ours", "Against", "Theirs", "Ratio", "Aim"], [
+    return markdown(["Work", "pg_stride", "Ours", "Against", "Theirs", "Ratio"], [
         [work_of(ratio), ratio.comparison.ours.name, ratio.ours.brief(), ratio.peer_name, ratio.peer.brief(),
-         str(ratio), "" if ratio.target is None or isinstance(ratio.comparison, Limit) else f"{ratio.target:.3g}"]
-        for ratio in ratios])
+         str(ratio)] for ratio in ratios])
 
 
-def is_loss(ratio: Ratio) -> bool:
+def is_main_comparison(ratio: Ratio) -> bool:
     """A target of a half or less marks a peer that does less work, such as a bare connection."""
-    is_slower = is_timed(ratio) and ratio.value < 1 and (ratio.target or 1) > 0.5
-    return is_slower or (ratio.target is not None and not ratio.is_met)
+    return is_timed(ratio) and ratio.workload is not SMALL and (ratio.target or 0) > 0.5
 
 
 def sections(saved: Results, backfills: list[tuple[Workload, Size]], ratios: list[Ratio]) -> list[str]:
-    large = [ratio for ratio in ratios if ratio.workload is not SMALL]
-    won = [ratio for ratio in large
-           if is_timed(ratio) and ratio.target and ratio.value >= 1 and ratio.workload.name not in HEADLINES]
-    lost = [ratio for ratio in large if is_loss(ratio)]
+    compared = [ratio for ratio in ratios if is_main_comparison(ratio)]
+    won = [ratio for ratio in compared if ratio.value >= CLEAR_GAIN and ratio.workload.name not in HEADLINES]
+    lost = [ratio for ratio in compared if ratio.value < CLEAR_LOSS]
     parts = ["## A backfill", f"![Time, WAL and size of a backfill]({PAGE.stem}.svg)",
              headline_table(backfills)] if backfills else []
 
     if won:
-        parts += ["## Other work", gains(won)]
+        parts += ["## Other gains", gains(won)]
     if lost:
-        parts += ["## Losses", "Here pg_stride is slower than a peer, or falls short of what it aims at.", losses(lost)]
+        parts += ["## Losses", losses(lost),
+                  f"Ratios from {CLEAR_LOSS} to {CLEAR_GAIN} count as ties, and are left out of this page."]
     if SMALL.name in saved:
         parts += [f"On small inputs plain SQL wins: a copy of {ratio.rows:,} rows takes {ratio.ours.brief()} as a job, "
                   f"and {ratio.peer.brief()} as one statement." for ratio in ratios_of(SMALL, saved[SMALL.name])]
