@@ -11,7 +11,6 @@
 #include "common/hashfn.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/parser.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
@@ -196,14 +195,13 @@ checked_column(Oid table, const char *name)
 }
 
 static OverwriteCheck *
-make_check(Oid table, List *columns, TupleDesc items, const ShownKey *key)
+make_check(Oid table, List *columns, TupleDesc items, const ShownKey *key, Bindings *params)
 {
 	OverwriteCheck *check = palloc(sizeof(OverwriteCheck));
 	RangeVar   *name = makeRangeVar(get_namespace_name(get_rel_namespace(table)), get_rel_name(table), -1);
 	List	   *values = NIL;
 	char	   *identity = name->relname;
 	SelectStmt *select;
-	Node	   *hash;
 
 	foreach_ptr(char, column, columns)
 	{
@@ -211,9 +209,8 @@ make_check(Oid table, List *columns, TupleDesc items, const ShownKey *key)
 		identity = psprintf("%s %s", identity, column);
 	}
 	name->alias = makeAlias(ROW_ALIAS, NIL);
-	hash = (Node *) makeFuncCall(SystemFuncName("bit_xor"), list_make1(make_row_hash(values)),
-								 COERCE_EXPLICIT_CALL, -1);
-	select = make_select(list_make1(make_target(hash, NULL)), list_make1(name));
+	select = make_select(list_make2(make_target(make_item_index(), NULL), make_target(make_row_hash(values), NULL)),
+						 lappend(make_items_from(items, ITEM_ALIAS), name));
 	for (int i = 0; i < list_length(key->columns); i++)
 	{
 		const char *row_column = get_attname(table, (AttrNumber) list_nth_int(key->table_columns, i), false);
@@ -224,18 +221,13 @@ make_check(Oid table, List *columns, TupleDesc items, const ShownKey *key)
 														 checked_column(table, row_column), make_column(ITEM_ALIAS, item_column)));
 		identity = psprintf("%s %s", identity, item_column);
 	}
-	hash = make_sublink(EXPR_SUBLINK, select);
-
-	/* A row that is known only by its place may have been updated rather than deleted. */
-	if (linitial_int(key->table_columns) < 0)
-		hash = make_row_hash(list_make1(hash));
 	*check = (OverwriteCheck) {psprintf(NAME_PREFIX "%08x", hash_bytes((unsigned char *) identity, (int) strlen(identity))),
-		table, hash};
+		table, linitial_int(key->table_columns) < 0, statement_create((Node *) select, "", params, STATEMENT_LOOKS_UP)};
 	return check;
 }
 
 List *
-overwrite_checks(const Footprint *footprint, TupleDesc items, List *keys)
+overwrite_checks(const Footprint *footprint, TupleDesc items, List *keys, Bindings *params)
 {
 	List	   *checks = NIL;
 	ListCell   *cell;
@@ -246,7 +238,7 @@ overwrite_checks(const Footprint *footprint, TupleDesc items, List *keys)
 		List	   *written = written_row_keys(footprint, table, items);
 
 		foreach_ptr(ShownKey, key, written ? written : find_row_keys(table, items, keys))
-			checks = lappend(checks, make_check(table, overwritten_columns(footprint, table), items, key));
+			checks = lappend(checks, make_check(table, overwritten_columns(footprint, table), items, key, params));
 	}
 	return checks;
 }
@@ -257,14 +249,27 @@ is_overwrite_check(const char *column)
 	return strncmp(column, NAME_PREFIX, strlen(NAME_PREFIX)) == 0;
 }
 
-Statement *
-current_hashes_create(List *checks, TupleDesc items, Bindings *params)
+/* A table without a key may have several rows for an item, in any order. */
+static bool
+add_row_hash(TupleTableSlot *row, void *hashes)
 {
-	SelectStmt *select = make_select(NIL, make_items_from(items, ITEM_ALIAS));
+	NullableDatum *hash;
 
-	foreach_ptr(OverwriteCheck, check, checks)
-		select->targetList = lappend(select->targetList, make_target(check->hash, check->name));
-	return statement_create((Node *) select, "", params, STATEMENT_LOOKS_UP);
+	slot_getallattrs(row);
+	hash = &((NullableDatum *) hashes)[DatumGetInt32(row->tts_values[0])];
+	*hash = (NullableDatum) {UInt64GetDatum(DatumGetUInt64(hash->value) + DatumGetUInt64(row->tts_values[1])), false};
+	return true;
+}
+
+NullableDatum *
+current_hashes(const OverwriteCheck *check, ItemList *items)
+{
+	NullableDatum *hashes = palloc(items->count * sizeof(NullableDatum));
+
+	for (int i = 0; i < items->count; i++)
+		hashes[i] = (NullableDatum) {UInt64GetDatum(0), !check->is_by_place};
+	statement_run_on(check->statement, items, add_row_hash, hashes);
+	return hashes;
 }
 
 ErrorData *

@@ -13,7 +13,8 @@ typedef struct OverwriteCheck
 {
 	char	   *name;			/* of the stored column that has their hash */
 	Oid			table;
-	Node	   *hash;			/* a raw subquery over the item; null if the row is gone */
+	bool		is_by_place;	/* so a row that is gone may have been updated rather than deleted */
+	Statement  *statement;		/* gives an item's index and a hash, for each row that it matches */
 } OverwriteCheck;
 
 /* Does the step replace values of, or delete from, a table that its reader reads? */
@@ -23,13 +24,13 @@ extern bool needs_overwrite_checks(const Footprint *footprint);
 extern List *written_row_keys(const Footprint *footprint, Oid table, TupleDesc items);
 
 /* "keys" are the items' ShownKeys.  It refuses items that do not say which row they are for. */
-extern List *overwrite_checks(const Footprint *footprint, TupleDesc items, List *keys);
+extern List *overwrite_checks(const Footprint *footprint, TupleDesc items, List *keys, Bindings *params);
 
 /* Is this the name of a check? */
 extern bool is_overwrite_check(const char *column);
 
-/* A statement over the items that gives the hash of each check, as the rows are now. */
-extern Statement *current_hashes_create(List *checks, TupleDesc items, Bindings *params);
+/* For each item, the hash of its rows as they are now.  It is null if they have been deleted. */
+extern NullableDatum *current_hashes(const OverwriteCheck *check, ItemList *items);
 
 extern ErrorData *changed_row_error(const OverwriteCheck *check);
 

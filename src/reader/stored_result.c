@@ -34,7 +34,6 @@ typedef struct StoredResult
 	int			width;			/* of the source's items, with their key */
 	bool		refetches_by_key;
 	List	   *checks;			/* those that the step needs, and the rows were stored with */
-	Statement  *hashes;
 } StoredResult;
 
 static StoredResult *
@@ -43,26 +42,23 @@ result_of(Reader *list)
 	return ((RowList *) list)->fill_arg;
 }
 
-static bool
-keep_row(TupleTableSlot *row, void *chunk)
-{
-	chunk_add_row(chunk, row);
-	return true;
-}
-
-/* An item for each readable one of the chunk's, with a column for each check. */
-static ChunkItem *
-current_hashes(const StoredResult *result, const Chunk *chunk)
+/* For each check, the hashes of the chunk's readable items. */
+static List *
+hashes_of_chunk(const StoredResult *result, const Chunk *chunk)
 {
 	ItemErrors	item_errors = {.suspect = -1};
-	ItemList	items = {result->source->desc, palloc(chunk->count * sizeof(ChunkItem)), 0, &item_errors};
-	Chunk	   *hashes = chunk_create(Max(chunk->count, 1), SIZE_MAX);
+	ItemList	items = {result->source->desc, NULL, 0, &item_errors};
+	List	   *hashes = NIL;
 
+	if (result->checks == NIL)
+		return NIL;
+	items.items = palloc(chunk->count * sizeof(ChunkItem));
 	for (int i = 0; i < chunk->count; i++)
 		if (chunk->items[i].values != NULL)
 			items.items[items.count++] = chunk->items[i];
-	statement_run_on(result->hashes, &items, keep_row, hashes);
-	return hashes->items;
+	foreach_ptr(OverwriteCheck, check, result->checks)
+		hashes = lappend(hashes, current_hashes(check, &items));
+	return hashes;
 }
 
 /* Returns false if that was the source's last chunk. */
@@ -74,20 +70,20 @@ copy_chunk(RowList *list, ListBuilder *builder)
 	Chunk	   *chunk = chunk_create(ROWS_PER_READ, BYTES_PER_READ);
 	Datum	   *values = palloc(list->columns->natts * sizeof(Datum));
 	bool	   *isnull = palloc(list->columns->natts * sizeof(bool));
-	ChunkItem  *hashes;
+	List	   *hashes;
 
 	chunk->mark_ties = true;
 	source->methods->read(source, chunk);
-	hashes = result->checks ? current_hashes(result, chunk) : NULL;
+	hashes = hashes_of_chunk(result, chunk);
 	for (int n = 0; n < chunk->count; n++)
 	{
 		for (int i = 0; i < list->columns->natts; i++)
 		{
-			const ChunkItem *from = i < result->width ? &chunk->items[n] : &hashes[n];
-			int			column = i < result->width ? i : i - result->width;
+			NullableDatum value = i < result->width ? (NullableDatum) {chunk->items[n].values[i], chunk->items[n].isnull[i]} :
+				((NullableDatum *) list_nth(hashes, i - result->width))[n];
 
-			values[i] = from->values[column];
-			isnull[i] = from->isnull[column];
+			values[i] = value.value;
+			isnull[i] = value.isnull;
 		}
 		list_builder_add(builder, values, isnull, chunk->items[n].tied);
 	}
@@ -161,9 +157,9 @@ static void
 reject_changed_rows(RowList *list, Chunk *chunk)
 {
 	const StoredResult *result = list->fill_arg;
-	const ChunkItem *now = result->checks ? current_hashes(result, chunk) : NULL;
+	List	   *hashes = hashes_of_chunk(result, chunk);
 
-	for (int n = 0; now != NULL && n < chunk->count; n++)
+	for (int n = 0, readable = 0; hashes != NIL && n < chunk->count; n++)
 	{
 		const ChunkItem *item = &chunk->items[n];
 
@@ -171,14 +167,15 @@ reject_changed_rows(RowList *list, Chunk *chunk)
 		{
 			OverwriteCheck *check = list_nth(result->checks, i);
 			int			stored = column_index(list->columns, check->name);
+			NullableDatum now = ((NullableDatum *) list_nth(hashes, i))[readable];
 
-			if (!now->isnull[i] && (item->isnull[stored] || item->values[stored] != now->values[i]))
+			if (!now.isnull && (item->isnull[stored] || item->values[stored] != now.value))
 			{
 				chunk_reject_item(chunk, n, changed_row_error(check));
 				break;
 			}
 		}
-		now += item->values != NULL;
+		readable += item->values != NULL;
 	}
 }
 
@@ -250,7 +247,7 @@ stored_result_create(const ResultSource *from, const ItemEnvironment *environmen
 
 	*result = (StoredResult) {.source = source, .width = from->columns->natts, .refetches_by_key = from->refetches_by_key};
 	if (environment->bounds == NULL || names != NIL)
-		result->checks = overwrite_checks(environment->footprint, source->desc, from->row_keys);
+		result->checks = overwrite_checks(environment->footprint, source->desc, from->row_keys, environment->params);
 	foreach_ptr(OverwriteCheck, check, result->checks)
 	{
 		if (environment->bounds == NULL)
@@ -259,8 +256,6 @@ stored_result_create(const ResultSource *from, const ItemEnvironment *environmen
 			report_unfit_checkpoint(psprintf("The step now overwrites other columns of table \"%s\" than it did "
 											 "when its rows were stored.", get_rel_name(check->table)));
 	}
-	if (result->checks != NIL)
-		result->hashes = current_hashes_create(result->checks, source->desc, environment->params);
 
 	list = row_list_create(STORED_RESULT, with_hash_columns(from->columns, names), from->shown_columns, environment);
 	list->fill = copy_source;
