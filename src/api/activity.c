@@ -15,7 +15,7 @@
 #include "utils/wait_event.h"
 
 #include "compat.h"
-#include "runtime/join.h"
+#include "runtime/runtime.h"
 #include "shmem/slots.h"
 
 PG_FUNCTION_INFO_V1(stride_worker_activity);

@@ -15,7 +15,7 @@
 #include "base/refusals.h"
 #include "base/values.h"
 #include "job/define.h"
-#include "runtime/join.h"
+#include "runtime/runtime.h"
 
 Jsonb *
 call_arguments(FunctionCallInfo fcinfo)

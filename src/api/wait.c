@@ -23,7 +23,7 @@
 #include "job/launch.h"
 #include "repository/progress.h"
 #include "repository/replays.h"
-#include "runtime/join.h"
+#include "runtime/runtime.h"
 #include "shmem/mailbox.h"
 #include "shmem/slots.h"
 

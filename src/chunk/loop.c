@@ -58,6 +58,7 @@ typedef struct ChunkLoop
 	AwaitedLock lock;
 	bool		must_await_lock;
 	int			yields;			/* since the last commit */
+	int			ways_given;		/* to waiters since then, by chunks that could be no smaller */
 
 	/* Of the current chunk. */
 	Skipping	skipping;
@@ -224,7 +225,7 @@ commit_chunk(ChunkLoop *loop)
 	keep_checkpoint(loop, checkpoint);
 	loop->writer_is_ahead = false;
 	loop->has_committed = true;
-	loop->retries = loop->yields = 0;
+	loop->retries = loop->yields = loop->ways_given = 0;
 	loop->is_done = is_last;
 }
 
@@ -361,17 +362,20 @@ plan_around_lock(ChunkLoop *loop)
 	}
 }
 
-/* Did the watchdog end the chunk?  That is no failure: it is not counted, and has no limit. */
+/* A chunk that the watchdog has ended is not counted as a failure.  Returns false if the job is to stop. */
 static bool
-was_given_up(ChunkLoop *loop, const ErrorData *error)
+recover_from_yield(ChunkLoop *loop, WatchdogVerdict verdict)
 {
-	WatchdogVerdict verdict = watchdog_verdict(error, &loop->lock);
-
 	if (verdict == GIVEN_UP_FOR_LOCK)
+	{
 		plan_around_lock(loop);
-	else if (verdict == GIVEN_UP_FOR_TIME)
-		pacer_shrink(loop->pacer, loop->skipping.end);
-	return verdict != NOT_GIVEN_UP;
+		return true;
+	}
+	if (!pacer_shrink(loop->pacer, loop->skipping.end) && verdict == GIVEN_UP_FOR_WAITER)
+		loop->ways_given++;
+
+	/* One that ran out of time may have had a waiter too, which the next must not overtake. */
+	return give_way_to_waiter(loop->step, loop->ways_given);
 }
 
 /* Returns false if the job is to stop. */
@@ -380,9 +384,10 @@ recover(ChunkLoop *loop, ErrorData *error)
 {
 	StepRun    *step = loop->step;
 	int			items = loop->skipping.end;
+	WatchdogVerdict verdict = watchdog_verdict(error, &loop->lock);
 
-	if (was_given_up(loop, error))
-		return true;
+	if (verdict != NOT_GIVEN_UP)
+		return recover_from_yield(loop, verdict);
 
 	/* With locks there might have been no error, so this counts as neither a rollback nor a retry. */
 	if (pipeline_missed_locks(loop->pipeline, error))

@@ -21,7 +21,7 @@
 /* A chunk is given up at this many times its target, which by default is before deadlock_timeout. */
 #define OVERRUN_MULTIPLE	3.75
 
-/* A first chunk also fills caches, and its size is a guess; it has longer if that harms nobody. */
+/* A first chunk also fills caches, and its size is a guess, so it has longer. */
 #define FIRST_OVERRUN_MULTIPLE 10
 
 Pacer *
@@ -92,8 +92,9 @@ pacer_limit_time(const Pacer *pacer)
 	/* A short chunk_time is no reason to throw work away. */
 	limit_ms = Max(limit_ms, OVERRUN_MULTIPLE * TARGET_CHUNK_MS * tolerable_wait_ms() / 1000);
 	limit_ms = Max(limit_ms, Max(2 * pacer->aim_ms, 1.5 * pacer->least_ms));
-	watchdog_limit_time((int64) limit_ms,
-						(int64) (pacer->is_guess ? limit_ms * FIRST_OVERRUN_MULTIPLE / OVERRUN_MULTIPLE : limit_ms));
+	if (pacer->is_guess)
+		limit_ms *= FIRST_OVERRUN_MULTIPLE / OVERRUN_MULTIPLE;
+	watchdog_limit_time((int64) limit_ms);
 }
 
 /*

@@ -15,7 +15,7 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "runtime/catalog_watch.h"
+#include "runtime/launcher.h"
 
 static bool databases_changed = true;
 static bool roles_changed;

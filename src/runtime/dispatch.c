@@ -10,11 +10,7 @@
 #include "nodes/pg_list.h"
 #include "utils/timestamp.h"
 
-#include "runtime/dispatch.h"
-#include "runtime/lending.h"
-#include "runtime/parking.h"
-#include "runtime/queue.h"
-#include "runtime/worker.h"
+#include "runtime/launcher.h"
 #include "shmem/slots.h"
 
 /* What we know of the worker last started in a slot. */

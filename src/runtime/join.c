@@ -10,7 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "repository/store.h"
-#include "runtime/join.h"
+#include "runtime/runtime.h"
 #include "shmem/mailbox.h"
 #include "shmem/on_commit.h"
 

@@ -18,9 +18,7 @@
 #include "utils/wait_event.h"
 
 #include "compat.h"
-#include "runtime/catalog_watch.h"
-#include "runtime/dispatch.h"
-#include "runtime/queue.h"
+#include "runtime/launcher.h"
 #include "shmem/anchor.h"
 #include "shmem/mailbox.h"
 
@@ -313,6 +311,7 @@ stride_launcher_main(Datum arg)
 			ConfigReloadPending = false;
 			ProcessConfigFile(PGC_SIGHUP);
 		}
+		tell_workers_of_waiters();
 		do_periodic_work();
 		read_mailbox();
 		if (ShutdownRequestPending)

@@ -9,7 +9,7 @@
 
 #include "utils/timestamp.h"
 
-#include "runtime/lending.h"
+#include "runtime/launcher.h"
 #include "shmem/slots.h"
 
 /* A worker that has been idle for this long is paused or blocked, and not just between two throttled chunks. */

@@ -12,8 +12,7 @@
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
-#include "runtime/lending.h"
-#include "runtime/parking.h"
+#include "runtime/launcher.h"
 
 /* The launcher, a sweeper, and the launcher of logical replication. */
 #define OTHER_PROCESSES		3

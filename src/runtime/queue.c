@@ -13,7 +13,7 @@
 #include "utils/hsearch.h"
 
 #include "compat.h"
-#include "runtime/queue.h"
+#include "runtime/launcher.h"
 #include "shmem/slots.h"
 
 typedef struct RoleQueue

@@ -19,7 +19,7 @@
 #include "job/launch.h"
 #include "repository/interruptions.h"
 #include "repository/store.h"
-#include "runtime/sweep.h"
+#include "runtime/runtime.h"
 #include "shmem/mailbox.h"
 #include "shmem/slots.h"
 

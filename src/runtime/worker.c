@@ -25,14 +25,16 @@
 #include "job/execution.h"
 #include "repository/history.h"
 #include "repository/store.h"
-#include "runtime/sweep.h"
-#include "runtime/worker.h"
+#include "runtime/launcher.h"
+#include "runtime/runtime.h"
 #include "shmem/anchor.h"
 #include "shmem/mailbox.h"
 #include "shmem/slots.h"
 
 /* Retention is applied a little at a time, after each job. */
 #define RETENTION_BATCH 1000
+
+PGDLLEXPORT void stride_worker_main(Datum slot_index);
 
 BackgroundWorker
 worker_describe(const Assignment *work, int slot_index)

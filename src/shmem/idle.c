@@ -6,7 +6,6 @@
 
 #include "utils/timestamp.h"
 
-#include "shmem/idle.h"
 #include "shmem/mailbox.h"
 #include "shmem/slots.h"
 

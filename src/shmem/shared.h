@@ -115,6 +115,10 @@ typedef struct WorkerSlot
 	TimestampTz deadline;
 	int64		parked_us;		/* how long it was parked last, until it has worked again */
 
+	/* See runtime/waiters.c.  Each names a transaction of the worker by its start, or is 0. */
+	volatile TimestampTz asks_about;
+	volatile TimestampTz waited_for;
+
 	/* The worker reads these without the lock. */
 	volatile bool stop;
 	volatile bool gives_way;	/* a helper, to a launch, after its partition */

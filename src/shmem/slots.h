@@ -15,6 +15,12 @@ extern WorkerSlot *my_slot;
 extern void slot_attach(int index);
 extern void slot_set_unfinished(bool unfinished);
 
+/* From now on the launcher may lend the slot.  Calling it again changes nothing. */
+extern void slot_begin_idle(void);
+
+/* Returns false while the slot is lent.  The launcher sets the latch when it is back. */
+extern bool slot_try_end_idle(void);
+
 /* Exits, and leaves the job to a later worker, which comes at the deadline if there is one. */
 pg_noreturn extern void slot_park(TimestampTz deadline);
 

@@ -13,7 +13,6 @@
 
 #include "base/json.h"
 #include "base/transaction.h"
-#include "shmem/idle.h"
 #include "shmem/slots.h"
 #include "step/lock_wait.h"
 
@@ -51,7 +50,7 @@ wait_in_queue(void *arg)
 
 	transaction_begin(XACT_READ_COMMITTED, 0);
 	watchdog_start();
-	watchdog_limit_time(LONGEST_WAIT_MS, LONGEST_WAIT_MS);
+	watchdog_limit_time(LONGEST_WAIT_MS);
 	watchdog_end_when(has_been_told_anything);
 	if (lock_blocks_table(lock))
 		WaitForLockers(lock->tag, lock->mode, false);

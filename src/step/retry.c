@@ -21,6 +21,10 @@
 #define MAX_BACKOFF_MS		1000
 #define MAX_BACKOFF_GROWTH	16
 
+/* The pause for a waiter doubles from the first of these parts of the tolerable wait to the second. */
+#define FIRST_GIVING_WAY	0.125
+#define LONGEST_GIVING_WAY	4.0
+
 bool
 error_is_conflict(int sqlerrcode)
 {
@@ -68,6 +72,22 @@ wait_to_retry(StepRun *step, const ErrorData *error, int *retries)
 	return step_sleep(step, (int64) (wait * (1 + pg_prng_double(&pg_global_prng_state) / 2)), "retry");
 }
 
+bool
+give_way_to_waiter(StepRun *step, int tries)
+{
+	double		share = Min(ldexp(FIRST_GIVING_WAY, tries), LONGEST_GIVING_WAY);
+
+	if (tries >= DEFAULT_CONFLICT_RETRIES)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_IN_USE),
+				 errmsg("could not finish a transaction without keeping other sessions waiting"),
+				 errdetail("It cannot be made smaller, and was rolled back %d times in a row because another session "
+						   "had waited for its locks for nearly %d ms.", tries, tolerable_wait_ms()),
+				 errhint("Make its SQL quicker, or restart the job when those rows are less busy.  "
+						 "To let other sessions wait, give the step lock_timeout => '0'.")));
+	return step_sleep(step, (int64) (share * tolerable_wait_ms()), "other sessions");
+}
+
 /* Returns false if the job was stopped first. */
 static bool
 await_lock_unless_stopped(StepRun *step, const AwaitedLock *lock)
@@ -84,16 +104,19 @@ static bool
 run_with_policy(StepRun *step, const FaultPolicy *policy, Action action, void *arg)
 {
 	int			retries = 0;
+	int			ways_given = 0;
 	ErrorData  *error;
 
 	while ((error = try_at_top_level(action, arg)) != NULL)
 	{
 		AwaitedLock lock;
+		WatchdogVerdict verdict = watchdog_verdict(error, &lock);
 
-		/* Yielding is no failure, and has no limit. */
-		if (watchdog_verdict(error, &lock) == GIVEN_UP_FOR_LOCK)
+		/* Yielding is no failure, so it is not counted as one. */
+		if (verdict == GIVEN_UP_FOR_LOCK || verdict == GIVEN_UP_FOR_WAITER)
 		{
-			if (!await_lock_unless_stopped(step, &lock))
+			if (!(verdict == GIVEN_UP_FOR_LOCK ? await_lock_unless_stopped(step, &lock) :
+				  give_way_to_waiter(step, ++ways_given)))
 				return false;
 			continue;
 		}

@@ -22,12 +22,19 @@ extern void note_rollback(StepRun *step, const ErrorData *error);
 extern bool wait_to_retry(StepRun *step, const ErrorData *error, int *retries);
 
 /*
+ * After a transaction was given up for a session that waited for it: leaves that
+ * session time to take the locks.  "tries" counts such transactions in a row that
+ * could be no smaller; too many are an error.  False if stopped.
+ */
+extern bool give_way_to_waiter(StepRun *step, int tries);
+
+/*
  * Runs an action that makes its own transaction, until it succeeds.  Returns
  * false if the job was stopped meanwhile, and raises the error that ends it.
  */
 extern bool run_with_retry(StepRun *step, Action action, void *arg);
 
-/* The same, but the action runs again only if it has yielded for a lock. */
+/* The same, but the action runs again only if it has yielded. */
 extern bool run_without_retry(StepRun *step, Action action, void *arg);
 
 #endif							/* STRIDE_STEP_RETRY_H */

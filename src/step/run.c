@@ -11,7 +11,6 @@
 #include "utils/guc.h"
 #include "utils/timestamp.h"
 
-#include "shmem/idle.h"
 #include "shmem/slots.h"
 #include "step/run.h"
 

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "base/transaction.h"
-#include "shmem/idle.h"
 #include "shmem/slots.h"
 #include "step/team.h"
 

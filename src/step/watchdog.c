@@ -6,6 +6,8 @@
  * through the sum of them; an exception handler in the user's code can catch
  * it; and it does not say which lock was wanted.  So a timer looks at this
  * process a hundred times a second, and cancels it as statement_timeout would.
+ * It does so when the transaction has waited too long for others, when others
+ * have waited too long for it, or when it has passed a limit of time.
  */
 #include "postgres.h"
 
@@ -16,6 +18,8 @@
 #include "utils/timestamp.h"
 
 #include "base/errors.h"
+#include "shmem/mailbox.h"
+#include "shmem/slots.h"
 #include "step/watchdog.h"
 
 #define TICK_MS 10
@@ -23,17 +27,25 @@
 /* Lock waits may take this part of the tolerable wait: a little more than another worker's chunk. */
 #define PATIENCE_SHARE 4
 
+/* Another session may wait for this part of it.  The rest is left for the rollback. */
+#define WAITER_SHARE 0.75
+
+/* The launcher reads every lock of the server to answer, so it is asked no more often than this. */
+#define ASKING_MS 50
+
 /* The signal handler changes these only while the timer runs. */
 static volatile struct
 {
 	YieldPolicy policy;
 	TimestampTz limit;			/* 0 for none */
-	TimestampTz grace;
 	bool		(*ends) (void);
 
+	TimestampTz started;
 	TimestampTz last_tick;
 	int64		counted_wait_us;	/* of the waits that the policy covers */
 	bool		has_checked_deadlock;
+	int64		others_wait_us; /* during which any other session has waited for a lock */
+	TimestampTz asked_at;
 	WatchdogVerdict verdict;
 }			watch;
 
@@ -103,7 +115,6 @@ has_waited_enough(const AwaitedLock *lock, int64 waited_us)
 		(known_lock.mode != NoLock && memcmp(&known_lock.tag, &lock->tag, sizeof(LOCKTAG)) == 0);
 }
 
-/* It may be for us.  To know that would take locks, which a signal handler cannot. */
 static bool
 another_session_waits(void)
 {
@@ -117,11 +128,21 @@ another_session_waits(void)
 	return false;
 }
 
+/* Whether those waits are for us only the launcher can tell, and its answer is seen at the next tick. */
 static bool
-is_out_of_time(TimestampTz now)
+keeps_others_waiting(TimestampTz now, int64 since_last_tick)
 {
-	return (watch.limit != 0 && now >= watch.limit && (now >= watch.grace || another_session_waits())) ||
-		(watch.ends != NULL && watch.ends());
+	if (watch.policy != YIELD_ALWAYS || !another_session_waits())
+		return false;
+	watch.others_wait_us += since_last_tick;
+	if ((double) watch.others_wait_us >= WAITER_SHARE * tolerable_wait_ms() * 1000 &&
+		TimestampDifferenceExceeds(watch.asked_at, now, ASKING_MS))
+	{
+		watch.asked_at = now;
+		my_slot->asks_about = watch.started;
+		launcher_wake();
+	}
+	return my_slot->waited_for == watch.started;
 }
 
 /* A signal handler. */
@@ -132,6 +153,7 @@ tick(void)
 	int64		since_last_tick = now - watch.last_tick;
 	AwaitedLock lock;
 	bool		waits = find_awaited_lock(&lock);
+	WatchdogVerdict verdict = NOT_GIVEN_UP;
 
 	/* A tick comes late if the process was not scheduled, which is no wait for a lock. */
 	int64		waited_us = waits ? Min(since_last_tick, 2 * TICK_MS * 1000) : 0;
@@ -141,19 +163,20 @@ tick(void)
 
 	/* A step that is to sit out its waits must not be given up for the time that they take. */
 	if (waits && watch.policy == YIELD_NEVER && watch.ends == NULL && watch.limit != 0)
-	{
 		watch.limit += since_last_tick;
-		watch.grace += since_last_tick;
-	}
-	if (waits && policy_covers(&lock) && (has_waited_enough(&lock, waited_us) || is_out_of_time(now)))
+	if (keeps_others_waiting(now, since_last_tick))
+		verdict = GIVEN_UP_FOR_WAITER;
+	else if ((watch.limit != 0 && now >= watch.limit) || (watch.ends != NULL && watch.ends()))
+		verdict = GIVEN_UP_FOR_TIME;
+	if (waits && policy_covers(&lock) && (has_waited_enough(&lock, waited_us) || verdict == GIVEN_UP_FOR_TIME))
 	{
 		given_up_lock = lock;
-		watch.verdict = GIVEN_UP_FOR_LOCK;
+		verdict = GIVEN_UP_FOR_LOCK;
 	}
-	else if (!is_out_of_time(now))
+	if (verdict == NOT_GIVEN_UP)
 		return;
-	else if (watch.verdict == NOT_GIVEN_UP)
-		watch.verdict = GIVEN_UP_FOR_TIME;
+	if (watch.verdict == NOT_GIVEN_UP)
+		watch.verdict = verdict;
 
 	/* The caller of a timeout's handler sets the latch. */
 	QueryCancelPending = true;
@@ -182,8 +205,8 @@ watchdog_start(void)
 	watch.policy = YIELD_NEVER;
 	watch.limit = 0;
 	watch.ends = NULL;
-	watch.last_tick = GetCurrentTimestamp();
-	watch.counted_wait_us = 0;
+	watch.started = watch.last_tick = GetCurrentTimestamp();
+	watch.counted_wait_us = watch.others_wait_us = 0;
 	watch.has_checked_deadlock = false;
 	watch.verdict = NOT_GIVEN_UP;
 	enable_timeout_every(timer, TimestampTzPlusMilliseconds(watch.last_tick, TICK_MS), TICK_MS);
@@ -198,12 +221,9 @@ watchdog_yield(YieldPolicy policy, const AwaitedLock *known)
 }
 
 void
-watchdog_limit_time(int64 limit_ms, int64 grace_ms)
+watchdog_limit_time(int64 limit_ms)
 {
-	TimestampTz now = GetCurrentTimestamp();
-
-	watch.grace = TimestampTzPlusMilliseconds(now, grace_ms);
-	watch.limit = TimestampTzPlusMilliseconds(now, limit_ms);
+	watch.limit = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), limit_ms);
 }
 
 void

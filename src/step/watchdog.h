@@ -12,7 +12,7 @@ typedef enum YieldPolicy
 {
 	YIELD_NEVER,
 	YIELD_FOR_DDL,				/* for a table, if sessions would queue behind us meanwhile */
-	YIELD_ALWAYS
+	YIELD_ALWAYS				/* and it gives way to a session that waits for it */
 } YieldPolicy;
 
 typedef struct AwaitedLock
@@ -25,6 +25,7 @@ typedef enum WatchdogVerdict
 {
 	NOT_GIVEN_UP,
 	GIVEN_UP_FOR_LOCK,
+	GIVEN_UP_FOR_WAITER,
 	GIVEN_UP_FOR_TIME
 } WatchdogVerdict;
 
@@ -37,8 +38,8 @@ extern void watchdog_start(void);
 /* "known" may be a lock that was not to be had just now, and is not waited for again. */
 extern void watchdog_yield(YieldPolicy policy, const AwaitedLock *known);
 
-/* Gives up after "limit_ms" from now; or, while no session waits for a lock, after "grace_ms". */
-extern void watchdog_limit_time(int64 limit_ms, int64 grace_ms);
+/* Gives up after so long from now. */
+extern void watchdog_limit_time(int64 limit_ms);
 
 /* Gives up, as for time, once a test is true.  It is called in a signal handler. */
 extern void watchdog_end_when(bool (*test) (void));

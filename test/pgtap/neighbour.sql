@@ -55,11 +55,13 @@ SELECT await_blocker('app') \gset
 SELECT is(count(*), 49::bigint, 'a deferred check yields too') FROM child;
 SELECT in_session('app', 'COMMIT'), final_status(:id) \gset
 
-SELECT in_session('app', 'BEGIN; UPDATE t SET n = n WHERE id = 50') \gset
+-- A busy machine may make the first chunk smaller, so this looks at its first row, and not at what has been committed.
+SELECT in_session('app', 'BEGIN; UPDATE t SET n = n WHERE id = 2') \gset
 SELECT start(adding('{"lock_timeout": "0"}')) AS id \gset
-SELECT wait_until($$SELECT clock_timestamp() - xact_start > '2.5 s' AND backend_xid IS NOT NULL
-	FROM stride.progress JOIN pg_stat_activity USING (pid)$$) \gset
-SELECT is(done, 0::bigint, 'a step with a lock_timeout of its own waits as any transaction does') FROM stride.progress;
+SELECT wait_until($$SELECT clock_timestamp() - waitstart > '2.5 s'
+	FROM stride.progress JOIN pg_locks USING (pid) WHERE NOT granted$$) \gset
+SELECT is_empty('SELECT FROM t WHERE id = 1 FOR UPDATE SKIP LOCKED',
+	'a step with a lock_timeout of its own waits as any transaction does, holding its rows');
 SELECT in_session('app', 'COMMIT'), final_status(:id) \gset
 
 -- Each of ten rows is let go 100 ms after the worker has begun to wait for it.

@@ -172,7 +172,9 @@ run_in_one_transaction(void *arg)
 	Tasklet    *tasklet = arg;
 
 	step_transaction_begin(tasklet->step, false);
-	watchdog_yield(step_yield_policy(tasklet->step, YIELD_FOR_DDL), NULL);
+
+	/* A round of a repeating tasklet is a chunk.  Any other tasklet may have hours of work to lose. */
+	watchdog_yield(step_yield_policy(tasklet->step, tasklet->repeats ? YIELD_ALWAYS : YIELD_FOR_DDL), NULL);
 	notify_step_listeners(tasklet->step, EVENT_BEFORE_CHUNK, NULL);
 
 	/* Each statement takes its own snapshot; ours would hold back vacuum until the last. */
