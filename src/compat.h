@@ -83,7 +83,6 @@
 #if PG_VERSION_NUM < 180000
 #define pg_noreturn __attribute__((noreturn))
 #define TupleDescCompactAttr(desc, i) TupleDescAttr(desc, i)
-#define ExecutorRun(query, direction, count) ExecutorRun(query, direction, count, true)
 #define PortalRun(portal, count, toplevel, dest, altdest, completion) \
 	PortalRun(portal, count, toplevel, true, dest, altdest, completion)
 #define index_beginscan(heap, index, snapshot, instrument, nkeys, norderbys) \

@@ -38,9 +38,13 @@ take_error(MemoryContext context)
 ErrorData *
 try_in_subtransaction(Action action, void *arg)
 {
-	const bool	undo = false;
+	return try_and_undo_if(action, arg, &(bool) {false});
+}
 
-	return try_and_undo_if(action, arg, &undo);
+ErrorData *
+try_and_undo(Action action, void *arg)
+{
+	return try_and_undo_if(action, arg, &(bool) {true});
 }
 
 /* "undo" is read once the action has succeeded. */
@@ -121,6 +125,14 @@ error_is_interruption(int sqlerrcode)
 		default:
 			return false;
 	}
+}
+
+ErrorData *
+raise_if_interruption(ErrorData *error)
+{
+	if (error != NULL && error_is_interruption(error->sqlerrcode))
+		ReThrowError(error);
+	return error;
 }
 
 /* A timeout and a cancel share their SQLSTATE; try_at_top_level() tells them apart. */

@@ -16,6 +16,7 @@ typedef void (*Action) (void *arg);
  * or NULL if it had none.
  */
 extern ErrorData *try_in_subtransaction(Action action, void *arg);
+extern ErrorData *try_and_undo(Action action, void *arg);
 extern ErrorData *try_and_undo_if(Action action, void *arg, const bool *undo);
 extern ErrorData *try_at_top_level(Action action, void *arg);
 
@@ -23,6 +24,10 @@ extern ErrorData *try_at_top_level(Action action, void *arg);
 extern ErrorData *take_error(MemoryContext context);
 
 extern bool error_is_interruption(int sqlerrcode);
+
+/* Raises such an error again; returns any other, or NULL, as it is. */
+extern ErrorData *raise_if_interruption(ErrorData *error);
+
 extern bool error_is_timeout(const ErrorData *error);
 extern ErrorData *error_create(int sqlerrcode, char *message, char *detail, char *hint);
 extern void error_add_context(ErrorData *error, const char *line);

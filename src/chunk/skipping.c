@@ -18,7 +18,6 @@
 
 #include "access/xact.h"
 #include "commands/trigger.h"
-#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "storage/proc.h"
 #include "utils/timestamp.h"
@@ -27,6 +26,7 @@
 #include "definition/error_set.h"
 #include "pg_stride.h"
 #include "query/analysis.h"
+#include "query/tree.h"
 #include "repository/skips.h"
 #include "step/retry.h"
 
@@ -69,7 +69,7 @@ is_droppable(const FaultPolicy *policy, int sqlerrcode)
 		(is_exempt(policy, sqlerrcode) || error_set_contains(policy->skip, sqlerrcode));
 }
 
-/* Only a data error leaves an executor fit to go on.  Retry comes before skip. */
+/* Only after a data error can the executor go on.  An error that may be retried must end the attempt. */
 static bool
 may_reject_in_place(int sqlerrcode, const void *policy)
 {
@@ -116,7 +116,7 @@ group_end(const Skipping *skipping, int ordinal)
 
 /* It falls on the item's whole group. */
 static void
-pass_verdict(Skipping *skipping, Rejection *rejection)
+mark_bad(Skipping *skipping, Rejection *rejection)
 {
 	int			end = group_end(skipping, rejection->ordinal);
 
@@ -177,17 +177,7 @@ settle(Skipping *skipping, const Attempt *attempt)
 		added->n[COUNT_EXEMPT_SKIP] += !counts_against_limit(skipping, i);
 	}
 	skipping->settled = attempt->to;
-	skipping->memory->since_failure += attempt->to - attempt->from;
-}
-
-static bool
-locks_rows(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return ((Query *) node)->rowMarks != NIL || query_tree_walker((Query *) node, locks_rows, context, 0);
-	return expression_tree_walker(node, locks_rows, context);
+	skipping->history->since_failure += attempt->to - attempt->from;
 }
 
 /*
@@ -200,26 +190,27 @@ has_side_effects(const Pipeline *pipeline)
 {
 	List	   *queries = pipeline->processor ? statement_queries(pipeline->processor->statement) : NIL;
 
-	foreach_ptr(Writer, writer, writer_and_parts(pipeline->writer))
+	foreach_ptr(Statement, statement, writer_statements(pipeline->writer))
+		queries = list_concat(queries, statement_queries(statement));
+	foreach_ptr(Query, query, query_find((Node *) queries, T_Query))
 	{
-		foreach_ptr(Statement, statement, writer->statements)
-			queries = list_concat(queries, statement_queries(statement));
+		if (query->rowMarks != NIL)
+			return true;
 	}
-	return contain_volatile_functions_not_nextval((Node *) queries) || may_read_unnamed_tables(queries) ||
-		locks_rows((Node *) queries, NULL);
+	return contain_volatile_functions_not_nextval((Node *) queries) || may_read_unnamed_tables(queries);
 }
 
 static bool
 rejection_must_undo(const Skipping *skipping)
 {
-	SkipHistory *memory = skipping->memory;
+	SkipHistory *history = skipping->history;
 
-	if (!memory->knows_side_effects && policy_drops_items(policy_of(skipping)))
+	if (!history->knows_side_effects && policy_drops_items(policy_of(skipping)))
 	{
-		memory->has_side_effects = has_side_effects(skipping->pipeline);
-		memory->knows_side_effects = true;
+		history->has_side_effects = has_side_effects(skipping->pipeline);
+		history->knows_side_effects = true;
 	}
-	return memory->has_side_effects || !pipeline_rejects_cleanly(skipping->pipeline);
+	return history->has_side_effects || !pipeline_rejects_cleanly(skipping->pipeline);
 }
 
 static void
@@ -240,7 +231,7 @@ run_pipeline(Attempt *attempt)
 	skipping->item_errors.suspect = -1;
 	skipping->item_errors.rejections = NIL;
 	skipping->item_errors.rejection_undoes = rejection_must_undo(skipping);
-	skipping->item_errors.duplicates_met = skipping->memory->duplicates_met;
+	skipping->item_errors.duplicates_met = skipping->history->duplicates_met;
 	if (policy_drops_items(policy_of(skipping)) && !skipping->diagnosing)
 		skipping->item_errors.may_reject = may_reject_in_place;
 	if (items.count > 0 || attempt->from == attempt->to)
@@ -258,9 +249,7 @@ set_constraints_immediate(void *arg)
 static ErrorData *
 try_deferred_constraints(void)
 {
-	const bool	undo = true;
-
-	return try_and_undo_if(set_constraints_immediate, NULL, &undo);
+	return try_and_undo(set_constraints_immediate, NULL);
 }
 
 void
@@ -301,9 +290,9 @@ run_attempt(void *arg)
 	else if (!attempt->undo)
 		check_deferred_constraints();
 
-	/* Only now: an error after them would have made them uncertain. */
+	/* Rejections count only if the attempt raises no error, since an item may have been rejected because of the bad one. */
 	foreach_ptr(Rejection, rejection, skipping->item_errors.rejections)
-		pass_verdict(skipping, rejection);
+		mark_bad(skipping, rejection);
 	attempt->undo |= attempt->is_trial || enforce_skip_limit(skipping, attempt->to);
 }
 
@@ -323,16 +312,16 @@ try_attempt(Attempt *attempt)
 }
 
 static ErrorData *
-try_and_undo(Skipping *skipping, int from, int to)
+try_trial(Skipping *skipping, int from, int to)
 {
 	return try_attempt(&(Attempt) {skipping, from, to, .is_trial = true});
 }
 
 static void
-note_failure(SkipHistory *memory, int64 gap)
+note_failure(SkipHistory *history, int64 gap)
 {
-	memory->usual_gap = memory->failures++ < 2 ? (double) gap : 0.8 * memory->usual_gap + 0.2 * (double) gap;
-	memory->since_failure = 0;
+	history->usual_gap = history->failures++ < 2 ? (double) gap : 0.8 * history->usual_gap + 0.2 * (double) gap;
+	history->since_failure = 0;
 }
 
 /*
@@ -340,15 +329,15 @@ note_failure(SkipHistory *memory, int64 gap)
  * work, so the best size goes with the root of the gap between failures.
  */
 static int
-fresh_window(const SkipHistory *memory)
+fresh_window(const SkipHistory *history)
 {
-	double		window = 3 * sqrt(memory->usual_gap);
+	double		window = 3 * sqrt(history->usual_gap);
 
-	if (memory->failures < 2)
+	if (history->failures < 2)
 		return MAX_CHUNK_ITEMS;
-	if ((double) memory->since_failure > 4 * memory->usual_gap)
-		window = Max(window, (double) memory->since_failure / 2);
-	return (int) Max(Min(window, Min(MAX_CHUNK_ITEMS, Max(memory->usual_gap, (double) memory->since_failure))), 1);
+	if ((double) history->since_failure > 4 * history->usual_gap)
+		window = Max(window, (double) history->since_failure / 2);
+	return (int) Max(Min(window, Min(MAX_CHUNK_ITEMS, Max(history->usual_gap, (double) history->since_failure))), 1);
 }
 
 /* Raises the error unless it is one that an item can be dropped for. */
@@ -366,10 +355,10 @@ require_droppable(Skipping *skipping, ErrorData *error)
 	if (pipeline_missed_locks(skipping->pipeline, error))
 		ReThrowError(error);
 
-	/* What fails with no items at all would have every item skipped. */
+	/* An error that comes with no items at all is not an item's fault, and would have them all skipped. */
 	if (!skipping->errors_have_items)
 	{
-		ErrorData  *without_items = try_and_undo(skipping, 0, 0);
+		ErrorData  *without_items = try_trial(skipping, 0, 0);
 
 		if (without_items != NULL)
 			ReThrowError(without_items);
@@ -377,7 +366,7 @@ require_droppable(Skipping *skipping, ErrorData *error)
 	skipping->errors_have_items = true;
 	skipping->phase = phase;
 	skipping->item_errors.suspect = suspect;
-	skipping->memory->duplicates_met += code == ERRCODE_UNIQUE_VIOLATION;
+	skipping->history->duplicates_met += code == ERRCODE_UNIQUE_VIOLATION;
 }
 
 /*
@@ -396,7 +385,7 @@ find_failing_group(Skipping *skipping, int from, int to, ErrorData *error)
 	while (group_end(skipping, good) < to)
 	{
 		middle = Max(group_start(skipping, good + (to - good) / 2), group_end(skipping, good));
-		error = try_and_undo(skipping, from, middle);
+		error = try_trial(skipping, from, middle);
 		if (error == NULL && skipping->item_errors.rejections != NIL)
 			return NULL;
 		if (error == NULL)
@@ -415,11 +404,11 @@ find_failing_group(Skipping *skipping, int from, int to, ErrorData *error)
 
 /* For a window that failed and cannot be narrowed. */
 static void
-judge(Skipping *skipping, int from, int to, ErrorData *error)
+find_bad_items(Skipping *skipping, int from, int to, ErrorData *error)
 {
 	Rejection  *rejection;
 
-	/* The retries so far may have been another item's; it gets its own as the head of a chunk. */
+	/* The retries so far may have been for another item.  End the chunk here, so that this one gets its own. */
 	if (from > 0 && !skipping->diagnosing && retry_is_due(policy_of(skipping), error->sqlerrcode, 0))
 	{
 		skipping->end = from;
@@ -427,8 +416,8 @@ judge(Skipping *skipping, int from, int to, ErrorData *error)
 		return;
 	}
 	if ((rejection = find_failing_group(skipping, from, to, error)) != NULL)
-		pass_verdict(skipping, rejection);
-	note_failure(skipping->memory, skipping->memory->since_failure + 1);
+		mark_bad(skipping, rejection);
+	note_failure(skipping->history, skipping->history->since_failure + 1);
 }
 
 /* How many items can be taken without overrunning the deadline by much. */
@@ -439,9 +428,9 @@ window_in_time(const Skipping *skipping)
 
 	if (skipping->deadline == 0)
 		return MAX_CHUNK_ITEMS;
-	if (skipping->memory->ms_per_item == 0)
+	if (skipping->history->ms_per_item == 0)
 		return 1;
-	return (int) Max(Min(left_ms / 2 / skipping->memory->ms_per_item, MAX_CHUNK_ITEMS), 1);
+	return (int) Max(Min(left_ms / 2 / skipping->history->ms_per_item, MAX_CHUNK_ITEMS), 1);
 }
 
 static bool
@@ -476,13 +465,13 @@ take_window(Skipping *skipping, int to)
 	if (!attempt.undo)
 		settle(skipping, &attempt);
 	if (!attempt.undo && skipping->deadline != 0)
-		skipping->memory->ms_per_item = Max((double) (GetCurrentTimestamp() - started), 1) / 1000 /
+		skipping->history->ms_per_item = Max((double) (GetCurrentTimestamp() - started), 1) / 1000 /
 			(attempt.to - attempt.from);
 	return error;
 }
 
 static void
-judge_unreadable_items(Skipping *skipping)
+mark_unreadable_items(Skipping *skipping)
 {
 	foreach_ptr(Rejection, rejection, skipping->chunk->rejections)
 	{
@@ -493,7 +482,7 @@ judge_unreadable_items(Skipping *skipping)
 			skipping->item_errors.suspect = rejection->ordinal;
 			ReThrowError(rejection->error);
 		}
-		pass_verdict(skipping, rejection);
+		mark_bad(skipping, rejection);
 	}
 }
 
@@ -505,7 +494,7 @@ narrowed_end(const Skipping *skipping, int failed_end, int suspect)
 	int			aim = suspect >= from ? cut_at_or_before(skipping, suspect) : from + (failed_end - from) / 2;
 	int			to = cut_at_or_after(skipping, Max(aim, from + 1));
 
-	/* A run of ties may stretch a half to the whole. */
+	/* Ties may have moved the end back to where it was; then take only the first run of them. */
 	return to < failed_end ? to : cut_at_or_after(skipping, from + 1);
 }
 
@@ -517,14 +506,14 @@ run_with_skipping(Skipping *skipping)
 
 	skipping->skips_allowed = -1;
 	skipping->item_errors = (ItemErrors) {.suspect = -1, .policy = policy_of(skipping), .context = CurrentMemoryContext};
-	judge_unreadable_items(skipping);
+	mark_unreadable_items(skipping);
 	skipping->fires_deferred = may_undo_windows(skipping) && fire_earlier_deferred_triggers();
 
 	while (skipping->settled < skipping->end && !must_commit(skipping))
 	{
 		int			from = skipping->settled;
 		int			to = failed_end > from ? narrowed_end(skipping, failed_end, suspect) :
-			cut_at_or_after(skipping, from + Min(fresh_window(skipping->memory), window_in_time(skipping)));
+			cut_at_or_after(skipping, from + Min(fresh_window(skipping->history), window_in_time(skipping)));
 		ErrorData  *error;
 
 		if (enforce_skip_limit(skipping, to) || (error = take_window(skipping, to)) == NULL)
@@ -533,13 +522,13 @@ run_with_skipping(Skipping *skipping)
 		require_droppable(skipping, error);
 		if (cut_at_or_after(skipping, from + 1) == to)
 		{
-			judge(skipping, from, to, error);
+			find_bad_items(skipping, from, to, error);
 			failed_end = 0;
 			suspect = -1;
 		}
 		else
 		{
-			/* A guess that proved wrong once is not followed again. */
+			/* If a narrowed window fails too, the suspect was not the first bad item, so go by halves. */
 			suspect = failed_end > from ? -1 : skipping->item_errors.suspect;
 			failed_end = to;
 		}

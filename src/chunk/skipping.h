@@ -25,7 +25,7 @@ typedef struct Skipping
 	/* Set by the caller; the rest starts zeroed. */
 	StepRun    *step;
 	Pipeline   *pipeline;
-	SkipHistory *memory;
+	SkipHistory *history;
 	Chunk	   *chunk;
 	int			end;			/* how many of its items to take */
 	int			retries;		/* of this chunk, so far */

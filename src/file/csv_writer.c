@@ -299,7 +299,6 @@ csv_writer_open(Jsonb *definition, const ItemEnvironment *environment, TupleDesc
 
 const WriterMethods csv_writer_methods = {
 	.kind = "csv_writer",
-	.writes_files = true,
 	.open = csv_writer_open,
 	.abandon = file_writer_abandon,
 };

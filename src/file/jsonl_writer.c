@@ -186,7 +186,6 @@ jsonl_writer_open(Jsonb *definition, const ItemEnvironment *environment, TupleDe
 
 const WriterMethods jsonl_writer_methods = {
 	.kind = "jsonl_writer",
-	.writes_files = true,
 	.open = jsonl_writer_open,
 	.abandon = file_writer_abandon,
 };

@@ -22,15 +22,6 @@
 
 static Oid	chunk_rows_function;
 
-static Node *
-make_item_scan_call(void)
-{
-	List	   *name = list_make2(makeString(STRIDE_SCHEMA), makeString("chunk_rows"));
-
-	chunk_rows_function = LookupFuncName(name, 0, NULL, false);
-	return (Node *) makeFuncCall(name, NIL, COERCE_EXPLICIT_CALL, -1);
-}
-
 bool
 is_item_scan_function(Oid function)
 {
@@ -49,36 +40,28 @@ is_item_scan(const Plan *plan)
 	return IsA(call, FuncExpr) && is_item_scan_function(call->funcid);
 }
 
-static Node *
-make_rows_function(TupleDesc desc, bool with_index)
+/* With the index, it stands beside the items in a FROM list, so its columns must not have their names. */
+static SelectStmt *
+make_rows_query(TupleDesc desc, bool with_index)
 {
 	RangeFunction *function = makeNode(RangeFunction);
+	List	   *name = list_make2(makeString(STRIDE_SCHEMA), makeString("chunk_rows"));
 
-	function->functions = list_make1(list_make2(make_item_scan_call(), NIL));
+	chunk_rows_function = LookupFuncName(name, 0, NULL, false);
+	function->functions = list_make1(list_make2(makeFuncCall(name, NIL, COERCE_EXPLICIT_CALL, -1), NIL));
 	function->alias = makeAlias(ROWS_ALIAS, NIL);
 	for (int i = 0; i < desc->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(desc, i);
 
 		function->coldeflist = lappend(function->coldeflist,
-									   makeColumnDef(psprintf(VALUE_COLUMN, i), column->atttypid,
-													 column->atttypmod, column->attcollation));
+									   makeColumnDef(with_index ? psprintf(VALUE_COLUMN, i) : NameStr(column->attname),
+													 column->atttypid, column->atttypmod, column->attcollation));
 	}
 	if (with_index)
 		function->coldeflist = lappend(function->coldeflist,
 									   makeColumnDef(INDEX_COLUMN, INT4OID, -1, InvalidOid));
-	return (Node *) function;
-}
-
-static List *
-make_item_targets(TupleDesc desc)
-{
-	List	   *targets = NIL;
-
-	for (int i = 0; i < desc->natts; i++)
-		targets = lappend(targets, make_target(make_column(ROWS_ALIAS, psprintf(VALUE_COLUMN, i)),
-											   NameStr(TupleDescAttr(desc, i)->attname)));
-	return targets;
+	return make_select(list_make1(make_target(make_column(ROWS_ALIAS, NULL), NULL)), list_make1(function));
 }
 
 /*
@@ -88,23 +71,19 @@ make_item_targets(TupleDesc desc)
 List *
 make_items_from(TupleDesc desc, const char *alias)
 {
-	SelectStmt *rows = make_select(list_make1(make_target(make_column(ROWS_ALIAS, NULL), NULL)),
-								   list_make1(make_rows_function(desc, true)));
+	List	   *targets = NIL;
 
-	return list_make2(make_subquery(rows, ROWS_ALIAS, false),
-					  make_subquery(make_select(make_item_targets(desc), NIL), alias, true));
+	for (int i = 0; i < desc->natts; i++)
+		targets = lappend(targets, make_target(make_column(ROWS_ALIAS, psprintf(VALUE_COLUMN, i)),
+											   NameStr(TupleDescAttr(desc, i)->attname)));
+	return list_make2(make_subquery(make_rows_query(desc, true), ROWS_ALIAS, false),
+					  make_subquery(make_select(targets, NIL), alias, true));
 }
 
 Node *
 make_item_index(void)
 {
 	return make_column(ROWS_ALIAS, INDEX_COLUMN);
-}
-
-static SelectStmt *
-make_items_query(TupleDesc desc)
-{
-	return make_select(make_item_targets(desc), list_make1(make_rows_function(desc, false)));
 }
 
 List *
@@ -176,7 +155,7 @@ inline_items(List *from_entries, TupleDesc desc)
 		{
 			Alias	   *alias = ((RangeVar *) *place)->alias;
 
-			*place = make_subquery(make_items_query(desc), ITEMS_RELATION, false);
+			*place = make_subquery(make_rows_query(desc, false), ITEMS_RELATION, false);
 			if (alias != NULL)
 				((RangeSubselect *) *place)->alias = alias;
 		}
@@ -208,7 +187,7 @@ provide_items_relation(Node *statement, TupleDesc desc)
 	cte = makeNode(CommonTableExpr);
 	cte->ctename = ITEMS_RELATION;
 	cte->ctematerialized = CTEMaterializeNever;
-	cte->ctequery = (Node *) make_items_query(desc);
+	cte->ctequery = (Node *) make_rows_query(desc, false);
 	cte->location = -1;
 	if (*parts.with == NULL)
 	{

@@ -1,6 +1,6 @@
 /*
  * items.c
- *		The items of a chunk, and publishing them to a statement.
+ *		The items of a chunk: showing them to a statement, and rejecting bad ones.
  */
 #include "postgres.h"
 
@@ -19,6 +19,39 @@ typedef struct ItemConversion
 	const ChunkItem *item;
 	Jsonb	   *object;
 } ItemConversion;
+
+void
+reject_item(ItemErrors *item_errors, int ordinal, Phase phase, ErrorData *error)
+{
+	MemoryContext caller;
+	Rejection  *rejection;
+
+	item_errors->suspect = ordinal;
+	if (ordinal < 0 || item_errors->may_reject == NULL ||
+		!item_errors->may_reject(error->sqlerrcode, item_errors->policy))
+		ReThrowError(error);
+
+	caller = MemoryContextSwitchTo(item_errors->context);
+	rejection = palloc(sizeof(Rejection));
+	*rejection = (Rejection) {ordinal, phase, error};
+	item_errors->rejections = lappend(item_errors->rejections, rejection);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+run_rejecting_items(ItemErrors *item_errors, Phase phase, Action action, void *arg)
+{
+	MemoryContext caller = MemoryContextSwitchTo(item_errors->context);
+	ErrorData  *error;
+
+	item_errors->suspect = -1;
+	while ((error = try_in_subtransaction(action, arg)) != NULL)
+	{
+		reject_item(item_errors, item_errors->suspect, phase, error);
+		item_errors->suspect = -1;
+	}
+	MemoryContextSwitchTo(caller);
+}
 
 static void
 convert_item(void *arg)
@@ -61,14 +94,13 @@ item_to_object(TupleDesc desc, const ChunkItem *item)
 {
 	ItemConversion call = {desc, item};
 	bool		has_json = false;
-	ErrorData  *error;
 
 	for (int i = 0; i < desc->natts; i++)
 		has_json |= is_json_column(desc, i);
-	if (!has_json)
+	if (has_json)
+		raise_if_interruption(try_in_subtransaction(convert_item, &call));
+	else
 		convert_item(&call);
-	else if ((error = try_in_subtransaction(convert_item, &call)) != NULL && error_is_interruption(error->sqlerrcode))
-		ReThrowError(error);
 	return call.object ? call.object : convert_with_json_as_text(desc, item);
 }
 

@@ -27,7 +27,7 @@ remember_failure(const char *sql)
 }
 
 static void
-end_show(char *activity)
+restore_activity(char *activity)
 {
 	debug_query_string = NULL;
 	pgstat_report_activity(STATE_RUNNING, activity);
@@ -35,7 +35,7 @@ end_show(char *activity)
 }
 
 void
-run_on_show(const char *sql, Action action, void *arg)
+run_and_report(const char *sql, Action action, void *arg)
 {
 	char	   *activity;
 
@@ -54,11 +54,11 @@ run_on_show(const char *sql, Action action, void *arg)
 	PG_CATCH();
 	{
 		remember_failure(sql);
-		end_show(activity);
+		restore_activity(activity);
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
-	end_show(activity);
+	restore_activity(activity);
 }
 
 /* The last failure may be an earlier one, such as that of a skipped item; the context tells. */

@@ -2,8 +2,8 @@
  * remote_write.c
  *		Writes that an extension such as Citus carries out on other servers.
  *
- * The changes made here mean nothing to the statement, but would slow a local
- * one, so they wait until its plan has shown that they are needed.
+ * The changes made here do not alter a statement's result, but would slow a
+ * local one.  So they are made only once its plan has shown it to be remote.
  */
 #include "postgres.h"
 
@@ -52,7 +52,7 @@ keep_error_codes(InsertStmt *insert)
 	return true;
 }
 
-/* A write to a single shard is sent there whole, but for its volatile parts; the items are only here. */
+/* Citus would send a write of one shard there whole, where there are no items.  A volatile condition keeps their scan here. */
 static bool
 keep_items_here(Node *statement)
 {
@@ -97,13 +97,8 @@ const char *
 setting_that_ships_items(Node *statement, List *queries, const char *sql, ParamListInfo params)
 {
 	TrialPlan	trial = {queries, sql, params};
-	const bool	undo = true;
-	ErrorData  *error;
 
 	if (!remote_writes_are_possible() || find_item_selects(statement) == NIL)
 		return NULL;
-	error = try_and_undo_if(plan_without_router, &trial, &undo);
-	if (error != NULL && error_is_interruption(error->sqlerrcode))
-		ReThrowError(error);
-	return error == NULL ? ROUTER_SETTING : NULL;
+	return raise_if_interruption(try_and_undo(plan_without_router, &trial)) == NULL ? ROUTER_SETTING : NULL;
 }

@@ -9,9 +9,11 @@
 #include "query/script.h"
 #include "query/tree.h"
 
-static uint64 rows_changed_in_with;
-static ExecProcNodeMtd modify_table;
+/* Rows that WITH queries and rules have changed in this process, in the statements that count them. */
+static double side_writes;
+
 static ExecutorStart_hook_type next_executor_start;
+static ExecutorEnd_hook_type next_executor_end;
 
 static void
 check_statement_kind(const Node *statement)
@@ -68,31 +70,30 @@ script_statement(Script *script, int index)
 	return script->statements[index];
 }
 
-/* The executor counts only the rows of the main statement, and its count must stay that. */
-static TupleTableSlot *
-modify_and_count(PlanState *node)
+/*
+ * The server reports only the rows that the main statement has changed.  The
+ * others are counted as EXPLAIN ANALYZE would, by the rows that they return.
+ */
+static void
+start_with_instrumentation(QueryDesc *query, int flags)
 {
-	uint64		processed = node->state->es_processed;
-	TupleTableSlot *row = modify_table(node);
+	const Statement *statement = statement_of(query);
 
-	rows_changed_in_with += node->state->es_processed - processed;
-	node->state->es_processed = processed;
-	return row;
+	if (statement != NULL && (statement->flags & STATEMENT_COUNTS_SIDE_WRITES) &&
+		(query->plannedstmt->hasModifyingCTE || !query->plannedstmt->canSetTag))
+		query->instrument_options |= INSTRUMENT_ROWS;
+	next_executor_start(query, flags);
 }
 
-/* The server reports nowhere how many rows a WITH query has changed, and a repeating tasklet must know. */
 static void
-count_changes_in_with(QueryDesc *query, int flags)
+count_side_writes_and_end(QueryDesc *query)
 {
-	next_executor_start(query, flags);
-	if (statement_of(query) == NULL)
-		return;
-	foreach_ptr(ModifyTableState, node, query->estate->es_auxmodifytables)
+	foreach_ptr(PlanState, write, statement_of(query) ? query->estate->es_auxmodifytables : NIL)
 	{
-		modify_table = node->ps.ExecProcNodeReal;
-		node->canSetTag = true;
-		ExecSetExecProcNode(&node->ps, modify_and_count);
+		if (write->instrument != NULL)
+			side_writes += write->instrument->ntuples + write->instrument->tuplecount;
 	}
+	next_executor_end(query);
 }
 
 static bool
@@ -114,22 +115,24 @@ script_run_statement(Script *script, int index, ItemList *items, ScriptResult *r
 	Statement  *statement = script_statement(script, index);
 	Node	   *tree = statement->raw->stmt;
 	bool		writes = is_dml_or_query(tree) && !IsA(tree, SelectStmt);
-	uint64		changed_before = rows_changed_in_with;
+	double		side_writes_before = side_writes;
 	uint64		rows;
 
-	if (next_executor_start == NULL)
+	if ((script->flags & STATEMENT_COUNTS_SIDE_WRITES) && next_executor_start == NULL)
 	{
 		next_executor_start = ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
-		ExecutorStart_hook = count_changes_in_with;
+		next_executor_end = ExecutorEnd_hook ? ExecutorEnd_hook : standard_ExecutorEnd;
+		ExecutorStart_hook = start_with_instrumentation;
+		ExecutorEnd_hook = count_side_writes_and_end;
 	}
 	*result = (ScriptResult) {result->rows_changed};
 	rows = statement_run_on(statement, items, note_answer, result);
 	if (writes || IsA(tree, CopyStmt) || IsA(tree, CreateTableAsStmt))
 		result->rows_changed += rows;
 
-	/* A query that answers the question is believed, whatever its WITH clause did. */
+	/* A query that returns a boolean decides by that alone, whatever its WITH clause did. */
 	if (writes || result->answer_type != BOOLOID)
-		result->has_more |= (writes && rows > 0) || rows_changed_in_with > changed_before;
+		result->has_more |= (writes && rows > 0) || side_writes > side_writes_before;
 }
 
 ScriptResult

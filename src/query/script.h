@@ -21,7 +21,8 @@ typedef struct Script
 typedef struct ScriptResult
 {
 	uint64		rows_changed;
-	bool		has_more;		/* the last statement changed a row or returned true */
+	bool		has_more;		/* the last statement changed a row or returned true;
+								 * needs STATEMENT_COUNTS_SIDE_WRITES */
 	Oid			answer_type;	/* of its first column, if it returned a row */
 } ScriptResult;
 

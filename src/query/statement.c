@@ -11,7 +11,6 @@
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
-#include "executor/spi.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/planner.h"
 #include "port/pg_bitutils.h"
@@ -38,7 +37,7 @@
  */
 #define FIRST_REPLAN_RUN 8
 
-/* With so many rows a table is nearly always worth an index lookup, and with ten times as many surely. */
+/* With this many rows, an index lookup nearly always beats a scan; with ten times as many, it surely does. */
 #define SMALL_TABLE_ROWS ((uint64) 1000)
 
 /* The innermost statement that is being planned or run. */
@@ -158,7 +157,7 @@ statement_queries(Statement *statement)
 	return copyObject(current_source(statement)->query_list);
 }
 
-/* The server passes the address of the text along, and a function's SQL has its own. */
+/* Hooks get the very pointer that was prepared, which tells our statement from the SQL of a function that it calls. */
 static Statement *
 statement_with_text(const char *sql)
 {
@@ -200,6 +199,17 @@ adjust_planner(const Statement *statement)
 		set_for_planning(statement->planned_without, "off");
 }
 
+/* Each such write then returns a row for each that it changes.  Nothing reads them, but instrumentation counts them. */
+static void
+make_side_writes_return_rows(Query *query)
+{
+	foreach_ptr(Query, write, writing_queries(list_make1(query)))
+	{
+		if (!write->canSetTag && write->returningList == NIL)
+			write->returningList = list_make1(makeTargetEntry((Expr *) makeBoolConst(true, false), 1, "changed", false));
+	}
+}
+
 /* SPI plans and runs in one call, and the settings must not reach the functions and triggers that run. */
 static PlannedStmt *
 plan_with_adjustments(Query *query, const char *sql, int options, ParamListInfo params)
@@ -212,6 +222,8 @@ plan_with_adjustments(Query *query, const char *sql, int options, ParamListInfo 
 		return next_planner(query, sql, options, params);
 	guc_level = NewGUCNestLevel();
 	adjust_planner(statement);
+	if (statement->flags & STATEMENT_COUNTS_SIDE_WRITES)
+		make_side_writes_return_rows(query);
 	if (statement->bindings->launched_at != 0)
 		choose_rows_as_of(query, statement->bindings->launched_at);
 	plan = next_planner(query, sql, options, params);
@@ -233,9 +245,7 @@ while_active(Statement *statement, Action action, void *arg)
 	Statement  *outer = active;
 	TimestampTz outer_time = allow_clock_switch(statement->bindings->launched_at);
 
-	if (next_planner == NULL &&
-		(statement->planned_without != NULL || statement->bindings->launched_at != 0 ||
-		 (statement->flags & (STATEMENT_AVOID_SORT | STATEMENT_LOOKS_UP))))
+	if (next_planner == NULL)
 	{
 		next_planner = planner_hook ? planner_hook : standard_planner;
 		planner_hook = plan_with_adjustments;
@@ -307,7 +317,7 @@ adds_rows(const Statement *statement)
 /*
  * Functions and triggers, those of foreign keys included, keep plans too.  One
  * made after the first chunk of a load would read the whole table for each
- * later row.  So all plans go once the table is no longer small.
+ * later row.  So all plans are dropped once the table is no longer small.
  */
 static void
 count_rows(Statement *statement, uint64 processed)
@@ -378,9 +388,9 @@ execute(void *arg)
 }
 
 static void
-execute_on_show(void *run)
+execute_and_report(void *run)
 {
-	run_on_show(active->prepared.sql, execute, run);
+	run_and_report(active->prepared.sql, execute, run);
 }
 
 uint64
@@ -396,7 +406,7 @@ statement_run(Statement *statement, RowCallback callback, void *arg)
 	PopActiveSnapshot();
 	if (callback != NULL)
 		run.dest = row_receiver_init(&receiver, callback, arg, statement->columns, statement->prepared.source);
-	while_active(statement, execute_on_show, &run);
+	while_active(statement, execute_and_report, &run);
 	CommandCounterIncrement();
 	count_rows(statement, run.processed);
 	return run.processed;

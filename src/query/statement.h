@@ -30,7 +30,10 @@ typedef enum StatementFlag
 
 	/* One plan suits all values of its parameters; or none does. */
 	STATEMENT_PLANS_ONCE = 1 << 5,
-	STATEMENT_PLANS_EACH_RUN = 1 << 6
+	STATEMENT_PLANS_EACH_RUN = 1 << 6,
+
+	/* The caller must learn whether its WITH queries or rules changed any row: see script.c. */
+	STATEMENT_COUNTS_SIDE_WRITES = 1 << 7
 } StatementFlag;
 
 /* Lives, with its plan, as long as the memory context it was created in. */

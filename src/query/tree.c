@@ -7,6 +7,7 @@
 #include "access/relation.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parser.h"
 #include "utils/rel.h"
 
 #include "query/tree.h"
@@ -43,13 +44,9 @@ collect_nodes(Node *node, NodeSearch *search)
 List *
 tree_find(Node *statement, NodeTag tag)
 {
-	NodeSearch	search = {.tag = tag, .is_raw = true};
-
 	if (IsA(statement, CallStmt))
-		collect_nodes((Node *) ((CallStmt *) statement)->funccall, &search);
-	else if (is_dml_or_query(statement))
-		collect_nodes(statement, &search);
-	return search.found;
+		return expression_find((Node *) ((CallStmt *) statement)->funccall, tag);
+	return is_dml_or_query(statement) ? expression_find(statement, tag) : NIL;
 }
 
 List *
@@ -71,7 +68,7 @@ query_find(Node *query_or_expression, NodeTag tag)
 	return search.found;
 }
 
-/* Of a raw or an analyzed condition. */
+/* The conditions that are joined by AND in a raw or an analyzed one. */
 List *
 conjuncts_of(Node *condition)
 {
@@ -244,7 +241,7 @@ make_string(const char *value)
 	return (Node *) constant;
 }
 
-static Node *
+Node *
 make_cast(Node *value, Oid type)
 {
 	TypeCast   *cast = makeNode(TypeCast);
@@ -288,7 +285,7 @@ make_sort(Node *value)
 	return sort;
 }
 
-/* A bigint.  It is of their text, which every type has, and which survives a restore or a wider type. */
+/* A bigint hash of the values' text, which every type has, and which is the same after a restore or a widening. */
 Node *
 make_row_hash(List *values)
 {
@@ -299,7 +296,7 @@ make_row_hash(List *values)
 	row->args = copyObject(values);
 	row->row_format = COERCE_EXPLICIT_CALL;
 	row->location = -1;
-	return (Node *) makeFuncCall(list_make2(makeString("pg_catalog"), makeString("hashtextextended")),
+	return (Node *) makeFuncCall(SystemFuncName("hashtextextended"),
 								 list_make2(make_cast((Node *) row, TEXTOID), make_integer(0)), COERCE_EXPLICIT_CALL, -1);
 }
 

@@ -42,6 +42,7 @@ extern Node *make_subquery(SelectStmt *query, const char *alias, bool lateral);
 extern SelectStmt *make_select(List *targets, List *from_clause);
 extern Node *make_integer(int value);
 extern Node *make_boolean(bool value);
+extern Node *make_cast(Node *value, Oid type);
 extern Node *make_oid(Oid value);
 extern Node *make_string(const char *value);
 extern Node *make_equality(Node *left, Node *right);

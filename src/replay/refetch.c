@@ -52,12 +52,10 @@ refetch_each(Reader *reader, Refetch *refetches, int count, Chunk *chunk, ItemMa
 		ErrorData  *error;
 
 		making.skipped = &refetches[i].skipped;
-		error = try_in_subtransaction(make_item, &making);
+		error = raise_if_interruption(try_in_subtransaction(make_item, &making));
 		refetches[i].first_item = chunk->count;
 		if (error == NULL)
 			chunk_add_values(chunk, width, making.values, making.isnull);
-		else if (error_is_interruption(error->sqlerrcode))
-			ReThrowError(error);
 		else
 			chunk_add_unreadable(chunk, error);
 		refetches[i].end_item = chunk->count;
@@ -118,12 +116,6 @@ item_from_record(Reader *reader, const SkippedItem *skipped, Datum *values, bool
 	}
 }
 
-static void
-refetch_by_value(Reader *reader, Refetch *refetches, int count, Chunk *chunk)
-{
-	refetch_each(reader, refetches, count, chunk, item_from_record);
-}
-
 void
 reader_locate(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin)
 {
@@ -165,7 +157,7 @@ compare_ordinals(const ListCell *a, const ListCell *b)
 	return ((const Rejection *) lfirst(a))->ordinal - ((const Rejection *) lfirst(b))->ordinal;
 }
 
-/* A line that still cannot be read gives way to an amendment that has every column. */
+/* If a line still cannot be read but its amendment has every column, the item is made from that alone. */
 static bool
 replace_unreadable(const Reader *reader, const SkippedItem *skipped, Chunk *chunk, ChunkItem *item)
 {
@@ -193,10 +185,8 @@ apply_amendment(Reader *reader, const SkippedItem *skipped, Chunk *chunk, ChunkI
 	if (item->values == NULL && !replace_unreadable(reader, skipped, chunk, item))
 		return;
 	error = try_in_subtransaction(amend_item, &(ItemMaking) {NULL, reader, skipped, item->values, item->isnull});
-	if (error == NULL)
+	if (raise_if_interruption(error) == NULL)
 		return;
-	if (error_is_interruption(error->sqlerrcode))
-		ReThrowError(error);
 	item->values = NULL;
 	chunk_reject_item(chunk, item->ordinal, error);
 }
@@ -219,6 +209,6 @@ reader_refetch(Reader *reader, Refetch *refetches, int count, Chunk *chunk)
 	if (reader->methods->refetch != NULL)
 		reader->methods->refetch(reader, refetches, count, chunk);
 	else
-		refetch_by_value(reader, refetches, count, chunk);
+		refetch_each(reader, refetches, count, chunk, item_from_record);
 	apply_amendments(reader, refetches, count, chunk);
 }

@@ -72,9 +72,9 @@ name_at_error(const ErrorData *error)
 	return end > start ? asc_tolower(start, end - start) : NULL;
 }
 
-/* DDL that we can read is expected to mention what it creates. */
+/* Could an earlier step create what the error misses?  Its DDL must mention the name; its code could create anything. */
 static bool
-may_be_mended_earlier(const StepCheck *check, const ErrorData *error)
+may_be_created_earlier(const StepCheck *check, const ErrorData *error)
 {
 	const char *name = name_at_error(error);
 
@@ -89,14 +89,13 @@ may_be_mended_earlier(const StepCheck *check, const ErrorData *error)
 bool
 check_attempt(StepCheck *check, Action action, void *arg)
 {
-	const bool	undo = true;
 	int			earlier_flags = MyXactFlags;
 	bool		uses_temporary;
 	ErrorData  *error;
 
 	/* Opening a temporary relation sets this flag, which the rollback leaves alone. */
 	MyXactFlags &= ~XACT_FLAGS_ACCESSEDTEMPNAMESPACE;
-	error = try_and_undo_if(action, arg, &undo);
+	error = try_and_undo(action, arg);
 	uses_temporary = (MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE) != 0;
 	MyXactFlags |= earlier_flags;
 	if (uses_temporary)
@@ -109,7 +108,7 @@ check_attempt(StepCheck *check, Action action, void *arg)
 	/* For its estimates the planner calls stride.param() and the like, which have no value yet. */
 	if (error != NULL && error->hint != NULL && strcmp(error->hint, NOT_IN_JOB_HINT) == 0)
 		check->earlier_code = true;
-	else if (error != NULL && !may_be_mended_earlier(check, error))
+	else if (error != NULL && !may_be_created_earlier(check, error))
 		ReThrowError(error);
 	return error == NULL;
 }

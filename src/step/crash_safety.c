@@ -28,10 +28,10 @@
 
 #include "base/errors.h"
 #include "base/json.h"
-#include "step/crash_safety.h"
 #include "pg_stride.h"
 #include "query/parse.h"
 #include "query/remote_write.h"
+#include "step/crash_safety.h"
 #include "step/retry.h"
 
 typedef struct UsedTables
@@ -54,13 +54,13 @@ plan_write(void *arg)
 	}
 }
 
-/* The plan is not kept, and an error of the statement's own is left for its turn. */
+/* The plan is not kept.  An error in the statement is ignored here, since running it will raise that again. */
 void
 foresee_writes(Statement *statement)
 {
-	ErrorData  *error = try_in_subtransaction(plan_write, statement);
+	ErrorData  *error = raise_if_interruption(try_in_subtransaction(plan_write, statement));
 
-	if (error != NULL && (error_is_interruption(error->sqlerrcode) || error_is_conflict(error->sqlerrcode)))
+	if (error != NULL && error_is_conflict(error->sqlerrcode))
 		ReThrowError(error);
 }
 
@@ -70,7 +70,7 @@ footprint_size(const StepRun *step)
 	return list_length(step->footprint->uses) + step->footprint->writes_remotely;
 }
 
-/* A note is rolled back with its transaction. */
+/* The last note does not count if its transaction was rolled back. */
 bool
 met_unnoted_table(const StepRun *step)
 {
@@ -184,7 +184,7 @@ check_unlogged_survived(const StepAttempt *attempt)
 		return;
 	foreach_ptr(char, table, json_keys(attempt->unlogged))
 	{
-		/* A completed step needs no more of what it read, nor of what is gone. */
+		/* A completed step no longer depends on a table that it only read, or that has been dropped. */
 		if (attempt->status == STRIDE_COMPLETED &&
 			(!json_bool(attempt->unlogged, table, false) ||
 			 !OidIsValid(RangeVarGetRelid(parse_table_name(table), NoLock, true))))

@@ -65,6 +65,7 @@ run_scripts(List *scripts, const JobRun *job, const char *step_name, Event event
 {
 	ErrorContextCallback scope;
 	JsonBuilder subject;
+	Jsonb	   *outer_event = current_event;	/* a listener may call abandon_job(), which has its own */
 
 	json_begin(&subject);
 	json_put_text(&subject, "name", event_names[event]);
@@ -82,7 +83,7 @@ run_scripts(List *scripts, const JobRun *job, const char *step_name, Event event
 	}
 	PG_FINALLY();
 	{
-		current_event = NULL;
+		current_event = outer_event;
 	}
 	PG_END_TRY();
 	error_scope_end(&scope);

@@ -33,7 +33,7 @@ static Statement *
 prepare_classifier(const char *text, Bindings *params, TupleDesc items)
 {
 	SelectStmt *query = parse_query_or_expression(text, "classifier");
-	TypeCast   *as_text = makeNode(TypeCast);
+	Node	   *as_text = make_cast(make_column(CLASS_ALIAS, CLASS_ALIAS), TEXTOID);
 	RangeSubselect *named;
 
 	if (processor_create(query, text, params, items)->desc->natts != 1)
@@ -43,10 +43,7 @@ prepare_classifier(const char *text, Bindings *params, TupleDesc items)
 				 errhint("Give an expression over item whose value names one of the writers.")));
 	named = (RangeSubselect *) make_subquery(query, CLASS_ALIAS, false);
 	named->alias->colnames = list_make1(makeString(CLASS_ALIAS));
-	as_text->arg = make_column(CLASS_ALIAS, CLASS_ALIAS);
-	as_text->typeName = makeTypeNameFromOid(TEXTOID, -1);
-	as_text->location = -1;
-	return processor_create(make_select(list_make1(make_target((Node *) as_text, NULL)), list_make1(named)),
+	return processor_create(make_select(list_make1(make_target(as_text, NULL)), list_make1(named)),
 							text, params, items)->statement;
 }
 
@@ -117,11 +114,11 @@ reject_unmatched(ItemList *items, const ChunkItem *item, const char *class)
 	MemoryContext caller = MemoryContextSwitchTo(items->item_errors->context);
 
 	reject_item(items->item_errors, item->ordinal, PHASE_WRITE,
-				 error_create(ERRCODE_STRIDE_ITEM_NOT_APPLIED,
-							  class ? psprintf("classifier has no writer for class \"%s\"", class) :
-							  "classifier returned no class for an item",
-							  psprintf("The item is %s.", item_to_string(items->desc, item)),
-							  "Add a writer for it, or filter it out in the processor."));
+				error_create(ERRCODE_STRIDE_ITEM_NOT_APPLIED,
+							 class ? psprintf("classifier has no writer for class \"%s\"", class) :
+							 "classifier returned no class for an item",
+							 psprintf("The item is %s.", item_to_string(items->desc, item)),
+							 "Add a writer for it, or filter it out in the processor."));
 	MemoryContextSwitchTo(caller);
 }
 

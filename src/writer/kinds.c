@@ -54,18 +54,18 @@ part_definitions(Jsonb *definition)
 	return parts;
 }
 
-/* The definitions of a writer and all its parts, in the order of writer_and_parts(). */
+/* The definitions of the file writers among a writer and its parts, in the order of their positions. */
 static List *
-definition_and_parts(Jsonb *definition)
+file_writer_definitions(Jsonb *definition)
 {
-	List	   *all;
+	List	   *found;
 
 	if (definition == NULL)
 		return NIL;
-	all = list_make1(definition);
+	found = find_kind(definition)->abandon ? list_make1(definition) : NIL;
 	foreach_ptr(Jsonb, part, part_definitions(definition))
-		all = list_concat(all, definition_and_parts(part));
-	return all;
+		found = list_concat(found, file_writer_definitions(part));
+	return found;
 }
 
 List *
@@ -73,26 +73,17 @@ writer_paths(Jsonb *definition)
 {
 	List	   *paths = NIL;
 
-	foreach_ptr(Jsonb, part, definition_and_parts(definition))
-	{
-		if (find_kind(part)->writes_files)
-			paths = lappend(paths, json_required_text(part, "path"));
-	}
+	foreach_ptr(Jsonb, part, file_writer_definitions(definition))
+		paths = lappend(paths, json_required_text(part, "path"));
 	return paths;
 }
 
 void
 writer_abandon(Jsonb *definition, const ItemEnvironment *environment, Jsonb *position)
 {
-	List	   *positions = json_children(position, "writers");
-	int			next = 0;
+	ListCell   *part;
+	ListCell   *part_position;
 
-	foreach_ptr(Jsonb, part, definition_and_parts(definition))
-	{
-		const WriterMethods *methods = find_kind(part);
-
-		/* The writers that have a position are those of files. */
-		if (methods->writes_files && next < list_length(positions))
-			methods->abandon(part, environment, list_nth(positions, next++));
-	}
+	forboth(part, file_writer_definitions(definition), part_position, json_children(position, "writers"))
+		find_kind(lfirst(part))->abandon(lfirst(part), environment, lfirst(part_position));
 }

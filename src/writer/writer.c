@@ -1,6 +1,6 @@
 /*
  * writer.c
- *		The restart state of a tree of writers.
+ *		What is done to a writer and all its parts together.
  */
 #include "postgres.h"
 
@@ -15,6 +15,16 @@ writer_and_parts(Writer *writer)
 	foreach_ptr(Writer, part, writer->parts)
 		all = list_concat(all, writer_and_parts(part));
 	return all;
+}
+
+List *
+writer_statements(Writer *writer)
+{
+	List	   *statements = NIL;
+
+	foreach_ptr(Writer, part, writer_and_parts(writer))
+		statements = list_concat(statements, part->statements);
+	return statements;
 }
 
 static List *

@@ -14,7 +14,6 @@ typedef struct Writer Writer;
 typedef struct WriterMethods
 {
 	const char *kind;
-	bool		writes_files;
 
 	/* Checks the definition against the items' columns.  Writes nothing. */
 	Writer	   *(*open) (Jsonb *definition, const ItemEnvironment *environment, TupleDesc items);
@@ -28,7 +27,7 @@ typedef struct WriterMethods
 	/* Optional: writes as write() does, and passes on the rows written. */
 	void		(*preview) (Writer *writer, ItemList *items, RowCallback callback, void *arg);
 
-	/* The rest are for writers whose output does not roll back by itself. */
+	/* The rest are for writers of files, whose output does not roll back by itself. */
 
 	/* Goes back to a checkpoint (NULL for the start): at first, and after a rollback. */
 	void		(*seek) (Writer *writer, Jsonb *position);
@@ -43,7 +42,7 @@ typedef struct WriterMethods
 	void		(*finish) (Writer *writer);
 
 	/*
-	 * Optional: nothing will go on from this checkpoint.  The writer is not
+	 * Nothing will go on from this checkpoint.  The writer is not
 	 * opened, since the step's tables may be gone.  The caller's transaction
 	 * may yet roll back, and a restart or a second call follow.
 	 */
@@ -66,6 +65,7 @@ struct Writer
 
 /* These reach a writer and all its parts. */
 extern List *writer_and_parts(Writer *writer);
+extern List *writer_statements(Writer *writer);
 extern bool writer_has_position(Writer *writer);
 extern void writer_seek(Writer *writer, Jsonb *position);
 extern void writer_settle(Writer *writer, bool keep);

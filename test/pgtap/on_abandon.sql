@@ -44,4 +44,11 @@ CALL await(:id);
 SELECT stride.abandon_job(:id) \gset
 SELECT is(list('TABLE log') || ' ' || error_sqlstate, 'job 42P07', 'a step that found its table there does not drop it') FROM last_job;
 
+TRUNCATE log;
+SELECT stride.start_next('steps') AS id \gset
+CALL await(:id);
+CALL run(stride.tasklet('s', 'SELECT', listeners => jsonb_build_object('before_step',
+	format($$SELECT stride.abandon_job(%s); INSERT INTO log VALUES (stride.event() ->> 'name')$$, :id))));
+SELECT is(list('TABLE log'), 'job,before_step', 'a listener that abandons a job keeps its own event');
+
 SELECT * FROM finish();

@@ -57,6 +57,17 @@ SELECT is(outcome() || ' ' || count(*), 'FAILED 42804 4', 'a function''s count i
 CALL run(stride.tasklet('s', format('WITH gone AS (%s) SELECT count(*) FROM gone', :'take'), repeat => true));
 SELECT is(outcome() || ' ' || count(*), 'COMPLETED 0', 'a row changed in WITH counts') FROM queue;
 
+INSERT INTO queue SELECT generate_series(1, 10);
+CREATE FUNCTION keep_last() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN CASE WHEN OLD.id < 10 THEN OLD END; END';
+CREATE TRIGGER keep_last BEFORE DELETE ON queue FOR EACH ROW EXECUTE FUNCTION keep_last();
+CALL run(stride.tasklet('s', format('WITH gone AS (%s) SELECT', replace(:'take', 'RETURNING id', '')), repeat => true));
+SELECT is((status, commit_count, (SELECT count(*) FROM queue))::text, '(COMPLETED,4,1)',
+	'also without RETURNING, but not if a trigger kept it') FROM last_step;
+CREATE TABLE soft AS SELECT id, false AS gone FROM generate_series(1, 10) id;
+CREATE RULE soft AS ON DELETE TO soft DO INSTEAD UPDATE soft SET gone = true WHERE id = OLD.id;
+CALL run(stride.tasklet('s', 'DELETE FROM soft WHERE id IN (SELECT id FROM soft WHERE NOT gone LIMIT 3)', repeat => true));
+SELECT is(outcome() || ' ' || count(*), 'COMPLETED 10', 'as does one changed by a rule') FROM soft WHERE gone;
+
 CREATE FUNCTION steps(third text) RETURNS jsonb[] LANGUAGE sql RETURN ARRAY[
 	stride.tasklet('a', say('1')), stride.tasklet('b', say('2'), allow_start_if_complete => true),
 	stride.tasklet('c', third, start_limit => 2), stride.tasklet('d', say('4'))];

@@ -58,7 +58,9 @@ void
 rehearse_tasklet(Rehearsal *rehearsal, StepRun *step)
 {
 	Jsonb	   *options = step->definition->options;
-	Script	   *script = script_create(json_text(options, "sql"), step->params, NULL, 0);
+	bool		repeats = json_bool(options, "repeat", false);
+	Script	   *script = script_create(json_text(options, "sql"), step->params, NULL,
+									   repeats ? STATEMENT_COUNTS_SIDE_WRITES : 0);
 	ScriptResult result = {0};
 	Expense		start = expense_so_far();
 
@@ -71,7 +73,7 @@ rehearse_tasklet(Rehearsal *rehearsal, StepRun *step)
 	rehearsal->projected = expense_since(start);
 	rehearsal->counts = step->added;
 	rehearsal->counts.n[COUNT_AFFECTED] += (int64) result.rows_changed;
-	if (json_bool(options, "repeat", false) && result.has_more)
+	if (repeats && result.has_more)
 		rehearsal->note = "Only its first round was run.";
 	else
 		rehearsal->scale = 1;

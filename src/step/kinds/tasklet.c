@@ -315,7 +315,8 @@ tasklet_run(StepRun *step)
 	if (definition->partitioner != NULL && !run_with_retry(step, bind_partition, step))
 		return STRIDE_STOPPED;
 	tasklet.script = script_create(tasklet_sql(definition), step->params, NULL,
-								   STATEMENT_PARALLEL_OK | (is_transactional(definition) ? 0 : STATEMENT_TOP_LEVEL));
+								   STATEMENT_PARALLEL_OK | (is_transactional(definition) ? 0 : STATEMENT_TOP_LEVEL) |
+								   (tasklet.repeats ? STATEMENT_COUNTS_SIDE_WRITES : 0));
 	MemoryContextSwitchTo(round_context);
 	if (!step->has_external_effects && !run_with_retry(step, look_ahead, step))
 		return STRIDE_STOPPED;
