@@ -40,9 +40,12 @@ typedef struct Attempt
 	int			from;
 	int			to;
 	bool		is_trial;		/* undo it even if it succeeds */
+	int			search_to;		/* before undoing it, look for bad items from "to" up to here */
 	bool		undo;
 	Counters	counts;
 } Attempt;
+
+static void search_tied_items(Skipping *skipping, int from, int to);
 
 bool
 policy_drops_items(const FaultPolicy *policy)
@@ -114,17 +117,30 @@ group_end(const Skipping *skipping, int ordinal)
 	return ordinal;
 }
 
-/* It falls on the item's whole group. */
+/* Where to halve items that are more than one group. */
+static int
+middle_group(const Skipping *skipping, int from, int to)
+{
+	return Max(group_start(skipping, from + (to - from) / 2), group_end(skipping, from));
+}
+
+/* An item is skipped with its whole group, so if it has a verdict, they all have. */
 static void
 mark_bad(Skipping *skipping, Rejection *rejection)
 {
-	int			end = group_end(skipping, rejection->ordinal);
+	int			end;
 
 	if (skipping->verdicts == NULL)
+	{
 		skipping->verdicts = palloc0(skipping->chunk->count * sizeof(Rejection *));
+		skipping->unmarked = palloc(skipping->chunk->count * sizeof(ChunkItem));
+	}
+	if (skipping->verdicts[rejection->ordinal] != NULL)
+		return;
+	end = group_end(skipping, rejection->ordinal);
 	for (int i = group_start(skipping, rejection->ordinal); i < end; i++)
-		if (skipping->verdicts[i] == NULL)
-			skipping->verdicts[i] = rejection;
+		skipping->verdicts[i] = rejection;
+	skipping->bad_groups++;
 }
 
 static bool
@@ -222,7 +238,7 @@ run_pipeline(Attempt *attempt)
 
 	if (skipping->verdicts != NULL)
 	{
-		items.items = palloc(items.count * sizeof(ChunkItem));
+		items.items = skipping->unmarked;
 		items.count = 0;
 		for (int i = attempt->from; i < attempt->to; i++)
 			if (skipping->verdicts[i] == NULL)
@@ -293,6 +309,8 @@ run_attempt(void *arg)
 	/* Rejections count only if the attempt raises no error, since an item may have been rejected because of the bad one. */
 	foreach_ptr(Rejection, rejection, skipping->item_errors.rejections)
 		mark_bad(skipping, rejection);
+	if (!attempt->undo && attempt->search_to > attempt->to)
+		search_tied_items(skipping, attempt->to, attempt->search_to);
 	attempt->undo |= attempt->is_trial || enforce_skip_limit(skipping, attempt->to);
 }
 
@@ -370,24 +388,23 @@ require_droppable(Skipping *skipping, ErrorData *error)
 }
 
 /*
- * Finds the first group that fails among items that must commit together.
- * Every trial is undone, so that these can be any number.  Returns NULL if a
- * trial rejected an item, which may be the one whose error we were tracing.
+ * Marks the group that ends the shortest failing prefix of some items.  It gives
+ * up if a trial rejects an item, which may be the one whose error we trace.
  */
-static Rejection *
-find_failing_group(Skipping *skipping, int from, int to, ErrorData *error)
+static void
+mark_first_failing_group(Skipping *skipping, int from, int to, ErrorData *error)
 {
 	Rejection  *rejection = palloc(sizeof(Rejection));
 	int			good = from;
-	int			middle;
 
 	*rejection = (Rejection) {skipping->item_errors.suspect, skipping->phase, error};
 	while (group_end(skipping, good) < to)
 	{
-		middle = Max(group_start(skipping, good + (to - good) / 2), group_end(skipping, good));
+		int			middle = middle_group(skipping, good, to);
+
 		error = try_trial(skipping, from, middle);
 		if (error == NULL && skipping->item_errors.rejections != NIL)
-			return NULL;
+			return;
 		if (error == NULL)
 			good = middle;
 		else
@@ -399,15 +416,64 @@ find_failing_group(Skipping *skipping, int from, int to, ErrorData *error)
 	}
 	if (rejection->ordinal < good || rejection->ordinal >= to)
 		rejection->ordinal = good;
-	return rejection;
+	mark_bad(skipping, rejection);
+}
+
+/* Once the step is bound to fail, it need not find any more bad items. */
+static bool
+found_too_many(const Skipping *skipping)
+{
+	const FaultPolicy *policy = policy_of(skipping);
+
+	return skipping->diagnosing || (policy->no_rollback == NIL && skipping->bad_groups > policy->skip_limit);
+}
+
+/*
+ * Marks the bad ones among tied items that have failed together.  They must
+ * commit together, and keeping windows of them could take any number of
+ * subtransaction ids, so every trial is undone.  The good items of the first
+ * half stay written while the second is searched, since an item may fail only
+ * after another.  That takes n log n work, and an id for each level.
+ */
+static void
+mark_tied_items(Skipping *skipping, int from, int to, ErrorData *error)
+{
+	int			found_before = skipping->bad_groups;
+
+	if (group_end(skipping, from) < to && !found_too_many(skipping))
+	{
+		int			middle = middle_group(skipping, from, to);
+		ErrorData  *in_second_half;
+
+		search_tied_items(skipping, from, middle);
+		in_second_half = found_too_many(skipping) ? NULL :
+			try_attempt(&(Attempt) {skipping, from, middle, .is_trial = true, .search_to = to});
+		if (in_second_half != NULL)
+			require_droppable(skipping, in_second_half);
+	}
+
+	/* This is one group, or its items fail only when they are in one statement. */
+	if (skipping->bad_groups == found_before)
+		mark_first_failing_group(skipping, from, to, error);
+}
+
+/* An attempt ends early after some rejections, so it is repeated until it has none. */
+static void
+search_tied_items(Skipping *skipping, int from, int to)
+{
+	ErrorData  *error;
+
+	while ((error = try_trial(skipping, from, to)) == NULL)
+		if (skipping->item_errors.rejections == NIL)
+			return;
+	require_droppable(skipping, error);
+	mark_tied_items(skipping, from, to, error);
 }
 
 /* For a window that failed and cannot be narrowed. */
 static void
 find_bad_items(Skipping *skipping, int from, int to, ErrorData *error)
 {
-	Rejection  *rejection;
-
 	/* The retries so far may have been for another item.  End the chunk here, so that this one gets its own. */
 	if (from > 0 && !skipping->diagnosing && retry_is_due(policy_of(skipping), error->sqlerrcode, 0))
 	{
@@ -415,8 +481,7 @@ find_bad_items(Skipping *skipping, int from, int to, ErrorData *error)
 		skipping->failure = NULL;
 		return;
 	}
-	if ((rejection = find_failing_group(skipping, from, to, error)) != NULL)
-		mark_bad(skipping, rejection);
+	mark_tied_items(skipping, from, to, error);
 	note_failure(skipping->history, skipping->history->since_failure + 1);
 }
 

@@ -44,6 +44,8 @@ typedef struct Skipping
 	ItemErrors	item_errors;
 	Phase		phase;
 
+	ChunkItem  *unmarked;		/* room for the items of an attempt that have no verdict */
+	int			bad_groups;
 	int			subtransactions;
 	bool		errors_have_items;
 	bool		fires_deferred; /* a window fires deferred triggers for good, rather than on trial */
