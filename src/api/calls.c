@@ -8,6 +8,7 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "api/calls.h"
@@ -15,6 +16,7 @@
 #include "base/refusals.h"
 #include "base/values.h"
 #include "job/define.h"
+#include "pg_stride.h"
 #include "runtime/runtime.h"
 
 Jsonb *
@@ -43,10 +45,16 @@ call_arguments(FunctionCallInfo fcinfo)
 	return json_finish(&arguments);
 }
 
-void
-begin_call(const char *function)
+char *
+called_function(FunctionCallInfo fcinfo)
 {
-	PreventCommandIfReadOnly(function);
+	return psprintf(STRIDE_SCHEMA ".%s()", get_func_name(fcinfo->flinfo->fn_oid));
+}
+
+void
+begin_call(FunctionCallInfo fcinfo)
+{
+	PreventCommandIfReadOnly(called_function(fcinfo));
 	runtime_join();
 }
 
@@ -102,4 +110,12 @@ require_execution(int64 id, Job **job)
 
 	require_job_owner(*job);
 	return execution;
+}
+
+int64
+launch_called_job(FunctionCallInfo fcinfo, LaunchMode mode)
+{
+	begin_call(fcinfo);
+	return job_launch(require_job(name_argument(fcinfo, 0), JOB_KEPT), params_argument(fcinfo, 1),
+					  &(LaunchOptions) {mode, .stop_at = stop_at_option(call_arguments(fcinfo))});
 }

@@ -6,8 +6,6 @@
 
 #include "api/calls.h"
 #include "base/json.h"
-#include "job/abandon.h"
-#include "job/alter.h"
 #include "job/define.h"
 #include "repository/one_offs.h"
 
@@ -28,10 +26,10 @@ stride_define_job(PG_FUNCTION_ARGS)
 {
 	Job		   *job;
 
-	begin_call("stride.define_job()");
+	begin_call(fcinfo);
 	job = job_define(call_arguments(fcinfo));
 
-	/* It is no longer to be purged with its history. */
+	/* A one-off job becomes an ordinary one, so that it is no longer purged with its history. */
 	if (job->work != NULL)
 		one_off_record(job->id, NULL, NULL);
 	PG_RETURN_VOID();
@@ -42,7 +40,7 @@ stride_alter_job(PG_FUNCTION_ARGS)
 {
 	Jsonb	   *arguments = call_arguments(fcinfo);
 
-	begin_call("stride.alter_job()");
+	begin_call(fcinfo);
 	job_alter(require_job(name_argument(fcinfo, 0), JOB_EXCLUSIVE), json_text(arguments, "owner"),
 			  json_text(arguments, "rename_to"));
 	PG_RETURN_VOID();
@@ -52,14 +50,9 @@ Datum
 stride_drop_job(PG_FUNCTION_ARGS)
 {
 	const char *name = name_argument(fcinfo, 0);
-	Job		   *job;
 
-	begin_call("stride.drop_job()");
-	if (flag_argument(fcinfo, 1) && job_find(name, JOB_UNLOCKED) == NULL)
-		PG_RETURN_VOID();
-	job = require_job(name, JOB_EXCLUSIVE);
-	foreach_ptr(Instance, instance, instances_unfinished(job->id))
-		abandon_unfinished_steps(instance->id, job->owner);
-	job_drop(job);
+	begin_call(fcinfo);
+	if (!flag_argument(fcinfo, 1) || job_find(name, JOB_UNLOCKED) != NULL)
+		job_drop(require_job(name, JOB_EXCLUSIVE));
 	PG_RETURN_VOID();
 }

@@ -17,10 +17,10 @@
 
 PG_FUNCTION_INFO_V1(stride_dry_run);
 
-/* Those from here on are a statement's. */
+/* The arguments from this one on are options of a statement. */
 #define FIRST_OPTION_ARGUMENT 2
 
-/* No statement is a single word, so that is a mistaken name. */
+/* No statement is a single word, so one word is taken for a job's name even if there is no such job. */
 static bool
 is_statement(const char *text)
 {
@@ -36,16 +36,12 @@ rehearse_as_called(FunctionCallInfo fcinfo)
 
 	if (is_statement(name))
 	{
-		JsonBuilder statement;
-
 		if (JB_ROOT_COUNT(params) > 0)
 			ereport(ERROR,
 					(errcode(ERRCODE_UNDEFINED_OBJECT),
 					 errmsg("job \"%s\" does not exist", name),
 					 errhint("Only a job has parameters; a statement has none.")));
-		json_begin(&statement);
-		json_put_text(&statement, "sql", name);
-		return dry_run_statement(json_merge(call_arguments(fcinfo), json_finish(&statement)));
+		return dry_run_statement(json_with_text(call_arguments(fcinfo), "sql", name));
 	}
 
 	job = require_job(name, JOB_KEPT);
@@ -113,7 +109,7 @@ stride_dry_run(PG_FUNCTION_ARGS)
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride dry run", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller;
 
-	begin_call("stride.dry_run()");
+	begin_call(fcinfo);
 	InitMaterializedSRF(fcinfo, MAT_SRF_BLESS);
 	caller = MemoryContextSwitchTo(context);
 	foreach_ptr(Rehearsal, rehearsal, rehearse_as_called(fcinfo))

@@ -12,7 +12,6 @@
 
 #include "api/calls.h"
 #include "base/errors.h"
-#include "base/hints.h"
 #include "base/values.h"
 #include "pg_stride.h"
 #include "repository/contexts.h"

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 
 #include "api/calls.h"
 #include "base/json.h"
@@ -80,13 +79,10 @@ static void
 set_key_mark(Jsonb *reader, const ItemEnvironment *environment, Jsonb *given, const char *value)
 {
 	const RisingKey *key = ((QueryReader *) reader_open(reader, environment))->rising_key;
-	Oid			input;
-	Oid			input_param;
 
 	require_params(json_keys(key_mark_params(key)), given);
-	getTypeInputInfo(key->type, &input, &input_param);
 	key_mark_set(key, environment->job_id, environment->step_name,
-				 value ? value_to_text(OidInputFunctionCall(input, pstrdup(value), input_param, -1), key->type) : NULL);
+				 value ? value_to_text(value_from_text(value, key->type, -1), key->type) : NULL);
 }
 
 Datum
@@ -101,8 +97,9 @@ stride_set_mark(PG_FUNCTION_ARGS)
 	Jsonb	   *reader;
 	Job		   *job;
 
-	begin_call("stride.set_mark()");
+	begin_call(fcinfo);
 	job = require_job(TextDatumGetCString(required_argument(fcinfo, 0, "job")), JOB_KEPT);
+	check_owner_can_connect(job);
 	definition = job_load_definition(job->definition_id);
 	step = require_incremental_step(job, definition, TextDatumGetCString(required_argument(fcinfo, 1, "step")));
 	reader = json_child(step->options, "reader");

@@ -16,8 +16,8 @@
 #include "definition/parse.h"
 #include "job/abandon.h"
 #include "job/arguments.h"
+#include "job/catch_up.h"
 #include "job/define.h"
-#include "job/launch.h"
 #include "query/script.h"
 #include "replay/execution.h"
 #include "repository/history.h"
@@ -26,6 +26,7 @@
 
 PG_FUNCTION_INFO_V1(stride_start_job);
 PG_FUNCTION_INFO_V1(stride_start_next);
+PG_FUNCTION_INFO_V1(stride_catch_up);
 PG_FUNCTION_INFO_V1(stride_restart_job);
 PG_FUNCTION_INFO_V1(stride_replay_skipped);
 PG_FUNCTION_INFO_V1(stride_stop_job);
@@ -37,18 +38,25 @@ PG_FUNCTION_INFO_V1(stride_purge);
 Datum
 stride_start_job(PG_FUNCTION_ARGS)
 {
-	begin_call("stride.start_job()");
-	PG_RETURN_INT64(job_launch(require_job(name_argument(fcinfo, 0), JOB_KEPT), params_argument(fcinfo, 1),
-							   &(LaunchOptions) {LAUNCH_START, .stop_at = stop_at_option(call_arguments(fcinfo))}));
+	PG_RETURN_INT64(launch_called_job(fcinfo, LAUNCH_START));
 }
 
 Datum
 stride_start_next(PG_FUNCTION_ARGS)
 {
-	begin_call("stride.start_next()");
-	PG_RETURN_INT64(job_launch(require_job(name_argument(fcinfo, 0), JOB_KEPT), params_argument(fcinfo, 1),
-							   &(LaunchOptions) {flag_argument(fcinfo, 2) ? LAUNCH_AGAIN : LAUNCH_NEXT,
-							   .stop_at = stop_at_option(call_arguments(fcinfo))}));
+	PG_RETURN_INT64(launch_called_job(fcinfo, flag_argument(fcinfo, 2) ? LAUNCH_AGAIN : LAUNCH_NEXT));
+}
+
+Datum
+stride_catch_up(PG_FUNCTION_ARGS)
+{
+	int64		id;
+
+	begin_call(fcinfo);
+	id = catch_up_begin(require_job(name_argument(fcinfo, 0), JOB_KEPT), call_arguments(fcinfo));
+	if (id == 0)
+		PG_RETURN_NULL();
+	PG_RETURN_INT64(id);
 }
 
 /* Locks the failed or stopped instance that an execution belongs to. */
@@ -83,7 +91,7 @@ stride_replay_skipped(PG_FUNCTION_ARGS)
 	Job		   *job;
 	Execution  *execution;
 
-	begin_call("stride.replay_skipped()");
+	begin_call(fcinfo);
 	execution = require_execution(id_argument(fcinfo, 0), &job);
 	PG_RETURN_INT64(replay_launch(require_job(job->name, JOB_KEPT), execution, stop_at_option(call_arguments(fcinfo))));
 }
@@ -96,7 +104,7 @@ stride_restart_job(PG_FUNCTION_ARGS)
 	Jsonb	   *arguments = call_arguments(fcinfo);
 	const char *from_step = json_text(arguments, "from_step");
 
-	begin_call("stride.restart_job()");
+	begin_call(fcinfo);
 	if (require_execution(id_argument(fcinfo, 0), &job)->replay_of != 0 && from_step == NULL)
 		return stride_replay_skipped(fcinfo);
 	instance = lock_unfinished_instance(fcinfo, &job);
@@ -111,7 +119,7 @@ stride_abandon_job(PG_FUNCTION_ARGS)
 	Job		   *job;
 	Instance   *instance;
 
-	begin_call("stride.abandon_job()");
+	begin_call(fcinfo);
 	instance = lock_unfinished_instance(fcinfo, &job);
 	instance_abandon(job, instance);
 	PG_RETURN_VOID();
@@ -122,19 +130,19 @@ stride_trust_checkpoint(PG_FUNCTION_ARGS)
 {
 	Job		   *job;
 
-	begin_call("stride.trust_checkpoint()");
+	begin_call(fcinfo);
 	steps_forget_basis(lock_unfinished_instance(fcinfo, &job)->id);
 	PG_RETURN_VOID();
 }
 
-/* An id stands for what resumed it after a crash, and for what catch_up launched after it. */
+/* The caller may know only the first execution's id, so that stands for its successors too. */
 static Execution *
 lock_running_execution(int64 id, const Job *job)
 {
 	Execution  *execution;
 
-	while ((execution = execution_lock(id)) != NULL && (execution->resumed_by != 0 || execution->followed_by != 0))
-		id = execution->resumed_by != 0 ? execution->resumed_by : execution->followed_by;
+	while ((execution = execution_lock(id)) != NULL && execution_successor(execution) != 0)
+		id = execution_successor(execution);
 	if (execution == NULL || !status_is_running(execution->status))
 		ereport(ERROR,
 				(errcode(ERRCODE_STRIDE_NOT_RUNNING),
@@ -143,14 +151,14 @@ lock_running_execution(int64 id, const Job *job)
 	return execution;
 }
 
-/* Only the worker says STOPPED of what has started, once it can commit no more. */
+/* A started execution becomes STOPPING.  Only its worker marks it STOPPED, once it will commit nothing more. */
 Datum
 stride_stop_job(PG_FUNCTION_ARGS)
 {
 	Job		   *job;
 	Execution  *execution;
 
-	begin_call("stride.stop_job()");
+	begin_call(fcinfo);
 	execution = require_any_execution(id_argument(fcinfo, 0), &job);
 
 	/* Such a role could end the workers anyway, with pg_terminate_backend(). */
@@ -179,7 +187,7 @@ check_tuning(const Job *job, const Execution *execution, Jsonb *tuning)
 
 	pacing_parse(&pacing, tuning);
 
-	/* An execution without an owner is about to be swept. */
+	/* If its owner has been dropped, there is no role to check the query as, and the execution is about to fail. */
 	if (pacing.pause_while == NULL || !OidIsValid(job->owner))
 		return;
 	definition = job_load_definition(execution->definition_id);
@@ -195,7 +203,7 @@ stride_tune(PG_FUNCTION_ARGS)
 	Job		   *job;
 	Execution  *execution;
 
-	begin_call("stride.tune()");
+	begin_call(fcinfo);
 	execution = require_execution(id_argument(fcinfo, 0), &job);
 	execution = lock_running_execution(execution->id, job);
 	check_tuning(job, execution, tuning);
@@ -211,7 +219,7 @@ stride_purge(PG_FUNCTION_ARGS)
 	TimestampTz before = DatumGetTimestampTz(DirectFunctionCall2(timestamptz_mi_interval, TimestampTzGetDatum(now),
 																 required_argument(fcinfo, 0, "older_than")));
 
-	begin_call("stride.purge()");
+	begin_call(fcinfo);
 	if (before > now)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),

@@ -1,6 +1,6 @@
 /*
  * skipped.c
- *		SQL functions that mend or close a skipped item.
+ *		SQL functions that amend or dismiss a skipped item.
  */
 #include "postgres.h"
 
@@ -10,7 +10,7 @@
 #include "base/json.h"
 #include "job/define.h"
 #include "repository/one_offs.h"
-#include "repository/skip_mending.h"
+#include "repository/skips.h"
 
 PG_FUNCTION_INFO_V1(stride_amend_skipped);
 PG_FUNCTION_INFO_V1(stride_dismiss_skipped);
@@ -79,7 +79,7 @@ stride_amend_skipped(PG_FUNCTION_ARGS)
 	SkipState  *skip;
 	Jsonb	   *item = PG_ARGISNULL(2) ? NULL : PG_GETARG_JSONB_P(2);
 
-	begin_call("stride.amend_skipped()");
+	begin_call(fcinfo);
 	skip = lock_open_skip(id_argument(fcinfo, 0));
 	if (PG_ARGISNULL(1) && item == NULL)
 		ereport(ERROR,
@@ -96,7 +96,7 @@ stride_dismiss_skipped(PG_FUNCTION_ARGS)
 {
 	SkipState  *skip;
 
-	begin_call("stride.dismiss_skipped()");
+	begin_call(fcinfo);
 	skip = lock_open_skip(id_argument(fcinfo, 0));
 	skip_dismiss(skip);
 	forget_caller_settings(skip->instance_id);

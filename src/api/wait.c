@@ -16,11 +16,9 @@
 #include "utils/timestamp.h"
 
 #include "api/calls.h"
-#include "api/wait.h"
 #include "base/json.h"
 #include "job/catch_up.h"
 #include "job/define.h"
-#include "job/launch.h"
 #include "repository/progress.h"
 #include "repository/replays.h"
 #include "runtime/runtime.h"
@@ -41,14 +39,14 @@ typedef struct Wait
 } Wait;
 
 void
-require_own_transaction(FunctionCallInfo fcinfo, const char *procedure)
+require_own_transaction(FunctionCallInfo fcinfo)
 {
 	CallContext *call = (CallContext *) fcinfo->context;
 
 	if (call == NULL || !IsA(call, CallContext) || call->atomic || IsSubTransaction())
 		ereport(ERROR,
 				(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-				 errmsg("%s cannot run inside a transaction block or a function", procedure),
+				 errmsg("%s cannot run inside a transaction block or a function", called_function(fcinfo)),
 				 errdetail("A job starts only when the transaction that launched it commits."),
 				 errhint("Send the CALL as a statement of its own, with autocommit on.  In a migration, "
 						 "use executeInTransaction=false for Flyway, autocommit_block() for Alembic, or "
@@ -57,7 +55,7 @@ require_own_transaction(FunctionCallInfo fcinfo, const char *procedure)
 	if (my_slot != NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("%s cannot run inside a job", procedure),
+				 errmsg("%s cannot run inside a job", called_function(fcinfo)),
 				 errdetail("The job waited for might need this worker's slot."),
 				 errhint("Use stride.job_step().")));
 	runtime_join();
@@ -128,11 +126,11 @@ look_at_execution(Wait *wait)
 	Job		   *job;
 	Execution  *execution;
 
-	while ((execution = require_execution(wait->id, &job))->resumed_by != 0 || execution->followed_by != 0)
+	while (execution_successor(execution = require_execution(wait->id, &job)) != 0)
 	{
 		if (execution->followed_by != 0)
 			report_end(job, execution);
-		wait->id = execution->resumed_by != 0 ? execution->resumed_by : execution->followed_by;
+		wait->id = execution_successor(execution);
 	}
 	if (!status_is_running(execution->status))
 	{
@@ -179,12 +177,12 @@ wait_for_execution(int64 id, int64 timeout_ms)
 		if (look_at_execution(&wait))
 			break;
 
-		/* There may have been no process for it at the launch. */
+		/* The launcher may not have started with the launch, if the server had no free process then. */
 		launcher_start();
 		error_context_stack = &scope;
 		SPI_commit();
 
-		/* An incremental reader would wait for a transaction that shows a start, and this one writes nothing. */
+		/* Hide this transaction, which writes nothing, or an incremental reader would wait for it to end. */
 		pgstat_report_xact_timestamp(0);
 		await_change(changes, TimestampDifferenceMilliseconds(GetCurrentTimestamp(),
 															  Min(wait.deadline, wait.next_notice)));
@@ -198,15 +196,13 @@ wait_for_execution(int64 id, int64 timeout_ms)
 static int64
 timeout_argument(FunctionCallInfo fcinfo)
 {
-	Jsonb	   *arguments = call_arguments(fcinfo);
-
-	return PG_ARGISNULL(1) ? -1 : Max(json_milliseconds(arguments, "timeout", 0), 0);
+	return PG_ARGISNULL(1) ? -1 : Max(json_milliseconds(call_arguments(fcinfo), "timeout", 0), 0);
 }
 
 Datum
 stride_wait(PG_FUNCTION_ARGS)
 {
-	require_own_transaction(fcinfo, "stride.wait()");
+	require_own_transaction(fcinfo);
 	wait_for_execution(id_argument(fcinfo, 0), timeout_argument(fcinfo));
 	PG_RETURN_VOID();
 }
@@ -217,7 +213,7 @@ stride_wait_by_name(PG_FUNCTION_ARGS)
 	Job		   *job;
 	Execution  *latest;
 
-	require_own_transaction(fcinfo, "stride.wait()");
+	require_own_transaction(fcinfo);
 	job = require_job(name_argument(fcinfo, 0), JOB_UNLOCKED);
 	if ((latest = execution_find_latest(job->id, true)) == NULL)
 		ereport(ERROR,
@@ -233,11 +229,8 @@ stride_run_job(PG_FUNCTION_ARGS)
 {
 	int64		id;
 
-	require_own_transaction(fcinfo, "stride.run_job()");
-	begin_call("stride.run_job()");
-	id = job_launch(require_job(name_argument(fcinfo, 0), JOB_KEPT), params_argument(fcinfo, 1),
-					&(LaunchOptions) {flag_argument(fcinfo, 2) ? LAUNCH_NEXT : LAUNCH_START,
-					.stop_at = stop_at_option(call_arguments(fcinfo))});
+	require_own_transaction(fcinfo);
+	id = launch_called_job(fcinfo, flag_argument(fcinfo, 2) ? LAUNCH_NEXT : LAUNCH_START);
 
 	/* It may be a completed one whose history has been purged. */
 	if (execution_find(id) != NULL)

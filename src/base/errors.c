@@ -14,7 +14,6 @@
 #include "utils/timeout.h"
 
 #include "base/errors.h"
-#include "base/hints.h"
 #include "base/json.h"
 #include "base/transaction.h"
 #include "pg_stride.h"
@@ -22,6 +21,36 @@
 /* A message that quotes a huge value is cut here when it is stored. */
 #define MAX_STORED_FIELD_BYTES	8192
 #define MAX_QUOTED_BYTES		1024
+
+#define ITEMS_HINT \
+	"A writer's own SQL reads the chunk as the table items, in FROM or USING, and a function or DO block " \
+	"that it calls as stride.items(NULL::row_type).  A processor reads one item, as item.column."
+
+static const struct
+{
+	int			sqlerrcode;
+	const char *name;
+	const char *hint;
+}			usage_hints[] = {
+	{ERRCODE_UNDEFINED_TABLE, "\"items\"", ITEMS_HINT},
+	{ERRCODE_UNDEFINED_TABLE, "\"stride.items\"", ITEMS_HINT},
+	{ERRCODE_UNDEFINED_TABLE, "\"item\"", ITEMS_HINT},
+	{ERRCODE_UNDEFINED_TABLE, "\"params\"", "In a function, a DO block or DDL, use stride.param('name')."},
+	{ERRCODE_UNDEFINED_PARAMETER, " $", "Write params.name, or in a function reader reader.checkpoint and reader.size."},
+};
+
+/*
+ * Adds a hint if one of our own names was used where it does not exist.  The
+ * parser raises these errors, often inside the user's functions, and only its
+ * message tells which name it missed.  A translated message may get no hint.
+ */
+static void
+add_usage_hint(ErrorData *error)
+{
+	for (int i = 0; i < (int) lengthof(usage_hints) && error->hint == NULL; i++)
+		if (error->sqlerrcode == usage_hints[i].sqlerrcode && strstr(error->message, usage_hints[i].name) != NULL)
+			error->hint = pstrdup(usage_hints[i].hint);
+}
 
 ErrorData *
 take_error(MemoryContext context)
@@ -53,6 +82,7 @@ try_and_undo_if(Action action, void *arg, const bool *undo)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
+	uint32		cancel_holdoff = QueryCancelHoldoffCount;
 	ErrorData  *volatile error = NULL;
 
 	BeginInternalSubTransaction(NULL);
@@ -73,6 +103,9 @@ try_and_undo_if(Action action, void *arg, const bool *undo)
 	PG_END_TRY();
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
+
+	/* Any error zeroes this, even one that the action has caught, and bookkeeping_commit() will lower it. */
+	QueryCancelHoldoffCount = cancel_holdoff;
 	return error;
 }
 
@@ -98,6 +131,7 @@ try_at_top_level(Action action, void *arg)
 			error->saved_errno = ETIMEDOUT;
 		disable_all_timeouts(false);
 		QueryCancelPending = false;
+		QueryCancelHoldoffCount = 0;
 		AbortOutOfAnyTransaction();
 		PortalErrorCleanup();
 		jit_reset_after_error();

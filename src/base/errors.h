@@ -9,11 +9,14 @@
 
 #include "compat.h"
 
+/* Marks the error of a function that works only inside a job. */
+#define NOT_IN_JOB_HINT "It is for the SQL that a job runs."
+
 typedef void (*Action) (void *arg);
 
 /*
  * These return the action's error, allocated in the current memory context,
- * or NULL if it had none.
+ * or NULL if it had none.  Those that undo roll a successful action back too.
  */
 extern ErrorData *try_in_subtransaction(Action action, void *arg);
 extern ErrorData *try_and_undo(Action action, void *arg);

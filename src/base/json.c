@@ -325,3 +325,33 @@ json_empty_object(void)
 	json_begin(&builder);
 	return json_finish(&builder);
 }
+
+Jsonb *
+json_with_text(Jsonb *object, const char *key, const char *value)
+{
+	JsonBuilder member;
+
+	json_begin(&member);
+	json_put_text(&member, key, value);
+	return json_merge(object, json_finish(&member));
+}
+
+Jsonb *
+json_with_int(Jsonb *object, const char *key, int64 value)
+{
+	JsonBuilder member;
+
+	json_begin(&member);
+	json_put_int(&member, key, value);
+	return json_merge(object, json_finish(&member));
+}
+
+Jsonb *
+json_with_child(Jsonb *object, const char *key, Jsonb *value)
+{
+	JsonBuilder member;
+
+	json_begin(&member);
+	json_put_child(&member, key, value);
+	return json_merge(object, json_finish(&member));
+}

@@ -29,6 +29,11 @@ extern bool json_equal(Jsonb *a, Jsonb *b);
 extern Jsonb *json_copy(Jsonb *value, MemoryContext context);
 extern Jsonb *json_merge(Jsonb *base, Jsonb *overrides);
 
+/* A copy of an object, which may be NULL, with one member set.  A NULL text or child changes nothing. */
+extern Jsonb *json_with_text(Jsonb *object, const char *key, const char *value);
+extern Jsonb *json_with_int(Jsonb *object, const char *key, int64 value);
+extern Jsonb *json_with_child(Jsonb *object, const char *key, Jsonb *value);
+
 /* Builds one object.  A NULL text or child adds nothing. */
 typedef struct JsonBuilder
 {

@@ -14,6 +14,14 @@ report_null_argument(const char *name)
 			 errmsg("argument \"%s\" must not be null", name)));
 }
 
+void
+report_invalid_option(const char *name, const char *requirement)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("argument \"%s\" %s", name, requirement)));
+}
+
 int64
 require_range(const char *option, int64 value, int64 minimum, int64 maximum, const char *unit)
 {

@@ -24,7 +24,7 @@ role_scope_begin(RoleScope *scope, Oid role, const char *search_path)
 	role_scope_set("search_path", search_path);
 }
 
-/* Changes a setting until the innermost scope ends. */
+/* Changes a setting until the innermost role scope, or other level of NewGUCNestLevel(), ends. */
 void
 role_scope_set(const char *name, const char *value)
 {

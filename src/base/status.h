@@ -21,6 +21,9 @@ typedef enum Status
 
 #define status_is_running(status) ((status) <= STRIDE_STOPPING)
 
+/* An instance with such a status never runs again. */
+#define status_is_closed(status) ((status) == STRIDE_COMPLETED || (status) == STRIDE_ABANDONED)
+
 #define EXIT_CODE_WITH_SKIPS "COMPLETED WITH SKIPS"
 
 /* How a job, a flow, a step or a partition ended. */

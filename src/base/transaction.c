@@ -17,7 +17,7 @@
 #include "base/transaction.h"
 
 static TimestampTz deadline;
-static bool is_last_commit;		/* ours, rather than one of a procedure that goes on */
+static bool is_last_commit;		/* not a COMMIT within a tasklet's procedure */
 
 static void
 set_local(const char *name, const char *value)
@@ -25,7 +25,7 @@ set_local(const char *name, const char *value)
 	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
 }
 
-/* A timeout that came too late for the work must not hit what follows it. */
+/* A timeout that fired just as the work ended must not cancel whatever runs next. */
 static void
 stop_timeout(void)
 {
@@ -58,7 +58,7 @@ transaction_begin(int isolation, int64 timeout_ms)
 		RegisterXactCallback(suspend_timeout_to_commit, NULL);
 	has_callback = true;
 
-	/* A busy job never sleeps, and would keep a new server from starting. */
+	/* A busy worker never waits on its latch, so it would outlive the postmaster and keep a new one from starting. */
 	if (!PostmasterIsAlive())
 		proc_exit(1);
 	SetCurrentStatementStartTimestamp();

@@ -12,9 +12,9 @@
 #include "utils/builtins.h"
 #include "utils/float.h"
 #include "utils/fmgroids.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "base/role.h"
 #include "base/values.h"
 
 /*
@@ -31,12 +31,9 @@ enter_portable_formats(void)
 		return 0;
 
 	level = NewGUCNestLevel();
-	set_config_option("datestyle", "ISO", PGC_USERSET, PGC_S_SESSION,
-					  GUC_ACTION_SAVE, true, 0, false);
-	set_config_option("intervalstyle", "postgres", PGC_USERSET, PGC_S_SESSION,
-					  GUC_ACTION_SAVE, true, 0, false);
-	set_config_option("extra_float_digits", "1", PGC_USERSET, PGC_S_SESSION,
-					  GUC_ACTION_SAVE, true, 0, false);
+	role_scope_set("datestyle", "ISO");
+	role_scope_set("intervalstyle", "postgres");
+	role_scope_set("extra_float_digits", "1");
 	return level;
 }
 

@@ -102,7 +102,7 @@ closeness(const ErrorRule *rule, int sqlerrcode)
 	if (rule->sqlerrcode == ERRCODE_TO_CATEGORY(sqlerrcode))
 		return 2;
 
-	/* A missing object or privilege is the job's fault, and would take every item with it. */
+	/* "all" leaves out a missing object or privilege, since every item would be skipped for it. */
 	return rule->sqlerrcode == ANY_CONDITION && sqlerrcode != ERRCODE_UNDEFINED_SCHEMA &&
 		ERRCODE_TO_CATEGORY(sqlerrcode) != ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION;
 }

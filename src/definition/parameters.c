@@ -25,7 +25,7 @@ definition_find_parameter(const JobDefinition *job, const char *name)
 	return NULL;
 }
 
-/* They are declared as a function's arguments are, so that grammar reads them. */
+/* Parameters are declared like a function's arguments, so the server's grammar for those can parse them. */
 static List *
 parse_as_arguments(const char *source)
 {

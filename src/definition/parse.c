@@ -194,7 +194,8 @@ check_options_from_params(const JobDefinition *job, Jsonb *options)
 		if (!is_allowed)
 			ereport(ERROR,
 					(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					 errmsg("option \"%s\" cannot come from a parameter", option)));
+					 errmsg("option \"%s\" cannot come from a parameter", option),
+					 errhint("Only a size, a limit, the number of workers or allow_start_if_complete can.")));
 		if (definition_find_parameter(job, parameter) == NULL)
 			ereport(ERROR,
 					(errcode(ERRCODE_UNDEFINED_PARAMETER),
@@ -220,9 +221,9 @@ parse_step_options(const JobDefinition *job, StepDefinition *step)
 	parse_listeners(step->listeners, options, EVENT_ON_ABANDON);
 	parse_faults(&step->faults, options);
 
-	/* Only tune() takes 0, to mean adaptive again. */
-	json_int_between(options, "chunk_size", 1, MAX_CHUNK_ITEMS, 0);
-	duration_option(options, "chunk_time", 0);
+	/* These are only checked here.  pacing_parse() allows a size of 0, by which tune() makes chunks adaptive again. */
+	(void) json_int_between(options, "chunk_size", 1, MAX_CHUNK_ITEMS, 0);
+	(void) duration_option(options, "chunk_time", 0);
 	pacing_parse(&step->pacing, options);
 	step->workers = Max(step->pacing.workers, 1);
 	step->partitioner = json_text(options, "partitioner");

@@ -44,7 +44,7 @@ is_catch_all(const Transition *transition)
 	return transition->pattern[strspn(transition->pattern, "*")] == '\0';
 }
 
-/* A failure is passed over only by a transition that names it. */
+/* The pattern "*" does not let the job go on after a failure, or an error could go unnoticed. */
 const Transition *
 find_transition(const StepDefinition *step, const char *exit_code, bool failed)
 {
@@ -182,7 +182,7 @@ parse_transition(JobDefinition *job, Jsonb *source)
 	from->transitions = lappend(from->transitions, transition);
 }
 
-/* Jakarta Batch allows such steps, so those from job XML are exempt. */
+/* Refuses a step that the flow never reaches, unless it is from job XML, which allows that. */
 static void
 check_reachable(List *flow)
 {

@@ -23,7 +23,7 @@
 
 #define DEFAULT_MIN_AGE_MS 2000
 
-/* A run waits this long for a file to come of age, rather than leave it to the next. */
+/* A run waits this long for a file to reach min_age, rather than leave it to the next. */
 #define MAX_WAIT_MS 2000
 
 int64
@@ -37,7 +37,10 @@ arrivals_mark(Jsonb *definition, const ItemEnvironment *environment)
 	return mark_ensure(environment->job_id, environment->step_name, json_finish(&params));
 }
 
-/* A copy, as on the server that took over in a failover, has another time and the same text. */
+/*
+ * Refuses a loaded file whose text has changed, as when its writer had only
+ * paused.  Another time alone is accepted: after a failover the file is a copy.
+ */
 static void
 check_loaded_file(FileReader *reader, int64 mark_id, LoadedFile *file)
 {
@@ -59,7 +62,7 @@ check_loaded_file(FileReader *reader, int64 mark_id, LoadedFile *file)
 	loaded_file_note_copy(mark_id, file);
 }
 
-/* Goes by the inode's time, since a program that copies a file may set the other.  Negative if it is gone. */
+/* Until the file reaches min_age; negative if it is gone.  This uses ctime, since a copying program may set mtime. */
 static int64
 milliseconds_to_age(const char *path, int64 min_age_ms)
 {

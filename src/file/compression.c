@@ -8,8 +8,8 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "base/refusals.h"
 #include "file/compression.h"
-#include "file/options.h"
 
 #define GZIP_WINDOW_BITS	(MAX_WBITS + 16)
 #define GZIP_MEMORY_LEVEL	8

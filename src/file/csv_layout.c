@@ -52,7 +52,7 @@ trim_fields(Fields *fields)
 	return was_padded;
 }
 
-/* Sets the layout by it, and leaves the stream after it. */
+/* Takes the record at a place for the header: sets the layout by it, and leaves the stream after it. */
 static Candidate
 try_header(FileReader *reader, Place place, char delimiter, Fields *fields, CsvLayout *layout)
 {
@@ -146,7 +146,7 @@ check_column_found(FileReader *reader, const CsvLayout *layout, int column, Plac
 					 "columns by position, set header => false, and skip_lines => 1 if there is a header.")));
 }
 
-/* A title is passed over, but data must not be, as in a file sorted with its header. */
+/* Titles above the header are passed over.  Refuses data there, as in a file that was sorted with its header. */
 static void
 check_titles(FileReader *reader, Place start, const Candidate *header, Fields *fields)
 {

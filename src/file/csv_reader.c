@@ -5,12 +5,12 @@
 #include "postgres.h"
 
 #include "base/json.h"
+#include "base/refusals.h"
 #include "file/columns.h"
 #include "file/csv_layout.h"
 #include "file/file_reader.h"
 #include "file/guard.h"
 #include "file/kinds.h"
-#include "file/options.h"
 #include "replay/refetch.h"
 
 #define USUAL_DELIMITERS ",;\t|"
@@ -28,7 +28,7 @@ typedef struct CsvReader
 	Fields		fields;
 } CsvReader;
 
-/* Those that the file just opened may have. */
+/* Of the file just opened. */
 static const char *
 possible_delimiters(CsvReader *reader)
 {
@@ -59,7 +59,7 @@ csv_survey(FileReader *base, bool *is_named)
 		csv_layout_survey(base, possible_delimiters(reader), &reader->fields, &reader->layout, is_named);
 }
 
-/* Takes off the guard that says it is not. */
+/* An empty row with a guard is one that csv_writer wrote, and counts as data once the guard is off. */
 static inline bool
 is_empty_row(CsvReader *reader)
 {
@@ -118,7 +118,7 @@ report_wrong_width(const CsvReader *reader, const char *text, int length)
 			 errdetail("The delimiter is \"%c\".%s", dialect->delimiter, advice)));
 }
 
-/* For where each field must be a column's or empty. */
+/* Refuses data in a field that no column takes. */
 static void
 check_unused_fields(const CsvReader *reader)
 {

@@ -11,10 +11,10 @@
 #include "utils/lsyscache.h"
 
 #include "base/json.h"
+#include "base/refusals.h"
 #include "file/file_writer.h"
 #include "file/guard.h"
 #include "file/kinds.h"
-#include "file/options.h"
 #include "query/template.h"
 
 typedef struct ColumnOutput

@@ -35,8 +35,8 @@ order_matters(const char *text)
 }
 
 /*
- * 13/04/2026 is refused with 03/04/2026, or a file would load by halves.  A
- * spreadsheet's day number or a count of seconds could pass for YYMMDD.
+ * 13/04/2026 is refused like 03/04/2026, or only some of a file's dates would
+ * load.  Six digits need date_order too, since they may be some count, not YYMMDD.
  */
 void
 check_date_is_plain(const char *text, const char *date_order)

@@ -8,11 +8,11 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 
+#include "base/refusals.h"
 #include "file/encoding.h"
-#include "file/options.h"
 #include "file/splitter.h"
 
-/* No UTF-8 text has this byte, so it spoils just its own record. */
+/* Stands for input that iconv refuses.  It is invalid in UTF-8, so only its own record will fail. */
 #define NOT_UTF8	'\xFF'
 
 /* UTF-32 makes four bytes of one, and a change of shift state takes as many. */

@@ -13,10 +13,10 @@
 #include "utils/lsyscache.h"
 
 #include "base/json.h"
+#include "base/refusals.h"
 #include "base/role.h"
 #include "file/dates.h"
 #include "file/field_input.h"
-#include "file/options.h"
 
 /* Longer text is unlikely to stand for a missing value, as "n/a" or "(blank)" do. */
 #define MAX_NULL_TEXT_BYTES 12
@@ -111,20 +111,11 @@ field_input_init(FieldInput *input, TupleDesc desc, Jsonb *definition)
 int
 field_input_begin(const FieldInput *input)
 {
-	int			level;
+	int			level = NewGUCNestLevel();
 
-	if (input->date_order == NULL)
-		return 0;
-	level = NewGUCNestLevel();
-	role_scope_set("datestyle", input->date_order);
+	if (input->date_order != NULL)
+		role_scope_set("datestyle", input->date_order);
 	return level;
-}
-
-void
-field_input_end(int level)
-{
-	if (level > 0)
-		AtEOXact_GUC(true, level);
 }
 
 static pg_noinline Datum

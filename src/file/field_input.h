@@ -57,9 +57,8 @@ typedef struct FieldInput
 
 extern void field_input_init(FieldInput *input, TupleDesc desc, Jsonb *definition);
 
-/* Conversions go between these, which put the date order in force. */
+/* Puts the date order in force for the conversions that follow.  Returns the level for AtEOXact_GUC(). */
 extern int	field_input_begin(const FieldInput *input);
-extern void field_input_end(int level);
 
 /* The general case of field_to_value(). */
 extern Datum convert_field(FieldInput *input, int index, const Field *field, bool *isnull);

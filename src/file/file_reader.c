@@ -8,11 +8,11 @@
 #include "utils/memutils.h"
 
 #include "base/json.h"
+#include "base/refusals.h"
 #include "base/values.h"
 #include "file/access.h"
 #include "file/columns.h"
 #include "file/file_reader.h"
-#include "file/options.h"
 #include "query/parse.h"
 #include "query/template.h"
 
@@ -84,7 +84,7 @@ file_reader_add_origin(FileReader *reader, const char *path, int64 line, Datum *
 	}
 }
 
-/* It keeps its type if "columns" has it.  Returns its index. */
+/* Adds file_column or line_column, with the type that "columns" gives it if any.  Returns its index. */
 static int
 append_origin_column(TupleDesc desc, TupleDesc declared, const char *name, Oid type, AttrNumber *count)
 {

@@ -12,13 +12,14 @@
 
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 
 #include "base/json.h"
+#include "base/refusals.h"
 #include "file/arrivals.h"
 #include "file/file_reader.h"
 #include "file/input_files.h"
-#include "file/options.h"
 #include "file/segments.h"
 #include "replay/refetch.h"
 #include "repository/file_progress.h"
@@ -38,16 +39,16 @@ typedef struct FileScan
 	int64		mark_id;		/* 0 unless it is incremental */
 	FilePosition committed;
 	FilePosition pending;
-	bool		met_fault;		/* a read from "committed" has stopped at one */
+	bool		met_fault;		/* a read from "committed" has met an open quote or a huge record */
 } FileScan;
 
 /* A chunk's reading of one segment, in an incremental step. */
-typedef struct Visit
+typedef struct SegmentRead
 {
 	int			segment;
 	int64		earlier_line;	/* as stride.loaded_file had it */
 	Place		end;
-} Visit;
+} SegmentRead;
 
 typedef struct RecordOrigin
 {
@@ -64,7 +65,7 @@ typedef struct ChunkScan
 	RecordOrigin *origins;		/* of its items, and then of the record in hand */
 	int			capacity;
 	FilePosition end;			/* after the last record taken */
-	List	   *visits;
+	List	   *reads;
 	bool		in_record;		/* an error now is the record's fault */
 	Datum	   *values;
 	bool	   *isnull;
@@ -85,13 +86,7 @@ file_divide(Reader *base, int workers)
 	mark_id = arrivals_mark(definition, &reader->scan->environment);
 	paths = select_settled(select_unloaded(reader, mark_id, paths), definition);
 	foreach_ptr(Jsonb, bounds, divide_files(reader, paths, workers, false))
-	{
-		JsonBuilder mark;
-
-		json_begin(&mark);
-		json_put_int(&mark, "mark", mark_id);
-		parts = lappend(parts, json_merge(bounds, json_finish(&mark)));
-	}
+		parts = lappend(parts, json_with_int(bounds, "mark", mark_id));
 	return parts;
 }
 
@@ -182,7 +177,7 @@ scan_segment(ChunkScan *scan, const Segment *segment)
 		if ((result = stream_next(stream, &record)) == STREAM_END)
 			break;
 
-		/* The records before a fault get one chance to commit. */
+		/* End the chunk here, so that the records before the fault can commit.  The next read raises the error. */
 		if (result != STREAM_RECORD)
 		{
 			if (scan->chunk->count == 0 || scan->reader->scan->met_fault)
@@ -197,21 +192,21 @@ scan_segment(ChunkScan *scan, const Segment *segment)
 
 /* Moves to where the step stands in the next segment's file.  False if that has been loaded. */
 static bool
-begin_visit(ChunkScan *scan)
+begin_segment_read(ChunkScan *scan)
 {
 	FileReader *reader = scan->reader;
 	const Segment *segment = list_nth(reader->scan->segments, scan->end.segment);
 	LoadedFile *file = loaded_files_find(reader->scan->mark_id, list_make1(unconstify(char *, segment->path)));
-	Visit	   *visit;
+	SegmentRead *read;
 
 	if (file->is_complete)
 		return false;
 	if (file->next_line != scan->end.place.line)
 		scan->end.place = file->next_line == 0 ? (Place) {0} :
 			segment_find(reader, open_segment(reader, scan->end.segment), (Place) {0, file->next_line, file->checksum});
-	visit = palloc(sizeof(Visit));
-	*visit = (Visit) {scan->end.segment, file->next_line};
-	scan->visits = lappend(scan->visits, visit);
+	read = palloc(sizeof(SegmentRead));
+	*read = (SegmentRead) {scan->end.segment, file->next_line};
+	scan->reads = lappend(scan->reads, read);
 	return true;
 }
 
@@ -225,8 +220,8 @@ read_segment(ChunkScan *scan)
 	Segment    *segment;
 	bool		is_done;
 
-	if (is_incremental && (scan->visits == NIL || ((Visit *) llast(scan->visits))->segment != scan->end.segment) &&
-		!begin_visit(scan))
+	if (is_incremental && (scan->reads == NIL || ((SegmentRead *) llast(scan->reads))->segment != scan->end.segment) &&
+		!begin_segment_read(scan))
 		return true;
 	segment = open_segment(reader, scan->end.segment);
 	stream->next = scan->end.place.line > 0 ? scan->end.place : segment->start;
@@ -236,7 +231,7 @@ read_segment(ChunkScan *scan)
 	segment_check_read(reader, segment);
 	scan->end.place = stream->next;
 	if (is_incremental)
-		((Visit *) llast(scan->visits))->end = stream->next;
+		((SegmentRead *) llast(scan->reads))->end = stream->next;
 	return is_done;
 }
 
@@ -299,25 +294,25 @@ file_read_chunk(Reader *base, Chunk *chunk)
 		chunk->bytes += ERROR_BYTES + scan->origins[chunk->count].length;
 		chunk_add_unreadable(chunk, error);
 	}
-	field_input_end(level);
+	AtEOXact_GUC(true, level);
 	MemoryContextSwitchTo(caller);
 }
 
 /* Two instances may run at once.  The one that comes second is undone, and retried from the new place. */
 static void
-save_visits(const FileScan *files, List *visits)
+save_segment_reads(const FileScan *files, List *reads)
 {
-	foreach_ptr(Visit, visit, visits)
+	foreach_ptr(SegmentRead, read, reads)
 	{
-		const Segment *segment = list_nth(files->segments, visit->segment);
-		bool		is_complete = visit->segment < files->pending.segment;
-		Place		place = is_complete ? visit->end : files->pending.place;
+		const Segment *segment = list_nth(files->segments, read->segment);
+		bool		is_complete = read->segment < files->pending.segment;
+		Place		place = is_complete ? read->end : files->pending.place;
 		LoadedFile	file = {segment->path, place.line, place.checksum, is_complete,
 		segment->status.size, segment->status.modified};
 
-		if (visit->segment > files->pending.segment || place.line == 0)
+		if (read->segment > files->pending.segment || place.line == 0)
 			break;
-		if (!loaded_file_advance(files->environment.job_id, files->mark_id, &file, visit->earlier_line))
+		if (!loaded_file_advance(files->environment.job_id, files->mark_id, &file, read->earlier_line))
 			ereport(ERROR,
 					(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 					 errmsg("another execution is loading file \"%s\"", segment->path)));
@@ -342,7 +337,7 @@ file_checkpoint(Reader *base, Chunk *chunk, int count)
 	if (pending->segment < list_length(files->segments) &&
 		pending->place.line == ((Segment *) list_nth(files->segments, pending->segment))->start.line)
 		pending->place = (Place) {0};
-	save_visits(files, scan->visits);
+	save_segment_reads(files, scan->reads);
 	return position_to_json(*pending);
 }
 
@@ -443,7 +438,7 @@ file_refetch(Reader *base, Refetch *refetches, int count, Chunk *chunk)
 	int			level = field_input_begin(&((FileReader *) base)->input);
 
 	refetch_each(base, refetches, count, chunk, parse_skipped_record);
-	field_input_end(level);
+	AtEOXact_GUC(true, level);
 }
 
 static const ReaderMethods file_reader_methods = {

@@ -17,10 +17,10 @@
 #include "utils/memutils.h"
 
 #include "base/json.h"
+#include "base/refusals.h"
 #include "base/values.h"
 #include "file/access.h"
 #include "file/file_writer.h"
-#include "file/options.h"
 #include "query/template.h"
 
 #define BUFFER_BYTES (256 * 1024)

@@ -10,9 +10,9 @@
 #include "utils/builtins.h"
 
 #include "base/json.h"
+#include "base/refusals.h"
 #include "file/file_reader.h"
 #include "file/kinds.h"
-#include "file/options.h"
 
 #define MAX_POSITION (10 * 1000 * 1000)
 

@@ -27,7 +27,7 @@ count_guards(const char *text, int length)
 	return count;
 }
 
-/* A spreadsheet only shows a signed number, or a lone sign. */
+/* A signed number or a lone sign is no formula, so it needs no guard. */
 bool
 is_formula_after_guards(const char *text, int length)
 {

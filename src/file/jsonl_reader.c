@@ -8,12 +8,12 @@
 #include "utils/memutils.h"
 
 #include "base/json.h"
+#include "base/refusals.h"
 #include "base/values.h"
 #include "file/columns.h"
 #include "file/file_reader.h"
 #include "file/json_text.h"
 #include "file/kinds.h"
-#include "file/options.h"
 
 #define SURVEY_LINES 10000
 
@@ -69,7 +69,7 @@ split_line(const Encoding *encoding, const char *decoded, int length)
 		if (line.text[i] == '\0')
 			line.text[i] = '?';
 	object = (JsonSpan) {line.text + strspn(line.text, " \t\r\n")};
-	if (strchr("[{", object.text[0]) != NULL && is_blank(object.text + 1, (int) strlen(object.text + 1)))
+	if ((object.text[0] == '[' || object.text[0] == '{') && is_blank(object.text + 1, (int) strlen(object.text + 1)))
 		report_not_object();
 	(void) DirectFunctionCall1(json_in, CStringGetDatum(line.text));
 
@@ -245,14 +245,11 @@ jsonl_survey(FileReader *base, bool *is_named)
 	for (int i = 0; i < SURVEY_LINES; i++)
 	{
 		int64		number = base->stream.next.line;
-		ErrorData  *error;
 
 		MemoryContextReset(survey.reader->line_context);
 		if (!stream_next_line(&base->stream, &survey.record))
 			break;
-		error = try_in_subtransaction(survey_line, &survey);
-		if (error != NULL && error_is_interruption(error->sqlerrcode))
-			ReThrowError(error);
+		raise_if_interruption(try_in_subtransaction(survey_line, &survey));
 		if (survey.surplus != NULL)
 			report_surplus_name(base, survey.surplus, psprintf("It is a key in line %lld.", (long long) number));
 	}

@@ -9,14 +9,14 @@
 #include "utils/lsyscache.h"
 
 #include "base/json.h"
+#include "base/refusals.h"
 #include "file/arrivals.h"
 #include "file/columns.h"
 #include "file/file_reader.h"
 #include "file/input_files.h"
 #include "file/kinds.h"
-#include "file/options.h"
 
-/* Whose an argument is.  Those that are not listed are the step's. */
+/* The arguments that go to the reader and to the writer.  The others go to the step. */
 static const char *const csv_options[] = {
 	"header", "delimiter", "quote", "escape", "null_text", "trim_spaces", "keep_empty_rows", "decimal_comma",
 	"thousands_separator", "raw", NULL
@@ -48,23 +48,13 @@ static bool
 is_json_lines(Jsonb *arguments)
 {
 	const char *format = json_text(arguments, "format");
-	const char *path = json_text(arguments, "path");
+	const char *path = json_required_text(arguments, "path");
 
 	if (format == NULL)
 		return has_suffix(path, ".jsonl") || has_suffix(path, ".ndjson") || has_suffix(path, ".json");
 	if (pg_strcasecmp(format, "csv") != 0 && pg_strcasecmp(format, "jsonl") != 0)
 		report_invalid_option("format", "must be csv or jsonl");
 	return pg_strcasecmp(format, "jsonl") == 0;
-}
-
-static Jsonb *
-with_text(Jsonb *object, const char *key, const char *value)
-{
-	JsonBuilder member;
-
-	json_begin(&member);
-	json_put_text(&member, key, value);
-	return json_merge(object, json_finish(&member));
 }
 
 static char *
@@ -78,12 +68,12 @@ join_definitions(List *columns)
 	return list.data;
 }
 
-/* The names of the table's columns that the first file to name any has.  NIL if there is none. */
+/* Finds the first file that names any of the table's columns, and returns those names.  NIL if no file does. */
 static List *
 survey_files(const ReaderMethods *methods, Jsonb *definition, List *columns)
 {
 	ItemEnvironment environment = {bindings_extend(NULL, PARAMS_QUALIFIER, CreateTemplateTupleDesc(0))};
-	FileReader *reader = (FileReader *) methods->open(with_text(definition, "columns", join_definitions(columns)),
+	FileReader *reader = (FileReader *) methods->open(json_with_text(definition, "columns", join_definitions(columns)),
 													  &environment);
 	TupleDesc	desc = reader->input.desc;
 	bool	   *is_named = palloc0(desc->natts * sizeof(bool));
@@ -133,11 +123,11 @@ with_columns(const ReaderMethods *methods, Jsonb *reader, Jsonb *arguments)
 	const char *columns = json_text(arguments, "columns");
 
 	if (columns != NULL)
-		return with_text(reader, "columns", expand_column_list(columns, target));
+		return json_with_text(reader, "columns", expand_column_list(columns, target));
 	if (json_member(arguments, "partitioner") != NULL)
 		report_invalid_option("columns", "must be given with a partitioner");
-	reader = with_text(reader, "whole_table", target);
-	return with_text(reader, "columns", columns_by_file(methods, reader, target));
+	reader = json_with_text(reader, "whole_table", target);
+	return json_with_text(reader, "columns", columns_by_file(methods, reader, target));
 }
 
 Jsonb *

@@ -160,7 +160,7 @@ drop_second_name(const OutputFiles *output, int number)
 		remove_if_exists(partial_path(output, number));
 }
 
-/* The transaction that abandoned the instance may have rolled back. */
+/* If the transaction that abandoned the instance has rolled back, the files that it renamed must be hidden again. */
 static void
 take_back_abandoned(const OutputFiles *output, int number)
 {
@@ -295,7 +295,7 @@ write_piece(OutputFiles *output, const char *data, int size)
 		size = output->compressed.len;
 	}
 
-	/* It was published before a crash, and yet more items have turned up. */
+	/* The file got its final name just before a crash, and the restart has found more items, so hide it again. */
 	if (output->file->path == NULL)
 	{
 		rename_file(final_path(output, position->number), partial_path(output, position->number));

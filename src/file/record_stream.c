@@ -12,16 +12,16 @@
 #define BLOCK_BYTES		(64 * 1024)
 #define COUNT_STRIDE	64
 
-/* No chunk is this large, but for lines that give no items. */
+/* Text is kept for a chunk up to this size, which only a long run of blank lines can exceed. */
 #define MAX_KEPT_BYTES (48 * 1024 * 1024)
 
-/* How files begin that are not text like ASCII. */
+/* The first bytes of files that cannot be read as text without another option. */
 static const struct
 {
 	const char *mark;
 	const char *kind;
 	const char *hint;
-}			foreign_marks[] = {
+}			magic_bytes[] = {
 	{"\xFF\xFE", "in UTF-16", "Set encoding => 'UTF-16'."},
 	{"\xFE\xFF", "in UTF-16", "Set encoding => 'UTF-16'."},
 	{"\x1F\x8B", "compressed with gzip", "Set compression => 'gzip', or give it a name that ends in .gz."},
@@ -105,12 +105,12 @@ pass_byte_order_mark(RecordStream *stream)
 {
 	const Encoding *encoding = stream->source.encoding;
 
-	for (int i = 0; i < (int) lengthof(foreign_marks) && !encoding->uses_iconv; i++)
-		if (begins_with(stream, foreign_marks[i].mark))
+	for (int i = 0; i < (int) lengthof(magic_bytes) && !encoding->uses_iconv; i++)
+		if (begins_with(stream, magic_bytes[i].mark))
 			ereport(ERROR,
 					(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-					 errmsg("file \"%s\" is %s", stream_path(stream), foreign_marks[i].kind),
-					 errhint("%s", foreign_marks[i].hint)));
+					 errmsg("file \"%s\" is %s", stream_path(stream), magic_bytes[i].kind),
+					 errhint("%s", magic_bytes[i].hint)));
 	if (!begins_with(stream, UTF8_BOM))
 		return;
 	if (encoding->id != PG_UTF8 && encoding->id != PG_SQL_ASCII)
@@ -168,16 +168,16 @@ next_in_dialect(RecordStream *stream, const Dialect *dialect, Record *record)
 		int			start = (int) (offset - stream->buffer_offset);
 		int			available = stream->filled - start;
 		bool		is_all = offset + available == stream->end;
-		Split		split = split_record(dialect, stream->buffer + start, available, is_all, record);
+		RecordSearch found = find_record(dialect, stream->buffer + start, available, is_all, record);
 
-		if (split == SPLIT_FOUND)
+		if (found == RECORD_FOUND)
 			break;
 		if (is_all)
 			return STREAM_OPEN_QUOTE;
 
 		/* Two bytes are allowed for the line end. */
 		if (available > stream->max_record_bytes + 2)
-			return split == SPLIT_OPEN_QUOTE ? STREAM_OPEN_QUOTE : STREAM_TOO_LONG;
+			return found == RECORD_OPEN_QUOTE ? STREAM_OPEN_QUOTE : STREAM_TOO_LONG;
 		fill_buffer(stream, offset, Max(BLOCK_BYTES, Min(2 * available, stream->max_record_bytes + 3)));
 	}
 	if (record->length > stream->max_record_bytes)

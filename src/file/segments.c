@@ -254,7 +254,7 @@ pass_what_was_read(RecordStream *stream, Place read, bool is_end)
 								(long long) first, (long long) read.line - 1));
 }
 
-/* The other parts may be complete, and then nobody else would look. */
+/* Checks what every part has read of a corrected file, since a completed part will not open it again. */
 static void
 check_all_pieces(FileReader *reader, const ItemEnvironment *environment)
 {

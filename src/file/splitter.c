@@ -9,9 +9,40 @@
  */
 #include "postgres.h"
 
+#include "base/json.h"
+#include "base/refusals.h"
 #include "file/splitter.h"
 
 #define IS_HALF_WIDTH_KANA(c) ((unsigned char) (c) >= 0xA1 && (unsigned char) (c) <= 0xDF)
+
+static char
+character_option(Jsonb *definition, const char *name, char absent)
+{
+	const char *value = json_text(definition, name);
+
+	if (value == NULL)
+		return absent;
+	if (strcmp(value, "\\t") == 0)
+		return '\t';
+	if (strlen(value) != 1 || IS_HIGHBIT_SET(value[0]) || value[0] == '\n' || value[0] == '\r')
+		report_invalid_option(name, "must be one ASCII character, and not a line end");
+	return value[0];
+}
+
+void
+read_dialect_options(Dialect *dialect, Jsonb *definition)
+{
+	const char *quote = json_text(definition, "quote");
+
+	dialect->delimiter = character_option(definition, "delimiter", '\0');
+	dialect->quote = quote != NULL && quote[0] == '\0' ? '\0' : character_option(definition, "quote", '"');
+	dialect->escape = character_option(definition, "escape", dialect->quote);
+	dialect->escapes_all = dialect->escape != dialect->quote && !json_bool(definition, "raw", false);
+	if (dialect->escape != dialect->quote && dialect->escape == dialect->delimiter)
+		report_invalid_option("escape", "must not be the delimiter");
+	if (dialect->quote == ' ' || dialect->quote == (dialect->delimiter ? dialect->delimiter : ','))
+		report_invalid_option("quote", "must be neither a space nor the delimiter");
+}
 
 /* No encoding's second byte is below '0', so a broken character hides no line end. */
 static inline int
@@ -106,8 +137,8 @@ quoted_record_end(const Dialect *dialect, const char *p, const char *limit)
 	}
 }
 
-Split
-split_record(const Dialect *dialect, const char *data, int size, bool is_all, Record *record)
+RecordSearch
+find_record(const Dialect *dialect, const char *data, int size, bool is_all, Record *record)
 {
 	const char *limit = data + size;
 	const char *end = line_end(dialect, data, limit);
@@ -120,19 +151,19 @@ split_record(const Dialect *dialect, const char *data, int size, bool is_all, Re
 
 		end = quoted_record_end(dialect, data, limit);
 		if (end == NULL)
-			return SPLIT_OPEN_QUOTE;
+			return RECORD_OPEN_QUOTE;
 		for (; line < end; line = line_end(dialect, line + 1, limit))
 			record->lines++;
 	}
 	if (end == limit && !is_all)
-		return SPLIT_NO_LINE_END;
+		return RECORD_NO_LINE_END;
 
 	record->data = data;
 	record->size = (int) (end - data) + (end < limit);
 	while (end > data && end[-1] == '\r')
 		end--;
 	record->length = (int) (end - data);
-	return SPLIT_FOUND;
+	return RECORD_FOUND;
 }
 
 void

@@ -6,6 +6,7 @@
 #define STRIDE_FILE_SPLITTER_H
 
 #include "lib/stringinfo.h"
+#include "utils/jsonb.h"
 
 #define UTF8_BOM	"\xEF\xBB\xBF"
 #define DIGITS		"0123456789"
@@ -26,12 +27,15 @@ typedef struct Dialect
 	bool		is_shift_jis;	/* which also has single bytes above ASCII */
 } Dialect;
 
-typedef enum Split
+/* Sets what the arguments of a CSV reader or writer say. */
+extern void read_dialect_options(Dialect *dialect, Jsonb *definition);
+
+typedef enum RecordSearch
 {
-	SPLIT_FOUND,
-	SPLIT_NO_LINE_END,
-	SPLIT_OPEN_QUOTE
-} Split;
+	RECORD_FOUND,
+	RECORD_NO_LINE_END,
+	RECORD_OPEN_QUOTE
+} RecordSearch;
 
 typedef struct Record
 {
@@ -42,8 +46,7 @@ typedef struct Record
 } Record;
 
 /* Finds the first record of the bytes.  "is_all" says that nothing follows them. */
-extern Split split_record(const Dialect *dialect, const char *data, int size, bool is_all,
-						  Record *record);
+extern RecordSearch find_record(const Dialect *dialect, const char *data, int size, bool is_all, Record *record);
 
 typedef enum FieldKind
 {

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "utils/snapmgr.h"
 
 #include "base/json.h"
@@ -21,18 +20,15 @@
 #include "step/lock_wait.h"
 #include "step/session.h"
 
-typedef struct Leftover
-{
-	Oid			owner;
-	StepRun		step;
-} Leftover;
-
-typedef struct Undo
+/* Something to run as a job's owner, within one of its steps or none. */
+typedef struct Cleanup
 {
 	Oid			owner;
 	JobRun	   *job;
-	List	   *steps;			/* StepDefinitions, the last first */
-} Undo;
+	StepRun    *step;
+	Action		action;
+	void	   *arg;
+} Cleanup;
 
 /* The job as an execution ran it, but for its parameters, which are bound as its owner. */
 static JobRun *
@@ -50,11 +46,19 @@ load_job(int64 execution_id)
 }
 
 static void
-enter_owner_scope(RoleScope *scope, Oid owner, JobRun *job)
+run_cleanup(void *arg)
 {
-	role_scope_begin(scope, owner, job->definition->search_path);
+	Cleanup    *cleanup = arg;
+	JobRun	   *job = cleanup->job;
+	RoleScope	scope;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	role_scope_begin(&scope, cleanup->owner, job->definition->search_path);
 	session_apply_job_in_scope(job);
 	job->params = parameter_bindings(job->definition, job->execution->params);
+	run_within(job, cleanup->step, cleanup->action, cleanup->arg);
+	role_scope_end(&scope);
+	PopActiveSnapshot();
 }
 
 static void
@@ -62,23 +66,9 @@ call_abandon(void *arg)
 {
 	StepRun    *step = arg;
 
-	step->type->abandon(step);
-}
-
-static void
-abandon_partition(void *arg)
-{
-	Leftover   *leftover = arg;
-	StepRun    *step = &leftover->step;
-	RoleScope	scope;
-
-	PushActiveSnapshot(GetTransactionSnapshot());
-	enter_owner_scope(&scope, leftover->owner, step->job);
 	session_apply_in_scope(step->definition);
 	step->params = step->own_params = step->job->params;
-	run_within(step->job, step, call_abandon, step);
-	role_scope_end(&scope);
-	PopActiveSnapshot();
+	step->type->abandon(step);
 }
 
 static StepRun
@@ -98,27 +88,23 @@ load_step(int64 id)
 static void
 abandon_partitions(List *partitions, Oid owner)
 {
-	Leftover	leftover = {owner};
-	StepRun    *step = &leftover.step;
-	uint32		holdoff = QueryCancelHoldoffCount;
+	StepRun		step = {0};
 
 	foreach_ptr(Partition, partition, OidIsValid(owner) ? partitions : NIL)
 	{
 		ErrorData  *error;
 
-		if (step->type == NULL || step->id != partition->step_id)
-			*step = load_step(partition->step_id);
-		step->partition = partition;
-		if (step->type->abandon == NULL || (error = try_in_subtransaction(abandon_partition, &leftover)) == NULL)
+		if (step.type == NULL || step.id != partition->step_id)
+			step = load_step(partition->step_id);
+		step.partition = partition;
+		if (step.type->abandon == NULL ||
+			(error = try_in_subtransaction(run_cleanup, &(Cleanup) {owner, step.job, &step, call_abandon, &step})) == NULL)
 			continue;
-
-		/* An error resets this count, which a bookkeeping transaction will lower at its end. */
-		QueryCancelHoldoffCount = holdoff;
 		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 			ReThrowError(error);
 		ereport(WARNING,
 				(errcode(error->sqlerrcode),
-				 errmsg("could not clean up after step \"%s\": %s", step->definition->name, error->message),
+				 errmsg("could not clean up after step \"%s\": %s", step.definition->name, error->message),
 				 error->hint ? errhint("%s", error->hint) : 0));
 	}
 }
@@ -136,20 +122,7 @@ call_listeners(void *arg)
 	notify_of_abandon(running_job, arg);
 }
 
-static void
-run_abandon_listeners(void *arg)
-{
-	Undo	   *undo = arg;
-	RoleScope	scope;
-
-	PushActiveSnapshot(GetTransactionSnapshot());
-	enter_owner_scope(&scope, undo->owner, undo->job);
-	run_within(undo->job, NULL, call_listeners, undo->steps);
-	role_scope_end(&scope);
-	PopActiveSnapshot();
-}
-
-/* A step that did nothing is left out: what its listener would drop may be somebody else's. */
+/* The last comes first.  A step that did nothing is left out: what its listener would drop may be somebody else's. */
 static List *
 steps_to_undo(const JobDefinition *job, int64 instance_id)
 {
@@ -167,19 +140,19 @@ steps_to_undo(const JobDefinition *job, int64 instance_id)
 void
 instance_abandon(const Job *job, const Instance *instance)
 {
-	Undo		undo = {job->owner, load_job(instance->last_execution_id)};
-	JobDefinition *definition = job_load_definition(job->definition_id);
+	JobRun	   *run = load_job(instance->last_execution_id);
+	List	   *steps;
 
-	undo.job->definition = definition;
-	undo.steps = steps_to_undo(definition, instance->id);
-	if ((undo.steps != NIL || definition->listeners[EVENT_ON_ABANDON] != NIL) && OidIsValid(job->owner))
-		run_ddl_yielding(run_abandon_listeners, &undo);
+	run->definition = job_load_definition(job->definition_id);
+	steps = steps_to_undo(run->definition, instance->id);
+	if ((steps != NIL || run->definition->listeners[EVENT_ON_ABANDON] != NIL) && OidIsValid(job->owner))
+		run_ddl_yielding(run_cleanup, &(Cleanup) {job->owner, run, NULL, call_listeners, steps});
 	execution_abandon(instance->last_execution_id);
 	abandon_unfinished_steps(instance->id, job->owner);
 	forget_caller_settings(instance->id);
 }
 
-/* The rows that a reader has deleted, say, are now only in its stored result. */
+/* If a step's reader has deleted rows, its stored result is their only copy, and going back would discard it. */
 static void
 refuse_to_lose_items(List *partitions, const StepDefinition *step)
 {

@@ -11,7 +11,7 @@
 /* The instance has failed or stopped, and is locked. */
 extern void instance_abandon(const Job *job, const Instance *instance);
 
-/* For the same: has its next execution run a step, and those after it, from their start. */
+/* Makes such an instance's next execution run a step, and those after it, from their start. */
 extern void instance_go_back(const Job *job, const Instance *instance, const char *step_name);
 
 /* Cleans up after the steps of an instance that closes.  A failure is only a warning. */

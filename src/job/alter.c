@@ -1,8 +1,8 @@
 /*
  * alter.c
- *		Giving a job another owner or another name.
+ *		Giving a job another owner or another name, and dropping it.
  *
- * Its instances stay with it, so what has completed does not run again.
+ * An altered job keeps its instances, so what has completed does not run again.
  */
 #include "postgres.h"
 
@@ -12,9 +12,24 @@
 #include "base/json.h"
 #include "compat.h"
 #include "definition/parse.h"
-#include "job/alter.h"
+#include "job/abandon.h"
 #include "job/define.h"
+#include "repository/history.h"
 #include "step/kinds/kinds.h"
+
+/* Queued counts as running. */
+static void
+refuse_while_running(const Job *job, const char *verb)
+{
+	List	   *running = executions_running(job->id);
+
+	if (running != NIL)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_IN_USE),
+				 errmsg("cannot %s job \"%s\" while it is running", verb, job->name),
+				 errhint("Stop execution %lld with stride.stop_job(), and wait for it.",
+						 (long long) ((Execution *) linitial(running))->id)));
+}
 
 /* The job will run as that role, so giving it away is as good as acting as that role. */
 static void
@@ -31,9 +46,7 @@ change_owner(Job *job, const char *name)
 static void
 change_name(Job *job, const char *name)
 {
-	JsonBuilder renamed;
-	Jsonb	   *body;
-	JobDefinition *definition;
+	Jsonb	   *body = json_with_text(job_definition_body(job->definition_id), "name", name);
 	Job		   *holder = job_find(name, JOB_UNLOCKED);
 
 	if (holder != NULL && holder->id != job->id)
@@ -41,16 +54,12 @@ change_name(Job *job, const char *name)
 				(errcode(ERRCODE_DUPLICATE_OBJECT),
 				 errmsg("job \"%s\" already exists", name),
 				 errhint("Choose another name, or drop that job.")));
-	json_begin(&renamed);
-	json_put_text(&renamed, "name", name);
-	body = json_merge(job_definition_body(job->definition_id), json_finish(&renamed));
-	definition = definition_parse(body);
-	refuse_job_cycles(definition, job->owner);
+	refuse_job_cycles(definition_parse(body), job->owner);
 	job_replace(job, body, job->max_concurrent);
 	job_set_name(job, name);
 }
 
-/* Both jobs of such a pair cannot be changed in one call, so this is no error. */
+/* Only a warning, since one call cannot alter both a job and the job that runs it. */
 static void
 warn_of_callers(const Job *before, const Job *after)
 {
@@ -74,4 +83,13 @@ job_alter(Job *job, const char *owner, const char *name)
 	if (name != NULL)
 		change_name(job, name);
 	warn_of_callers(&before, job);
+}
+
+void
+job_drop(const Job *job)
+{
+	refuse_while_running(job, "drop");
+	foreach_ptr(Instance, instance, instances_unfinished(job->id))
+		abandon_unfinished_steps(instance->id, job->owner);
+	history_drop_job(job->id);
 }

@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/guc.h"
@@ -50,7 +49,8 @@ parameter_type(const Job *job, const char *name)
 	if (parameter == NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_PARAMETER),
-				 errmsg("job \"%s\" has no parameter \"%s\"", job->name, name)));
+				 errmsg("job \"%s\" has no parameter \"%s\"", job->name, name),
+				 errhint("The view stride.jobs shows its parameters.")));
 	role_scope_begin(&scope, job->owner, definition->search_path);
 	columns = parameter_columns(definition);
 	role_scope_end(&scope);
@@ -117,16 +117,6 @@ read_series(const Job *job, Jsonb *plan)
 	return series;
 }
 
-static Jsonb *
-plan_going_on_at(Jsonb *plan, int64 next)
-{
-	JsonBuilder position;
-
-	json_begin(&position);
-	json_put_int(&position, "next", next);
-	return json_merge(plan, json_finish(&position));
-}
-
 /* Returns false if the execution has ended. */
 static bool
 hand_plan_to(int64 execution_id, Jsonb *plan)
@@ -143,23 +133,19 @@ hand_plan_to(int64 execution_id, Jsonb *plan)
 static bool
 launch_value(const Job *job, Jsonb *plan, const Series *series, int64 n, int64 *id)
 {
-	JsonBuilder value;
-	Jsonb	   *params;
+	Jsonb	   *params = json_with_child(json_child(plan, "params"), json_text(plan, "param"),
+										 value_as_json(series, nth_value(series, n)));
 
-	json_begin(&value);
-	json_put_child(&value, json_text(plan, "param"), value_as_json(series, nth_value(series, n)));
-	params = json_merge(json_child(plan, "params"), json_finish(&value));
-
-	/* Again, if it ends before it has the plan. */
+	/* A running execution may end before it is given the plan, and then the launch is repeated. */
 	for (;;)
 	{
 		Execution  *execution;
 
 		*id = job_launch(job, params, &(LaunchOptions) {LAUNCH_MISSING, .stop_at = stop_at_option(plan)});
 		execution = execution_find(*id);
-		if (execution == NULL || execution->status == STRIDE_COMPLETED || execution->status == STRIDE_ABANDONED)
+		if (execution == NULL || status_is_closed(execution->status))
 			return false;
-		if (hand_plan_to(*id, plan_going_on_at(plan, n + 1)))
+		if (hand_plan_to(*id, json_with_int(plan, "next", n + 1)))
 			return true;
 	}
 }
@@ -256,19 +242,12 @@ launch_next(void *arg)
 void
 catch_up_go_on(const Execution *completed)
 {
-	uint32		holdoff = QueryCancelHoldoffCount;
 	ErrorData  *error = try_in_subtransaction(launch_next, unconstify(Execution *, completed));
-	JsonBuilder ending;
 
 	if (error == NULL)
 		return;
-
-	/* An error resets this count, which a bookkeeping transaction will lower at its end. */
-	QueryCancelHoldoffCount = holdoff;
 	log_secondary_error(error);
-	json_begin(&ending);
-	json_put_child(&ending, "error", error_to_json(error));
-	execution_set_catch_up(completed->id, json_finish(&ending), 0);
+	execution_set_catch_up(completed->id, json_with_child(NULL, "error", error_to_json(error)), 0);
 }
 
 ErrorData *

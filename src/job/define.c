@@ -1,6 +1,6 @@
 /*
  * define.c
- *		Creating, replacing, finding and dropping jobs.
+ *		Creating, replacing and finding jobs.
  */
 #include "postgres.h"
 
@@ -20,7 +20,6 @@
 #include "pg_stride.h"
 #include "query/script.h"
 #include "query/tree.h"
-#include "repository/history.h"
 #include "shmem/on_commit.h"
 #include "step/check.h"
 #include "step/listeners.h"
@@ -131,16 +130,10 @@ check_definition(const JobDefinition *job)
 Job *
 job_define(Jsonb *arguments)
 {
-	JsonBuilder session;
-	Jsonb	   *body;
-	JobDefinition *definition;
+	Jsonb	   *body = json_merge(json_with_text(NULL, "search_path", namespace_search_path), arguments);
+	JobDefinition *definition = definition_parse(body);
 
-	json_begin(&session);
-	json_put_text(&session, "search_path", pstrdup(namespace_search_path));
-	body = json_merge(json_finish(&session), arguments);
-	definition = definition_parse(body);
-
-	/* Again, if another session has created the job meanwhile. */
+	/* Start over if another session has created the job meanwhile. */
 	for (;;)
 	{
 		Job		   *job = job_find(definition->name, JOB_UNLOCKED);
@@ -164,24 +157,4 @@ job_define(Jsonb *arguments)
 	}
 	post_on_commit(&(Request) {REQUEST_NOTE_JOB_DATABASE, MyDatabaseId});
 	return job_find(definition->name, JOB_UNLOCKED);
-}
-
-void
-refuse_while_running(const Job *job, const char *verb)
-{
-	List	   *running = executions_running(job->id);
-
-	if (running != NIL)
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_IN_USE),
-				 errmsg("cannot %s job \"%s\" while it is running", verb, job->name),
-				 errhint("Stop execution %lld with stride.stop_job(), and wait for it.",
-						 (long long) ((Execution *) linitial(running))->id)));
-}
-
-void
-job_drop(const Job *job)
-{
-	refuse_while_running(job, "drop");
-	history_drop_job(job->id);
 }

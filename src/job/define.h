@@ -1,6 +1,6 @@
 /*
  * define.h
- *		Creating, replacing, finding and dropping jobs.
+ *		Creating, replacing, finding, altering and dropping jobs.
  */
 #ifndef STRIDE_JOB_DEFINE_H
 #define STRIDE_JOB_DEFINE_H
@@ -10,6 +10,9 @@
 
 /* "arguments" are those of define_job.  Returns the job. */
 extern Job *job_define(Jsonb *arguments);
+
+/* In alter.c.  The job is locked exclusively.  What is NULL stays as it is. */
+extern void job_alter(Job *job, const char *owner, const char *name);
 extern void job_drop(const Job *job);
 
 /* These raise an error unless the current role has the rights of the job's owner. */
@@ -20,8 +23,5 @@ extern JobDefinition *job_load_definition(int64 definition_id);
 
 /* Raises an error if the server would not let a worker connect as that role. */
 extern void check_can_own_jobs(Oid role);
-
-/* Queued counts as running. */
-extern void refuse_while_running(const Job *job, const char *verb);
 
 #endif							/* STRIDE_JOB_DEFINE_H */

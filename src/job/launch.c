@@ -29,12 +29,12 @@ typedef struct Launch
 	const LaunchOptions *options;
 } Launch;
 
-typedef enum Verdict
+typedef enum LaunchAction
 {
 	USE_LAST_EXECUTION,
 	RESTART_INSTANCE,
 	BEGIN_INSTANCE
-} Verdict;
+} LaunchAction;
 
 void
 check_owner_can_connect(const Job *job)
@@ -91,7 +91,7 @@ execution_submit(const Job *job, Execution *execution)
 {
 	Request		request = launch_request(job, execution);
 
-	/* A resume is a copy of a stored execution, and keeps the name that it has. */
+	/* An automatic resume is a copy of a stored execution, and keeps that one's launched_by. */
 	if (execution->origin == NULL)
 		execution->launched_by = launching_role();
 	execution_insert(execution);
@@ -165,8 +165,8 @@ refuse_if_held(const Job *job, const Instance *instance)
 }
 
 /* What a launch does, given the newest instance that has its parameters. */
-static Verdict
-judge_launch(const Launch *launch, const Instance *instance)
+static LaunchAction
+choose_action(const Launch *launch, const Instance *instance)
 {
 	LaunchMode	mode = launch->options->mode;
 	bool		may_begin = mode == LAUNCH_AGAIN || (mode == LAUNCH_NEXT && !launch->arguments->gives_identity);
@@ -182,7 +182,7 @@ judge_launch(const Launch *launch, const Instance *instance)
 	if (may_begin && instance->status == STRIDE_ABANDONED)
 		return BEGIN_INSTANCE;
 
-	/* Whoever names a stopped instance to start_job means to go on with it. */
+	/* A hold stops every launch, except that start_job goes on with an instance that was stopped. */
 	if (mode != LAUNCH_START || instance->status == STRIDE_FAILED)
 		refuse_if_held(launch->job, instance);
 	if (may_begin && !launch->definition->restartable)
@@ -251,7 +251,7 @@ begin_instance(const Launch *launch, const Instance *newest, const Instance *new
 	});
 }
 
-/* Whoever believes that the work starts from the top must learn that it does not. */
+/* The notice is for a caller who expects the work to start from the top. */
 static int64
 resume_instance(const Launch *launch, Instance *instance)
 {
@@ -269,7 +269,7 @@ resume_instance(const Launch *launch, Instance *instance)
 static bool
 is_unfinished(const Instance *instance)
 {
-	return instance != NULL && instance->status != STRIDE_COMPLETED && instance->status != STRIDE_ABANDONED;
+	return instance != NULL && !status_is_closed(instance->status);
 }
 
 static bool
@@ -324,15 +324,15 @@ job_launch(const Job *job, Jsonb *params, const LaunchOptions *options)
 	{
 		Instance   *previous = instance_find_newest_in_series(job->id, &launch.arguments->series);
 		Instance   *instance = find_instance(&launch, previous);
-		Verdict		verdict = judge_launch(&launch, instance);
+		LaunchAction action = choose_action(&launch, instance);
 
 		/* Only a restart locks: a running job may hold its instance's row for long. */
 		CHECK_FOR_INTERRUPTS();
-		if (verdict == USE_LAST_EXECUTION)
+		if (action == USE_LAST_EXECUTION)
 			id = instance->last_execution_id;
-		else if (verdict == BEGIN_INSTANCE)
+		else if (action == BEGIN_INSTANCE)
 			id = begin_instance(&launch, instance, previous);
-		else if ((instance = instance_lock(instance->id)) != NULL && judge_launch(&launch, instance) == RESTART_INSTANCE)
+		else if ((instance = instance_lock(instance->id)) != NULL && choose_action(&launch, instance) == RESTART_INSTANCE)
 			id = resume_instance(&launch, instance);
 	}
 	return id;

@@ -35,7 +35,6 @@
 typedef struct Call
 {
 	const OneOff *one_off;
-	Jsonb	   *arguments;
 	const char *name;			/* NULL if the caller gave none */
 	Work	   *work;
 	LaunchOptions options;
@@ -60,13 +59,15 @@ call_describe(void *arg)
 	role_scope_end(&scope);
 }
 
-/* An error leaves the description incomplete.  Defining the job will report it, with its place. */
+/*
+ * This is rolled back to release its locks.  An error in the step only leaves
+ * the description incomplete, since defining the job will report it with its place.
+ */
 static Work *
 describe(const OneOff *one_off, Jsonb *step, const char *search_path)
 {
-	const bool	release_locks = true;
 	Description description = {one_off, step, search_path, palloc0(sizeof(Work))};
-	ErrorData  *error = try_and_undo_if(call_describe, &description, &release_locks);
+	ErrorData  *error = try_and_undo(call_describe, &description);
 
 	if (error != NULL && (error_is_interruption(error->sqlerrcode) || error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
 						  error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED))
@@ -74,7 +75,7 @@ describe(const OneOff *one_off, Jsonb *step, const char *search_path)
 	return description.work;
 }
 
-/* Version 0.1 stored no description, so one is made from the definition. */
+/* A job that 0.1.0 stored has an empty description, so one is made from its definition. */
 static Work *
 work_of(const Call *call, const Job *job)
 {
@@ -143,7 +144,7 @@ find_unfinished_run(const Job *job)
 {
 	Execution  *last = job ? execution_find_latest(job->id, false) : NULL;
 
-	if (last == NULL || last->status == STRIDE_COMPLETED || last->status == STRIDE_ABANDONED)
+	if (last == NULL || status_is_closed(last->status))
 		return NULL;
 	return instance_find(last->instance_id);
 }
@@ -208,11 +209,12 @@ choose_job(const Call *call, List *unfinished)
 }
 
 /*
- * A call made again means to go on after a stop or a kill.  It says nothing of
- * a restore or a promotion, or of what was done elsewhere.
+ * Repeating a call shows that its user wants to go on after a stop or a kill.
+ * It does not show that they know of a restore or a promotion, or have checked
+ * what an interrupted step did outside the database, so those holds remain.
  */
 static bool
-hold_gives_way(const Call *call, const Instance *run)
+call_lifts_hold(const Call *call, const Instance *run)
 {
 	StepAttempt *step = step_find_last(run->id, call->one_off->kind);
 
@@ -261,21 +263,18 @@ check_takes_up(const Call *call, const Job *job, const Instance *run)
 }
 
 Job *
-one_off_define(const OneOff *one_off, const char *name, Jsonb *arguments)
+one_off_define(const OneOff *one_off, const char *name)
 {
-	static const char *const of_job[] = {"name", "max_runtime", "stop_at"};
+	static const char *const of_job[] = {"max_runtime", "stop_at"};
 	Datum		options = JsonbPGetDatum(one_off->step);
-	JsonBuilder step;
 	JsonBuilder job;
 
 	for (int i = 0; i < (int) lengthof(of_job); i++)
 		options = DirectFunctionCall2(jsonb_delete, options, CStringGetTextDatum(of_job[i]));
-	json_begin(&step);
-	json_put_text(&step, "name", one_off->kind);
 	json_begin(&job);
 	json_put_text(&job, "name", name);
-	json_put_member(&job, arguments, "max_runtime");
-	json_put_children(&job, "steps", list_make1(json_merge(DatumGetJsonbP(options), json_finish(&step))));
+	json_put_member(&job, one_off->step, "max_runtime");
+	json_put_children(&job, "steps", list_make1(json_with_text(DatumGetJsonbP(options), "name", one_off->kind)));
 	return job_define(json_finish(&job));
 }
 
@@ -289,11 +288,11 @@ join(const Job *job, const Instance *run)
 	return run->last_execution_id;
 }
 
-/* A later resume without a name must know the work that the job does now. */
+/* The statement may have been corrected, and a later call without a name finds the job by its recorded work. */
 static int64
 resume(const Call *call, const Job *job, Instance *run)
 {
-	job = one_off_define(call->one_off, job->name, call->arguments);
+	job = one_off_define(call->one_off, job->name);
 	one_off_record(job->id, work_to_json(call->work), job->title);
 	return instance_restart(job, run, &call->options);
 }
@@ -303,7 +302,7 @@ static int64
 begin(const Call *call, const Job *existing)
 {
 	const char *name = existing ? existing->name : call->name ? call->name : default_name(call);
-	Job		   *job = one_off_define(call->one_off, name, call->arguments);
+	Job		   *job = one_off_define(call->one_off, name);
 	bool		gets_title = existing == NULL && call->name == NULL;
 
 	one_off_lock(job->id);
@@ -334,7 +333,7 @@ try_launch(const Call *call)
 	locked = instance_lock(run->id);
 	if (locked == NULL || locked->last_execution_id != run->last_execution_id || locked->status != run->status)
 		return 0;
-	if (run->held != NULL && !hold_gives_way(call, run))
+	if (run->held != NULL && !call_lifts_hold(call, run))
 		refuse_if_held(job, run);
 	if (takes_up)
 		return resume(call, job, locked);
@@ -343,12 +342,12 @@ try_launch(const Call *call)
 }
 
 int64
-one_off_launch(const OneOff *one_off, Jsonb *arguments)
+one_off_launch(const OneOff *one_off)
 {
 	Call		call = {
-		one_off, arguments, json_text(arguments, "name"),
+		one_off, json_text(one_off->step, "name"),
 		describe(one_off, one_off->step, pstrdup(namespace_search_path)),
-		{LAUNCH_AGAIN, .stop_at = stop_at_option(arguments), .caller_settings = caller_settings_capture()}
+		{LAUNCH_AGAIN, .stop_at = stop_at_option(one_off->step), .caller_settings = caller_settings_capture()}
 	};
 	int64		id;
 

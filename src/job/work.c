@@ -36,43 +36,21 @@ begin_table(JsonBuilder *place, Oid table)
 	json_put_int(place, "oid", table);
 }
 
-static void
-add_write(Work *work, const char *action, Oid table, List *column_names)
+void
+work_add_write(Work *work, CmdType action, Oid table, List *column_names)
 {
 	JsonBuilder write;
 
 	begin_table(&write, table);
-	json_put_text(&write, "action", action);
+	json_put_text(&write, "action", action == CMD_INSERT ? "insert" : action == CMD_UPDATE ? "update" : "delete");
 	json_put_texts(&write, "columns", column_names);
 	work->writes = lappend(work->writes, json_finish(&write));
 }
 
 void
-work_add_insert(Work *work, Oid table)
-{
-	add_write(work, "insert", table, NIL);
-}
-
-void
-work_add_update(Work *work, Oid table, List *column_names)
-{
-	add_write(work, "update", table, column_names);
-}
-
-void
-work_add_delete(Work *work, Oid table)
-{
-	add_write(work, "delete", table, NIL);
-}
-
-void
 work_add_source(Work *work, const char *name)
 {
-	JsonBuilder source;
-
-	json_begin(&source);
-	json_put_text(&source, "name", name);
-	work->sources = lappend(work->sources, json_finish(&source));
+	work->sources = lappend(work->sources, json_with_text(NULL, "name", name));
 }
 
 void
@@ -201,7 +179,7 @@ work_repeats(const Work *later, const Work *earlier)
 	bool		has_same_rows = later->sources == NIL || earlier->sources == NIL ||
 		any_places_overlap(later->sources, earlier->sources);
 
-	/* The rows that such work has dealt with are gone, so nothing meets them again. */
+	/* Work that deletes leaves none of the rows that it has done, so nothing can do them again. */
 	foreach_ptr(Jsonb, done, earlier->writes)
 	{
 		if (has_action(done, "delete"))

@@ -11,17 +11,15 @@
 typedef struct Work
 {
 	/* Digests.  Two calls ask for the same work if either is equal; each may be NULL. */
-	const char *meaning;
-	const char *spelling;
+	const char *meaning;		/* of the call with its names resolved */
+	const char *spelling;		/* of its text */
 
 	List	   *writes;			/* a jsonb object for each */
 	List	   *sources;		/* the same, for the tables or files that the rows come from */
 } Work;
 
 extern char *work_digest(const char *text);
-extern void work_add_insert(Work *work, Oid table);
-extern void work_add_update(Work *work, Oid table, List *column_names);
-extern void work_add_delete(Work *work, Oid table);
+extern void work_add_write(Work *work, CmdType action, Oid table, List *column_names);
 extern void work_add_source(Work *work, const char *name);
 extern void work_add_source_table(Work *work, Oid table);
 

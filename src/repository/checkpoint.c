@@ -10,7 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "repository/busy_row.h"
-#include "repository/checkpoint.h"
+#include "repository/partitions.h"
 
 /* Found once: a worker serves one installation of one version. */
 static struct

@@ -43,12 +43,6 @@ execution_from_row(const Rows *rows, uint64 row)
 	return execution;
 }
 
-static StoreArg
-arg_deadline(TimestampTz deadline)
-{
-	return (StoreArg) {TIMESTAMPTZOID, TimestampTzGetDatum(deadline), deadline == 0};
-}
-
 int64
 execution_next_id(void)
 {
@@ -64,7 +58,7 @@ execution_insert(const Execution *execution)
 		  ARG_INT(execution->id), ARG_INT(execution->job_id), ARG_INT(execution->instance_id),
 		  ARG_INT(execution->definition_id), arg_json(execution->params), arg_json(execution->tuning),
 		  arg_text(store_origin()), arg_id(execution->parent_id), arg_id(execution->replay_of),
-		  ARG_INT(execution->stalls), arg_deadline(execution->deadline), arg_json(execution->catch_up),
+		  ARG_INT(execution->stalls), arg_time(execution->deadline), arg_json(execution->catch_up),
 		  arg_text(execution->launched_by));
 }
 
@@ -88,7 +82,7 @@ execution_lock_unless_busy(int64 id)
 									"FOR NO KEY UPDATE SKIP LOCKED", ARG_INT(id)), 0);
 }
 
-/* The row comparison leaves one index fit for the order; the primary key would pass other jobs' history. */
+/* The row comparison forces the index on (job_id, id).  By the primary key, the scan would pass other jobs' history. */
 Execution *
 execution_find_latest(int64 job_id, bool with_replays)
 {
@@ -125,7 +119,7 @@ execution_set_deadline(Execution *execution, TimestampTz deadline)
 {
 	execution->deadline = deadline;
 	STORE("UPDATE stride.job_execution SET deadline = $2 WHERE id = $1",
-		  ARG_INT(execution->id), arg_deadline(deadline));
+		  ARG_INT(execution->id), arg_time(deadline));
 }
 
 /* "id + 0" keeps the planner from walking the whole history in the order of its key. */

@@ -39,6 +39,13 @@ typedef struct Execution
 	int64		followed_by;
 } Execution;
 
+/* The execution that resumed it after a crash, or that catch_up launched after it; or 0. */
+static inline int64
+execution_successor(const Execution *execution)
+{
+	return execution->resumed_by != 0 ? execution->resumed_by : execution->followed_by;
+}
+
 extern int64 execution_next_id(void);
 
 /* Stores it as STARTING, from this origin. */
@@ -62,10 +69,10 @@ extern bool execution_resumes(int64 id, int64 earlier_id);
 extern void execution_set_deadline(Execution *execution, TimestampTz deadline);
 extern void execution_request_stop(int64 id);
 
-/* The first to ask is kept. */
+/* If several roles ask for a stop, the first is kept. */
 extern void execution_set_stopped_by(int64 id, const char *role);
 
-/* With those that it runs within.  The reason counts for each unless it goes on to complete. */
+/* Also holds the executions whose job steps it runs in.  One that then completes is no longer held. */
 extern void execution_hold(int64 id, const char *reason);
 extern void execution_set_exit_code(int64 id, const char *exit_code);
 extern void execution_tune(int64 id, Jsonb *tuning);

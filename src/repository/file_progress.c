@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "utils/array.h"
-
 #include "repository/file_progress.h"
 #include "repository/store.h"
 
@@ -25,7 +23,7 @@ loaded_files_find(int64 mark_id, List *paths)
 	rows = STORE("SELECT p.n, f.* FROM unnest($2) WITH ORDINALITY p (path, n), LATERAL ("
 				 "  SELECT next_line, checksum, is_complete, size, modified FROM stride.loaded_file"
 				 "  WHERE mark_id = $1 AND path = p.path OFFSET 0) f",
-				 ARG_INT(mark_id), ((StoreArg) {TEXTARRAYOID, makeArrayResult(array, CurrentMemoryContext)}));
+				 ARG_INT(mark_id), arg_array(array));
 	for (uint64 row = 0; row < rows->count; row++)
 	{
 		LoadedFile *file = &files[row_int(rows, row, "n") - 1];

@@ -4,11 +4,9 @@
  */
 #include "postgres.h"
 
-#include "utils/array.h"
-
 #include "repository/history.h"
-#include "repository/replays.h"
 #include "repository/marks.h"
+#include "repository/replays.h"
 #include "repository/store.h"
 
 /* "instances" is a bigint[].  Returns the number of executions. */
@@ -44,7 +42,7 @@ id_array(const Rows *rows)
 	"d.job_id = j.id AND d.id <> j.definition_id AND d.created_at < $2 AND NOT EXISTS (" \
 	"  SELECT FROM stride.job_execution e WHERE e.job_id = j.id AND e.definition_id = d.id OFFSET 0)"
 
-/* A launch that has yet to commit may use one unseen, but it holds a lock on its job. */
+/* An uncommitted launch may use a definition that looks unused, so jobs that a launch has locked are left out. */
 static void
 delete_unused_definitions(StoreArg instances, TimestampTz before)
 {
@@ -58,9 +56,9 @@ delete_unused_definitions(StoreArg instances, TimestampTz before)
 		  jobs, ARG_TIME(before));
 }
 
-/* A one-off job has no use once its history is gone.  A launch that has yet to commit holds a lock on it. */
+/* A one-off job has no use once its history is gone.  As above, one that a launch has locked is left out. */
 static void
-drop_spent_one_offs(StoreArg instances)
+drop_one_offs_without_history(StoreArg instances)
 {
 	StoreArg	locked =
 		id_array(STORE("SELECT ARRAY(SELECT id FROM stride.job"
@@ -105,7 +103,7 @@ purge_instances(StoreArg instances, TimestampTz before)
 		  "WHERE id = ANY ($1)", instances);
 	deleted = delete_executions_of(instances);
 	delete_unused_definitions(instances, before);
-	drop_spent_one_offs(instances);
+	drop_one_offs_without_history(instances);
 	delete_needless_instances(instances);
 	return deleted;
 }
@@ -149,21 +147,18 @@ history_trim(const Instance *instance, int kept)
 			  "  SELECT id FROM stride.job_instance WHERE id = ranked.id AND purged_status IS NULL"
 			  "  FOR NO KEY UPDATE SKIP LOCKED) i "
 			  "WHERE place > CASE WHEN is_idle THEN $4 ELSE $3 END",
-			  ARG_INT(instance->job_id), (StoreArg) {UUIDOID, PointerGetDatum(&instance->series), false},
+			  ARG_INT(instance->job_id), ARG_UUID(&instance->series),
 			  ARG_INT(kept), ARG_INT((kept + 9) / 10));
-	Datum	   *ids = palloc(surplus->count * sizeof(Datum));
-	int			count = 0;
+	ArrayBuildState *ids = initArrayResult(INT8OID, CurrentMemoryContext, false);
 
 	for (uint64 row = 0; row < surplus->count; row++)
 	{
 		int64		id = row_int(surplus, row, "id");
 
 		if (!row_bool(surplus, row, "has_skips") || (skips_outstanding(id) == 0 && replay_running(id) == 0))
-			ids[count++] = Int64GetDatum(id);
+			accumArrayResult(ids, Int64GetDatum(id), false, INT8OID, CurrentMemoryContext);
 	}
-	purge_instances((StoreArg) {
-		INT8ARRAYOID, PointerGetDatum(construct_array(ids, count, INT8OID, sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE))
-	}, GetCurrentTimestamp());
+	purge_instances(arg_array(ids), GetCurrentTimestamp());
 }
 
 void

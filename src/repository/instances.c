@@ -79,16 +79,10 @@ instances_unfinished(int64 job_id)
 	return instances;
 }
 
-static StoreArg
-arg_key(const pg_uuid_t *key)
-{
-	return (StoreArg) {UUIDOID, PointerGetDatum(key), false};
-}
-
 static Instance *
 find_newest_by(const char *index, int64 job_id, const pg_uuid_t *key)
 {
-	StoreArg	values[] = {ARG_INT(job_id), arg_key(key)};
+	StoreArg	values[] = {ARG_INT(job_id), ARG_UUID(key)};
 
 	return instance_from_rows(store_fetch("job_instance", index, values, lengthof(values)));
 }
@@ -111,8 +105,8 @@ instance_insert(Instance *instance)
 	Rows	   *rows = STORE("INSERT INTO stride.job_instance (job_id, key, run, series, series_run,"
 							 "  params, defaults, settings, caller_settings, last_execution_id) "
 							 "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING RETURNING id",
-							 ARG_INT(instance->job_id), arg_key(&instance->key), ARG_INT(instance->run),
-							 arg_key(&instance->series), arg_id(instance->series_run),
+							 ARG_INT(instance->job_id), ARG_UUID(&instance->key), ARG_INT(instance->run),
+							 ARG_UUID(&instance->series), arg_id(instance->series_run),
 							 arg_json(instance->params), arg_json(instance->defaults), arg_json(instance->settings),
 							 arg_json(instance->caller_settings), ARG_INT(instance->last_execution_id));
 

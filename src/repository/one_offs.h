@@ -15,15 +15,15 @@ extern void one_off_lock(int64 job_id);
 extern void one_off_record(int64 job_id, Jsonb *work, const char *title);
 
 /*
- * A role's one-off Jobs whose last run is unfinished, newest first.  Of those
- * that are running, it leaves out the ones known to have neither digest.
+ * A role's one-off Jobs whose last run is unfinished, newest first.  A running
+ * one is left out if its Work has another meaning and another spelling.
  */
 extern List *one_offs_unfinished(Oid owner, const char *meaning, const char *spelling);
 
 /* Has any attempt committed a change, or might it have made one elsewhere? */
 extern bool instance_has_written(int64 instance_id);
 
-/* Deletes them if nothing is left to run under them: neither a restart nor a replay. */
+/* Deletes an instance's caller_settings once neither a restart nor a replay can need them. */
 extern void forget_caller_settings(int64 instance_id);
 
 #endif							/* STRIDE_REPOSITORY_ONE_OFFS_H */

@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "utils/array.h"
 #include "utils/backend_status.h"
 
 #include "repository/open_transactions.h"
@@ -31,7 +30,7 @@ arg_oids(List *oids)
 
 	for (int i = 0; i < list_length(oids); i++)
 		accumArrayResult(array, ObjectIdGetDatum(list_nth_oid(oids, i)), false, OIDOID, CurrentMemoryContext);
-	return (StoreArg) {OIDARRAYOID, makeArrayResult(array, CurrentMemoryContext)};
+	return arg_array(array);
 }
 
 static List *
@@ -78,8 +77,7 @@ transactions_still_open(List *transactions)
 
 	foreach_ptr(OpenTransaction, open, transactions)
 		accumArrayResult(ids, CStringGetTextDatum(open->virtual_id), false, TEXTOID, CurrentMemoryContext);
-	return look_up(TRANSACTIONS_WHERE("l.virtualtransaction = ANY ($1)"),
-				   (StoreArg) {TEXTARRAYOID, makeArrayResult(ids, CurrentMemoryContext)});
+	return look_up(TRANSACTIONS_WHERE("l.virtualtransaction = ANY ($1)"), arg_array(ids));
 }
 
 static int

@@ -35,7 +35,7 @@ partition_create(Jsonb *params, Jsonb *bounds)
 	return partition;
 }
 
-/* One of several has a context of its own, which starts as its values. */
+/* Unless a partition is the step's only one, it gets a context of its own, which starts as its partitioner's row. */
 void
 partitions_store(int64 step_id, int64 job_id, List *partitions)
 {
@@ -49,7 +49,7 @@ partitions_store(int64 step_id, int64 job_id, List *partitions)
 			  arg_json(partition->bounds), ARG_BOOL(list_length(partitions) > 1));
 }
 
-/* Numbers go on from those of all attempts at the work, since a later one inherits only some. */
+/* A restart copies only the unfinished partitions, so a new number must be above those of the earlier attempts too. */
 void
 partitions_add(int64 step_id, List *bounds)
 {
@@ -77,7 +77,7 @@ partitions_count_unclaimed(int64 step_id)
 					   ARG_INT(step_id), ARG_INT(MAX_STEP_WORKERS))->count;
 }
 
-/* A lone partition keeps its state in the step's context, which several would each go on from. */
+/* A step's only partition is not cut once it has state in the step's context, since each piece would go on from that. */
 bool
 partition_should_be_cut(const Partition *partition, int workers)
 {
@@ -127,7 +127,11 @@ partition_claim(int64 step_id, int after)
 	return rows->count > 0 ? partition_from_row(rows, 0) : NULL;
 }
 
-/* An attempt that committed nothing may have had a definition that the checkpoint does not fit. */
+/*
+ * A later attempt that committed nothing has a copy of the checkpoint, but may
+ * have run under a definition that the checkpoint does not fit.  So each row is
+ * taken from the last attempt that committed.
+ */
 List *
 partitions_unfinished(int64 instance_id, const char *step_name, int64 visit)
 {
@@ -156,7 +160,7 @@ partition_set_bounds(const Partition *partition, Jsonb *bounds)
 		  ARG_INT(partition->step_id), ARG_INT(partition->number), arg_json(bounds));
 }
 
-/* An error may come after the commit that completed it, which then stands. */
+/* An error may come after the commit that completed the partition, and must not mark it as failed. */
 void
 partition_end(const Partition *partition, const Outcome *outcome)
 {
@@ -172,7 +176,10 @@ partition_end(const Partition *partition, const Outcome *outcome)
 		  ARG_INT(n[COUNT_WRITE_US]), ARG_INT(n[COUNT_WAIT_US]), ARG_INT(n[COUNT_WAL_BYTES]));
 }
 
-/* Workers that end together each hold their own row, so they would deadlock by waiting.  The leader ends last. */
+/*
+ * Workers that end together each hold their own row, so waiting for a locked one
+ * could deadlock.  The leader ends last, and stops any row that was skipped.
+ */
 void
 partitions_stop_unclaimed(int64 step_id)
 {

@@ -89,6 +89,9 @@ extern List *partitions_unfinished(int64 instance_id, const char *step_name, int
 /* Has the step too few for so many workers, and could what remains of this one become several? */
 extern bool partition_should_be_cut(const Partition *partition, int workers);
 
+/* Once for every chunk, without SQL.  A NULL checkpoint keeps the stored one. */
+extern void checkpoint_save(Partition *partition, const Counters *counters, Jsonb *checkpoint, bool completes);
+
 extern void partition_set_bounds(const Partition *partition, Jsonb *bounds);
 
 /* Ends a partition that did not complete.  With STRIDE_STARTING, another worker may claim it. */

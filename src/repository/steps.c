@@ -45,7 +45,7 @@ step_find(int64 id)
 	return attempt_from_rows(STORE("SELECT * FROM stride.step_execution WHERE id = $1", ARG_INT(id)));
 }
 
-/* The range leaves one index fit for the order, so a long loop does not slow down. */
+/* BETWEEN forces the index on the name.  By the primary key, the scan would pass other steps' attempts. */
 StepAttempt *
 step_find_before(int64 instance_id, const char *name, int64 id)
 {
@@ -164,7 +164,7 @@ steps_forget_basis(int64 instance_id)
 		  "WHERE instance_id = $1 AND status <> 'COMPLETED'", ARG_INT(instance_id));
 }
 
-/* A stored result may be all that is left of what its reader took from a queue. */
+/* If the reader has changed data, as by deleting from a queue, its stored result is the only copy and must stay. */
 bool
 step_discard_plan(int64 id)
 {

@@ -37,7 +37,7 @@ extern bool step_has_done_work(int64 instance_id, const char *name);
 extern StepAttempt *step_insert(const Execution *execution, const char *name, const char *kind,
 								bool has_external_effects, const StepAttempt *resumed);
 
-/* Those of this visit and later ones: the flow will not know of them. */
+/* Hides from the flow the attempts of this visit and later ones, so that the step runs again. */
 extern void step_discard_attempts(int64 instance_id, const char *name, int64 visit);
 
 extern void step_set_visit(StepAttempt *attempt, int64 visit);
@@ -57,7 +57,7 @@ extern void step_set_sql(int64 id, const char *sql);
 /* Adds to those stored, or replaces them table by table. */
 extern void step_note_tables(int64 id, Jsonb *tables);
 
-/* Of an instance's unfinished steps. */
+/* Clears the basis of an instance's unfinished steps, so that a restart does not check it. */
 extern void steps_forget_basis(int64 instance_id);
 
 /* Deletes its partitions and returns true, if no attempt has committed any work. */
@@ -73,6 +73,11 @@ extern void step_end(int64 id, const Outcome *outcome, bool stops_flow);
 extern Jsonb *step_counts(int64 id);
 
 extern void step_note_external_effects(int64 id);
+
+/*
+ * Records unlogged tables that the step uses, and puts a row into an unlogged
+ * table of ours.  If that row is gone later, a crash has emptied them all.
+ */
 extern void step_note_unlogged(int64 id, int64 first_id, int64 job_id, Jsonb *tables);
 extern bool step_canary_survives(int64 first_id);
 

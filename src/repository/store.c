@@ -66,6 +66,18 @@ arg_json(Jsonb *json)
 	return (StoreArg) {JSONBOID, PointerGetDatum(json), json == NULL};
 }
 
+StoreArg
+arg_time(TimestampTz time)
+{
+	return (StoreArg) {TIMESTAMPTZOID, TimestampTzGetDatum(time), time == 0};
+}
+
+StoreArg
+arg_array(ArrayBuildState *elements)
+{
+	return (StoreArg) {get_array_type(elements->element_type), makeArrayResult(elements, CurrentMemoryContext)};
+}
+
 static Installation
 find_installation(void)
 {
@@ -283,7 +295,7 @@ Rows *
 store_peek(const char *sql, const StoreArg *args, int count)
 {
 	Peek		peek = {sql, args, count};
-	ErrorData  *error = try_and_undo_if(run_peek, &peek, &(const bool) {true});
+	ErrorData  *error = try_and_undo(run_peek, &peek);
 
 	if (error != NULL)
 		ReThrowError(error);

@@ -8,6 +8,7 @@
 #include "access/htup.h"
 #include "access/tupdesc.h"
 #include "catalog/pg_type.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 #include "utils/timestamp.h"
@@ -25,12 +26,16 @@ typedef struct StoreArg
 #define ARG_BOOL(v)		((StoreArg) {BOOLOID, BoolGetDatum(v), false})
 #define ARG_INT(v)		((StoreArg) {INT8OID, Int64GetDatum(v), false})
 #define ARG_OID(v)		((StoreArg) {OIDOID, ObjectIdGetDatum(v), false})
+#define ARG_UUID(v)		((StoreArg) {UUIDOID, PointerGetDatum(v), false})
 #define ARG_TIME(v)		((StoreArg) {TIMESTAMPTZOID, TimestampTzGetDatum(v), false})
 
 /* These take 0 or NULL for SQL's null. */
 extern StoreArg arg_id(int64 id);
 extern StoreArg arg_text(const char *text);
 extern StoreArg arg_json(Jsonb *json);
+extern StoreArg arg_time(TimestampTz time);
+
+extern StoreArg arg_array(ArrayBuildState *elements);
 
 /* A copy of a result, in the caller's memory context. */
 typedef struct Rows

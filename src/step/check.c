@@ -9,7 +9,6 @@
 #include "mb/pg_wchar.h"
 #include "utils/formatting.h"
 
-#include "base/hints.h"
 #include "base/json.h"
 #include "base/role.h"
 #include "query/analysis.h"

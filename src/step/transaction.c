@@ -10,7 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/transaction.h"
-#include "repository/checkpoint.h"
+#include "repository/partitions.h"
 #include "repository/steps.h"
 #include "shmem/slots.h"
 #include "step/transaction.h"

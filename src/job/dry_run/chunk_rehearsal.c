@@ -16,7 +16,7 @@
 #include "chunk/sharing.h"
 #include "chunk/skipping.h"
 #include "chunk/step.h"
-#include "job/dry_run/rehearsal.h"
+#include "job/dry_run/dry_run.h"
 #include "pg_stride.h"
 #include "rows/list_builder.h"
 #include "step/partitioner.h"
@@ -42,8 +42,6 @@ typedef struct ChunkTrial
 	ChunkMeasure measure;
 } ChunkTrial;
 
-static const bool undo = true;
-
 static double
 seconds_since(TimestampTz start)
 {
@@ -57,15 +55,15 @@ write_nothing(Writer *writer, ItemList *items)
 }
 
 static void
-disarm_file_writers(Rehearsal *rehearsal, Writer *root)
+replace_file_writers(Rehearsal *rehearsal, Writer *root)
 {
-	static const WriterMethods disarmed = {.kind = "disarmed", .write = write_nothing};
+	static const WriterMethods discarding = {.kind = "discarding", .write = write_nothing};
 
 	foreach_ptr(Writer, writer, writer_and_parts(root))
 	{
 		if (writer->methods->checkpoint == NULL)
 			continue;
-		writer->methods = &disarmed;
+		writer->methods = &discarding;
 		rehearsal->note = "No file was written.";
 	}
 }
@@ -81,7 +79,7 @@ open_pipeline(ChunkTrial *trial)
 	trial->environment = step_environment(step);
 	trial->environment.list_tally = &trial->list;
 	trial->pipeline = pipeline_open(step->definition, pipeline_kind_of(step), &trial->environment);
-	disarm_file_writers(trial->rehearsal, trial->pipeline->writer);
+	replace_file_writers(trial->rehearsal, trial->pipeline->writer);
 	reader = trial->pipeline->reader;
 	start = GetCurrentTimestamp();
 	reader->methods->seek(reader, linitial(reader->methods->divide(reader, 1)), NULL);
@@ -212,7 +210,7 @@ settle_on_way(ChunkTrial *trial)
 	do
 	{
 		open_pipeline(trial);
-		if ((error = try_and_undo_if(run_chunk, trial, &undo)) != NULL)
+		if ((error = try_and_undo(run_chunk, trial)) != NULL)
 			return error;
 		if (pipeline_has_news(trial->pipeline))
 			pipeline_review(trial->pipeline);
@@ -232,7 +230,7 @@ run_chunks(ChunkTrial *trial)
 		return error;
 	trial->size = (int) Max(Min(trial->size * TARGET_CHUNK_MS / Max(1000 * trial->seconds, 0.001), MAX_MEASURED_ITEMS), 1);
 	trial->size = Max(trial->size, fixed_size);
-	error = try_and_undo_if(measure_chunk, trial, &undo);
+	error = try_and_undo(measure_chunk, trial);
 	if (error != NULL && (fixed_size == 0 || error_is_interruption(error->sqlerrcode)))
 		return error;
 	is_measured = error == NULL;
@@ -240,7 +238,7 @@ run_chunks(ChunkTrial *trial)
 		trial->size = fixed_size;
 
 	/* A sample ends at a bad row, and needs privileges that the step itself does not. */
-	error = try_and_undo_if(take_sample, trial, &undo);
+	error = try_and_undo(take_sample, trial);
 	if (error != NULL && error_is_interruption(error->sqlerrcode))
 		return error;
 	return try_in_subtransaction(is_measured ? run_chunk : measure_chunk, trial);

@@ -17,10 +17,10 @@
 #include "chunk/step.h"
 #include "job/arguments.h"
 #include "job/define.h"
-#include "job/dml_job.h"
 #include "job/dry_run/dry_run.h"
 #include "job/dry_run/irreversible.h"
 #include "job/launch.h"
+#include "job/one_off.h"
 #include "job/step_types.h"
 #include "pg_stride.h"
 #include "repository/steps.h"
@@ -113,7 +113,7 @@ rehearse_step(const StepDefinition *step)
 	return rehearsal;
 }
 
-/* Its number is one that no launch, and no other session, could wait for. */
+/* Its run is negative and our own, so that no launch or other dry run waits for us on the table's unique index. */
 static int64
 make_instance(const Job *job)
 {
@@ -141,7 +141,7 @@ run_job(void *arg)
 	DryRun	   *dry = arg;
 	JobRun	   *run = &dry->run;
 	const Job  *job = dry->job ? dry->job :
-		dml_job_define(psprintf("dry run in process %d", MyProcPid), dry->statement_options);
+		one_off_define(statement_as_one_off(dry->statement_options), psprintf("dry run in process %d", MyProcPid));
 	RoleScope	scope;
 
 	check_owner_can_connect(job);
@@ -169,8 +169,7 @@ run_job_reversibly(void *arg)
 static List *
 dry_run(DryRun *dry)
 {
-	const bool	undo = true;
-	ErrorData  *error = try_and_undo_if(run_job_reversibly, dry, &undo);
+	ErrorData  *error = try_and_undo(run_job_reversibly, dry);
 
 	if (error != NULL)
 		ReThrowError(error);

@@ -73,7 +73,7 @@ is_harmless(Form_pg_proc function)
 		return false;
 	}
 
-	/* Ours work through tables; others that a parallel worker may call only compute. */
+	/* Our own functions change only tables, and a parallel-safe one changes nothing. */
 	return function->prolang == ClanguageId &&
 		(function->proparallel == PROPARALLEL_SAFE ||
 		 getExtensionOfObject(ProcedureRelationId, function->oid) == get_extension_oid(STRIDE_EXTENSION, false));
@@ -144,7 +144,7 @@ check_process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 	next_process_utility(plan, text, read_only_tree, context, params, environment, dest, completion);
 }
 
-/* Only in sessions that have a use for them. */
+/* The hooks are installed by the first dry run, so other sessions pay nothing for them. */
 static void
 install_hooks(void)
 {

@@ -1,12 +1,50 @@
 /*
  * projection.h
- *		What a whole step would take, from what one chunk took.
+ *		What one chunk does to the relations that it writes, and from that what a whole step would take.
  */
 #ifndef STRIDE_JOB_DRY_RUN_PROJECTION_H
 #define STRIDE_JOB_DRY_RUN_PROJECTION_H
 
+#include "access/xlogdefs.h"
+
 #include "chunk/pipeline.h"
-#include "job/dry_run/written_relations.h"
+
+/* A table or partition, a TOAST table, or an index of one. */
+typedef struct WrittenRelation
+{
+	Oid			id;
+	Oid			file;
+	Oid			target;			/* the table that the step names */
+	struct WrittenRelation *heap;	/* of an index; otherwise itself */
+	bool		is_toast;
+
+	/* Before the chunk. */
+	double		pages;
+	double		rows;			/* as the planner knows; negative if it does not */
+
+	/* Of the chunk. */
+	double		added_pages;
+	double		changed_pages;	/* of those that it had before */
+	double		new_entries;	/* row versions that need entries in the indexes */
+	double		records;		/* in the WAL */
+	double		record_bytes;	/* without images of pages */
+
+	/* If it changed any pages: the mean bytes of one's image, and the share whose next change logs one. */
+	double		image_bytes;
+	double		images_due;
+} WrittenRelation;
+
+typedef struct WrittenRelations
+{
+	List	   *all;
+	XLogRecPtr	wal_start;
+} WrittenRelations;
+
+/* Before the chunk: notes the sizes of the relations that the footprint has as written. */
+extern WrittenRelations written_relations_open(const Footprint *footprint);
+
+/* After it, and before it is rolled back.  The pages count as they were before the rehearsal's "first_write". */
+extern void written_relations_measure(const WrittenRelations *written, XLogRecPtr first_write);
 
 typedef struct Expense
 {

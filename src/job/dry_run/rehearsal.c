@@ -11,7 +11,7 @@
 #include "base/json.h"
 #include "base/values.h"
 #include "exec/fast_paths.h"
-#include "job/dry_run/rehearsal.h"
+#include "job/dry_run/dry_run.h"
 #include "query/script.h"
 #include "query/tree.h"
 

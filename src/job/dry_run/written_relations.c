@@ -20,7 +20,7 @@
 #include "utils/hsearch.h"
 #include "utils/rel.h"
 
-#include "job/dry_run/written_relations.h"
+#include "job/dry_run/projection.h"
 
 #define SAMPLED_PAGES 32
 

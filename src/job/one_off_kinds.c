@@ -1,6 +1,6 @@
 /*
- * dml_job.c
- *		One-off jobs that run a statement.
+ * one_off_kinds.c
+ *		The step and the Work of each kind of one-off job: a statement, and a load.
  */
 #include "postgres.h"
 
@@ -11,6 +11,7 @@
 #include "parser/parsetree.h"
 #include "parser/scansup.h"
 #include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
@@ -18,9 +19,10 @@
 #include "base/role.h"
 #include "base/values.h"
 #include "compat.h"
-#include "job/dml_job.h"
+#include "file/kinds.h"
 #include "job/one_off.h"
 #include "query/analysis.h"
+#include "query/parse.h"
 #include "query/tree.h"
 #include "step/partitioner.h"
 
@@ -45,19 +47,13 @@ add_action(Work *work, Query *query, CmdType action)
 	List	   *columns = NIL;
 	int			member = -1;
 
-	if (action == CMD_INSERT)
-		work_add_insert(work, target->relid);
-	else if (action == CMD_UPDATE)
-	{
-		while ((member = bms_next_member(query_updated_columns(query, target), member)) >= 0)
-			columns = lappend(columns, get_attname(target->relid,
-												   (AttrNumber) (member + FirstLowInvalidHeapAttributeNumber), false));
-		work_add_update(work, target->relid, columns);
-	}
+	while (action == CMD_UPDATE && (member = bms_next_member(query_updated_columns(query, target), member)) >= 0)
+		columns = lappend(columns, get_attname(target->relid,
+											   (AttrNumber) (member + FirstLowInvalidHeapAttributeNumber), false));
 
-	/* A MERGE that deletes some rows meets its other rows again all the same. */
-	else if (query->commandType == CMD_DELETE)
-		work_add_delete(work, target->relid);
+	/* A MERGE does not count as a delete, since a second run would meet the rows that it has not deleted. */
+	if (action == CMD_INSERT || action == CMD_UPDATE || query->commandType == CMD_DELETE)
+		work_add_write(work, action, target->relid, columns);
 }
 
 static void
@@ -97,8 +93,8 @@ canonical_text(Query *query)
 }
 
 /*
- * The text counts as well as the meaning, which moves when the statement says
- * 'today', or when "*" takes in a new column.
+ * The spelling is recorded as well as the meaning, since the same text is
+ * analyzed differently later if it says 'today', or if "*" takes in a new column.
  */
 static void
 describe_statement(Work *work, Jsonb *step)
@@ -121,31 +117,39 @@ describe_statement(Work *work, Jsonb *step)
 	work->meaning = work_digest(canonical_text(query));
 }
 
-static OneOff
+OneOff *
 statement_as_one_off(Jsonb *arguments)
 {
-	JsonBuilder kind;
+	OneOff	   *one_off = palloc(sizeof(OneOff));
 
-	json_begin(&kind);
-	json_put_text(&kind, "kind", "dml");
-	return (OneOff) {
-		"dml", json_merge(arguments, json_finish(&kind)), trim_statement(json_required_text(arguments, "sql")),
+	*one_off = (OneOff) {
+		"dml", json_with_text(arguments, "kind", "dml"), trim_statement(json_required_text(arguments, "sql")),
 		describe_statement
 	};
+	return one_off;
 }
 
-Job *
-dml_job_define(const char *name, Jsonb *options)
+/* The same files into the same table are the same work, so a call with corrected options resumes it. */
+static void
+describe_load(Work *work, Jsonb *step)
 {
-	OneOff		one_off = statement_as_one_off(options);
+	const char *path = json_required_text(json_child(step, "reader"), "path");
+	Oid			table = RangeVarGetRelid(parse_table_name(json_required_text(json_child(step, "writer"), "target")),
+										 NoLock, false);
 
-	return one_off_define(&one_off, name, options);
+	work->meaning = work_digest(psprintf("load %s from %s",
+										 quote_qualified_identifier(get_namespace_name(get_rel_namespace(table)),
+																	get_rel_name(table)), path));
+	work_add_write(work, CMD_INSERT, table, NIL);
+	work_add_source(work, path);
 }
 
-int64
-dml_job_launch(Jsonb *options)
+OneOff *
+load_as_one_off(Jsonb *arguments)
 {
-	OneOff		one_off = statement_as_one_off(options);
+	OneOff	   *one_off = palloc(sizeof(OneOff));
+	const char *title = psprintf("load %s", json_required_text(arguments, "target"));
 
-	return one_off_launch(&one_off, options);
+	*one_off = (OneOff) {"load", load_step(arguments), title, describe_load};
+	return one_off;
 }
