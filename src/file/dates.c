@@ -59,40 +59,43 @@ check_date_is_plain(const char *text, const char *date_order)
 				 errdetail("Set the reader's date_order to 'DMY', 'MDY' or 'YMD'.")));
 }
 
-/* "text" is what follows the hour of a valid time, where any word but a keyword is a zone. */
+/* Is this field of a date or time, as ParseDateTime() gives it, a zone other than UTC? */
 static bool
-names_other_zone(const char *text)
+is_other_zone(char *field, int type)
 {
-	while (*(text += strspn(text, DIGITS ":. ")) != '\0')
-	{
-		char		word[TOKMAXLEN + 1] = "";
-		int			length = 0;
-		int			value;
+	char	   *word = pnstrdup(field, strspn(field, "abcdefghijklmnopqrstuvwxyz"));
+	const char *offset = field + count_digits(field);
+	int			value;
 
-		for (; isalpha((unsigned char) *text) && length < TOKMAXLEN; text++)
-			word[length++] = (char) pg_ascii_tolower(*text);
-		if (length == 0)
-			text++;
-		else if (strcmp(word, "z") != 0 && strcmp(word, "utc") != 0 && strcmp(word, "gmt") != 0 &&
-				 DecodeSpecial(0, word, &value) == UNKNOWN_FIELD)
-			return true;
-	}
-	return false;
+	if (strcmp(word, "z") == 0 || strcmp(word, "utc") == 0 || strcmp(word, "gmt") == 0 || type == DTK_TZ)
+		return strpbrk(field, "123456789") != NULL;
+	if (word[0] != '\0')
+		return DecodeSpecial(0, word, &value) == UNKNOWN_FIELD;
+
+	/* A time without colons keeps a negative offset in its own field, as in 103000-05. */
+	return offset >= field + 4 && *offset == '-' && offset[1 + count_digits(offset + 1)] == '\0' &&
+		count_digits(offset + 1) % 2 == 0 && strpbrk(offset, "123456789") != NULL;
 }
 
 void
 refuse_time_zone(const char *text, Oid type)
 {
-	const char *time = strchr(text, ':');
 	const char *name = type == TIMEOID ? "time" : "timestamp";
-	const char *sign = time ? strpbrk(time, "+-") : NULL;
+	char		buffer[MAXDATELEN + MAXDATEFIELDS];
+	char	   *fields[MAXDATEFIELDS];
+	int			types[MAXDATEFIELDS];
+	int			count;
 
-	if ((sign != NULL && sign[1 + strspn(sign + 1, DIGITS ": ")] == '\0' && strpbrk(sign, "123456789") != NULL) ||
-		(time != NULL && names_other_zone(time)))
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_DATETIME_FORMAT),
-				 errmsg("time \"%s\" has an offset from UTC, which type %s would lose", text, name),
-				 errdetail("Declare the column as %stz.", name)));
+	/* Within an array, it may be the word NULL. */
+	if (strpbrk(text, DIGITS) == NULL ||
+		ParseDateTime(text, buffer, sizeof(buffer), fields, types, MAXDATEFIELDS, &count) != 0)
+		return;
+	for (int i = 0; i < count; i++)
+		if (is_other_zone(fields[i], types[i]))
+			ereport(ERROR,
+					(errcode(ERRCODE_INVALID_DATETIME_FORMAT),
+					 errmsg("time \"%s\" has an offset from UTC, which type %s would lose", text, name),
+					 errdetail("Declare the column as %stz.", name)));
 }
 
 /* The types of its parts: of each field in turn, or the one type of all.  NIL if it has none. */

@@ -135,6 +135,12 @@ CALL load(E'2026-04-03T10:30Z\n2026-04-03 10:30 UTC\n10:30 AM 3 September 2026\n
 	stride.csv_reader(:'in', 't timestamp', header => false));
 SELECT is(array_agg(line_number ORDER BY line_number), '{4,5}', 'nor is a zone, unless it is UTC')
 FROM last_skips;
+CALL load(concat_ws(E'\n', '20260403T103000', '20260403T103000Z', '20260403T103000-00', '2026-04-03 103000', 'Apr-03-2026 10:30 GMT+0',
+		'20260403T103000+0200', '20260403T103000-0500', '20260403T103000+02:00', '2026-04-03 +02', '2026-04-03 PST', '2026-04-03 GMT+2'),
+	stride.csv_reader(:'in', 't timestamp', header => false));
+SELECT is(array_agg(line_number ORDER BY line_number), '{6,7,8,9,10,11}', 'also where the time has no colon, or is left out')
+FROM last_skips WHERE message LIKE '%offset from UTC%';
+SELECT is(count(*), 5::bigint, 'the others load') FROM loaded;
 
 CALL load(E'n;t\n1,234;a\n"";b\n ;c\n', stride.csv_reader(:'in', 'n numeric, t text'));
 SELECT is(outcome(), '(,b) (,c) [2: invalid input syntax for type numeric: "1,234"]',

@@ -25,6 +25,8 @@ CALL load(E'{"id": 1\n[1]\n{"other": 1}\n{"id": 1.5}\n{"Id": 1, "ID": 2}\n{"id":
 SELECT is(outcome(), '(6) [1: invalid input syntax for type json] [2: line is not a JSON object] '
 	'[3: object has none of the columns as a key] [4: invalid input syntax for type integer: "1.5"] '
 	'[5: object has more than one key for column "id"]', 'bad JSON lines are skipped');
+CALL load(E' \r \n{"id": 2}\n{"id": 3}\n', stride.jsonl_reader(:'in', 'id int'));
+SELECT is(outcome(), '(2) (3) [1: invalid input syntax for type json]', 'so is one that has only a carriage return among spaces');
 CALL load(E'{"_id": 7, "id": 1}\n{"_id": 8}\n', stride.jsonl_reader(:'in', 'id int'));
 SELECT is(outcome(), '(1) [2: key "_id" may or may not be column "id"]', 'another member does not stand in for a missing one');
 CALL load(NULL, stride.jsonl_reader(:'in', 'id int, _id int'));

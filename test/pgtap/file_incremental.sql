@@ -56,6 +56,14 @@ CALL shell('mv m a/m.csv');
 CALL tick();
 SELECT is(outcome(), '', 'a file may go, and is still known when it comes back');
 
+-- Cut between two members, an archive is a sound and shorter one, which only its growth gives away.
+CALL shell('(echo id; echo 6) | gzip > a/two.csv.gz');
+CALL tick();
+CALL shell('echo 7 | gzip >> a/two.csv.gz');
+CALL tick();
+SELECT is(outcome(), 'ST010 file "a/two.csv.gz" has changed since it was loaded', 'an archive that gains a member is refused too');
+CALL shell('rm a/two.csv.gz');
+
 CALL put('a/n1.csv', E'id\n10\n');
 CALL put('a/n2.csv', E'id\n11\n12\n13\nbad\n15\n');
 CALL tick();
