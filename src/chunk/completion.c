@@ -115,7 +115,7 @@ completion_has_groups(const Completion *completion)
 static ItemList
 evaluate(Processor *expression, TupleDesc desc, const Chunk *chunk)
 {
-	ItemErrors	   *item_errors = palloc0(sizeof(ItemErrors));
+	ItemErrors *item_errors = palloc0(sizeof(ItemErrors));
 	ItemList	readable = {desc, palloc(chunk->count * sizeof(ChunkItem)), 0, item_errors};
 
 	for (int i = 0; i < chunk->count; i++)
@@ -187,7 +187,7 @@ find_end(const Completion *completion, TupleDesc desc, Chunk *chunk, int size, b
 	if (!chunk->is_last && !memory_is_full && chunk_is_full(chunk))
 		return -1;
 
-	/* The reader has given all it will, so make do with the whole groups. */
+	/* No more can be read for this chunk, so end it after the last whole group. */
 	end = whole;
 	while (end > 0 && end < chunk->count && chunk->items[end].tied)
 		end--;

@@ -35,8 +35,8 @@ typedef struct Skipping
 	bool		diagnosing;
 
 	/* The results.  What became of the settled items is in step->added. */
-	int			settled;
-	Rejection **verdicts;		/* by ordinal; NULL if there are none */
+	int			settled;		/* how many items have been written or skipped */
+	Rejection **verdicts;		/* why each item is bad, by ordinal; NULL if none is */
 	Rejection  *failure;		/* the item that the step is to fail on */
 	int64		skips_allowed;	/* when it last looked; -1 if it has not */
 
@@ -47,7 +47,7 @@ typedef struct Skipping
 	ChunkItem  *unmarked;		/* room for the items of an attempt that have no verdict */
 	int			bad_groups;
 	int			subtransactions;
-	bool		errors_have_items;
+	bool		errors_have_items;	/* the pipeline has run on no items without an error */
 	bool		fires_deferred; /* a window fires deferred triggers for good, rather than on trial */
 } Skipping;
 
@@ -65,7 +65,7 @@ extern bool policy_drops_items(const FaultPolicy *policy);
 /* Raises the error that a commit would, and leaves the checks pending. */
 extern void check_deferred_constraints(void);
 
-/* Raises the errors that are not for it to handle. */
+/* Writes the chunk, or its first part.  Raises any error that no item can be skipped for. */
 extern void run_with_skipping(Skipping *skipping);
 
 #endif							/* STRIDE_CHUNK_SKIPPING_H */

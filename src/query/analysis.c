@@ -24,7 +24,7 @@
 #include "query/item_relation.h"
 #include "query/tree.h"
 
-/* Compiled functions that are allowed in parallel mode neither write nor run SQL. */
+/* A volatile function could do anything, unless it is compiled and allowed in parallel mode, like random(). */
 static bool
 is_unknown_code(Oid function, void *context)
 {
@@ -97,7 +97,7 @@ makes_value_of_its_type(const Node *node)
 		(IsA(node, FuncExpr) && !is_user_function(((const FuncExpr *) node)->funcid, NULL));
 }
 
-/* A utility statement could call any function. */
+/* Does any function that this calls pass the test?  A utility statement could call anything. */
 static bool
 find_function(Node *node, check_function_callback *test)
 {
@@ -287,7 +287,6 @@ depends_on_volatile(Query *query, Node *expression)
 	return contain_volatile_functions(expression);
 }
 
-/* The target of a write counts as a mention. */
 List *
 tables_read(Query *query)
 {

@@ -11,20 +11,20 @@
 /* Could a function called here write, or see the running statement's writes? */
 extern bool calls_unknown_code(Node *expression_or_query);
 
-/* Any function that is not built in, whatever its volatility. */
+/* Do they call a function that is not built in, whatever its volatility? */
 extern bool calls_user_function(List *queries);
 
-/* Any such function that is not immutable. */
+/* Do they call such a function that is not immutable, and so may run queries of its own? */
 extern bool may_read_unnamed_tables(List *queries);
 
-/* Any trigger that does not belong to a constraint of the server's. */
+/* Has it a trigger other than those that the server makes for constraints? */
 extern bool has_user_triggers(Relation table);
 
-/* Could the rows that it returns for one value depend on those of others?  The second asks of subqueries too. */
+/* Does LIMIT, DISTINCT ON or a window make a row depend on other rows?  The second looks into subqueries too. */
 extern bool ranks_own_rows(const Query *query);
 extern bool ranks_rows(Query *query);
 
-/* The alias of a join hides the names within it. */
+/* Has it a join with an alias, which hides the names of the tables within? */
 extern bool has_aliased_join(const Query *query);
 
 /* The queries of a statement that write, those in WITH included. */
@@ -48,10 +48,10 @@ extern List *table_columns_behind(Query *query, Node *expression);
 /* The Vars that a generated column is computed from; NIL for any other. */
 extern List *generation_inputs(TableColumn column);
 
-/* This also looks into the subqueries and views that its columns are from. */
+/* Does it call a volatile function, itself or in the subqueries and views that its columns are from? */
 extern bool depends_on_volatile(Query *query, Node *expression);
 
-/* The OIDs of the tables that a query reads, once for each mention. */
+/* The OIDs of the tables that a query reads or writes, once for each time that it names them. */
 extern List *tables_read(Query *query);
 
 #endif							/* STRIDE_QUERY_ANALYSIS_H */

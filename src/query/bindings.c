@@ -89,7 +89,7 @@ bindings_for_executor(const Bindings *bindings)
 	return bindings->count > 0 ? bindings->values : NULL;
 }
 
-/* An executor may copy every value, even one set for an earlier chunk, so a hidden binding keeps its own. */
+/* A hidden binding copies its value: the executor may read it in a later chunk, when the caller's is gone. */
 void
 bindings_set(Bindings *bindings, int column, Datum value, bool isnull)
 {

@@ -18,7 +18,7 @@ typedef struct Binding
 	const char *name;
 	Oid			type;
 	int32		typmod;
-	bool	   *is_used;		/* shared by its copies; NULL if hidden */
+	bool	   *is_used;		/* has SQL named it?  Shared by its copies; NULL if hidden */
 } Binding;
 
 /* Binding i is the parameter $(i + 1), with its value in values->params[i]. */
@@ -38,7 +38,7 @@ typedef struct Bindings
 extern Bindings *bindings_extend(const Bindings *base, const char *qualifier, TupleDesc columns);
 extern Bindings *bindings_copy(const Bindings *base);
 
-/* Adds a binding for our own SQL; returns its number for bindings_set(). */
+/* Adds a hidden binding, which only the SQL that we build can read; returns its number for bindings_set(). */
 extern int	bindings_add_hidden(Bindings *bindings, Oid type);
 extern Node *make_hidden_reference(int number);
 

@@ -5,8 +5,8 @@
  * "WHERE ts < now()" must mean the same in every chunk, but "SET ts = now()" must
  * be the time of the write, or whoever polls that column would miss the row.  So
  * just before planning, the calls in all but the written values become constants.
- * A function that may ask for the time itself runs with the clock set back, as
- * that of a parallel worker is to agree with its leader.
+ * A function that may ask for the time itself runs with the transaction's start
+ * time set back, by the call that gives a parallel worker its leader's.
  */
 #include "postgres.h"
 
@@ -34,10 +34,10 @@ typedef struct StartTimes
 	TimestampTz statement;
 } StartTimes;
 
-/* Of the statement that is running, or 0. */
+/* The time that the running statement chooses its rows by, or 0. */
 static TimestampTz launch_time;
 
-/* While a call has the clock set back. */
+/* The times to go back to, and how many nested calls have the clock set back. */
 static StartTimes real_times;
 static int	switch_depth;
 
@@ -138,7 +138,7 @@ tells_time(Node *node)
 		 ((FuncExpr *) node)->funcid == F_STATEMENT_TIMESTAMP);
 }
 
-/* age(x) does, and so does a cast of a text such as 'today'. */
+/* A user's function may, as do age(x) and a cast of a text such as 'today'. */
 static bool
 may_ask_for_time(Node *node)
 {
@@ -153,7 +153,7 @@ may_ask_for_time(Node *node)
 
 static Query *pin_query(Query *query, bool results_are_written);
 
-/* The clock is set back while this runs. */
+/* Makes an expression see the launch's time.  The caller has set the clock back to that. */
 static Node *
 pin_time(Node *node, void *context)
 {

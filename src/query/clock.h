@@ -18,8 +18,8 @@ extern void choose_rows_as_of(Query *query, TimestampTz instant);
 
 /*
  * Lets such a query switch to its instant, or with 0 forbids that, and returns
- * the one allowed before.  It also undoes a switch that an error or an estimate
- * has left half done.
+ * the one allowed before.  It also restores the real time, which an error, or
+ * the planner evaluating half of a switch, may have left set back.
  */
 extern TimestampTz allow_clock_switch(TimestampTz instant);
 

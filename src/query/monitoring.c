@@ -61,7 +61,7 @@ run_and_report(const char *sql, Action action, void *arg)
 	restore_activity(activity);
 }
 
-/* The last failure may be an earlier one, such as that of a skipped item; the context tells. */
+/* The statement that failed last may have done so for a skipped item, so the error's context must name it too. */
 const char *
 failed_statement(const ErrorData *error)
 {

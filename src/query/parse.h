@@ -17,7 +17,7 @@ extern List *parse_sort_list(const char *text, const char *what);
 extern RangeVar *parse_table_name(const char *text);
 extern TupleDesc parse_column_definitions(const char *text);
 
-/* For an expression that moves into a statement parsed from other text, where an error would point amiss. */
+/* For an expression that moves into a statement parsed from other text, where its locations would be wrong. */
 extern void tree_forget_locations(Node *expression);
 
 /* Does the text begin with DO or CALL? */

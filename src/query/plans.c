@@ -53,7 +53,6 @@ plan_may_repeat_rows(const Plan *plan)
 		plan_contains(plan, T_ProjectSet);
 }
 
-/* Would each page of this ordered plan cost as much as the whole? */
 bool
 plan_blocks_on_input(const Plan *plan)
 {
@@ -64,7 +63,8 @@ plan_blocks_on_input(const Plan *plan)
 		case T_CteScan:
 		case T_FunctionScan:
 		case T_SetOp:
-		case T_WindowAgg:		/* a key range cannot be pushed below it */
+		case T_WindowAgg:		/* a key range cannot be pushed below these two */
+		case T_Limit:
 			return true;
 		case T_Agg:
 			if (((const Agg *) plan)->aggstrategy != AGG_SORTED)
@@ -73,9 +73,6 @@ plan_blocks_on_input(const Plan *plan)
 		case T_NestLoop:
 			/* The inner side runs once for a row, not once for a page. */
 			return plan_blocks_on_input(plan->lefttree);
-		case T_Limit:
-			/* The query's own LIMIT also keeps a key range from the scan. */
-			return true;
 		default:
 			break;
 	}
@@ -87,10 +84,6 @@ plan_blocks_on_input(const Plan *plan)
 	return false;
 }
 
-/*
- * Does the plan finish with one item before it takes the next?  Then the item
- * taken last is the one that any result row or error belongs to.
- */
 bool
 plan_streams_items(const Plan *plan)
 {

@@ -51,7 +51,7 @@ locators_share_key(Jsonb *a, Jsonb *b)
 	return json_equal(json_child(a, LOCATOR_KEY_VALUES), json_child(b, LOCATOR_KEY_VALUES));
 }
 
-/* Takes the records of a key together, since they may stand for the same rows. */
+/* A chunk never ends between records with the same key, since they may stand for the same rows. */
 static List *
 lock_records(const ReplayReader *reader, Chunk *chunk)
 {
@@ -97,7 +97,7 @@ replay_read(Reader *base, Chunk *chunk)
 	chunk->reader_data = list;
 }
 
-/* How many refetches have no item after the first "count". */
+/* How many refetches have all their items among the first "count" of the chunk. */
 static int
 refetches_within(const Chunk *chunk, int count)
 {
@@ -133,7 +133,7 @@ result_of(const Refetch *refetch, Rejection **verdicts)
 	return (ReplayResult) {REPLAY_PROCESSED};
 }
 
-/* One statement for each run of records with the same result. */
+/* Neighbouring records with the same result are updated by one statement. */
 void
 replay_reader_record(Reader *base, Chunk *chunk, int count, Rejection **verdicts)
 {

@@ -8,7 +8,7 @@
 #include "reader/reader.h"
 #include "repository/replays.h"
 
-/* A reader adds the items of its refetches to the chunk in their order. */
+/* A skipped item to read again.  A reader adds the items of several to the chunk in their order. */
 struct Refetch
 {
 	SkippedItem skipped;

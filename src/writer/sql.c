@@ -19,7 +19,7 @@ typedef struct SqlWriter
 	Statement  *checked_update;
 } SqlWriter;
 
-/* The FROM entry of "items", if it drives the join: named once, outside any outer join. */
+/* The FROM entry of "items", if each updated row comes from one item: it is named once, and no outer join can null it. */
 static Node **
 find_driving_items(UpdateStmt *update)
 {
@@ -127,11 +127,11 @@ run_checked_update(SqlWriter *writer, ItemList *items)
 	for (int i = 0; i < items->count; i++)
 		if (!applied[i])
 			reject_item(items->item_errors, items->items[i].ordinal, PHASE_WRITE,
-						 error_create(ERRCODE_STRIDE_ITEM_NOT_APPLIED,
-									  "item was not applied by the writer's UPDATE",
-									  psprintf("Item %s matched no row, or a row that another item changed.",
-											   item_to_string(items->desc, &items->items[i])),
-									  "If that is expected, set assert_updates => false."));
+						error_create(ERRCODE_STRIDE_ITEM_NOT_APPLIED,
+									 "item was not applied by the writer's UPDATE",
+									 psprintf("Item %s matched no row, or a row that another item changed.",
+											  item_to_string(items->desc, &items->items[i])),
+									 "If that is expected, set assert_updates => false."));
 	pfree(applied);
 	return affected;
 }

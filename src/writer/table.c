@@ -19,7 +19,7 @@
 #include "query/tree.h"
 #include "writer/kinds.h"
 
-/* After a key has come twice within so few items, the next many are written one by one. */
+/* If a key comes twice within DENSE_REPEAT_ITEMS, it is cheaper to write the next ONE_BY_ONE_ITEMS singly. */
 #define DENSE_REPEAT_ITEMS	8
 #define ONE_BY_ONE_ITEMS	256
 

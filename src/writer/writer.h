@@ -56,7 +56,7 @@ struct Writer
 	List	   *statements;		/* the Statements it runs, as far as they can be known */
 	bool		is_opaque;		/* it runs more than those */
 
-	/* An item that it rejects has had no effect through it. */
+	/* If it rejects an item, it has written nothing for that item that must be undone. */
 	bool		rejects_cleanly;
 
 	/* The rows that it affects count as written, and its other items as filtered. */

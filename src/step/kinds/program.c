@@ -3,7 +3,7 @@
  *		Running an operating-system program in a process group of its own.
  *
  * A worker that is killed, or that the postmaster ends after a crash, runs no
- * cleanup.  So the group's leader is a watchdog, which waits for the end of a
+ * cleanup.  So the group has a leader, a process that waits for the end of a
  * pipe that only the worker holds open, and then kills the group.  It is a
  * shell with a fixed script, since a plain fork would stay attached to shared
  * memory and could keep the server from restarting.  While we have not reaped
@@ -50,11 +50,11 @@ typedef struct Pipe
 
 typedef struct ProcessGroup
 {
-	pid_t		watchdog;		/* 0 before it starts, and once reaped */
+	pid_t		leader;			/* 0 before it starts, and once reaped */
 	pid_t		child;			/* likewise */
 	int			wait_status;	/* of the child */
 	int			null_device;
-	Pipe		lifeline;
+	Pipe		to_leader;		/* nothing is written; the leader waits for its end */
 	Pipe		start_errors;
 	Pipe		streams[PROGRAM_STREAM_COUNT];
 	StringInfoData output[PROGRAM_STREAM_COUNT];
@@ -194,7 +194,7 @@ start_process(ProcessGroup *group, const Launch *launch, pid_t *pid)
 	sigprocmask(SIG_SETMASK, &all_signals, &saved_mask);
 	started = fork();
 	if (started == 0)
-		become_program(launch, group->watchdog, highest_file, group->start_errors.write_end);
+		become_program(launch, group->leader, highest_file, group->start_errors.write_end);
 	sigprocmask(SIG_SETMASK, &saved_mask, NULL);
 	if (started < 0)
 		ereport(ERROR,
@@ -205,17 +205,17 @@ start_process(ProcessGroup *group, const Launch *launch, pid_t *pid)
 }
 
 static void
-start_watchdog(ProcessGroup *group)
+start_leader(ProcessGroup *group)
 {
 	Launch		launch = {
 		.arguments = string_array(list_make3("/bin/sh", "-c", "read line; kill -s KILL 0")),
 		.environment = string_array(NIL),
 		.directory = "/",
-		.files = {group->lifeline.read_end, group->null_device, group->null_device},
+		.files = {group->to_leader.read_end, group->null_device, group->null_device},
 		.ignores_signals = true,
 	};
 
-	start_process(group, &launch, &group->watchdog);
+	start_process(group, &launch, &group->leader);
 }
 
 static void
@@ -301,7 +301,7 @@ supervise(ProcessGroup *group, const Program *program)
 			end = PROGRAM_TIMED_OUT;
 	}
 
-	kill(-group->watchdog, SIGTERM);
+	kill(-group->leader, SIGTERM);
 	since = GetCurrentTimestamp();
 	while (!await_exit(group) && !TimestampDifferenceExceeds(since, GetCurrentTimestamp(), TERMINATE_GRACE_MS))
 		continue;
@@ -324,14 +324,14 @@ end_group(int code, Datum arg)
 {
 	ProcessGroup *group = (ProcessGroup *) DatumGetPointer(arg);
 
-	if (group->watchdog != 0)
-		kill(-group->watchdog, SIGKILL);
+	if (group->leader != 0)
+		kill(-group->leader, SIGKILL);
 
 	/* The child may have left the group. */
 	kill_and_reap(&group->child);
-	kill_and_reap(&group->watchdog);
+	kill_and_reap(&group->leader);
 	close_file(&group->null_device);
-	close_pipe(&group->lifeline);
+	close_pipe(&group->to_leader);
 	close_pipe(&group->start_errors);
 	for (int i = 0; i < PROGRAM_STREAM_COUNT; i++)
 		close_pipe(&group->streams[i]);
@@ -360,8 +360,8 @@ start_and_supervise(ProcessGroup *group, const Program *program)
 		ereport(ERROR,
 				(errcode_for_file_access(),
 				 errmsg("could not open file \"%s\": %m", DEVNULL)));
-	open_pipe(&group->lifeline);
-	start_watchdog(group);
+	open_pipe(&group->to_leader);
+	start_leader(group);
 	for (int i = 0; i < PROGRAM_STREAM_COUNT; i++)
 		open_pipe(&group->streams[i]);
 	start_child(group, program);
@@ -380,7 +380,7 @@ program_run(const Program *program)
 	ProgramResult *result = palloc0(sizeof(ProgramResult));
 
 	group->null_device = NO_FILE;
-	group->lifeline = group->start_errors = (Pipe) {NO_FILE, NO_FILE};
+	group->to_leader = group->start_errors = (Pipe) {NO_FILE, NO_FILE};
 	for (int i = 0; i < PROGRAM_STREAM_COUNT; i++)
 	{
 		group->streams[i] = (Pipe) {NO_FILE, NO_FILE};
