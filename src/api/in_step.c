@@ -14,6 +14,7 @@
 #include "base/errors.h"
 #include "base/values.h"
 #include "pg_stride.h"
+#include "reader/incremental.h"
 #include "repository/contexts.h"
 #include "repository/steps.h"
 #include "step/listeners.h"
@@ -45,11 +46,13 @@ require_execution_here(const char *function)
 Datum
 stride_param(PG_FUNCTION_ARGS)
 {
+	const char *name;
 	char	   *value;
 
 	require_place(running_job != NULL && running_job->params != NULL, "stride.param()", "a running job");
-	value = bindings_param_text(running_step ? running_step->params : running_job->params,
-								name_argument(fcinfo, 0));
+	name = name_argument(fcinfo, 0);
+	value = bindings_param_text(running_step ? running_step->params : running_job->params, name);
+	incremental_check_param(name);
 	if (value == NULL)
 		PG_RETURN_NULL();
 	PG_RETURN_TEXT_P(cstring_to_text(value));

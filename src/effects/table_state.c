@@ -82,15 +82,6 @@ close_heaps(List *heaps)
 		relation_close(heap, NoLock);
 }
 
-/* Transaction ids and OIDs keep their meaning across a promotion, but not a restore. */
-static char *
-database_identity(void)
-{
-	char	   *origin = store_origin();
-
-	return pnstrdup(origin, strcspn(origin, "/"));
-}
-
 char *
 table_storage(Oid table)
 {
@@ -100,7 +91,7 @@ table_storage(Oid table)
 	foreach_ptr(RelationData, heap, heaps)
 		files = hash_combine(files, RelationGetRelFileNumber(heap));
 	close_heaps(heaps);
-	return psprintf("%s %u", database_identity(), files);
+	return psprintf("%s %u", store_database(), files);
 }
 
 static void
@@ -164,7 +155,7 @@ table_state_take(Oid table, TableRole role, Jsonb *earlier)
 	close_heaps(heaps);
 
 	json_begin(&state);
-	json_put_text(&state, "database", database_identity());
+	json_put_text(&state, "database", store_database());
 	json_put_int(&state, "oid", table);
 	json_put_texts(&state, "files", files);
 	put_column_types(&state, table);
@@ -352,7 +343,7 @@ find_change(Jsonb *state, Oid table, List *heaps, bool may_be_swapped)
 {
 	if (!json_bool(state, "has_rows", false))
 		return NULL;
-	if (strcmp(json_text(state, "database"), database_identity()) != 0)
+	if (strcmp(json_text(state, "database"), store_database()) != 0)
 		return keeps_a_sample(state, heaps) ? NULL : "has other rows in this copy of the database";
 	if (json_int(state, "oid", 0) == table)
 		return change_of_same_table(state, table, heaps);

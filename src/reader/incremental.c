@@ -12,11 +12,11 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "base/json.h"
 #include "pg_stride.h"
-#include "query/tree.h"
 #include "reader/incremental.h"
 #include "reader/key_mark.h"
 #include "reader/key_probes.h"
@@ -52,25 +52,31 @@ typedef struct Incremental
 	bool		ends_range;
 } Incremental;
 
+/* The key of the reader whose query this process is running, or NULL. */
+static const RisingKey *querying_key;
+
 RisingKey *
 incremental_key(KeyedQuery *keyed, Jsonb *definition)
 {
-	bool		is_incremental = json_bool(definition, "incremental", false);
-
-	if (!is_incremental && json_member(definition, "lag") != NULL)
+	if (json_bool(definition, "incremental", false))
+		return rising_key_create(keyed, definition);
+	if (json_member(definition, "lag") != NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("lag is only for a reader with incremental => true")));
-	foreach_ptr(FuncCall, call, is_incremental && keyed != NULL ? tree_find((Node *) keyed->query, T_FuncCall) : NIL)
-	{
-		if (equal(call->funcname, list_make2(makeString(STRIDE_SCHEMA), makeString("param"))))
-			ereport(ERROR,
-					(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					 errmsg("incremental reader cannot call stride.param()"),
-					 errdetail("All values of the parameter would share one mark."),
-					 errhint("Write params.name instead.")));
-	}
-	return is_incremental ? rising_key_create(keyed, definition) : NULL;
+	return NULL;
+}
+
+void
+incremental_check_param(const char *name)
+{
+	if (querying_key != NULL && !json_has_key(key_mark_params(querying_key), name))
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("incremental reader cannot read parameter \"%s\" only through stride.param()", name),
+				 errdetail("All values of the parameter would share one mark, and would miss each other's rows."),
+				 errhint("Use params.%s in the reader's query, for instance as an argument of the function.",
+						 quote_identifier(name))));
 }
 
 static void
@@ -129,20 +135,37 @@ share_ranges(const RisingKey *key, int64 mark_id, const char *target, List *rang
 }
 
 static List *
-incremental_divide(Reader *base, int workers)
+take_new_rows(Incremental *reader, int workers)
 {
-	Incremental *reader = (Incremental *) base;
 	MarkedWork	work = key_mark_take_new_rows(reader->key, reader->environment, reader->context);
 	List	   *range_ends = NIL;
 
 	reader->late = work.late;
-	base->total = 0;
+	reader->base.total = 0;
 	foreach_ptr(UnreadRange, range, work.ranges)
 	{
 		range_ends = lappend(range_ends, range->through);
-		base->total += probe_estimated_rows(reader->key, range_end_value(range->after), range_end_value(range->through));
+		reader->base.total += probe_estimated_rows(reader->key, range_end_value(range->after), range_end_value(range->through));
 	}
 	return share_ranges(reader->key, work.mark->id, work.mark->value, range_ends, workers);
+}
+
+static List *
+incremental_divide(Reader *base, int workers)
+{
+	List	   *bounds;
+
+	querying_key = ((Incremental *) base)->key;
+	PG_TRY();
+	{
+		bounds = take_new_rows((Incremental *) base, workers);
+	}
+	PG_FINALLY();
+	{
+		querying_key = NULL;
+	}
+	PG_END_TRY();
+	return bounds;
 }
 
 static List *
@@ -244,9 +267,8 @@ position_source(Incremental *reader, UnreadRange *range)
 }
 
 static void
-incremental_read(Reader *base, Chunk *chunk)
+read_first_range(Incremental *reader, Chunk *chunk)
 {
-	Incremental *reader = (Incremental *) base;
 	List	   *range_ends = json_children(reader->bounds, "unread");
 	UnreadRange *range = NULL;
 	int			number = reader->ranges_done;
@@ -267,6 +289,21 @@ incremental_read(Reader *base, Chunk *chunk)
 		chunk->ends_stretch = chunk->is_last;
 		chunk->is_last &= number == list_length(range_ends) - 1 && json_equal(reader->source_through, range->through);
 	}
+}
+
+static void
+incremental_read(Reader *base, Chunk *chunk)
+{
+	querying_key = ((Incremental *) base)->key;
+	PG_TRY();
+	{
+		read_first_range((Incremental *) base, chunk);
+	}
+	PG_FINALLY();
+	{
+		querying_key = NULL;
+	}
+	PG_END_TRY();
 }
 
 /* The position is only shown: the range says where to go on. */

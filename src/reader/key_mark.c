@@ -12,6 +12,7 @@
 #include "query/tree.h"
 #include "reader/key_mark.h"
 #include "reader/key_probes.h"
+#include "reader/mark_audit.h"
 #include "repository/open_transactions.h"
 #include "rows/key_bounds.h"
 
@@ -120,9 +121,9 @@ look_for_new_rows(const RisingKey *key, const Mark *mark, TimestampTz instant, M
 	MemoryContext caller;
 	LateRows   *late;
 
-	check_key_has_risen(key, mark->value, highest);
 	if (highest == NULL)
 		return NULL;
+	audit_highest_key(key, highest);
 	caller = MemoryContextSwitchTo(context);
 	late = late_rows_create(key, highest);
 	MemoryContextSwitchTo(caller);
@@ -157,6 +158,8 @@ key_mark_take_new_rows(const RisingKey *key, const ItemEnvironment *environment,
 		check_same_key(mark->key_column, rising_key_name(key));
 	foreach_ptr(UnreadRange, range, work.ranges)
 		check_same_key(range->signature, signature);
+	check_no_null_keys(key);
+	mark_audit(key, mark);
 
 	/*
 	 * A transaction that began after the launch may be waiting for this job, so
@@ -182,6 +185,7 @@ key_mark_take_new_rows(const RisingKey *key, const ItemEnvironment *environment,
 		unread_range_add(mark, range);
 		work.ranges = lappend(work.ranges, range);
 		mark->value = work.late->target;
+		mark->evidence = mark_evidence(key, work.late->are_all_in);
 	}
 	mark->key_column = rising_key_name(key);
 	mark->checked_at = key->source == KEY_IS_LAGGING_TIME ? instant - key->lag_us : instant;
@@ -198,5 +202,6 @@ key_mark_set(const RisingKey *key, int64 job_id, const char *step_name, const ch
 	mark->value = value;
 	mark->key_column = rising_key_name(key);
 	mark->checked_at = 0;
+	mark->evidence = NULL;
 	mark_save(mark);
 }

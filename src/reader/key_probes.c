@@ -4,22 +4,21 @@
  */
 #include "postgres.h"
 
-#include "access/relation.h"
 #include "access/stratnum.h"
 #include "catalog/pg_sequence.h"
-#include "commands/sequence.h"
 #include "common/int.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "base/values.h"
 #include "pg_stride.h"
 #include "query/tree.h"
 #include "reader/key_probes.h"
+#include "rows/passes.h"
 #include "rows/table_keys.h"
 
 /* A search for a gap is part of a chunk, and must leave it time. */
@@ -32,6 +31,12 @@ typedef struct GapSearch
 	int64		previous;
 	bool		has_moved;
 } GapSearch;
+
+typedef struct LastRows
+{
+	MemoryContext context;
+	List	   *keys;
+} LastRows;
 
 static Node *
 compare_with(const RisingKey *key, Node *column, int16 strategy, const char *value)
@@ -87,6 +92,15 @@ probe_has_more_rows(const RisingKey *key, const char *after, const char *through
 	return statement_run(make_probe(key, select_values(key, after, through), SORTBY_ASC, rows + 1), NULL, NULL) > (uint64) rows;
 }
 
+bool
+probe_has_key(const RisingKey *key, const char *value)
+{
+	SelectStmt *select = select_values(key, NULL, NULL);
+
+	select->whereClause = compare_with(key, key->keyed->keyset->columns[0].expression, BTEqualStrategyNumber, value);
+	return statement_run(make_probe(key, select, SORTBY_ASC, 1), NULL, NULL) > 0;
+}
+
 static bool
 extend_run(TupleTableSlot *row, void *arg)
 {
@@ -104,28 +118,46 @@ extend_run(TupleTableSlot *row, void *arg)
 }
 
 static bool
-can_walk_column(TableColumn column)
+may_read_table(const RisingKey *key)
 {
-	foreach_ptr(TableIndex, index, table_indexes(column.table))
+	return pg_class_aclcheck(key->column.table, GetUserId(), ACL_SELECT) == ACLCHECK_OK &&
+		DatumGetBool(DirectFunctionCall2(has_schema_privilege_id, ObjectIdGetDatum(get_rel_namespace(key->column.table)),
+										 CStringGetTextDatum("USAGE")));
+}
+
+static bool
+has_own_index(const RisingKey *key)
+{
+	foreach_ptr(TableIndex, index, table_indexes(key->column.table))
 	{
-		if (linitial_int(index->columns) == column.column)
-			return pg_class_aclcheck(column.table, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
+		if (linitial_int(index->columns) == key->column.column)
+			return true;
 	}
 	return false;
+}
+
+/* The column in the table itself, without the reader's conditions. */
+static SelectStmt *
+select_table_values(const RisingKey *key, int16 strategy, const char *value)
+{
+	Oid			table = key->column.table;
+	Node	   *column = make_column(NULL, get_attname(table, key->column.column, false));
+	SelectStmt *select = make_select(list_make1(make_target(column, NULL)),
+									 list_make1(makeRangeVar(get_namespace_name(get_rel_namespace(table)), get_rel_name(table), -1)));
+
+	select->whereClause = compare_with(key, column, strategy, value);
+	return select;
 }
 
 /* It reads the table itself, since the reader's conditions make gaps of their own. */
 const char *
 probe_first_gap(const RisingKey *key, const char *after)
 {
-	Oid			table = key->column.table;
 	HeapTuple	tuple = SearchSysCacheCopy1(SEQRELID, ObjectIdGetDatum(key->sequence));
-	Node	   *column = make_column(NULL, get_attname(table, key->column.column, false));
-	SelectStmt *select;
 	Form_pg_sequence sequence;
 	GapSearch	search = {key->type};
 
-	if (!HeapTupleIsValid(tuple) || !can_walk_column(key->column))
+	if (!HeapTupleIsValid(tuple) || !may_read_table(key) || !has_own_index(key))
 		return after;
 	sequence = (Form_pg_sequence) GETSTRUCT(tuple);
 	search.increment = sequence->seqincrement;
@@ -134,15 +166,47 @@ probe_first_gap(const RisingKey *key, const char *after)
 	else if (pg_sub_s64_overflow(sequence->seqmin, search.increment, &search.previous))
 		return after;
 
-	select = make_select(list_make1(make_target(column, NULL)),
-						 list_make1(makeRangeVar(get_namespace_name(get_rel_namespace(table)), get_rel_name(table), -1)));
-	select->whereClause = compare_with(key, column, BTGreaterStrategyNumber, after);
-	statement_run(make_probe(key, select, SORTBY_ASC, MAX_GAP_SEARCH_ROWS), extend_run, &search);
+	statement_run(make_probe(key, select_table_values(key, BTGreaterStrategyNumber, after), SORTBY_ASC, MAX_GAP_SEARCH_ROWS),
+				  extend_run, &search);
 	return search.has_moved ? psprintf(INT64_FORMAT, search.previous) : after;
 }
 
-static void
-check_no_nulls(const RisingKey *key)
+bool
+can_probe_last_rows(const RisingKey *key)
+{
+	return may_read_table(key) && (has_own_index(key) || table_pages(key->column.table) < SMALL_TABLE_PAGES);
+}
+
+static bool
+collect_placed_key(TupleTableSlot *row, void *arg)
+{
+	LastRows   *last = arg;
+	MemoryContext caller = MemoryContextSwitchTo(last->context);
+	PlacedKey  *key = palloc(sizeof(PlacedKey));
+	Form_pg_attribute column = TupleDescAttr(row->tts_tupleDescriptor, 0);
+
+	slot_getallattrs(row);
+	*key = (PlacedKey) {
+		datumCopy(row->tts_values[0], column->attbyval, column->attlen), *(ItemPointer) DatumGetPointer(row->tts_values[1])
+	};
+	last->keys = lappend(last->keys, key);
+	MemoryContextSwitchTo(caller);
+	return true;
+}
+
+List *
+probe_last_rows(const RisingKey *key, const char *through, int rows)
+{
+	SelectStmt *select = select_table_values(key, BTLessEqualStrategyNumber, through);
+	LastRows	last = {CurrentMemoryContext};
+
+	select->targetList = lappend(select->targetList, make_target(make_column(NULL, "ctid"), NULL));
+	statement_run(make_probe(key, select, SORTBY_DESC, rows), collect_placed_key, &last);
+	return last.keys;
+}
+
+void
+check_no_null_keys(const RisingKey *key)
 {
 	HeapTuple	column = SearchSysCacheCopyAttNum(key->column.table, key->column.column);
 	SelectStmt *select;
@@ -158,44 +222,4 @@ check_no_nulls(const RisingKey *key)
 						NameStr(((Form_pg_attribute) GETSTRUCT(column))->attname)),
 				 errdetail("No run would read that row."),
 				 errhint("Give it a value, or leave such rows out with a condition in the reader.")));
-}
-
-/* The job's role need have no right to the sequence, and pg_sequence_last_value() hides a RESTART's value. */
-static bool
-sequence_is_past(Oid id, int64 value)
-{
-	Relation	sequence = relation_open(id, AccessShareLock);
-	TupleTableSlot *row = table_slot_create(sequence, NULL);
-	TableScanDesc scan = table_beginscan(sequence, GetActiveSnapshot(), 0, NULL);
-	bool		is_past = false;
-
-	if (table_scan_getnextslot(scan, ForwardScanDirection, row))
-	{
-		int64		last;
-
-		slot_getallattrs(row);
-		last = DatumGetInt64(row->tts_values[SEQ_COL_LASTVAL - 1]);
-		is_past = last > value || (last == value && DatumGetBool(row->tts_values[SEQ_COL_CALLED - 1]));
-	}
-	table_endscan(scan);
-	ExecDropSingleTupleTableSlot(row);
-	relation_close(sequence, AccessShareLock);
-	return is_past;
-}
-
-void
-check_key_has_risen(const RisingKey *key, const char *mark, const char *highest)
-{
-	const char *value = highest ? highest : mark;
-
-	check_no_nulls(key);
-	if (key->source == KEY_FROM_SEQUENCE && value != NULL && !sequence_is_past(key->sequence, pg_strtoint64(value)))
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("sequence %s has not reached %s, which is %s",
-						value_to_text(ObjectIdGetDatum(key->sequence), REGCLASSOID), value,
-						highest ? "the key of a row" : "the step's mark"),
-				 errdetail("New rows would arrive behind the mark, and would never be read."),
-				 highest ? errhint("Move the sequence on with setval().  If the application chooses the keys, give the reader a lag.") :
-				 errhint("Move the sequence on with setval(), or the mark back with stride.set_mark().")));
 }

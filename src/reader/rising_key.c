@@ -5,8 +5,8 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "catalog/dependency.h"
 #include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_sequence.h"
 #include "catalog/pg_trigger.h"
 #include "nodes/nodeFuncs.h"
@@ -21,10 +21,10 @@
 
 #include "base/json.h"
 #include "base/values.h"
-#include "effects/table_use.h"
 #include "pg_stride.h"
 #include "query/plans.h"
 #include "query/tree.h"
+#include "reader/clock_stamp.h"
 #include "reader/rising_key.h"
 #include "rows/table_keys.h"
 
@@ -103,16 +103,6 @@ sequence_of(Node *value)
 	return IsA(argument, Const) ? DatumGetObjectId(((Const *) argument)->constvalue) : InvalidOid;
 }
 
-/* statement_timestamp() is not among these: in a procedure, it can be long before the transaction. */
-static bool
-is_clock(const Node *value)
-{
-	Oid			function = value != NULL && IsA(value, FuncExpr) ? ((const FuncExpr *) value)->funcid : InvalidOid;
-
-	return function == F_NOW || function == F_TRANSACTION_TIMESTAMP || function == F_CLOCK_TIMESTAMP ||
-		(value != NULL && IsA(value, SQLValueFunction) && ((const SQLValueFunction *) value)->op == SVFOP_CURRENT_TIMESTAMP);
-}
-
 static void
 check_sequence(const RisingKey *key)
 {
@@ -144,23 +134,39 @@ is_subscribed(Oid table)
 	return found;
 }
 
+/* A partition has the triggers of its table, but a child by inheritance has only its own. */
+static void
+check_stamped_by_clock(const RisingKey *key, const Node *default_value)
+{
+	Oid			root = key->column.table;
+	List	   *tables = table_has_children(root) ? find_all_inheritors(root, AccessShareLock, NULL) : list_make1_oid(root);
+
+	for (int i = 0; i < list_length(tables); i++)
+	{
+		TableColumn column = {list_nth_oid(tables, i), get_attnum(list_nth_oid(tables, i), column_name(key))};
+		Stamp		on_insert = triggers_stamp(column, TRIGGER_TYPE_INSERT);
+
+		if (on_insert == STAMP_OTHER || triggers_stamp(column, TRIGGER_TYPE_UPDATE) == STAMP_OTHER)
+			refuse_key(key, "a trigger sets it to something other than now()", LAG_HINT);
+		if (on_insert != STAMP_CLOCK && !default_is_clock(i == 0 ? default_value : column_default(column)))
+			refuse_key(key, "neither its default nor a trigger is seen to set it to now() in a new row",
+					   LAG_HINT "  Or, if the application leaves the column alone, give it the default now().");
+	}
+}
+
 static KeySource
 source_without_lag(const RisingKey *key, const Node *default_value)
 {
-	Oid			table = key->column.table;
-
-	if (is_subscribed(table))
+	if (is_subscribed(key->column.table))
 		refuse_key(key, "its values come from another server", LAG_HINT);
 	if (OidIsValid(key->sequence))
 		return KEY_FROM_SEQUENCE;
 	if (key->type == TIMESTAMPOID || key->type == DATEOID)
 		refuse_key(key, "it has no time zone, and so depends on that of each writer",
 				   "Make it a timestamptz.  Or give the reader a lag, and launch the job in the writers' time zone.");
-	if (key->type != TIMESTAMPTZOID ||
-		!(is_clock(default_value) ||
-		  has_user_trigger(table, TRIGGER_TYPE_ROW | TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_INSERT) ||
-		  has_user_trigger(table, TRIGGER_TYPE_ROW | TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_UPDATE)))
-		refuse_key(key, "its values come from neither a sequence, now() nor a trigger", LAG_HINT);
+	if (key->type != TIMESTAMPTZOID)
+		refuse_key(key, "its values come from neither a sequence nor the clock", LAG_HINT);
+	check_stamped_by_clock(key, default_value);
 	return KEY_FROM_CLOCK;
 }
 

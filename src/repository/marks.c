@@ -52,7 +52,7 @@ mark_lock(int64 job_id, const char *step_name, Jsonb *params)
 		mark_ensure(job_id, step_name, params);
 	*mark = (Mark) {
 		row_int(rows, 0, "id"), job_id, row_text(rows, 0, "value"), row_text(rows, 0, "key_column"),
-		row_int(rows, 0, "checked_at")
+		row_int(rows, 0, "checked_at"), row_json(rows, 0, "evidence")
 	};
 	return mark;
 }
@@ -66,8 +66,8 @@ arg_checked_at(const Mark *mark)
 void
 mark_save(const Mark *mark)
 {
-	STORE("UPDATE stride.mark SET value = $2, key_column = $3, checked_at = $4 WHERE id = $1",
-		  ARG_INT(mark->id), arg_text(mark->value), arg_text(mark->key_column), arg_checked_at(mark));
+	STORE("UPDATE stride.mark SET value = $2, key_column = $3, checked_at = $4, evidence = $5 WHERE id = $1",
+		  ARG_INT(mark->id), arg_text(mark->value), arg_text(mark->key_column), arg_checked_at(mark), arg_json(mark->evidence));
 }
 
 /* A range that is being cut leaves new ones, which the statement that waited for it does not see. */

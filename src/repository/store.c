@@ -153,10 +153,15 @@ store_check_installation(void)
 }
 
 char *
+store_database(void)
+{
+	return psprintf(UINT64_FORMAT " %u %u", GetSystemIdentifier(), MyDatabaseId, require_installation().extension);
+}
+
+char *
 store_origin(void)
 {
-	return psprintf(UINT64_FORMAT " %u %u/%u", GetSystemIdentifier(), MyDatabaseId,
-					require_installation().extension, GetWALInsertionTimeLine());
+	return psprintf("%s/%u", store_database(), GetWALInsertionTimeLine());
 }
 
 /* Without a permission check, since the job's role need not have any. */

@@ -85,10 +85,10 @@ pg_noreturn extern void report_extension_dropped(void);
 /* One of the extension's tables or indexes. */
 extern Oid	store_relation(const char *name);
 
-/*
- * Names this cluster, database and installation, and after a slash the
- * timeline.  An execution from elsewhere has no worker here.
- */
+/* Names this cluster, database and installation.  Transaction ids and OIDs from another mean nothing here. */
+extern char *store_database(void);
+
+/* The same, and after a slash the timeline.  An execution from elsewhere has no worker here. */
 extern char *store_origin(void);
 
 #endif							/* STRIDE_REPOSITORY_STORE_H */

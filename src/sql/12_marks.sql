@@ -11,6 +11,7 @@ CREATE TABLE stride.mark (
 	value text,						-- keys up to it are read, or in unread_range; null for files
 	key_column text,				-- that it is a value of
 	checked_at timestamptz,			-- rows from before then have keys up to it
+	evidence jsonb,					-- by which to tell rows that arrive behind it
 	CONSTRAINT mark_key UNIQUE (job_id, step_name, key)
 );
 

@@ -66,6 +66,7 @@ CREATE TABLE stride.mark (
 	value text,
 	key_column text,
 	checked_at timestamptz,
+	evidence jsonb,
 	CONSTRAINT mark_key UNIQUE (job_id, step_name, key)
 );
 

@@ -53,7 +53,6 @@ FROM (VALUES ('cached', NULL::interval, 'has a cache'), ('cached', '1 min', 'has
 	('given', '-1 s', 'negative'), ('id', '1 s', 'accepted'), ('local', '1 s', 'accepted'), ('serial', NULL, 'accepted'),
 	('stamped, id', NULL, 'accepted')) t (key, lag, reason);
 SELECT matches(refusal(step('SELECT * FROM event LIMIT 5')), 'LIMIT', 'a limit');
-SELECT matches(refusal(step($$SELECT * FROM event WHERE tenant::text = stride.param('t')::text$$)), 'stride.param', 'a hidden parameter');
 SELECT matches(refusal(step() #- '{reader,incremental}' || jsonb_build_object('reader', stride.paging_reader('TABLE event', 'id', lag => '1 s'))),
 	'only for', 'a lag alone');
 
