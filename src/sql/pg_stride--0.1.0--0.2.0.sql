@@ -769,6 +769,10 @@ BEGIN
 		own := stride.jsl_rules(element, properties, in_split);
 		onward := stride.jsl_onward(element, properties, of_flow);
 		is_last := ends_list AND i = cardinality(elements);
+		PERFORM stride.jsl_refuse(element, format('leads to "%s", which is not in the same <%s>', next, flow ->> 'tag'),
+								  'To leave a flow, give the <flow> itself the transition.  To enter one, name the flow.')
+		FROM jsonb_array_elements(own || stride.jsl_onward(element, properties, '[]')) rule, jsonb_extract_path_text(rule, 'next') next
+		WHERE next <> ALL (SELECT sibling #>> '{attributes,id}' FROM unnest(elements) sibling);
 
 		IF element ->> 'tag' = 'flow' THEN
 			part := stride.jsl_flow(element, artifacts, properties, own || onward, in_split, is_last);
