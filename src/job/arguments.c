@@ -219,15 +219,44 @@ check_argument_names(const JobDefinition *job, Jsonb *given)
 	}
 }
 
-Arguments *
-arguments_resolve(const JobDefinition *job, Jsonb *given)
+static bool
+names_instance(const JobDefinition *job, Jsonb *given)
 {
+	foreach_ptr(Parameter, parameter, job->parameters)
+	{
+		if (parameter->is_identifying && json_has_key(given, parameter->name))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * In 0.1.0, a default that is not constant did not identify the instance, so jobs
+ * used one as a label.  If it did now, what they have completed would run again.
+ * So it stays a label for as long as the job declares it as it did then.  The
+ * exception is a date, such as current_date, in a launch that names no instance.
+ */
+static bool
+is_label_of_0_1(const JobDefinition *old, const Parameter *parameter, DefaultKind kind, bool is_date_of_run)
+{
+	const Parameter *declared = definition_find_parameter(old, parameter->name);
+
+	return declared != NULL && equal(declared->default_value, parameter->default_value) &&
+		(kind == DEFAULT_DERIVED ||
+		 (kind == DEFAULT_MOVING && !is_date_of_run && !is_word_for_present(parameter->default_value)));
+}
+
+Arguments *
+arguments_resolve(const JobDefinition *job, Jsonb *given, const char *params_of_0_1)
+{
+	JobDefinition old = {0};
 	Arguments  *arguments = palloc0(sizeof(Arguments));
 	Bindings   *bindings = parameter_bindings(job, NULL);
 	Jsonb	   *fixed = json_empty_object();
 
 	arguments->given = arguments->defaults = arguments->identity = arguments->beyond_series = fixed;
 	check_argument_names(job, given);
+	parse_parameters(&old, params_of_0_1, NIL);
 	for (int i = 0; i < bindings->count; i++)
 	{
 		const Parameter *parameter = list_nth(job->parameters, i);
@@ -248,6 +277,8 @@ arguments_resolve(const JobDefinition *job, Jsonb *given)
 			value = bind_value(job, bindings, i, evaluate_default(query, parameter->name));
 			arguments->defaults = json_merge(arguments->defaults, value);
 			kind = classify_default(parameter, query);
+			identifies &= !is_label_of_0_1(&old, parameter, kind,
+										   bindings->names[i].type == DATEOID && !names_instance(job, given));
 			arguments->gives_identity |= identifies && kind == DEFAULT_MOVING;
 		}
 		else

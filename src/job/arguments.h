@@ -26,8 +26,8 @@ typedef struct Arguments
 /* A binding for each parameter; without "values", all are null. */
 extern Bindings *parameter_bindings(const JobDefinition *job, Jsonb *values);
 
-/* Refuses unknown, missing and ill-typed values. */
-extern Arguments *arguments_resolve(const JobDefinition *job, Jsonb *given);
+/* Refuses unknown, missing and ill-typed values.  "params_of_0_1" is the stored job's, and bears only on identity. */
+extern Arguments *arguments_resolve(const JobDefinition *job, Jsonb *given, const char *params_of_0_1);
 
 /* All the values.  An instance's defaults, once it has some, stand. */
 extern Jsonb *arguments_values(const JobDefinition *job, const Arguments *arguments,

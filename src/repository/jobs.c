@@ -25,6 +25,7 @@ job_from_row(const Rows *rows, uint64 row)
 	job->max_concurrent = (int) row_int(rows, row, "max_concurrent");
 	job->work = row_json(rows, row, "work");
 	job->title = row_text(rows, row, "title");
+	job->params_of_0_1 = row_text(rows, row, "params_of_0_1");
 	return job;
 }
 

@@ -17,6 +17,7 @@ typedef struct Job
 	int			max_concurrent; /* 0 for no limit */
 	Jsonb	   *work;			/* NULL unless it is a one-off job */
 	const char *title;			/* shown to its owner in place of the name, or NULL */
+	const char *params_of_0_1;	/* its declarations when the extension was updated from that version, or NULL */
 } Job;
 
 typedef enum JobLock

@@ -14,7 +14,8 @@ CREATE TABLE stride.job (
 	max_concurrent integer,
 	created_at timestamptz NOT NULL DEFAULT now(),
 	work jsonb,						-- what a one-off job does; null for other jobs
-	title text						-- the start of its statement, if it was given no name
+	title text,						-- the start of its statement, if it was given no name
+	params_of_0_1 text				-- its declarations when the extension was updated from 0.1.0
 );
 CREATE INDEX ON stride.job (title) WHERE title IS NOT NULL;
 

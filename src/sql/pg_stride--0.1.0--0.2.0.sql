@@ -7,31 +7,36 @@ SET LOCAL search_path = pg_catalog, pg_temp;
  * Tables, and what is stored in them.
  */
 
-ALTER TABLE stride.job ADD work jsonb, ADD title text;
+ALTER TABLE stride.job ADD work jsonb, ADD title text, ADD params_of_0_1 text;
 ALTER TABLE stride.job_instance ADD series uuid, ADD series_run integer, ADD caller_settings jsonb;
 ALTER TABLE stride.job_execution ADD catch_up jsonb, ADD followed_by bigint,
 	ADD launched_by text, ADD stopped_by text, ADD former_owner regrole;
 
 /*
  * The keys of 0.1.0 left out the values of defaults that are not constant, as a
- * series does now.  Give each such value its key, so that a day that ran by its
- * default does not count as missing.  The key is a digest of the values in a
- * canonical form, which dates, integers and text are stored in; for others it
+ * series does now.  Such defaults go on doing so, but for dates: see
+ * job/arguments.c.  So put each date into its key, or a day that ran by its
+ * default would count as missing.  The key is a digest of the values in a
+ * canonical form, which dates, integers and text are stored in; with others it
  * may match no launch, and the instance is then found by its series.
  */
+UPDATE stride.job j SET params_of_0_1 = d.body ->> 'params' FROM stride.job_definition d WHERE d.id = j.definition_id;
 UPDATE stride.job_instance SET series = key, series_run = run;
 
-UPDATE stride.job_instance i SET key = keyed.key, run = 1, params = keyed.params
-FROM (SELECT DISTINCT ON (i.job_id, k.key) i.id, k.key, p.params
+UPDATE stride.job_instance i SET key = keyed.key, run = keyed.run, params = keyed.params
+FROM (SELECT i.id, k.key, p.params, row_number() OVER (PARTITION BY i.job_id, k.key ORDER BY i.id) AS run
 	  FROM stride.job_instance i
 	  JOIN stride.job j ON j.id = i.job_id
 	  JOIN stride.job_definition d ON d.id = j.definition_id,
-	  LATERAL (SELECT (i.defaults - ARRAY(SELECT jsonb_array_elements_text(d.body -> 'non_identifying'))) || i.params) p (params),
+	  LATERAL (SELECT jsonb_object_agg(name, i.defaults -> name) || i.params
+			   FROM regexp_matches(j.params_of_0_1, '(?:"([^"]+)"|(\w+))\s+date\s*(?:DEFAULT|=)([^,]*)', 'gi') declared,
+					coalesce(declared[1], lower(declared[2])) name
+			   WHERE i.defaults ? name AND declared[3] !~* '\mparams\.'
+				 AND NOT coalesce(d.body -> 'non_identifying' ? name, false)) p (params),
 	  LATERAL (SELECT encode(substr(sha256(convert_to(jsonb_strip_nulls(p.params)::text, getdatabaseencoding())), 1, 16),
 							 'hex')::uuid) k (key)
 	  WHERE jsonb_strip_nulls(p.params) <> jsonb_strip_nulls(i.params)
-		AND NOT EXISTS (SELECT FROM stride.job_instance other WHERE other.job_id = i.job_id AND other.key = k.key)
-	  ORDER BY i.job_id, k.key, i.id DESC) keyed
+		AND NOT EXISTS (SELECT FROM stride.job_instance other WHERE other.job_id = i.job_id AND other.key = k.key)) keyed
 WHERE i.id = keyed.id;
 
 -- It knew a one-off job only by its name.

@@ -56,6 +56,25 @@ CALL expect(error_of($$SELECT stride.start_job('daily', '{"day": "2027-01-01"}')
 CALL expect(error_of($$SELECT stride.start_job('daily')$$) = 'ST002', 'also one whose value came from a default');
 CALL expect(stride.catch_up('daily', 'day', '2027-01-01', '2027-01-02') IS NULL, 'and neither counts as missing');
 
+-- A deployment defines the jobs again, on another day.
+SELECT format('CALL define_labelled(%L, %L)', name, params || ', added int DEFAULT NULL') FROM labelled \gexec
+CALL expect(error_of($$SELECT stride.start_job('both')$$) = 'ST002', 'a label beside a date does not begin a new run');
+UPDATE calendar SET today = '2027-01-05';
+SELECT format('CALL stride.run_job(%L, %L, next => true)', name, jsonb_build_object('day', day))
+FROM unnest('{timed, tagged, dated}'::text[]) name, unnest('{2026-12-30, 2026-12-31, 2027-01-01, 2027-01-01}'::date[]) day \gexec
+CALL stride.run_job('both', next => true);
+CALL stride.run_job('both', next => true);
+CALL expect(stride.catch_up('both', 'day', '2027-01-02', '2027-01-02') IS NULL, 'a day that ran beside a label is not missing');
+CALL expect(stride.catch_up('timed', 'day', '2026-12-30', '2027-01-01') IS NULL, 'nor is one that was given');
+CALL expect(error_of($$SELECT stride.start_job('once')$$) = 'ST002', 'a job with only a label has completed');
+CALL expect(is_true('count(*) = 12 AND count(DISTINCT ran) = 12 FROM ran'), 'each day has run once, before or after the update');
+CALL stride.run_job('once', next => true);
+CALL stride.run_job('timed', '{"day": "2026-12-30", "started": "2027-01-01"}');
+CALL expect(is_true('count(*) = 14 FROM ran'), 'start_next repeats a job with only a label, and a label that is given identifies');
+CALL define_labelled('timed', 'day date, started timestamptz DEFAULT clock_timestamp()');
+CALL stride.run_job('timed', '{"day": "2026-12-30"}');
+CALL expect(is_true('count(*) = 15 FROM ran'), 'a default that was written after the update identifies');
+
 CALL stride.wait(bill('2027-01-03'));
 CALL expect(is_true('count(*) = 3 AND count(DISTINCT day) = 3 FROM billed'), 'a user''s function still works');
 CALL expect(is_true('count(*) > 0 FROM failures'), 'and so does a user''s view');

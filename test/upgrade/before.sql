@@ -81,6 +81,22 @@ CREATE TABLE billed (day date);
 SELECT stride.define_job('daily', ARRAY[stride.tasklet('bill', 'INSERT INTO billed VALUES (params.day)')],
 						 'day date DEFAULT (SELECT today FROM calendar)');
 SELECT stride.start_job('daily', '{"day": "2027-01-01"}'), stride.start_job('daily');
+
+-- And some with defaults that only label a run.
+CREATE TABLE ran (job text, day date);
+CREATE PROCEDURE define_labelled(name text, params text) LANGUAGE sql AS $$
+	SELECT stride.define_job(name, ARRAY[stride.tasklet('note', format('INSERT INTO ran VALUES (%L, params.day)', name))], params)
+$$;
+CREATE TABLE labelled (name, params) AS VALUES
+	('timed', 'day date, started timestamptz DEFAULT now()'),
+	('tagged', 'day date, tag uuid DEFAULT gen_random_uuid(), until date DEFAULT params.day + 1'),
+	('dated', 'day date, loaded date DEFAULT (SELECT today FROM calendar)'),
+	('both', 'Day DATE = (SELECT today FROM calendar), started timestamptz = now(), until date = params.day + 1'),
+	('once', 'day date DEFAULT NULL, started timestamptz DEFAULT now()');
+SELECT format('CALL define_labelled(%L, %L)', name, params) FROM labelled \gexec
+SELECT stride.start_job(name, jsonb_build_object('day', day))
+FROM unnest('{timed, tagged, dated}'::text[]) name, unnest('{2026-12-30, 2026-12-31}'::date[]) day;
+SELECT stride.start_job('both'), stride.start_job('once');
 CALL wait_until($$SELECT array_agg(job_name) = '{interrupted}' FROM stride.running$$);
 UPDATE resent SET v = 0 WHERE id = 550;
 UPDATE respelt SET v = 0 WHERE id = 550;
