@@ -92,4 +92,10 @@ CREATE TABLE ways AS SELECT step_name, way FROM stride.dry_run('two');
 SELECT matches(way, 'function that reads what it writes', 'it follows the step to another way') FROM ways WHERE step_name = 'raise';
 SELECT matches(way, 'take turns', 'it says that workers would take turns') FROM ways WHERE step_name = 'sum';
 
+-- A sleep is never shorter than asked, so this holds on any machine.
+SELECT stride.define_job('slow chunks', ARRAY[stride.chunk('sleep', stride.cursor_reader('SELECT n FROM small', materialize => true),
+	stride.sql_writer('SELECT pg_sleep(0.02)'), chunk_size => 2)]);
+SELECT cmp_ok(projected_time, '>', 250 * interval '0.02 s' / 2, 'what a chunk costs whatever its size counts for each')
+FROM stride.dry_run('slow chunks');
+
 SELECT * FROM finish();

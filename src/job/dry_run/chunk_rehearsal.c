@@ -3,7 +3,8 @@
  *		Running the first chunk of a step, to see what the whole would do.
  *
  * The chunk is run several times: to learn the step's way and speed, to measure
- * it, and for a sample.  Only the last run is kept, for the later steps to see.
+ * it, for a sample, and to time what a chunk costs whatever its size.  Only the
+ * last run is kept, for the later steps to see.
  */
 #include "postgres.h"
 
@@ -23,6 +24,9 @@
 
 #define MAX_MEASURED_ITEMS 50000
 
+/* A chunk of one item takes microseconds, so a single run would mostly show cold caches. */
+#define SMALLEST_CHUNK_RUNS 8
+
 typedef struct ChunkTrial
 {
 	Rehearsal  *rehearsal;
@@ -31,7 +35,8 @@ typedef struct ChunkTrial
 	ItemEnvironment environment;
 	ListTally	list;
 	Pipeline   *pipeline;
-	double		opening_seconds;
+	double		opening_seconds;	/* with the first chunk, which plans the statements */
+	double		smallest_seconds;	/* of a chunk of one item */
 	XLogRecPtr	first_write;
 	int			size;
 
@@ -73,7 +78,6 @@ open_pipeline(ChunkTrial *trial)
 {
 	StepRun    *step = trial->step;
 	Reader	   *reader;
-	TimestampTz start;
 
 	trial->list = (ListTally) {.wanted_rows = Max(step->definition->pacing.chunk_size, MAX_MEASURED_ITEMS)};
 	trial->environment = step_environment(step);
@@ -81,9 +85,7 @@ open_pipeline(ChunkTrial *trial)
 	trial->pipeline = pipeline_open(step->definition, pipeline_kind_of(step), &trial->environment);
 	replace_file_writers(trial->rehearsal, trial->pipeline->writer);
 	reader = trial->pipeline->reader;
-	start = GetCurrentTimestamp();
 	reader->methods->seek(reader, linitial(reader->methods->divide(reader, 1)), NULL);
-	trial->opening_seconds = seconds_since(start);
 	if (trial->first_write == InvalidXLogRecPtr)
 		trial->first_write = GetXLogInsertRecPtr();
 }
@@ -209,13 +211,33 @@ settle_on_way(ChunkTrial *trial)
 	trial->size = fixed_size > 0 ? Min(fixed_size, FIRST_CHUNK_ITEMS) : FIRST_CHUNK_ITEMS;
 	do
 	{
+		TimestampTz start = GetCurrentTimestamp();
+
 		open_pipeline(trial);
 		if ((error = try_and_undo(run_chunk, trial)) != NULL)
 			return error;
+		trial->opening_seconds = seconds_since(start);
 		if (pipeline_has_news(trial->pipeline))
 			pipeline_review(trial->pipeline);
 	} while (trial->pipeline->is_outdated);
 	return NULL;
+}
+
+static void
+time_smallest_chunk(ChunkTrial *trial)
+{
+	int			size = trial->size;
+	TimestampTz start;
+
+	/* After these runs the server would show generic plans, without the values of their parameters. */
+	add_pipeline_plans(trial->rehearsal, trial->pipeline);
+	start = GetCurrentTimestamp();
+	trial->size = 1;
+	for (int i = 0; i < SMALLEST_CHUNK_RUNS && 1000 * seconds_since(start) < TARGET_CHUNK_MS; i++)
+		if (raise_if_interruption(try_and_undo(run_chunk, trial)) == NULL &&
+			(trial->smallest_seconds == 0 || trial->seconds < trial->smallest_seconds))
+			trial->smallest_seconds = trial->seconds;
+	trial->size = size;
 }
 
 /* Growth shows in whole pages, so it is measured on at least the adaptive size, unless only that fails. */
@@ -238,9 +260,9 @@ run_chunks(ChunkTrial *trial)
 		trial->size = fixed_size;
 
 	/* A sample ends at a bad row, and needs privileges that the step itself does not. */
-	error = try_and_undo(take_sample, trial);
-	if (error != NULL && error_is_interruption(error->sqlerrcode))
-		return error;
+	raise_if_interruption(try_and_undo(take_sample, trial));
+	if (fixed_size > 0 && fixed_size < trial->measure.items)
+		time_smallest_chunk(trial);
 	return try_in_subtransaction(is_measured ? run_chunk : measure_chunk, trial);
 }
 
@@ -256,6 +278,24 @@ describe_way(const Pipeline *pipeline)
 	return way;
 }
 
+/*
+ * What the step takes because its chunks are smaller than the measured one.
+ * Timing a chunk of their size would not tell: its rows have dead versions from
+ * the earlier runs by then, and can take twice as long.
+ */
+static double
+extra_chunk_seconds(const ChunkTrial *trial)
+{
+	const ChunkMeasure *large = &trial->measure;
+	int			size = trial->step->definition->pacing.chunk_size;
+	double		item_seconds;
+
+	if (size == 0 || size >= large->items)
+		return 0;
+	item_seconds = Max(large->seconds - trial->smallest_seconds, 0) / (large->items - 1);
+	return Max(trial->smallest_seconds - item_seconds, 0) * large->scale * ((double) large->items / size - 1);
+}
+
 static void
 project(ChunkTrial *trial)
 {
@@ -266,10 +306,7 @@ project(ChunkTrial *trial)
 	rehearsal->scale = trial->measure.scale < 0 ? -1 : scale_of_chunk(trial);
 	if (rehearsal->scale < 0)
 		return;
-
-	/* Each small chunk has a fixed cost, which the large one hides. */
-	if (trial->step->definition->pacing.chunk_size > 0)
-		trial->measure.seconds = trial->seconds * rehearsal->scale / trial->measure.scale;
+	opening.seconds += extra_chunk_seconds(trial);
 	rehearsal->projected = project_step(trial->pipeline, &trial->measure, opening);
 }
 
@@ -289,7 +326,8 @@ rehearse_chunk(Rehearsal *rehearsal, StepRun *step)
 	/* The plans come last, when their parameters have values. */
 	error = run_chunks(&trial);
 	rehearsal->way = describe_way(trial.pipeline);
-	if (error == NULL || !error_is_interruption(error->sqlerrcode))
+	raise_if_interruption(error);
+	if (rehearsal->plans.text == NULL)
 		add_pipeline_plans(rehearsal, trial.pipeline);
 	if (error != NULL)
 		ReThrowError(error);

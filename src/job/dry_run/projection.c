@@ -9,6 +9,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/relation.h"
 #include "access/sysattr.h"
 #include "access/xlog.h"
@@ -29,6 +31,9 @@
 /* A change in a later pass takes this many times as long, since it must first clear its page of old versions. */
 #define LATER_PASS_EFFORT	2
 
+/* A new worker must fill its caches and store the step's records, which a rehearsal does not show. */
+#define STEP_START_SECONDS	0.005
+
 /* Between passes, a B-tree whose key stays the same makes room by deleting most of the old entries. */
 #define UNCHANGED_KEY_GROWTH (1.0 / 3)
 
@@ -38,9 +43,9 @@ typedef struct Projection
 	const ChunkMeasure *chunk;
 	double		first_pass_share;	/* 1 without passes */
 
-	/* Records of the chunk, and as many as would take the time of the step's average chunk. */
-	double		measured_records;
-	double		typical_records;
+	/* Time is taken to go by WAL records. */
+	double		measured_records;	/* of the measured chunk */
+	double		typical_records;	/* of the step's average chunk, weighted by their effort */
 } Projection;
 
 /* How the whole step's rows of one table compare with those of the chunk. */
@@ -145,6 +150,17 @@ spared_locks(const Projection *projection, const WrittenRelation *relation)
 	return Min(projection->chunk->items, relation->records / 2);
 }
 
+/* An entry takes longer to place as an index grows, which matters for one that starts nearly empty. */
+static double
+search_effort(const Projection *projection, const WrittenRelation *relation)
+{
+	const WrittenRelation *heap = relation->heap;
+	double		before = Max(heap->rows, 0) + 2;
+	double		added = Max(heap->new_entries, 0);
+
+	return relation == heap ? 1 : log(before + added * projection->chunk->scale / 2) / log(before + added / 2);
+}
+
 static double
 record_bytes(Projection *projection, const WrittenRelation *relation)
 {
@@ -155,11 +171,11 @@ record_bytes(Projection *projection, const WrittenRelation *relation)
 
 	projection->measured_records += relation->records;
 	projection->typical_records += (share * (relation->records - locks) + in_page) *
-		(goes_in_passes(projection, relation->heap) ? LATER_PASS_EFFORT : 1);
+		(goes_in_passes(projection, relation->heap) ? LATER_PASS_EFFORT : search_effort(projection, relation));
 	return projection->chunk->scale * (share * (relation->record_bytes - locks * ROW_LOCK_BYTES) + in_page * IN_PAGE_BYTES);
 }
 
-/* The partitions that the chunk wrote stand for the others. */
+/* The pages that the whole step could change.  The partitions that the chunk did not write are taken to be alike. */
 static double
 pages_within_reach(const Projection *projection, const WrittenRelation *relation)
 {
@@ -176,7 +192,7 @@ pages_within_reach(const Projection *projection, const WrittenRelation *relation
 	return relation->pages * (written > 0 ? all / written : 1);
 }
 
-/* A chunk shares its last page with the next, and a later pass has the pages of the first. */
+/* The WAL for images of pages.  A page that the next chunk or a later pass changes again counts once. */
 static double
 image_bytes(const Projection *projection, const WrittenRelation *relation, double checkpoints)
 {
@@ -222,7 +238,7 @@ project_step(const Pipeline *pipeline, const ChunkMeasure *chunk, Expense openin
 		expense.wal_bytes += record_bytes(&projection, relation);
 		expense.growth_bytes += BLCKSZ * growth_pages(&projection, relation);
 	}
-	expense.seconds += chunk->scale * chunk->seconds *
+	expense.seconds += STEP_START_SECONDS + chunk->scale * chunk->seconds *
 		(effort + projection.typical_records) / (effort + projection.measured_records);
 	apply_throttles(&projection, &expense);
 

@@ -30,6 +30,12 @@ typedef struct ChangedPage
 	BlockNumber block;
 } ChangedPage;
 
+typedef struct PageEntry
+{
+	ChangedPage page;
+	WrittenRelation *relation;	/* kept, since there may be thousands to search */
+} PageEntry;
+
 static WrittenRelation *
 find_by_file(List *relations, Oid file)
 {
@@ -105,11 +111,17 @@ count_record(XLogReaderState *record, List *relations, HTAB *seen)
 	for (int i = 0; i <= XLogRecMaxBlockId(record); i++)
 	{
 		const DecodedBkpBlock *block = XLogRecGetBlock(record, i);
-		WrittenRelation *relation = block->in_use ? find_by_file(relations, logged_file_number(block)) : NULL;
+		WrittenRelation *relation;
+		PageEntry  *entry;
 		bool		was_seen;
 		bool		is_new;
 
-		if (relation == NULL)
+		if (!block->in_use)
+			continue;
+		entry = hash_search(seen, &(ChangedPage) {logged_file_number(block), block->blkno}, HASH_ENTER, &was_seen);
+		if (!was_seen)
+			entry->relation = find_by_file(relations, entry->page.file);
+		if ((relation = entry->relation) == NULL)
 			continue;
 		owner = owner ? owner : relation;
 
@@ -117,7 +129,6 @@ count_record(XLogReaderState *record, List *relations, HTAB *seen)
 		is_new = block->blkno >= relation->pages || (block->flags & BKPBLOCK_WILL_INIT);
 		if (block->apply_image && !is_new)
 			bytes -= block->bimg_len;
-		hash_search(seen, &(ChangedPage) {relation->file, block->blkno}, HASH_ENTER, &was_seen);
 		relation->added_pages += !was_seen && is_new;
 		relation->changed_pages += !was_seen && !is_new;
 	}
@@ -142,7 +153,7 @@ note_images(XLogReaderState *record, HTAB *imaged)
 static HTAB *
 create_page_set(void)
 {
-	HASHCTL		layout = {.keysize = sizeof(ChangedPage), .entrysize = sizeof(ChangedPage), .hcxt = CurrentMemoryContext};
+	HASHCTL		layout = {.keysize = sizeof(ChangedPage), .entrysize = sizeof(PageEntry), .hcxt = CurrentMemoryContext};
 
 	return hash_create("pg_stride changed pages", 1024, &layout, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 }
