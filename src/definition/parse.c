@@ -71,8 +71,14 @@ parse_listeners(List **listeners, Jsonb *options, Event first_allowed)
 					 errmsg("unrecognized event \"%s\" for a listener here", name),
 					 errhint("The events are before_step, after_step, on_completion, before_chunk, after_chunk, "
 							 "on_skip, on_retry, on_error and on_abandon, and for a job also before_job and after_job.")));
-		listeners[event] = list_concat_copy(listeners[event],
-											list_delete_ptr(json_texts(object, name), NULL));
+
+		/* A step's list starts as the job's, which must not change. */
+		listeners[event] = list_copy(listeners[event]);
+		foreach_ptr(char, sql, json_texts(object, name))
+		{
+			if (sql != NULL)
+				listeners[event] = lappend(listeners[event], sql);
+		}
 	}
 }
 
