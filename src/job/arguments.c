@@ -17,7 +17,6 @@
 #include "definition/parameters.h"
 #include "definition/parse.h"
 #include "job/arguments.h"
-#include "job/identity.h"
 #include "pg_stride.h"
 #include "query/script.h"
 #include "query/tree.h"
@@ -37,7 +36,7 @@ default_query(const JobDefinition *job, const Parameter *parameter, Bindings *bi
 {
 	TypeCast   *cast = makeNode(TypeCast);
 
-	/* A cast to a length would cut the value; conversion refuses it. */
+	/* The cast has no type modifier, which would cut a long value.  bind_value() refuses such a value instead. */
 	cast->arg = parameter->default_value;
 	cast->typeName = makeTypeNameFromOid(typenameTypeId(NULL, parameter->type), -1);
 	cast->location = -1;
@@ -83,7 +82,7 @@ typedef enum DefaultKind
 	DEFAULT_MOVING				/* it can differ from one launch to the next */
 } DefaultKind;
 
-/* Analysis turns such a word into a constant. */
+/* A literal such as 'today' is a constant after analysis, yet differs from one launch to the next. */
 static bool
 is_word_for_present(const Node *value)
 {
@@ -141,7 +140,7 @@ evaluate_default(Statement *query, const char *name)
 	return make_member(name, value, isnull, type);
 }
 
-/* JSON's arrays and objects would pass for text. */
+/* The conversion would silently turn an array or an object into its JSON text. */
 static void
 refuse_container_as_scalar(const Binding *binding, Jsonb *source)
 {
@@ -252,9 +251,17 @@ arguments_resolve(const JobDefinition *job, Jsonb *given, const char *params_of_
 	JobDefinition old = {0};
 	Arguments  *arguments = palloc0(sizeof(Arguments));
 	Bindings   *bindings = parameter_bindings(job, NULL);
-	Jsonb	   *fixed = json_empty_object();
+	JsonBuilder converted;
+	JsonBuilder defaults;
+	JsonBuilder identity;
+	JsonBuilder series;
+	JsonBuilder beyond_series;
 
-	arguments->given = arguments->defaults = arguments->identity = arguments->beyond_series = fixed;
+	json_begin(&converted);
+	json_begin(&defaults);
+	json_begin(&identity);
+	json_begin(&series);
+	json_begin(&beyond_series);
 	check_argument_names(job, given);
 	parse_parameters(&old, params_of_0_1, NIL);
 	for (int i = 0; i < bindings->count; i++)
@@ -267,7 +274,7 @@ arguments_resolve(const JobDefinition *job, Jsonb *given, const char *params_of_
 		if (json_has_key(given, parameter->name))
 		{
 			value = bind_value(job, bindings, i, given);
-			arguments->given = json_merge(arguments->given, value);
+			json_put_member(&converted, value, parameter->name);
 			arguments->gives_identity |= identifies;
 		}
 		else if (parameter->default_value != NULL)
@@ -275,7 +282,7 @@ arguments_resolve(const JobDefinition *job, Jsonb *given, const char *params_of_
 			Statement  *query = default_query(job, parameter, bindings);
 
 			value = bind_value(job, bindings, i, evaluate_default(query, parameter->name));
-			arguments->defaults = json_merge(arguments->defaults, value);
+			json_put_member(&defaults, value, parameter->name);
 			kind = classify_default(parameter, query);
 			identifies &= !is_label_of_0_1(&old, parameter, kind,
 										   bindings->names[i].type == DATEOID && !names_instance(job, given));
@@ -286,14 +293,17 @@ arguments_resolve(const JobDefinition *job, Jsonb *given, const char *params_of_
 					(errcode(ERRCODE_UNDEFINED_PARAMETER),
 					 errmsg("job \"%s\" needs a value for parameter \"%s\"", job->name, parameter->name),
 					 errhint("Pass it in the \"params\" argument, or declare a default.")));
-		if (identifies)
-			arguments->identity = json_merge(arguments->identity, value);
-		if (identifies && kind == DEFAULT_CONSTANT && json_member(value, parameter->name) != NULL)
-			fixed = json_merge(fixed, value);
-		else if (identifies)
-			arguments->beyond_series = json_merge(arguments->beyond_series, value);
+		if (!identifies)
+			continue;
+		json_put_member(&identity, value, parameter->name);
+		json_put_member(kind == DEFAULT_CONSTANT && json_member(value, parameter->name) != NULL ? &series : &beyond_series,
+						value, parameter->name);
 	}
-	arguments->series = identity_key(bindings, fixed);
+	arguments->given = json_finish(&converted);
+	arguments->defaults = json_finish(&defaults);
+	arguments->identity = json_finish(&identity);
+	arguments->beyond_series = json_finish(&beyond_series);
+	arguments->series = identity_key(bindings, json_finish(&series));
 	arguments->key = identity_key(bindings, arguments->identity);
 	return arguments;
 }
@@ -316,7 +326,7 @@ arguments_values(const JobDefinition *job, const Arguments *arguments, Jsonb *in
 										   arguments->given));
 }
 
-/* It objects by raising an error, or by returning false or a message. */
+/* A validator refuses by raising an error, or by returning false or a message. */
 static void
 ask_validator(const JobDefinition *job, Bindings *params)
 {

@@ -33,6 +33,9 @@ extern Arguments *arguments_resolve(const JobDefinition *job, Jsonb *given, cons
 extern Jsonb *arguments_values(const JobDefinition *job, const Arguments *arguments,
 							   Jsonb *instance_defaults);
 
+/* In identity.c: the key of those parameters that "identity" has as members. */
+extern pg_uuid_t identity_key(const Bindings *params, Jsonb *identity);
+
 /* Leaves out the members that are not parameters of the job. */
 extern Jsonb *declared_values(const JobDefinition *job, Jsonb *values);
 

@@ -21,7 +21,7 @@
 #include "base/json.h"
 #include "base/role.h"
 #include "base/values.h"
-#include "job/identity.h"
+#include "job/arguments.h"
 
 /* The same text in lower case, if the type holds the two to be equal. */
 static Datum

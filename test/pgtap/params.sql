@@ -137,4 +137,13 @@ SELECT is_empty($$SELECT FROM stride.job_instances WHERE job_name IN ('checked',
 CALL await(stride.start_job('told', '{"n": 2}'));
 SELECT is(status, 'COMPLETED', 'or none') FROM last_job;
 
+-- The last default sees the memory that the values before it have taken.
+SELECT stride.define_job('wide', ARRAY[stride.tasklet('s', 'SELECT')],
+	'big text, ' || string_agg(format('p%s int DEFAULT 0, ', n), '') ||
+	'used numeric DEFAULT (SELECT sum(total_bytes) FROM pg_backend_memory_contexts)')
+FROM generate_series(1, 100) n \gset
+CALL stride.run_job('wide', jsonb_build_object('big', repeat('x', 1000000)));
+SELECT cmp_ok((params ->> 'used')::numeric, '<', 60e6, 'a large value is not copied for each later parameter')
+FROM stride.job_executions WHERE job_name = 'wide';
+
 SELECT * FROM finish();
