@@ -122,7 +122,16 @@ report_wrong_width(const CsvReader *reader, const char *text, int length)
 static void
 check_unused_fields(const CsvReader *reader)
 {
-	for (int i = 0; i < reader->layout.width; i++)
+	int			unused = count_filled_fields(&reader->fields);
+
+	/* Counting first spares a sound record the search, which takes time in the square of the width. */
+	for (int i = 0; i < reader->base.input.desc->natts; i++)
+	{
+		const Field *field = &reader->fields.fields[reader->layout.sources[i]];
+
+		unused -= !is_blank(field->text, field->length);
+	}
+	for (int i = 0; i < reader->layout.width && unused > 0; i++)
 	{
 		const Field *field = &reader->fields.fields[i];
 

@@ -21,7 +21,9 @@ typedef struct JsonlReader
 {
 	FileReader	base;
 	int			document;		/* the column for the whole line, or -1 */
-	int		   *sources;
+	int		   *sources;		/* each column's key in the line */
+	int			matched;		/* columns that have one */
+	StringInfoData matched_keys;	/* of the line that those are for, each terminated; empty if none */
 	MemoryContext line_context;
 } JsonlReader;
 
@@ -145,15 +147,31 @@ surplus_key(const JsonlReader *reader, const Line *line)
 	return NULL;
 }
 
-/* Returns the number of columns that have a key. */
-static int
+static bool
+has_matched_keys(const JsonlReader *reader, const Line *line)
+{
+	const char *key = reader->matched_keys.data;
+	const char *end = key + reader->matched_keys.len;
+
+	for (int i = 0; i < line->count; i++, key += strlen(key) + 1)
+		if (key == end || strcmp(key, line->keys[i]) != 0)
+			return false;
+	return key == end && line->count > 0 && !line->has_bad_key;
+}
+
+/* Matching takes time in the square of the width, so it is done only when the keys differ from the last line's. */
+static void
 match_keys(JsonlReader *reader, const Line *line)
 {
 	TupleDesc	desc = reader->base.input.desc;
-	int			matched = match_column_names(desc, line->keys, line->count, reader->sources);
 
-	/* It may be a missing column's name, in another encoding. */
-	if (line->has_bad_key && matched < desc->natts)
+	if (has_matched_keys(reader, line))
+		return;
+	resetStringInfo(&reader->matched_keys);
+	reader->matched = match_column_names(desc, line->keys, line->count, reader->sources);
+
+	/* An undecodable key may be a missing column's name, in another encoding. */
+	if (line->has_bad_key && reader->matched < desc->natts)
 		report_undecodable(reader->base.encoding);
 	for (int i = 0; i < desc->natts; i++)
 	{
@@ -167,11 +185,12 @@ match_keys(JsonlReader *reader, const Line *line)
 					 errmsg("object has more than one key for column \"%s\"", column)));
 		check_key_is_unmarked(line->keys[reader->sources[i]], column);
 	}
-	return matched;
+	for (int i = 0; i < line->count; i++)
+		appendBinaryStringInfo(&reader->matched_keys, line->keys[i], (int) strlen(line->keys[i]) + 1);
 }
 
 static void
-check_keys_suffice(const JsonlReader *reader, const Line *line, int matched)
+check_keys_suffice(const JsonlReader *reader, const Line *line)
 {
 	if (reader->document >= 0)
 		return;
@@ -179,12 +198,12 @@ check_keys_suffice(const JsonlReader *reader, const Line *line, int matched)
 	/* Either would otherwise load as a row of nulls. */
 	if (!line->is_object)
 		report_not_object();
-	if (matched == 0 && line->count > 0)
+	if (reader->matched == 0 && line->count > 0)
 		ereport(ERROR,
 				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				 errmsg("object has none of the columns as a key"),
 				 errdetail("To read each line whole, name a column for it in \"document\".")));
-	if (reader->base.whole_table != NULL && matched < line->count)
+	if (reader->base.whole_table != NULL && reader->matched < line->count)
 		ereport(ERROR,
 				(errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				 errmsg("key \"%s\" is not among the columns to load into %s",
@@ -204,7 +223,8 @@ jsonl_parse(FileReader *base, const char *text, int length, Datum *values, bool 
 	MemoryContextReset(reader->line_context);
 	caller = MemoryContextSwitchTo(reader->line_context);
 	line = split_line(base->encoding, text, length);
-	check_keys_suffice(reader, &line, match_keys(reader, &line));
+	match_keys(reader, &line);
+	check_keys_suffice(reader, &line);
 	MemoryContextSwitchTo(caller);
 
 	for (int i = 0; i < base->input.desc->natts; i++)
@@ -229,10 +249,10 @@ survey_line(void *arg)
 	const char *text = decode(reader->base.encoding, survey->record.data, &length);
 	Line		line = split_line(reader->base.encoding, text, length);
 
-	(void) match_keys(reader, &line);
+	match_keys(reader, &line);
 	for (int i = 0; i < reader->base.input.desc->natts; i++)
 		survey->is_named[i] |= reader->sources[i] >= 0 || i == reader->document;
-	survey->surplus = reader->document < 0 ? surplus_key(reader, &line) : NULL;
+	survey->surplus = reader->document < 0 && reader->matched < line.count ? surplus_key(reader, &line) : NULL;
 }
 
 /* A bad line is left for the load to report. */
@@ -269,6 +289,7 @@ jsonl_reader_open(Jsonb *definition, const ItemEnvironment *environment)
 	if (document != NULL && reader->document < 0)
 		report_invalid_option("document", "must name one of the columns");
 	reader->sources = palloc(reader->base.input.desc->natts * sizeof(int));
+	initStringInfo(&reader->matched_keys);
 	reader->line_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride JSON line",
 												 ALLOCSET_DEFAULT_SIZES);
 	return &reader->base.base;

@@ -27,6 +27,9 @@ SELECT is(outcome(), '(6) [1: invalid input syntax for type json] [2: line is no
 	'[5: object has more than one key for column "id"]', 'bad JSON lines are skipped');
 CALL load(E' \r \n{"id": 2}\n{"id": 3}\n', stride.jsonl_reader(:'in', 'id int'));
 SELECT is(outcome(), '(2) (3) [1: invalid input syntax for type json]', 'so is one that has only a carriage return among spaces');
+CALL load(E'{"a": 1, "b": 2}\n{"a": 3, "b": 4}\n{"b": 5, "a": 6}\n{"b": 7}\n{"b": 8, "a": 9}\n{"A": 0, "A": 0}\n{"A": 0, "A": 0}\n{"b": 1, "a": 2}\n{}\n',
+	stride.jsonl_reader(:'in', 'a int, b int'));
+SELECT alike(outcome(), '(1,2) (3,4) (6,5) (,7) (9,8) (2,1) (,) [6: %] [7: %]', 'each line has its own keys, in its own order');
 CALL load(E'{"_id": 7, "id": 1}\n{"_id": 8}\n', stride.jsonl_reader(:'in', 'id int'));
 SELECT is(outcome(), '(1) [2: key "_id" may or may not be column "id"]', 'another member does not stand in for a missing one');
 CALL load(NULL, stride.jsonl_reader(:'in', 'id int, _id int'));
