@@ -36,11 +36,7 @@ typedef struct KeylessRows
 static Jsonb *
 make_list(KeylessRows *reader)
 {
-	JsonBuilder storage;
-
-	json_begin(&storage);
-	json_put_text(&storage, "storage", table_storage(reader->table));
-	return json_merge(linitial(reader->list->methods->divide(reader->list, 1)), json_finish(&storage));
+	return json_with_text(linitial(reader->list->methods->divide(reader->list, 1)), "storage", table_storage(reader->table));
 }
 
 static List *

@@ -13,7 +13,7 @@
 #include "dml/key.h"
 #include "dml/plan.h"
 #include "query/tree.h"
-#include "rows/key_ranges.h"
+#include "rows/key_pages.h"
 
 /* Conditions are worth having if they make the scan this many times cheaper. */
 #define CONDITION_ADVANTAGE 2

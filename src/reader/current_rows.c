@@ -9,7 +9,7 @@
 #include "postgres.h"
 
 #include "pg_stride.h"
-#include "reader/current_rows.h"
+#include "reader/identity_list.h"
 #include "rows/keyed_refetch.h"
 
 /* Rows that take this many times what a chunk should are read again, fewer at a time. */

@@ -1,12 +1,13 @@
 /*
  * identity_list.h
- *		Listing the rows of a reader's query by their identity.
+ *		Listing the rows of a reader's query by their identity, and reading them anew.
  */
 #ifndef STRIDE_READER_IDENTITY_LIST_H
 #define STRIDE_READER_IDENTITY_LIST_H
 
 #include "reader/reader.h"
 #include "rows/row_identity.h"
+#include "rows/row_locks.h"
 
 /* The way of such a list. */
 #define IDENTITY_LIST "rows"
@@ -17,5 +18,13 @@
  */
 extern Reader *identity_list_create(const ReaderQuery *query, const RowIdentity *identity, bool goes_by_page, int passes,
 									const ItemEnvironment *environment);
+
+/*
+ * In current_rows.c: reads anew the rows that another reader only names.
+ * "key_columns" say where the source's items have the key of "rows".  The items
+ * show "desc", the leading columns of those rows.  "locks" may be NULL.
+ */
+extern Reader *current_rows_create(Reader *source, const int *key_columns, const KeyedQuery *rows, TupleDesc desc,
+								   const RowLocks *locks);
 
 #endif							/* STRIDE_READER_IDENTITY_LIST_H */

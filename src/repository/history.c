@@ -22,7 +22,7 @@ delete_executions_of(StoreArg instances)
 						 "  DELETE FROM stride.skipped_item WHERE step_execution_id = ANY (ARRAY(TABLE steps))"
 						 "), results AS ("
 						 "  DELETE FROM stride.materialized_block WHERE instance_id = ANY ($1)"
-						 "), canaries AS ("
+						 "), markers AS ("
 						 "  DELETE FROM stride.crash_canary WHERE step_execution_id = ANY (ARRAY(TABLE steps))) "
 						 "DELETE FROM stride.job_execution WHERE instance_id = ANY ($1)",
 						 instances)->count;

@@ -57,17 +57,11 @@ mark_lock(int64 job_id, const char *step_name, Jsonb *params)
 	return mark;
 }
 
-static StoreArg
-arg_checked_at(const Mark *mark)
-{
-	return (StoreArg) {TIMESTAMPTZOID, TimestampTzGetDatum(mark->checked_at), mark->checked_at == 0};
-}
-
 void
 mark_save(const Mark *mark)
 {
 	STORE("UPDATE stride.mark SET value = $2, key_column = $3, checked_at = $4, evidence = $5 WHERE id = $1",
-		  ARG_INT(mark->id), arg_text(mark->value), arg_text(mark->key_column), arg_checked_at(mark), arg_json(mark->evidence));
+		  ARG_INT(mark->id), arg_text(mark->value), arg_text(mark->key_column), arg_time(mark->checked_at), arg_json(mark->evidence));
 }
 
 /* A range that is being cut leaves new ones, which the statement that waited for it does not see. */
@@ -110,7 +104,7 @@ unread_range_add(const Mark *mark, const UnreadRange *range)
 		  "SELECT $1, $2, $3, $4, $5, $6, coalesce($7, now()), ARRAY[coalesce(max(place[1]), 0) + 1] "
 		  "FROM stride.unread_range WHERE mark_id = $1",
 		  ARG_INT(mark->id), ARG_INT(mark->job_id), arg_json(range->after), arg_json(range->through),
-		  arg_text(range->signature), ARG_BOOL(range->is_settled), arg_checked_at(mark));
+		  arg_text(range->signature), ARG_BOOL(range->is_settled), arg_time(mark->checked_at));
 }
 
 /* If it was found settled after our snapshot was taken, that snapshot may lack its late rows. */

@@ -232,13 +232,13 @@ step_note_external_effects(int64 id)
 void
 step_note_unlogged(int64 id, int64 first_id, int64 job_id, Jsonb *tables)
 {
-	STORE("WITH canary AS (INSERT INTO stride.crash_canary VALUES ($2, $3) ON CONFLICT DO NOTHING) "
+	STORE("WITH marker AS (INSERT INTO stride.crash_canary VALUES ($2, $3) ON CONFLICT DO NOTHING) "
 		  "UPDATE stride.step_execution SET unlogged = coalesce(unlogged, '{}') || $4 WHERE id = $1",
 		  ARG_INT(id), ARG_INT(first_id), ARG_INT(job_id), arg_json(tables));
 }
 
 bool
-step_canary_survives(int64 first_id)
+step_unlogged_tables_survive(int64 first_id)
 {
 	return STORE("SELECT FROM stride.crash_canary WHERE step_execution_id = $1",
 				 ARG_INT(first_id))->count > 0;

@@ -79,6 +79,6 @@ extern void step_note_external_effects(int64 id);
  * table of ours.  If that row is gone later, a crash has emptied them all.
  */
 extern void step_note_unlogged(int64 id, int64 first_id, int64 job_id, Jsonb *tables);
-extern bool step_canary_survives(int64 first_id);
+extern bool step_unlogged_tables_survive(int64 first_id);
 
 #endif							/* STRIDE_REPOSITORY_STEPS_H */

@@ -1,12 +1,14 @@
 /*
  * key_pages.h
- *		Getting the next page of a keyed query's rows.
+ *		Going through a keyed query's rows, page by page.
  */
 #ifndef STRIDE_ROWS_KEY_PAGES_H
 #define STRIDE_ROWS_KEY_PAGES_H
 
+#include "reader/reader.h"
 #include "rows/keyed_query.h"
 #include "rows/read_ahead.h"
+#include "rows/row_locks.h"
 
 typedef enum PagingMode
 {
@@ -22,6 +24,9 @@ typedef enum PagingMode
 	/* The query runs once. */
 	READ_ONE_SNAPSHOT
 } PagingMode;
+
+/* In key_ranges.c: the reader of such pages.  Its items carry their keys: see item_key().  "locks" may be NULL. */
+extern Reader *key_ranges_create(KeyedQuery *keyed, PagingMode mode, const RowLocks *locks);
 
 typedef struct KeyPages
 {

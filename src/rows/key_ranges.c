@@ -15,7 +15,7 @@
 
 #include "base/json.h"
 #include "rows/key_bounds.h"
-#include "rows/key_ranges.h"
+#include "rows/key_pages.h"
 #include "rows/keyed_refetch.h"
 
 typedef struct KeyRanges

@@ -339,7 +339,6 @@ list_locate(Reader *base, Chunk *chunk, int ordinal, ItemOrigin *origin)
 	TupleDesc	columns = ((RowList *) base)->columns;
 	const ChunkItem *item = &chunk->items[ordinal];
 	JsonBuilder hidden;
-	JsonBuilder locator;
 
 	locate_by_value(base, chunk, ordinal, origin);
 	if (columns->natts == base->desc->natts)
@@ -348,9 +347,7 @@ list_locate(Reader *base, Chunk *chunk, int ordinal, ItemOrigin *origin)
 	for (int i = base->desc->natts; i < columns->natts; i++)
 		json_put_text(&hidden, NameStr(TupleDescAttr(columns, i)->attname),
 					  item->isnull[i] ? NULL : value_to_text(item->values[i], TupleDescAttr(columns, i)->atttypid));
-	json_begin(&locator);
-	json_put_child(&locator, "hidden", json_finish(&hidden));
-	origin->locator = json_merge(origin->locator, json_finish(&locator));
+	origin->locator = json_with_child(origin->locator, "hidden", json_finish(&hidden));
 }
 
 /* "wide" is a copy of the list that shows all columns, and has the list itself as its "fill_arg". */

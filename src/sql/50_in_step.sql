@@ -44,7 +44,6 @@ CREATE FUNCTION stride.chunk_rows()
 RETURNS SETOF record LANGUAGE c STABLE PARALLEL RESTRICTED ROWS 100 AS 'MODULE_PATHNAME', 'stride_chunk_rows';
 COMMENT ON FUNCTION stride.chunk_rows IS 'internal: the rows of the relation "items"';
 
-
 CREATE FUNCTION stride.switch_clock(instant timestamptz, value anyelement)
 RETURNS anyelement LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'stride_switch_clock';
 COMMENT ON FUNCTION stride.switch_clock IS 'internal: lets a function in a dml step''s condition see the time of the launch';

@@ -474,10 +474,16 @@ CREATE FUNCTION stride.csv_reader(
 	encoding text DEFAULT NULL, quote text DEFAULT NULL, escape text DEFAULT NULL,
 	null_text text DEFAULT NULL, trim_spaces boolean DEFAULT NULL, keep_empty_rows boolean DEFAULT NULL,
 	decimal_comma boolean DEFAULT NULL, thousands_separator text DEFAULT NULL,
-	date_order text DEFAULT NULL, skip_lines integer DEFAULT NULL, skip_last_lines integer DEFAULT NULL,
-	missing_ok boolean DEFAULT NULL, max_record_bytes integer DEFAULT NULL,
-	compression text DEFAULT NULL, file_column text DEFAULT NULL, line_column text DEFAULT NULL,
-	incremental boolean DEFAULT NULL, min_age interval DEFAULT NULL, raw boolean DEFAULT NULL)
+	date_order text DEFAULT NULL,
+	skip_lines integer DEFAULT NULL,
+	skip_last_lines integer DEFAULT NULL,
+	missing_ok boolean DEFAULT NULL,
+	max_record_bytes integer DEFAULT NULL,
+	compression text DEFAULT NULL,
+	file_column text DEFAULT NULL,
+	line_column text DEFAULT NULL,
+	incremental boolean DEFAULT NULL,
+	min_age interval DEFAULT NULL, raw boolean DEFAULT NULL)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
 COMMENT ON FUNCTION stride.csv_reader IS 'reads files of delimited fields';
 
@@ -486,19 +492,31 @@ CREATE FUNCTION stride.fixed_width_reader(
 	header boolean DEFAULT NULL, ragged boolean DEFAULT NULL, encoding text DEFAULT NULL,
 	null_text text DEFAULT NULL,
 	decimal_comma boolean DEFAULT NULL, thousands_separator text DEFAULT NULL,
-	date_order text DEFAULT NULL, skip_lines integer DEFAULT NULL, skip_last_lines integer DEFAULT NULL,
-	missing_ok boolean DEFAULT NULL, max_record_bytes integer DEFAULT NULL,
-	compression text DEFAULT NULL, file_column text DEFAULT NULL, line_column text DEFAULT NULL,
-	incremental boolean DEFAULT NULL, min_age interval DEFAULT NULL)
+	date_order text DEFAULT NULL,
+	skip_lines integer DEFAULT NULL,
+	skip_last_lines integer DEFAULT NULL,
+	missing_ok boolean DEFAULT NULL,
+	max_record_bytes integer DEFAULT NULL,
+	compression text DEFAULT NULL,
+	file_column text DEFAULT NULL,
+	line_column text DEFAULT NULL,
+	incremental boolean DEFAULT NULL,
+	min_age interval DEFAULT NULL)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
 COMMENT ON FUNCTION stride.fixed_width_reader IS 'reads files whose fields lie at fixed places in each line';
 
 CREATE FUNCTION stride.jsonl_reader(
 	path text, columns text, document text DEFAULT NULL, encoding text DEFAULT NULL,
-	date_order text DEFAULT NULL, skip_lines integer DEFAULT NULL, skip_last_lines integer DEFAULT NULL,
-	missing_ok boolean DEFAULT NULL, max_record_bytes integer DEFAULT NULL,
-	compression text DEFAULT NULL, file_column text DEFAULT NULL, line_column text DEFAULT NULL,
-	incremental boolean DEFAULT NULL, min_age interval DEFAULT NULL)
+	date_order text DEFAULT NULL,
+	skip_lines integer DEFAULT NULL,
+	skip_last_lines integer DEFAULT NULL,
+	missing_ok boolean DEFAULT NULL,
+	max_record_bytes integer DEFAULT NULL,
+	compression text DEFAULT NULL,
+	file_column text DEFAULT NULL,
+	line_column text DEFAULT NULL,
+	incremental boolean DEFAULT NULL,
+	min_age interval DEFAULT NULL)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
 COMMENT ON FUNCTION stride.jsonl_reader IS 'reads files that have a JSON object on each line';
 
@@ -815,7 +833,6 @@ CREATE FUNCTION stride.start_load(
 	on_conflict text DEFAULT NULL,
 	processor text DEFAULT NULL,
 	format text DEFAULT NULL,
-	compression text DEFAULT NULL,
 	encoding text DEFAULT NULL,
 	header boolean DEFAULT NULL,
 	delimiter text DEFAULT NULL,
@@ -827,12 +844,13 @@ CREATE FUNCTION stride.start_load(
 	keep_empty_rows boolean DEFAULT NULL,
 	decimal_comma boolean DEFAULT NULL,
 	thousands_separator text DEFAULT NULL,
-	date_order text DEFAULT NULL,
 	document text DEFAULT NULL,
+	date_order text DEFAULT NULL,
 	skip_lines integer DEFAULT NULL,
 	skip_last_lines integer DEFAULT NULL,
 	missing_ok boolean DEFAULT NULL,
 	max_record_bytes integer DEFAULT NULL,
+	compression text DEFAULT NULL,
 	file_column text DEFAULT NULL,
 	line_column text DEFAULT NULL,
 	incremental boolean DEFAULT NULL,
@@ -871,7 +889,6 @@ CREATE PROCEDURE stride.run_load(
 	on_conflict text DEFAULT NULL,
 	processor text DEFAULT NULL,
 	format text DEFAULT NULL,
-	compression text DEFAULT NULL,
 	encoding text DEFAULT NULL,
 	header boolean DEFAULT NULL,
 	delimiter text DEFAULT NULL,
@@ -883,12 +900,13 @@ CREATE PROCEDURE stride.run_load(
 	keep_empty_rows boolean DEFAULT NULL,
 	decimal_comma boolean DEFAULT NULL,
 	thousands_separator text DEFAULT NULL,
-	date_order text DEFAULT NULL,
 	document text DEFAULT NULL,
+	date_order text DEFAULT NULL,
 	skip_lines integer DEFAULT NULL,
 	skip_last_lines integer DEFAULT NULL,
 	missing_ok boolean DEFAULT NULL,
 	max_record_bytes integer DEFAULT NULL,
+	compression text DEFAULT NULL,
 	file_column text DEFAULT NULL,
 	line_column text DEFAULT NULL,
 	incremental boolean DEFAULT NULL,

@@ -180,7 +180,7 @@ note_used_tables(StepRun *step)
 void
 check_unlogged_survived(const StepAttempt *attempt)
 {
-	if (attempt->unlogged == NULL || step_canary_survives(attempt->first_id))
+	if (attempt->unlogged == NULL || step_unlogged_tables_survive(attempt->first_id))
 		return;
 	foreach_ptr(char, table, json_keys(attempt->unlogged))
 	{
