@@ -21,8 +21,6 @@
 #include "repository/file_progress.h"
 #include "repository/marks.h"
 
-#define DEFAULT_MIN_AGE_MS 2000
-
 /* A run waits this long for a file to reach min_age, rather than leave it to the next. */
 #define MAX_WAIT_MS 2000
 
@@ -121,15 +119,16 @@ wait_for_youngest(List *paths, int64 min_age_ms)
 }
 
 List *
-select_settled(List *paths, Jsonb *definition)
+select_settled(const FileReader *reader, List *paths)
 {
-	int64		min_age_ms = json_milliseconds(definition, "min_age", DEFAULT_MIN_AGE_MS);
 	List	   *settled = NIL;
 
-	wait_for_youngest(paths, min_age_ms);
+	if (!reader->is_incremental)
+		return paths;
+	wait_for_youngest(paths, reader->min_age_ms);
 	foreach_ptr(char, path, paths)
 	{
-		if (milliseconds_to_age(path, min_age_ms) == 0 && !is_open_for_writing(path))
+		if (milliseconds_to_age(path, reader->min_age_ms) == 0 && !is_open_for_writing(path))
 			settled = lappend(settled, path);
 	}
 	return settled;

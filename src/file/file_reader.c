@@ -16,6 +16,7 @@
 #include "query/parse.h"
 #include "query/template.h"
 
+#define DEFAULT_MIN_AGE_MS		2000
 #define DEFAULT_RECORD_BYTES	(64 * 1024 * 1024)
 #define MAX_RECORD_BYTES		(200 * 1024 * 1024)
 
@@ -136,7 +137,11 @@ file_reader_init(FileReader *reader, const FileFormat *format, Jsonb *definition
 	reader->path = permitted_path(definition, environment, FILE_READ);
 	if (!environment->checking)
 		reader->pattern = template_expand_path(json_text(definition, "path"), environment->params, true);
-	reader->missing_ok = json_bool(definition, "missing_ok", json_bool(definition, "incremental", false));
+	reader->is_incremental = json_bool(definition, "incremental", false);
+	if (json_member(definition, "min_age") != NULL && !reader->is_incremental)
+		report_invalid_option("min_age", "needs incremental => true");
+	reader->min_age_ms = json_milliseconds(definition, "min_age", DEFAULT_MIN_AGE_MS);
+	reader->missing_ok = json_bool(definition, "missing_ok", reader->is_incremental);
 	reader->skip_lines = (int) json_int_between(definition, "skip_lines", 0, PG_INT32_MAX - 1, 0);
 	reader->skip_last_lines = (int) json_int_between(definition, "skip_last_lines", 0, PG_INT32_MAX, 0);
 	reader->whole_table = json_text(definition, "whole_table");

@@ -45,6 +45,8 @@ struct FileReader
 	char	   *path;
 	char	   *pattern;
 	bool		missing_ok;
+	bool		is_incremental;
+	int64		min_age_ms;
 	int			skip_lines;
 	int			skip_last_lines;
 	const char *whole_table;	/* if set, each field of the file must be a column of it */

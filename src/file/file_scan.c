@@ -16,7 +16,6 @@
 #include "utils/memutils.h"
 
 #include "base/json.h"
-#include "base/refusals.h"
 #include "file/arrivals.h"
 #include "file/file_reader.h"
 #include "file/input_files.h"
@@ -75,16 +74,15 @@ static List *
 file_divide(Reader *base, int workers)
 {
 	FileReader *reader = (FileReader *) base;
-	Jsonb	   *definition = reader->scan->definition;
 	List	   *paths = find_input_files(reader->path, reader->pattern, reader->missing_ok);
 	List	   *parts = NIL;
 	int64		mark_id;
 
-	if (!json_bool(definition, "incremental", false))
+	if (!reader->is_incremental)
 		return divide_files(reader, paths, workers, true);
 
-	mark_id = arrivals_mark(definition, &reader->scan->environment);
-	paths = select_settled(select_unloaded(reader, mark_id, paths), definition);
+	mark_id = arrivals_mark(reader->scan->definition, &reader->scan->environment);
+	paths = select_settled(reader, select_unloaded(reader, mark_id, paths));
 	foreach_ptr(Jsonb, bounds, divide_files(reader, paths, workers, false))
 		parts = lappend(parts, json_with_int(bounds, "mark", mark_id));
 	return parts;
@@ -457,8 +455,6 @@ file_scan_init(FileReader *reader, const FileFormat *format, Jsonb *definition,
 			   const ItemEnvironment *environment)
 {
 	file_reader_init(reader, format, definition, environment);
-	if (json_member(definition, "min_age") != NULL && !json_bool(definition, "incremental", false))
-		report_invalid_option("min_age", "needs incremental => true");
 	reader->base.methods = &file_reader_methods;
 	reader->scan = palloc0(sizeof(FileScan));
 	reader->scan->definition = definition;

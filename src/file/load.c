@@ -80,7 +80,7 @@ survey_files(const ReaderMethods *methods, Jsonb *definition, List *columns)
 	List	   *paths = find_input_files(reader->path, reader->pattern, reader->missing_ok);
 	List	   *names = NIL;
 
-	foreach_ptr(char, path, json_bool(definition, "incremental", false) ? select_settled(paths, definition) : paths)
+	foreach_ptr(char, path, select_settled(reader, paths))
 	{
 		file_reader_survey(reader, path, is_named);
 		for (int i = 0; i < desc->natts; i++)

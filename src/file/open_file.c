@@ -218,7 +218,7 @@ file_checksum(const OpenFile *file, int64 from, int64 to, pg_crc32c *checksum)
 bool
 path_exists(const char *path, struct stat *status)
 {
-	if (lstat(path, status) == 0)
+	if (lstat(path, status ? status : &(struct stat) {0}) == 0)
 		return true;
 	if (errno != ENOENT && errno != ENOTDIR)
 		report_file_failure("stat", path);

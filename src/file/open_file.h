@@ -58,7 +58,7 @@ extern int	file_read(const OpenFile *file, char *buffer, int size, int64 offset)
 /* Adds a stretch of the file to a checksum; false if the file ends too soon. */
 extern bool file_checksum(const OpenFile *file, int64 from, int64 to, pg_crc32c *checksum);
 
-/* A symbolic link counts, wherever it points. */
+/* A symbolic link counts, wherever it points.  "status" may be NULL. */
 extern bool path_exists(const char *path, struct stat *status);
 
 /* Raises "could not <verb> file", for the failure in errno. */

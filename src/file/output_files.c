@@ -71,9 +71,7 @@ partial_path(const OutputFiles *output, int number)
 static bool
 is_published(const OutputFiles *output, int number)
 {
-	struct stat status;
-
-	return !path_exists(partial_path(output, number), &status);
+	return !path_exists(partial_path(output, number), NULL);
 }
 
 static void
@@ -164,9 +162,7 @@ drop_second_name(const OutputFiles *output, int number)
 static void
 take_back_abandoned(const OutputFiles *output, int number)
 {
-	struct stat status;
-
-	if (!is_published(output, number) || !path_exists(abandoned_path(output, number), &status))
+	if (!is_published(output, number) || !path_exists(abandoned_path(output, number), NULL))
 		return;
 	rename_file(abandoned_path(output, number), partial_path(output, number));
 	sync_directory(output);
@@ -243,9 +239,7 @@ verify_files(OutputFiles *output)
 bool
 output_exists(const OutputFiles *output)
 {
-	struct stat status;
-
-	return !is_published(output, 1) || path_exists(final_path(output, 1), &status);
+	return !is_published(output, 1) || path_exists(final_path(output, 1), NULL);
 }
 
 void
@@ -396,7 +390,6 @@ output_abandon(OutputFiles *output, OutputPosition position)
 	for (int number = 1; number <= position.number; number++)
 	{
 		const char *path = abandoned_path(output, number);
-		struct stat status;
 
 		take_back_abandoned(output, number);
 		drop_second_name(output, number);
@@ -404,7 +397,7 @@ output_abandon(OutputFiles *output, OutputPosition position)
 			continue;
 		if (number == position.number)
 			cut_to_position(output);
-		if (path_exists(path, &status))
+		if (path_exists(path, NULL))
 			ereport(ERROR,
 					(errcode(ERRCODE_DUPLICATE_FILE),
 					 errmsg("file \"%s\" already exists", path),

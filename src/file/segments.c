@@ -13,8 +13,10 @@
 #include "postgres.h"
 
 #include "base/json.h"
+#include "file/arrivals.h"
 #include "file/input_files.h"
 #include "file/segments.h"
+#include "pg_stride.h"
 #include "repository/file_progress.h"
 
 #define MIN_PART_BYTES		(32 * 1024)
@@ -301,6 +303,13 @@ open_and_check(FileReader *reader, const Segment *segment, const ItemEnvironment
 	{
 		if (segment->is_from_0_1)
 			report_changed(segment->path, change);
+
+		/* A scheduler may restart the job while the corrected file is only half there. */
+		if (select_settled(reader, list_make1(unconstify(char *, segment->path))) == NIL)
+			ereport(ERROR,
+					(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
+					 errmsg("file \"%s\" may still be being written", segment->path),
+					 errhint("Restart the job once the file has been closed, and unchanged for min_age.")));
 		if (reader->stream.source.compression != COMPRESSION_NONE)
 			read_through(&reader->stream);
 		if (is_piece(segment))

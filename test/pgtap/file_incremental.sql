@@ -94,6 +94,17 @@ CALL tick();
 SELECT is(outcome(), '(30)', 'by default a run waits the moment that shows it complete');
 
 CALL define();
+CALL put('a/resent.csv', E'id\n1\n2\nbad\n');
+CALL tick();
+CALL define('*.csv*', '1 hour');
+CALL put('a/resent.csv', E'id\n1\n2\n12');
+CALL tick(keeps_rows => true);
+SELECT is(outcome(), 'ST010 file "a/resent.csv" may still be being written', 'a restart does not load half of a corrected file');
+CALL define();
+CALL put('a/resent.csv', E'id\n1\n2\n1234\n');
+CALL tick(keeps_rows => true);
+SELECT is(outcome(), '(1) (2) (1234)', 'but goes on once it is complete');
+
 CALL shell('mkfifo go done; (exec 3> a/slow.csv; printf "id\n4" >&3; echo > done; timeout 300 cat go; echo 0 >&3; exec 3>&-; timeout 300 tee done) '
 	'< /dev/null > /dev/null 2>&1 & read _ < done');
 CALL tick();
