@@ -96,7 +96,7 @@ SELECT is(outcome(), '(30)', 'by default a run waits the moment that shows it co
 CALL define();
 CALL put('a/resent.csv', E'id\n1\n2\nbad\n');
 CALL tick();
-CALL define('*.csv*', '1 hour');
+CALL define(min_age => '1 hour');
 CALL put('a/resent.csv', E'id\n1\n2\n12');
 CALL tick(keeps_rows => true);
 SELECT is(outcome(), 'ST010 file "a/resent.csv" may still be being written', 'a restart does not load half of a corrected file');
