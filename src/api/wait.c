@@ -203,7 +203,13 @@ Datum
 stride_wait(PG_FUNCTION_ARGS)
 {
 	require_own_transaction(fcinfo);
-	wait_for_execution(id_argument(fcinfo, 0), timeout_argument(fcinfo));
+
+	/* catch_up() returns null if it has nothing to do, and a schedule that waits for it must not fail then. */
+	if (PG_ARGISNULL(0))
+		ereport(NOTICE,
+				(errmsg("there is no execution to wait for")));
+	else
+		wait_for_execution(id_argument(fcinfo, 0), timeout_argument(fcinfo));
 	PG_RETURN_VOID();
 }
 

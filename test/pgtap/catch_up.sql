@@ -74,6 +74,8 @@ SELECT throws_ok('SELECT january(1, 3)', '22023', NULL, 'and so does the next ca
 CALL define('date', ', at timestamptz DEFAULT now()');
 CALL stride.wait(stride.catch_up('dated', 'day', '2027-01-31', '2027-04-30', '1 month', '{"tenant": "a"}'));
 SELECT is(values_done(), '2027-01-31,2027-02-28,2027-03-31,2027-04-30', 'months do not drift');
+CALL stride.wait(stride.catch_up('dated', 'day', '2027-01-31', '2027-04-30', '1 month', '{"tenant": "a"}'));
+SELECT is(count(*), 4::bigint, 'with nothing missing, the same call returns without an error') FROM done;
 CALL stride.wait(stride.catch_up('dated', 'day', '2027-01-31', '2027-02-28', '1 month', '{"tenant": "b"}'));
 SELECT is(list('SELECT tenant FROM done ORDER BY turn'), 'a,a,a,a,b,b', 'other parameters make another series');
 SELECT is(stride.catch_up('dated', 'day', '2027-01-31', '2027-04-30', '1 month', '{"tenant": "a"}'), NULL,
