@@ -35,7 +35,7 @@ waiting_for(const WorkerSlot *slot)
 static bool
 is_visible(const WorkerSlot *slot)
 {
-	return (slot->state == SLOT_RUNNING || (slot_is_live(slot) && slot->work.parked_step != 0)) &&
+	return (slot->state == SLOT_RUNNING || (slot_is_live(slot) && slot_has_parked(slot))) &&
 		slot->work.depth > 0 && slot->work.database == MyDatabaseId &&
 		(has_privs_of_role(GetUserId(), slot->work.role) || has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS));
 }

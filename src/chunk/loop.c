@@ -25,7 +25,6 @@
 #include "step/crash_safety.h"
 #include "step/listeners.h"
 #include "step/lock_wait.h"
-#include "step/parking.h"
 #include "step/partitioner.h"
 #include "step/retry.h"
 #include "step/team.h"
@@ -439,12 +438,20 @@ share_work(ChunkLoop *loop)
 	step_recruit(step, workers_due(loop));
 }
 
+/* A new process would count its tries from the start, and must not come before the throttles have been paid. */
+static void
+offer_to_park(const ChunkLoop *loop)
+{
+	loop->step->can_park = !loop->reader->needs_its_process && loop->retries == 0 && loop->ways_given == 0;
+	my_slot->throttled_until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), throttle_delay_ms(loop->pacer->throttle));
+	my_slot->throttled_tunings = loop->pacer->tuning.signals_seen;
+}
+
 /* Outside a transaction: if the next chunk may not start yet, waits a little and returns true. */
 static bool
 is_held_back(ChunkLoop *loop)
 {
-	if (loop->reader->methods->divide_rest != NULL)
-		step_offer_to_park(loop->step, throttle_delay_ms(loop->pacer->throttle));
+	offer_to_park(loop);
 	if (!loop->must_await_lock)
 		return throttle_holds_back(loop->pacer->throttle) || step_lacks_slot(loop->step);
 	if (await_lock(loop->step, &loop->lock))
@@ -485,12 +492,29 @@ try_chunk(ChunkLoop *loop)
 	return true;
 }
 
+/* A job that was parked is likely to be idle still, and finding its place in a file may take long. */
+static bool
+await_throttles(ChunkLoop *loop)
+{
+	while (!stop_is_due(loop->step->job))
+	{
+		pacer_retune(loop->pacer);
+		if (!is_held_back(loop))
+			return true;
+	}
+	return false;
+}
+
 static Status
 run_chunks(ChunkLoop *loop, MemoryContext chunk_context)
 {
 	StepRun    *step = loop->step;
 	bool		is_first = !step->is_shared && step->workers == 0;	/* the leader's first partition */
+	bool		was_tuned;
 
+	if (step->was_parked && !await_throttles(loop))
+		return STRIDE_STOPPED;
+	was_tuned = step->was_parked && step->workers != workers_due(loop);
 	if (is_first)
 		step_recruit(step, workers_due(loop));
 	step->workers = workers_due(loop);
@@ -498,7 +522,8 @@ run_chunks(ChunkLoop *loop, MemoryContext chunk_context)
 		return STRIDE_STOPPED;
 
 	/* After a restart or a tuning, the step may have been planned for fewer workers than it has. */
-	if (is_first && !loop->pipeline->is_outdated && (step->id != step->first_id || step->workers > step->definition->workers))
+	if (!loop->pipeline->is_outdated &&
+		(was_tuned || (is_first && (step->id != step->first_id || step->workers > step->definition->workers))))
 		share_work(loop);
 
 	while (!loop->is_done)

@@ -23,10 +23,10 @@
 #include "repository/steps.h"
 #include "shmem/slots.h"
 #include "step/crash_safety.h"
+#include "step/lock_wait.h"
 #include "step/partitioner.h"
 #include "step/retry.h"
 #include "step/transaction.h"
-#include "step/watchdog.h"
 
 /* The step's "state". */
 typedef struct Opening
@@ -270,6 +270,7 @@ open_for_partition(void *arg)
 	Jsonb	   *bounds = partition->bounds;
 
 	step_transaction_begin(step, false);
+	watchdog_yield(step_yield_policy(step, YIELD_FOR_TABLES), NULL);
 	if (partition->params != NULL && step->params == step->own_params)
 	{
 		step->params = partitioner_bindings(step->definition, step->job->params);
@@ -303,5 +304,6 @@ pipeline_for_partition(StepRun *step, PipelineKind kind)
 	if (opening->pipeline != NULL && !opening->pipeline->is_outdated &&
 		step->partition->params == NULL && !step_is_replay(step))
 		return opening->pipeline;
+	step->can_park = true;
 	return run_with_retry(step, open_for_partition, opening) ? opening->pipeline : NULL;
 }

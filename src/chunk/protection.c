@@ -15,6 +15,7 @@
 #include "base/transaction.h"
 #include "chunk/protection.h"
 #include "repository/steps.h"
+#include "step/lock_wait.h"
 #include "step/transaction.h"
 
 /* SQL's advisory locks have 1 or 2 here. */
@@ -53,6 +54,7 @@ bool
 begin_reading(StepRun *step, Pipeline *pipeline)
 {
 	step_transaction_open(step, pipeline->reader->needs_snapshot);
+	watchdog_yield(step_yield_policy(step, YIELD_FOR_TABLES), NULL);
 	if (!protect_transaction(step, pipeline))
 		return false;
 	meter_switch(&step->meter, ACTIVITY_READ);

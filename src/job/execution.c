@@ -34,9 +34,15 @@
 typedef struct JobLife
 {
 	JobRun		run;
-	const StepAttempt *parked;	/* where it goes on, or NULL */
+	const ParkedStep *parked;	/* where it goes on, or NULL */
 	Outcome		outcome;
 } JobLife;
+
+typedef struct Help
+{
+	const StepAttempt *attempt;
+	const ParkedStep *parked;
+} Help;
 
 static void
 begin_job_transaction(void)
@@ -107,18 +113,14 @@ run_body(void *arg)
 	JobRun	   *job = &life->run;
 
 	bind_parameters(job);
-	if (life->parked != NULL)
-	{
-		life->outcome = flow_continue(job, life->parked);
-		return;
-	}
-	if (job->definition->listeners[EVENT_BEFORE_JOB] != NIL)
+	if (life->parked == NULL && job->definition->listeners[EVENT_BEFORE_JOB] != NIL)
 	{
 		begin_job_transaction();
 		notify_job_listeners(job, EVENT_BEFORE_JOB, NULL);
 		commit_job_transaction(COMMIT_ASYNC);
 	}
-	life->outcome = job->execution->replay_of != 0 ? replay_run(job) : flow_run(job, job->definition->flow, 0);
+	life->outcome = job->execution->replay_of != 0 ? replay_run(job) :
+		flow_run(job, job->definition->flow, 0, life->parked);
 }
 
 /* Only a stop for lack of time leaves the job for the scheduler to go on with. */
@@ -211,6 +213,7 @@ trim_history(void *instance)
 static void
 see_through(JobLife *life, Instance *instance)
 {
+	life->run.job_step = running_step;
 	run_within(&life->run, NULL, run_to_end, life);
 	log_end(&life->run, &life->outcome);
 	announce_change();
@@ -241,42 +244,42 @@ execution_run(int64 id)
 	return life.outcome;
 }
 
-void
-execution_continue(int64 step_id)
+Outcome
+execution_continue(const ParkedStep *parked)
 {
-	JobLife		life = {0};
+	JobLife		life = {.parked = parked};
 	Instance   *instance;
 
 	bookkeeping_begin();
-	life.parked = step_find(step_id);
-	life.run.execution = execution_find(life.parked->job_execution_id);
+	life.run.execution = execution_find(step_find(parked->id)->job_execution_id);
 	instance = load_job(&life.run);
 	bookkeeping_commit(COMMIT_ASYNC);
 	see_through(&life, instance);
+	return life.outcome;
 }
 
 static void
 help_with_step(void *arg)
 {
-	const StepAttempt *attempt = arg;
+	const Help *help = arg;
 	const StepDefinition *step;
 
 	bind_parameters(running_job);
-	step = definition_find_step(running_job->definition, attempt->name);
-	step_help(running_job, step, step_type_of(step), attempt);
+	step = definition_find_step(running_job->definition, help->attempt->name);
+	step_help(running_job, step, step_type_of(step), help->attempt, help->parked);
 }
 
 void
-execution_help(int64 step_id)
+execution_help(int64 step_id, const ParkedStep *parked)
 {
 	JobRun		job = {0};
-	StepAttempt *attempt;
+	Help		help = {.parked = parked};
 
 	bookkeeping_begin();
-	attempt = step_find(step_id);
-	job.execution = execution_find(attempt->job_execution_id);
+	help.attempt = step_find(step_id);
+	job.execution = execution_find(help.attempt->job_execution_id);
 	load_job(&job);
 	bookkeeping_commit(COMMIT_ASYNC);
 
-	run_within(&job, NULL, help_with_step, attempt);
+	run_within(&job, NULL, help_with_step, &help);
 }

@@ -10,10 +10,10 @@
 /* One that is no longer ours to claim counts as stopped. */
 extern Outcome execution_run(int64 id);
 
-/* Works on a step of an execution that another worker is running. */
-extern void execution_help(int64 step_id);
+/* Works on a step of an execution that another worker is running.  "parked" is NULL for a new helper. */
+extern void execution_help(int64 step_id, const ParkedStep *parked);
 
 /* Goes on with the execution that was parked in that step. */
-extern void execution_continue(int64 step_id);
+extern Outcome execution_continue(const ParkedStep *parked);
 
 #endif							/* STRIDE_JOB_EXECUTION_H */

@@ -27,12 +27,12 @@ typedef struct Walk
 	JobRun	   *job;
 	int64		not_before;
 	const StepDefinition *step;
-	const StepAttempt *parked;	/* of that step, to go on with; or NULL */
-	bool		is_outermost;
+	const ParkedStep *parked;	/* where that step goes on, or NULL */
 	const StepDefinition *previous;
 	int64		previous_visit;
 	bool		passed_over;	/* the step was not run this time */
-	bool		had_skips;
+	FlowHistory history;
+	int64		attempt_id;		/* of the step */
 	Outcome		outcome;		/* of the step */
 	ErrorData  *failure;		/* the last that a transition has handled */
 	MemoryContext failure_context;
@@ -125,14 +125,26 @@ visit_step(Walk *walk)
 	}
 	walk->previous = walk->step;
 	walk->previous_visit = attempt->visit;
+	walk->attempt_id = attempt->id;
 }
 
 static void
 continue_step(Walk *walk)
 {
-	walk->outcome = step_continue(walk->job, walk->step, step_type_of(walk->step), walk->parked);
-	walk->previous = walk->step;
-	walk->previous_visit = walk->parked->visit;
+	MemoryContext caller = MemoryContextSwitchTo(walk->failure_context);
+	StepAttempt *attempt;
+
+	bookkeeping_begin();
+	if (walk->history.failed_step != 0)
+		walk->failure = step_find(walk->history.failed_step)->error;
+	MemoryContextSwitchTo(caller);
+	attempt = step_find(walk->parked->id);
+	bookkeeping_commit(COMMIT_ASYNC);
+
+	walk->previous = walk->step = definition_find_step(walk->job->definition, attempt->name);
+	walk->outcome = step_continue(walk->job, walk->step, step_type_of(walk->step), attempt, walk->parked);
+	walk->previous_visit = attempt->visit;
+	walk->attempt_id = attempt->id;
 	walk->parked = NULL;
 }
 
@@ -156,6 +168,7 @@ keep_failure(Walk *walk)
 
 	MemoryContextReset(walk->failure_context);
 	walk->failure = outcome_copy(&walk->outcome).error;
+	walk->history.failed_step = walk->attempt_id;
 	MemoryContextSwitchTo(caller);
 }
 
@@ -171,7 +184,7 @@ follow_transition(Walk *walk)
 
 	if (failed && outcome->error != NULL)
 		keep_failure(walk);
-	walk->had_skips |= strcmp(outcome_exit_code(outcome), EXIT_CODE_WITH_SKIPS) == 0;
+	walk->history.had_skips |= strcmp(outcome_exit_code(outcome), EXIT_CODE_WITH_SKIPS) == 0;
 
 	if (transition == NULL)
 		next = outcome->status == STRIDE_COMPLETED ? walk->step->following : NULL;
@@ -193,9 +206,10 @@ follow_transition(Walk *walk)
 	walk->step = next;
 }
 
-static Outcome
-walk_flow(Walk walk)
+Outcome
+flow_run(JobRun *job, List *flow, int64 not_before, const ParkedStep *parked)
 {
+	Walk		walk = {job, not_before, linitial(flow), parked, .history = parked ? parked->history : (FlowHistory) {0}};
 	MemoryContext visit_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride visit",
 														ALLOCSET_DEFAULT_SIZES);
 
@@ -211,7 +225,7 @@ walk_flow(Walk walk)
 			return (Outcome) {STRIDE_STOPPED};
 		MemoryContextReset(visit_context);
 		caller = MemoryContextSwitchTo(visit_context);
-		walk.job->is_at_plain_step = walk.is_outermost && !walk.had_skips && walk.failure == NULL;
+		walk.job->history = walk.history;
 		if (walk.parked != NULL)
 			continue_step(&walk);
 		else
@@ -219,19 +233,7 @@ walk_flow(Walk walk)
 		follow_transition(&walk);
 		MemoryContextSwitchTo(caller);
 	}
-	if (walk.had_skips && strcmp(outcome_exit_code(&walk.outcome), status_name(STRIDE_COMPLETED)) == 0)
+	if (walk.history.had_skips && strcmp(outcome_exit_code(&walk.outcome), status_name(STRIDE_COMPLETED)) == 0)
 		walk.outcome.exit_code = EXIT_CODE_WITH_SKIPS;
 	return walk.outcome;
-}
-
-Outcome
-flow_run(JobRun *job, List *flow, int64 not_before)
-{
-	return walk_flow((Walk) {job, not_before, linitial(flow), .is_outermost = flow == job->definition->flow});
-}
-
-Outcome
-flow_continue(JobRun *job, const StepAttempt *parked)
-{
-	return walk_flow((Walk) {job, 0, definition_find_step(job->definition, parked->name), parked, true});
 }

@@ -203,7 +203,7 @@ counted_reader_init(CountedReader *reader, void (*fill) (CountedReader *reader, 
 	reader->base.methods = &counted_reader_methods;
 	reader->fill = fill;
 	reader->held = held_result_create();
-	reader->base.reads_once = true;
+	reader->base.reads_once = reader->base.needs_its_process = true;
 	reader->base.way = "The reader runs once, and its result is held.";
 }
 

@@ -122,6 +122,7 @@ struct Reader
 	List	   *locked_tables;	/* OIDs of those whose rows are locked, unless under repeatable read */
 	bool		needs_snapshot; /* repeatable read, in any case */
 	bool		lists_first;	/* divide() runs its whole query */
+	bool		needs_its_process;	/* another might fail to find the position */
 	bool		is_undivided;	/* it must be one part */
 	bool		ties_are_groups;	/* tied items are skipped together */
 	bool		replays_groups; /* and replayed together, since one would see what another wrote */

@@ -127,6 +127,13 @@ partition_claim(int64 step_id, int after)
 	return rows->count > 0 ? partition_from_row(rows, 0) : NULL;
 }
 
+Partition *
+partition_find(int64 step_id, int number)
+{
+	return partition_from_row(STORE("SELECT " PARTITION_COLUMNS " FROM stride.partition_execution "
+									"WHERE step_execution_id = $1 AND number = $2", ARG_INT(step_id), ARG_INT(number)), 0);
+}
+
 /*
  * A later attempt that committed nothing has a copy of the checkpoint, but may
  * have run under a definition that the checkpoint does not fit.  So each row is
@@ -168,7 +175,7 @@ partition_end(const Partition *partition, const Outcome *outcome)
 
 	STORE("UPDATE stride.partition_execution SET status = $3, error = $4, rollback_count = $5,"
 		  "  retry_count = $6, read_us = $7, write_us = $8, wait_us = $9, wal_bytes = $10,"
-		  "  ended_at = CASE WHEN $3 <> 'STARTING' THEN clock_timestamp() END "
+		  "  ended_at = CASE WHEN $3 NOT IN ('STARTING', 'STARTED') THEN clock_timestamp() END "
 		  "WHERE step_execution_id = $1 AND number = $2 AND status <> 'COMPLETED'",
 		  ARG_INT(partition->step_id), ARG_INT(partition->number),
 		  arg_text(status_name(outcome->status)), arg_json(error_to_json(outcome->error)),

@@ -79,6 +79,7 @@ extern void partitions_inherit(int64 step_id, int64 earlier_step_id);
 
 /* Marks the next partition after a number as started; NULL if there is none. */
 extern Partition *partition_claim(int64 step_id, int after);
+extern Partition *partition_find(int64 step_id, int number);
 
 /*
  * Those that no attempt has completed, each from the attempt that made its
@@ -94,7 +95,7 @@ extern void checkpoint_save(Partition *partition, const Counters *counters, Json
 
 extern void partition_set_bounds(const Partition *partition, Jsonb *bounds);
 
-/* Ends a partition that did not complete.  With STRIDE_STARTING, another worker may claim it. */
+/* Ends a partition that did not complete.  With STRIDE_STARTING, another worker may claim it; STRIDE_STARTED keeps the claim. */
 extern void partition_end(const Partition *partition, const Outcome *outcome);
 
 /* Stops those that no worker has claimed. */

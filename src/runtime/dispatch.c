@@ -96,8 +96,8 @@ register_worker(const WorkerSlot *slot, const Assignment *work)
 	*record = (Started) {0};
 	postmaster_is_full = postmaster_is_full || !RegisterDynamicBackgroundWorker(&worker, &record->handle);
 
-	/* Neither a helper nor an inspection is worth a job's process. */
-	if (postmaster_is_full && work->kind != WORKER_HELPER && !work->only_inspects)
+	/* Neither a new helper nor an inspection is worth a job's process. */
+	if (postmaster_is_full && (work->kind != WORKER_HELPER || slot->state == SLOT_PARKED) && !work->only_inspects)
 		ask_one_to_park();
 	return !postmaster_is_full;
 }
@@ -142,7 +142,7 @@ reclaim_unborn(WorkerSlot *slot)
 		return;
 	slot->state = SLOT_FREE;
 	postmaster_is_full = true;
-	if (slot->work.parked_step != 0)
+	if (slot_has_parked(slot))
 		slot->state = SLOT_PARKED;
 	else if (slot->work.kind == WORKER_JOB)
 		queue_launch(&record->request);
@@ -211,10 +211,9 @@ start_helpers(const WorkerSlot *leader, Team *team)
 {
 	Assignment	work = leader->work;
 
-	if (leader->asked_to_park_at != 0 || has_recalled_helper(team))
+	if (leader->asked_to_park_at != 0 || has_leaving_helper(team))
 		return;
 	work.kind = WORKER_HELPER;
-	work.parked_step = 0;
 	work.helped_step = team->step_id;
 	work.depth = work.inherited_depth = team->depth;
 	while (team->wanted > 0 && !leader->stop && has_process_to_spare() && make_room_for_helper(leader) &&
@@ -240,7 +239,7 @@ dispatch(void)
 
 	/* Or one long step could keep every other job waiting. */
 	if (shared->work_is_waiting)
-		recall_helper();
+		ask_a_helper_to_leave();
 	foreach_slot(slot)
 		for (int i = 0; !shared->work_is_waiting && slot->state == SLOT_RUNNING && i < slot->team_count; i++)
 			start_helpers(slot, &slot->teams[i]);

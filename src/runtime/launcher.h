@@ -60,8 +60,8 @@ extern bool has_had_its_turn(const WorkerSlot *slot, TimestampTz now);
 extern bool return_lent_slots(void);
 
 /* Asks a helper to leave, so that there will be room.  It is replaced when there is more. */
-extern void recall_helper(void);
-extern bool has_recalled_helper(const Team *team);
+extern void ask_a_helper_to_leave(void);
+extern bool has_leaving_helper(const Team *team);
 
 /* parking.c.  May one more worker process start?  The second has an idle job park if that would help. */
 extern bool has_process_to_spare(void);

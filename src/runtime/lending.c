@@ -36,7 +36,7 @@ team_of(const WorkerSlot *helper)
 }
 
 bool
-has_recalled_helper(const Team *team)
+has_leaving_helper(const Team *team)
 {
 	foreach_slot(slot)
 		if (slot->gives_way && team_of(slot) == team)
@@ -45,7 +45,7 @@ has_recalled_helper(const Team *team)
 }
 
 static void
-recall(WorkerSlot *helper)
+ask_to_leave(WorkerSlot *helper)
 {
 	Team	   *team = team_of(helper);
 
@@ -57,15 +57,15 @@ recall(WorkerSlot *helper)
 }
 
 void
-recall_helper(void)
+ask_a_helper_to_leave(void)
 {
 	foreach_slot(slot)
 	{
 		Team	   *team = team_of(slot);
 
-		if (team != NULL && !has_recalled_helper(team))
+		if (team != NULL && !has_leaving_helper(team))
 		{
-			recall(slot);
+			ask_to_leave(slot);
 			return;
 		}
 	}
@@ -105,7 +105,7 @@ lend_one(bool must_be_long_idle, TimestampTz now)
 	}
 	Assert(best != NULL);
 	best->is_lent = true;
-	recall(best);
+	ask_to_leave(best);
 }
 
 /* Lends nothing unless that brings the slots in use below the limit. */
@@ -134,7 +134,7 @@ make_room_for_launch(void)
 	return make_room(stride_max_workers, true, false);
 }
 
-/* A helper in a throttled job's slot would be started and recalled for every chunk of that job. */
+/* A helper in a throttled job's slot would be started and sent away for every chunk of that job. */
 bool
 make_room_for_helper(const WorkerSlot *leader)
 {

@@ -34,33 +34,19 @@ count_processes(void)
 	return count;
 }
 
-/* Jobs that cannot park may take this many. */
-static int
-most_processes(void)
-{
-	return 2 * Max(stride_max_workers, 1);
-}
-
 bool
 has_process_to_spare(void)
 {
-	return count_processes() < Min(most_processes(), Max(stride_max_workers + 1, max_worker_processes - OTHER_PROCESSES));
+	int			workers = Max(stride_max_workers, 1);
+
+	return count_processes() < Min(2 * workers, Max(workers + 1, max_worker_processes - OTHER_PROCESSES));
 }
 
+/* Jobs that cannot park may take all that the server has. */
 bool
 make_room_for_process(void)
 {
-	return has_process_to_spare() || (!ask_one_to_park() && count_processes() < most_processes());
-}
-
-static bool
-has_helpers(const WorkerSlot *leader)
-{
-	foreach_slot(slot)
-		if (slot_is_live(slot) && slot->work.database == leader->work.database &&
-			slot->work.helped_step == leader->step_id)
-			return true;
-	return false;
+	return has_process_to_spare() || !ask_one_to_park();
 }
 
 bool
@@ -78,8 +64,7 @@ ask_one_to_park(void)
 			if (!TimestampDifferenceExceeds(slot->asked_to_park_at, now, PARKING_TIMEOUT_MS))
 				return true;
 		}
-		else if (has_had_its_turn(slot, now) && !has_helpers(slot) &&
-				 (longest_idle == NULL || slot->idle_since < longest_idle->idle_since))
+		else if (has_had_its_turn(slot, now) && (longest_idle == NULL || slot->idle_since < longest_idle->idle_since))
 			longest_idle = slot;
 	}
 	if (longest_idle == NULL)
@@ -104,7 +89,7 @@ next_parked_job(void)
 			continue;
 		if (parked_job_must_end(slot, now))
 			return slot;
-		if (now >= slot->throttled_until &&
+		if ((now >= slot->throttled_until || slot->tunings != slot->throttled_tunings) &&
 			TimestampDifferenceExceeds(slot->parked_at, now, Max(PARKED_MS, parked * PARKED_SHARE_MS)) &&
 			(next == NULL || slot->parked_at < next->parked_at))
 			next = slot;

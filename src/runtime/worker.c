@@ -118,6 +118,7 @@ connect_to_database(const Assignment *work)
 static void
 work_on_job(const Assignment *work)
 {
+	const ParkedStep *parked = take_parked_steps();
 	Oid			installation;
 
 	bookkeeping_begin();
@@ -132,9 +133,9 @@ work_on_job(const Assignment *work)
 		return;
 	my_slot->work.installation = installation;
 	if (work->kind == WORKER_HELPER)
-		execution_help(work->helped_step);
-	else if (work->parked_step != 0)
-		execution_continue(work->parked_step);
+		execution_help(work->helped_step, parked);
+	else if (parked != NULL)
+		execution_continue(parked);
 	else
 		execution_run(work->executions[0].id);
 	slot_set_unfinished(false);
@@ -155,7 +156,7 @@ stride_worker_main(Datum slot_index)
 	work = my_slot->work;
 
 	/* If we cannot even connect, someone must record that the execution has failed. */
-	slot_set_unfinished(work.kind == WORKER_JOB);
+	slot_set_unfinished(work.kind == WORKER_JOB || slot_has_parked(my_slot));
 	if (work.kind == WORKER_SWEEPER)
 		before_shmem_exit(repeat_interrupted_sweep, (Datum) 0);
 	set_up_signals();

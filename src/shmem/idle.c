@@ -10,7 +10,7 @@
 #include "shmem/slots.h"
 
 void
-slot_begin_idle(void)
+slot_begin_idle(bool can_park)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	bool		is_wanted = false;
@@ -22,6 +22,9 @@ slot_begin_idle(void)
 		is_wanted = shared->work_is_waiting;
 	}
 	my_slot->asked_back_at = 0;
+	my_slot->can_park = can_park;
+	if (!can_park)
+		my_slot->asked_to_park_at = 0;
 	LWLockRelease(shared->lock);
 	if (is_wanted)
 		launcher_wake();
@@ -34,7 +37,8 @@ slot_try_end_idle(void)
 	bool		is_lent;
 
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
-	my_slot->idle_since = 0;
+	my_slot->idle_since = my_slot->asked_to_park_at = 0;
+	my_slot->can_park = false;
 	is_lent = my_slot->is_lent;
 	if (is_lent && my_slot->asked_back_at == 0)
 		my_slot->asked_back_at = now;

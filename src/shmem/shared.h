@@ -23,6 +23,9 @@
 /* Steps nested deeper than this run without helpers. */
 #define MAX_TEAMS		16
 
+/* A worker that is in more steps than this, one within another, keeps its process. */
+#define MAX_PARKED_STEPS 8
+
 typedef struct ExecutionRef
 {
 	int64		id;
@@ -65,7 +68,6 @@ typedef struct Assignment
 	Oid			installation;	/* the extension's OID, once a worker has seen it */
 	bool		only_inspects;	/* a sweeper that only looks for what has been dropped */
 	int64		helped_step;
-	int64		parked_step;	/* where a job that was parked goes on */
 
 	/* The launched execution, then those of its job steps that the worker is in. */
 	int			depth;
@@ -81,6 +83,23 @@ typedef struct Team
 	int			wanted;
 	bool		leader_rests;	/* it has found no partition to claim */
 } Team;
+
+/* What a walk through a flow remembers of the steps that it has passed. */
+typedef struct FlowHistory
+{
+	bool		had_skips;
+	int64		failed_step;	/* the last whose failure a transition has handled, or 0 */
+} FlowHistory;
+
+/* A step that a parked worker was in. */
+typedef struct ParkedStep
+{
+	int64		id;				/* 0 ends a list */
+	int			partition;		/* 0 if it was being planned, or waiting for its helpers */
+	int			workers;
+	bool		is_shared;
+	FlowHistory history;
+} ParkedStep;
 
 typedef enum SlotState
 {
@@ -107,10 +126,12 @@ typedef struct WorkerSlot
 	TimestampTz asked_back_at;
 	TimestampTz kept_until;
 
-	/* Parking; see runtime/parking.c.  The worker writes the first two without the lock. */
-	volatile bool can_park;
-	TimestampTz throttled_until;
+	/* Parking; see runtime/parking.c.  */
+	bool		can_park;
 	volatile TimestampTz asked_to_park_at;
+	ParkedStep	parked_in[MAX_PARKED_STEPS + 1];	/* from the outermost in */
+	TimestampTz throttled_until;	/* written by the worker, without the lock */
+	uint32		throttled_tunings;	/* that time holds until there are more */
 	TimestampTz parked_at;
 	TimestampTz deadline;
 	int64		parked_us;		/* how long it was parked last, until it has worked again */
@@ -137,6 +158,7 @@ typedef struct WorkerSlot
 
 #define slot_has_process(slot) ((slot)->state == SLOT_LAUNCHING || (slot)->state == SLOT_RUNNING)
 #define slot_is_live(slot) (slot_has_process(slot) || (slot)->state == SLOT_PARKED)
+#define slot_has_parked(slot) ((slot)->parked_in[0].id != 0)
 #define parked_job_must_end(slot, now) ((slot)->stop || ((slot)->deadline != 0 && (now) >= (slot)->deadline))
 
 typedef struct SharedState

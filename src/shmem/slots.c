@@ -83,11 +83,11 @@ slot_set_unfinished(bool unfinished)
 }
 
 void
-slot_park(TimestampTz deadline)
+slot_park(const ParkedStep *steps, int count, TimestampTz deadline)
 {
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
-	my_slot->work.parked_step = my_slot->step_id;
-	my_slot->team_count = 0;
+	memcpy(my_slot->parked_in, steps, count * sizeof(ParkedStep));
+	my_slot->parked_in[count].id = 0;
 	my_slot->is_lent = true;
 	my_slot->asked_back_at = 0;
 	my_slot->parked_at = GetCurrentTimestamp();
@@ -292,10 +292,9 @@ signal_workers(const WorkerSignal *message)
 		if (!is_addressee(slot, message))
 			continue;
 		if (message->kind == SIGNAL_TUNE)
-		{
 			slot->tunings++;
-			slot->throttled_until = 0;
-		}
+		else if (terminates && slot->state == SLOT_PARKED)
+			slot->state = SLOT_FREE;
 		else if (!terminates || slot->state != SLOT_RUNNING)
 			slot->stop = true;
 		else

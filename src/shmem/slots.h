@@ -15,14 +15,14 @@ extern WorkerSlot *my_slot;
 extern void slot_attach(int index);
 extern void slot_set_unfinished(bool unfinished);
 
-/* From now on the launcher may lend the slot.  Calling it again changes nothing. */
-extern void slot_begin_idle(void);
+/* From now on the launcher may lend the slot, and perhaps ask the worker to park. */
+extern void slot_begin_idle(bool can_park);
 
 /* Returns false while the slot is lent.  The launcher sets the latch when it is back. */
 extern bool slot_try_end_idle(void);
 
-/* Exits, and leaves the job to a later worker, which comes at the deadline if there is one. */
-pg_noreturn extern void slot_park(TimestampTz deadline);
+/* Exits, and leaves the work to a later process, which comes by the deadline if there is one. */
+pg_noreturn extern void slot_park(const ParkedStep *steps, int count, TimestampTz deadline);
 
 /* For a job step.  Returns false if its job has all the executions it may. */
 extern bool slot_enter_execution(ExecutionRef execution, int max_concurrent);

@@ -39,7 +39,8 @@ step_yield_policy(const StepRun *step, YieldPolicy wanted)
 static bool
 has_been_told_anything(void)
 {
-	return stop_is_due(running_job) || my_slot->tunings != tunings_at_start || step_is_asked_to_leave(running_step);
+	return stop_is_due(running_job) || my_slot->tunings != tunings_at_start || my_slot->asked_to_park_at != 0 ||
+		step_is_asked_to_leave(running_step);
 }
 
 /* A request that blocks a table must not stand in its queue, so that waits for the holders' transactions. */
@@ -69,7 +70,7 @@ await_lock(StepRun *step, const AwaitedLock *lock)
 	if (lock_blocks_table(lock) && !step_idle(step, TABLE_REST_MS, "lock"))
 		return false;
 
-	slot_begin_idle();
+	step_begin_idle(step);
 	slot_show_wait("lock");
 	meter_switch(&step->meter, ACTIVITY_WAIT);
 	error = try_at_top_level(wait_in_queue, &awaited);
@@ -79,6 +80,7 @@ await_lock(StepRun *step, const AwaitedLock *lock)
 	if (watchdog_verdict(error, &awaited) == NOT_GIVEN_UP && error != NULL &&
 		error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
 		ReThrowError(error);
+	step_park_if_asked(step);
 	return error == NULL;
 }
 

@@ -63,6 +63,8 @@ wait_to_retry(StepRun *step, const ErrorData *error, int *retries)
 	double		first = (double) step->definition->faults.backoff_ms;
 	double		wait = Min(ldexp(first, Min(*retries, 30)), Max(first * MAX_BACKOFF_GROWTH, MAX_BACKOFF_MS));
 
+	/* A new process would count the tries from the start. */
+	step->can_park = false;
 	++*retries;
 	if (step->partition != NULL)
 		step->partition->counters.n[COUNT_RETRY]++;
@@ -85,6 +87,7 @@ give_way_to_waiter(StepRun *step, int tries)
 						   "had waited for its locks for nearly %d ms.", tries, tolerable_wait_ms()),
 				 errhint("Make its SQL quicker, or restart the job when those rows are less busy.  "
 						 "To let other sessions wait, give the step lock_timeout => '0'.")));
+	step->can_park = false;
 	return step_sleep(step, (int64) (share * tolerable_wait_ms()), "other sessions");
 }
 

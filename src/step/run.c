@@ -61,7 +61,7 @@ note_stop_seen(void)
 bool
 step_is_asked_to_leave(const StepRun *step)
 {
-	return step->can_hand_back && (helper_must_leave(step->id) || my_slot->asked_to_park_at != 0);
+	return step->can_hand_back && helper_must_leave(step->id);
 }
 
 void
@@ -107,11 +107,14 @@ step_idle(StepRun *step, int64 milliseconds, const char *waiting_for)
 	TimestampTz until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), milliseconds);
 	long		left;
 
-	slot_begin_idle();
+	step_begin_idle(step);
 	begin_wait(step, waiting_for);
 	while (!stop_is_due(step->job) &&
 		   (left = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), until)) > 0)
+	{
 		nap(left);
+		step_park_if_asked(step);
+	}
 	end_wait(step);
 	return !stop_is_due(step->job);
 }

@@ -11,6 +11,7 @@
 #include "reader/reader.h"
 #include "repository/executions.h"
 #include "repository/partitions.h"
+#include "shmem/shared.h"
 #include "step/meter.h"
 
 typedef struct JobRun
@@ -20,7 +21,8 @@ typedef struct JobRun
 	Bindings   *params;
 	Jsonb	   *settings;		/* of the session that launched the instance */
 	TimestampTz launched_at;
-	bool		is_at_plain_step;	/* a walk that began at the current step would end the same */
+	struct StepRun *job_step;	/* that this worker came through, or NULL */
+	FlowHistory history;		/* of the flow whose step is about to begin */
 } JobRun;
 
 typedef struct StepType StepType;
@@ -28,6 +30,7 @@ typedef struct StepType StepType;
 typedef struct StepRun
 {
 	JobRun	   *job;
+	struct StepRun *outer;		/* the split or job step that this worker came through, or NULL */
 	const StepDefinition *definition;
 	const StepType *type;
 	int64		id;
@@ -55,6 +58,14 @@ typedef struct StepRun
 	bool		needs_one_worker;	/* several would change its result */
 	bool		can_divide;		/* its rows may be cut into ranges */
 	bool		can_hand_back;	/* another worker could go on with the partition */
+
+	/* Parking. */
+	bool		can_park;		/* a new process that ran the partition from its stored state would do the same */
+	FlowHistory history;
+	bool		was_parked;		/* in this partition */
+	const ParkedStep *parked_within;	/* the steps within it that it is to go back into, or NULL */
+	uint32		settings_hash;	/* before any of its SQL has run */
+	bool		has_session_state;
 } StepRun;
 
 /* The innermost of each in this process, or NULL.  Only run_within() sets them. */
@@ -87,6 +98,22 @@ extern bool step_sleep(StepRun *step, int64 milliseconds, const char *waiting_fo
 
 /* One try of step_end_idle(): if the slot is still lent, waits a little and returns true. */
 extern bool step_lacks_slot(StepRun *step);
+
+/*
+ * parking.c.  Lets the slot be lent; and then, whenever the launcher may have
+ * asked for it, exits and leaves the work to a later process.
+ */
+extern void step_begin_idle(StepRun *step);
+extern void step_park_if_asked(StepRun *step);
+
+/* After session_prepare(). */
+extern void step_note_settings(StepRun *step);
+
+/* For a new process: the steps that its slot was parked in, or NULL. */
+extern const ParkedStep *take_parked_steps(void);
+
+/* Is this process not yet back in the innermost of those? */
+extern bool is_returning_to_step;
 
 extern ItemEnvironment step_environment(const StepRun *step);
 

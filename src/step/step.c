@@ -17,7 +17,7 @@
 #include "shmem/slots.h"
 #include "step/crash_safety.h"
 #include "step/listeners.h"
-#include "step/parking.h"
+#include "step/lock_wait.h"
 #include "step/retry.h"
 #include "step/session.h"
 #include "step/step.h"
@@ -31,6 +31,7 @@ typedef struct StepLife
 {
 	StepRun		run;
 	const StepAttempt *resumed;
+	const ParkedStep *parked;	/* until it has gone back to its partition */
 	bool		is_planned;
 	bool		changed_kind;	/* since the attempt that it resumes */
 	Outcome		outcome;
@@ -41,12 +42,12 @@ static void
 work_in_step(StepLife *life, JobRun *job, const StepDefinition *definition, const StepType *type,
 			 const StepAttempt *attempt, Action action)
 {
-	int64		outer_id = my_slot->step_id;	/* of the split or job step that this one is in */
 	MemoryContext caller;
 
 	life->run = (StepRun) {
-		.job = job, .definition = definition, .type = type, .id = attempt->id,
-		.first_id = attempt->first_id, .total = -1,
+		.job = job, .outer = running_step ? running_step : job->job_step,
+		.definition = definition, .type = type, .id = attempt->id,
+		.first_id = attempt->first_id, .total = -1, .history = job->history,
 		.has_external_effects = attempt->has_external_effects,
 		.context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride step", ALLOCSET_DEFAULT_SIZES),
 	};
@@ -62,7 +63,7 @@ work_in_step(StepLife *life, JobRun *job, const StepDefinition *definition, cons
 	}
 	PG_FINALLY();
 	{
-		my_slot->step_id = outer_id;
+		my_slot->step_id = life->run.outer ? life->run.outer->id : 0;
 	}
 	PG_END_TRY();
 	MemoryContextSwitchTo(caller);
@@ -79,6 +80,9 @@ is_cancel(const ErrorData *error)
 Outcome
 outcome_of_error(JobRun *job, ErrorData *error)
 {
+	/* The steps that it has not got back into must end too, and only a sweep records that. */
+	if (is_returning_to_step)
+		ReThrowError(error);
 	if (error->sqlerrcode == ERRCODE_STRIDE_STOPPED && stop_is_due(job))
 		return (Outcome) {STRIDE_STOPPED};
 	if (is_cancel(error))
@@ -115,7 +119,8 @@ run_partition(StepLife *life)
 	}
 	meter_take(&step->meter, &partition->counters);
 	meter_switch(&step->meter, ACTIVITY_NONE);
-	step->can_hand_back = false;
+	step->can_hand_back = step->can_park = step->was_parked = false;
+	step->parked_within = NULL;
 	if (life->outcome.status == STRIDE_STARTING)
 		step_hand_back_partition(step);
 	else if (life->outcome.status != STRIDE_COMPLETED)
@@ -142,6 +147,34 @@ run_partition(StepLife *life)
 		step_end_idle(step);
 }
 
+/* Even if the job is to stop, since the partition must record that. */
+static void
+return_to_partition(StepLife *life)
+{
+	StepRun    *step = &life->run;
+	const ParkedStep *parked = life->parked;
+
+	life->parked = NULL;
+	step->workers = parked->workers;
+	step->is_shared = parked->is_shared;
+	if (parked->partition != 0)
+	{
+		bookkeeping_begin();
+		step->partition = partition_find(step->id, parked->partition);
+		bookkeeping_commit(COMMIT_ASYNC);
+	}
+	is_returning_to_step = parked[1].id != 0;
+	if (step->partition == NULL)
+		return;
+	if (is_returning_to_step)
+		step->parked_within = &parked[1];
+	else
+		step->meter.spent.n[COUNT_WAIT_US] = my_slot->parked_us;
+	step->was_parked = true;
+	run_partition(life);
+	step->partition = NULL;
+}
+
 static void
 take_partitions(StepLife *life)
 {
@@ -150,6 +183,8 @@ take_partitions(StepLife *life)
 	int			last_number = 0;
 
 	MemoryContextSwitchTo(context);
+	if (life->parked != NULL)
+		return_to_partition(life);
 	while (!stop_is_due(step->job) && !helper_must_leave(step->id))
 	{
 		bookkeeping_begin();
@@ -163,9 +198,11 @@ take_partitions(StepLife *life)
 		bookkeeping_commit(COMMIT_ASYNC);
 		if (step->partition == NULL)
 			break;
+
+		/* A leader that was parked while it waited for its helpers has no slot yet. */
+		step_end_idle(step);
 		last_number = step->partition->number;
 		run_partition(life);
-		step_park_if_asked(step, life->outcome.status == STRIDE_STARTING);
 		step->partition = NULL;
 		MemoryContextReset(context);
 	}
@@ -187,9 +224,25 @@ plan_in_transaction(void *arg)
 	StepRun    *step = &life->run;
 
 	step_transaction_begin(step, false);
+	watchdog_yield(step_yield_policy(step, YIELD_FOR_TABLES), NULL);
 	meter_switch(&step->meter, ACTIVITY_READ);
 	store_plan(life, step->type->plan ? step->type->plan(step) : list_make1(partition_create(NULL, NULL)));
 	step_transaction_commit(step);
+}
+
+/* A job may park, and come back, while it waits for a table here.  Returns false if it is to stop. */
+static bool
+make_plan(StepLife *life)
+{
+	StepRun    *step = &life->run;
+	bool		is_made;
+
+	life->parked = NULL;
+	is_returning_to_step = false;
+	step->can_park = true;
+	is_made = step_end_idle(step) && run_with_retry(step, plan_in_transaction, life);
+	step->can_park = false;
+	return is_made;
 }
 
 static Outcome
@@ -198,7 +251,7 @@ run_partitions(StepLife *life)
 	StepRun    *step = &life->run;
 	Outcome		outcome;
 
-	if (!life->is_planned && !run_with_retry(step, plan_in_transaction, life))
+	if (!life->is_planned && !make_plan(life))
 		return (Outcome) {STRIDE_STOPPED};
 	step->workers = 0;
 	step->is_shared = false;
@@ -260,10 +313,11 @@ run_body(void *arg)
 	StepRun    *step = &life->run;
 
 	session_prepare(step->job, step);
+	step_note_settings(step);
 	if (life->resumed != NULL)
 		check_resumable(life);
 	life->outcome = (Outcome) {STRIDE_STOPPED};
-	if (step_listens(step, EVENT_BEFORE_STEP) && !run_with_retry(step, notify_before_step, step))
+	if (life->parked == NULL && step_listens(step, EVENT_BEFORE_STEP) && !run_with_retry(step, notify_before_step, step))
 		return;
 	life->outcome = run_partitions(life);
 	for (int plans = 1; plans < MAX_PLANS && can_start_afresh(life); plans++)
@@ -398,21 +452,13 @@ step_run(JobRun *job, const StepDefinition *definition, const StepType *type,
 	return life.outcome;
 }
 
-static void
-lead_again(void *arg)
-{
-	StepLife   *life = arg;
-
-	life->run.meter.spent.n[COUNT_WAIT_US] = my_slot->parked_us;
-	lead(life);
-}
-
 Outcome
-step_continue(JobRun *job, const StepDefinition *definition, const StepType *type, const StepAttempt *attempt)
+step_continue(JobRun *job, const StepDefinition *definition, const StepType *type, const StepAttempt *attempt,
+			  const ParkedStep *parked)
 {
-	StepLife	life = {.is_planned = true};
+	StepLife	life = {.parked = parked, .is_planned = attempt->is_planned};
 
-	work_in_step(&life, job, definition, type, attempt, lead_again);
+	work_in_step(&life, job, definition, type, attempt, lead);
 	return life.outcome;
 }
 
@@ -423,6 +469,7 @@ help(void *arg)
 
 	life->run.is_shared = true;
 	session_prepare(life->run.job, &life->run);
+	step_note_settings(&life->run);
 	take_partitions(life);
 
 	/* Each partition has recorded its own outcome, whose memory has gone. */
@@ -430,7 +477,8 @@ help(void *arg)
 }
 
 void
-step_help(JobRun *job, const StepDefinition *definition, const StepType *type, const StepAttempt *attempt)
+step_help(JobRun *job, const StepDefinition *definition, const StepType *type, const StepAttempt *attempt,
+		  const ParkedStep *parked)
 {
-	work_in_step(&(StepLife) {0}, job, definition, type, attempt, help);
+	work_in_step(&(StepLife) {.parked = parked}, job, definition, type, attempt, help);
 }

@@ -18,11 +18,11 @@ extern Outcome step_run(JobRun *job, const StepDefinition *definition, const Ste
 
 /* The same, for the attempt in which the job was parked. */
 extern Outcome step_continue(JobRun *job, const StepDefinition *definition, const StepType *type,
-							 const StepAttempt *attempt);
+							 const StepAttempt *attempt, const ParkedStep *parked);
 
-/* Takes partitions of a step that another worker is running. */
+/* Takes partitions of a step that another worker is running.  "parked" is NULL for a new helper. */
 extern void step_help(JobRun *job, const StepDefinition *definition, const StepType *type,
-					  const StepAttempt *attempt);
+					  const StepAttempt *attempt, const ParkedStep *parked);
 
 /* What an error that ended some work means: a failure, or the stop that caused it. */
 extern Outcome outcome_of_error(JobRun *job, ErrorData *error);

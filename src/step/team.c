@@ -44,8 +44,11 @@ step_await_helpers(StepRun *step)
 {
 	bool		has_helpers;
 
-	slot_begin_idle();
-	has_helpers = team_await_helpers(step->id);
+	step->can_park = true;
+	step_begin_idle(step);
+	if ((has_helpers = team_await_helpers(step->id)))
+		step_park_if_asked(step);
+	step->can_park = false;
 	if (!stop_is_due(step->job) && count_unclaimed(step) > 0)
 	{
 		step_end_idle(step);

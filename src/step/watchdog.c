@@ -84,7 +84,7 @@ policy_covers(const AwaitedLock *lock)
 	switch (lock->tag.locktag_type)
 	{
 		case LOCKTAG_RELATION:
-			return watch.policy == YIELD_ALWAYS ||
+			return watch.policy == YIELD_ALWAYS || watch.policy == YIELD_FOR_TABLES ||
 				(watch.policy == YIELD_FOR_DDL &&
 				 (lock_blocks_table(lock) || (MyXactFlags & XACT_FLAGS_ACQUIREDACCESSEXCLUSIVELOCK)));
 		case LOCKTAG_TRANSACTION:

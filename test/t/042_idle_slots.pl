@@ -155,6 +155,64 @@ await_wait($staging, 'pause_while');
 tiny_job_runs('a paused job that must keep its process');
 all_complete($staging, @ids);
 
+# Jobs of every shape, which together are in many more steps than there are processes.
+my $file = $node->basedir . '/ids.csv';
+sql(qq{
+	COPY (SELECT generate_series(1, 100)) TO '$file';
+	CREATE TABLE copied (shape text, id int);
+	TRUNCATE trace;
+	CREATE FUNCTION copying(shape text, reader jsonb DEFAULT stride.paging_reader('SELECT id FROM flowing WHERE id <= 100', 'id'))
+	RETURNS jsonb RETURN stride.chunk(shape, reader, chunk_size => 10,
+		writer => stride.sql_writer(format('INSERT INTO copied SELECT %L, id FROM items', shape)),
+		pause_while => format('SELECT is_paused AND EXISTS (SELECT FROM copied WHERE shape = %L) FROM gate', shape),
+		listeners => jsonb_build_object('before_step', note(shape)));
+	SELECT stride.define_job('inner', ARRAY[copying('inner'), copying('inner too')]);
+	SELECT stride.define_job('outer', ARRAY[stride.job_step('child', 'inner')], listeners => jsonb_build_object('before_job', note('outer')));
+	SELECT stride.define_job('split', ARRAY[stride.split('both', ARRAY[
+		stride.flow(ARRAY[copying('left')]), stride.flow(ARRAY[copying('right')])])]);
+	SELECT stride.define_job('parts', ARRAY[
+		copying('parts', stride.paging_reader('SELECT id FROM flowing WHERE id <= 100 AND id % 2 = params.part', 'id')) ||
+		'{"partitioner": "SELECT generate_series(0, 1) AS part", "workers": 2}']);
+	SELECT stride.define_job('file', ARRAY[copying('file', stride.csv_reader('$file', 'id int', header => false))]);
+	SELECT stride.define_job('skipped', ARRAY[
+		stride.chunk('bad', stride.cursor_reader('SELECT 0 AS n'), stride.sql_writer('SELECT 1 / n FROM items'), skip_limit => 1),
+		copying('skipped')]);
+	SELECT stride.define_job('failed', ARRAY[
+		stride.tasklet('temporary', 'CREATE TEMP TABLE gone () ON COMMIT DROP'), stride.tasklet('bad', 'SELECT 1 / 0'), copying('failed')],
+		transitions => ARRAY[stride.transition('bad', 'FAILED', next => 'failed'), stride.transition('failed', '*', outcome => 'fail')]);
+	SELECT stride.define_job('blocked', ARRAY[stride.tasklet('s', 'UPDATE staged SET n = n WHERE n < 0', repeat => true)]);
+	SELECT stride.define_job('unplanned', ARRAY[stride.dml('s', 'UPDATE staged SET n = n')]);
+	SELECT stride.define_job('setting', ARRAY[copying('setting') || jsonb_build_object('listeners', jsonb_build_object(
+		'before_step', 'SET my.word = 1', 'after_chunk', 'SHOW my.word'))])});
+$holder = StrideSession->new($node);
+$holder->run('BEGIN; LOCK staged IN SHARE MODE');
+my %shapes = map { $_ => start_job($node, $_) } qw(setting outer split parts file skipped failed blocked unplanned);
+wait_until($node, "SELECT count(DISTINCT job_name) = 9 FROM stride.progress WHERE waiting_for IN ('pause_while', 'lock')");
+@ids = map { start_idle($pause, 'pause_while') } 1 .. 3;
+wait_until($node, "SELECT count(*) > 0 $parked AND job_name = '$_'") for qw(inner split parts file skipped failed blocked unplanned);
+tiny_job_runs('idle jobs of every shape');
+$holder->run('COMMIT');
+sql('UPDATE gate SET is_paused = false');
+final_status($node, $shapes{failed});
+all_complete(@ids, @shapes{qw(setting outer split parts file skipped blocked unplanned)});
+is(sql('SELECT count(*), count(DISTINCT (shape, id)) FROM copied'), '900|900', '... and each item copied once');
+is(sql('SELECT count(*), count(DISTINCT event) FROM trace'), '9|9', '... and each listener run once');
+is(sql("SELECT exit_code FROM stride.job_executions WHERE id = $shapes{skipped}"), 'COMPLETED WITH SKIPS', '... and earlier skips');
+is(sql("SELECT error_sqlstate FROM stride.job_executions WHERE id = $shapes{failed}"), '22012', '... and failures remembered');
+
+sql(q{TRUNCATE copied; SELECT stride.define_job('outer', ARRAY[
+	stride.split('both', ARRAY[
+		stride.flow(ARRAY[stride.job_step('child', 'inner', again => true)]), stride.flow(ARRAY[copying('right')])])])});
+my $nested = sql("SELECT stride.start_next('outer', again => true)");
+@ids = map { start_idle($pause, 'pause_while') } 1 .. 4;
+wait_until($node, "SELECT count(*) > 0 $parked AND step_name = 'inner'");
+sql("SELECT stride.stop_job($nested)");
+final_status($node, $nested);
+is( sql(qq{SELECT DISTINCT s.status FROM stride.step_execution s JOIN stride.job_execution e ON e.id = job_execution_id
+		   WHERE $nested IN (e.id, e.parent_id)}),
+	'STOPPED', 'a stop reaches every step that a job without a worker is in');
+all_complete(@ids, sql("SELECT stride.restart_job($nested)"));
+
 @ids = map { start_idle('max_rows_per_second => 0.001', 'max_rows_per_second') } 1 .. 5;
 wait_until($node, "SELECT count(*) >= 2 $parked");
 sql('SELECT pg_sleep(7)');

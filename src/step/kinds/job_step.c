@@ -20,6 +20,7 @@
 #include "job/launch.h"
 #include "job/step_types.h"
 #include "query/tree.h"
+#include "repository/steps.h"
 #include "shmem/slots.h"
 #include "step/check.h"
 #include "step/kinds/kinds.h"
@@ -269,6 +270,7 @@ await_child(Child *child)
 	while (run_with_retry(child->step, create_child, child))
 	{
 		is_ready = child->is_entered || has_completed(child->execution);
+		child->step->can_park = !is_ready;
 		if (is_ready || !step_sleep(child->step, POLL_MS, "child job"))
 			break;
 		MemoryContextReset(context);
@@ -280,7 +282,8 @@ await_child(Child *child)
 static Outcome
 run_entered_child(const Child *child)
 {
-	Outcome		outcome = execution_run(child->execution->id);
+	const ParkedStep *parked = child->step->parked_within;
+	Outcome		outcome = parked ? execution_continue(parked) : execution_run(child->execution->id);
 	Execution  *ended;
 
 	bookkeeping_begin();
@@ -292,10 +295,22 @@ run_entered_child(const Child *child)
 	return outcome;
 }
 
+/* The slot has kept it while the worker was parked. */
+static void
+return_to_child(Child *child)
+{
+	child->is_entered = true;
+	bookkeeping_begin();
+	child->execution = execution_find(step_find(child->step->parked_within->id)->job_execution_id);
+	bookkeeping_commit(COMMIT_ASYNC);
+}
+
 static Outcome
 run_child(Child *child)
 {
-	if (!await_child(child))
+	if (child->step->parked_within != NULL)
+		return_to_child(child);
+	else if ((child->step->was_parked && !step_end_idle(child->step)) || !await_child(child))
 		return (Outcome) {STRIDE_STOPPED};
 	if (child->is_entered)
 		return run_entered_child(child);

@@ -55,7 +55,8 @@ split_run(StepRun *step)
 
 	if (!step->is_shared)
 		step_recruit(step, step->definition->workers);
-	outcome = flow_run(step->job, list_nth(step->definition->flows, partition->number - 1), start_of_round(step));
+	outcome = flow_run(step->job, list_nth(step->definition->flows, partition->number - 1), start_of_round(step),
+					   step->parked_within);
 	if (outcome.status == STRIDE_FAILED)
 		ReThrowError(outcome.error);
 	if (outcome.status == STRIDE_COMPLETED)

@@ -120,6 +120,7 @@ look_ahead(void *arg)
 	Script	   *script = script_create(tasklet_sql(step->definition), step->params, NULL, 0);
 
 	step_transaction_begin(step, false);
+	watchdog_yield(step_yield_policy(step, YIELD_FOR_TABLES), NULL);
 	for (int i = 0; i < list_length(script->trees); i++)
 		if (is_dml_or_query(list_nth_node(RawStmt, script->trees, i)->stmt))
 			foresee_writes(script_statement(script, i));
@@ -268,6 +269,7 @@ run_round(Tasklet *tasklet)
 
 	tasklet->next = 0;
 	tasklet->result = (ScriptResult) {0};
+	step->can_park = is_transactional(step->definition);
 	if (is_transactional(step->definition))
 		return run_with_retry(step, run_in_one_transaction, tasklet);
 
@@ -310,6 +312,8 @@ tasklet_run(StepRun *step)
 	MemoryContext round_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride tasklet",
 														ALLOCSET_DEFAULT_SIZES);
 
+	if (step->was_parked && !step_end_idle(step))
+		return STRIDE_STOPPED;
 	if ((definition->partitioner != NULL) != (step->partition->params != NULL))
 		report_unfit_checkpoint("The step has gained or lost its partitions.");
 	if (definition->partitioner != NULL && !run_with_retry(step, bind_partition, step))
@@ -318,6 +322,7 @@ tasklet_run(StepRun *step)
 								   STATEMENT_PARALLEL_OK | (is_transactional(definition) ? 0 : STATEMENT_TOP_LEVEL) |
 								   (tasklet.repeats ? STATEMENT_COUNTS_SIDE_WRITES : 0));
 	MemoryContextSwitchTo(round_context);
+	step->can_park = true;
 	if (!step->has_external_effects && !run_with_retry(step, look_ahead, step))
 		return STRIDE_STOPPED;
 	while (!tasklet.is_done)
