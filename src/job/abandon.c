@@ -12,7 +12,6 @@
 #include "job/abandon.h"
 #include "job/arguments.h"
 #include "job/define.h"
-#include "job/step_types.h"
 #include "repository/materialized.h"
 #include "repository/one_offs.h"
 #include "repository/steps.h"
@@ -35,13 +34,9 @@ static JobRun *
 load_job(int64 execution_id)
 {
 	JobRun	   *job = palloc0(sizeof(JobRun));
-	Instance   *instance;
 
 	job->execution = execution_find(execution_id);
-	instance = instance_find(job->execution->instance_id);
-	job->definition = job_load_definition(job->execution->definition_id);
-	job->settings = instance->settings;
-	job->launched_at = instance->created_at;
+	job_run_load(job);
 	return job;
 }
 

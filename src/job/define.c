@@ -13,15 +13,16 @@
 
 #include "base/json.h"
 #include "base/role.h"
+#include "chunk/step.h"
 #include "definition/parse.h"
 #include "job/arguments.h"
 #include "job/define.h"
-#include "job/step_types.h"
 #include "pg_stride.h"
 #include "query/script.h"
 #include "query/tree.h"
 #include "shmem/on_commit.h"
 #include "step/check.h"
+#include "step/kinds/kinds.h"
 #include "step/listeners.h"
 
 void
@@ -71,6 +72,39 @@ JobDefinition *
 job_load_definition(int64 definition_id)
 {
 	return definition_parse(job_definition_body(definition_id));
+}
+
+Instance *
+job_run_load(JobRun *job)
+{
+	Instance   *instance = instance_find(job->execution->instance_id);
+
+	job->definition = job_load_definition(job->execution->definition_id);
+	job->settings = instance->settings;
+	job->launched_at = instance->created_at;
+	return instance;
+}
+
+static const StepType *const step_types[] = {
+	&chunk_step_type,
+	&dml_step_type,
+	&tasklet_step_type,
+	&command_step_type,
+	&decider_step_type,
+	&split_step_type,
+	&job_step_type,
+};
+
+const StepType *
+step_type_of(const StepDefinition *step)
+{
+	for (int i = 0; i < (int) lengthof(step_types); i++)
+		if (strcmp(step_types[i]->kind, step->kind) == 0)
+			return step_types[i];
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("step \"%s\" is of unrecognized kind \"%s\"", step->name, step->kind),
+			 errhint("Make it with a function such as stride.chunk() or stride.tasklet().")));
 }
 
 static void

@@ -5,8 +5,9 @@
 #ifndef STRIDE_JOB_DEFINE_H
 #define STRIDE_JOB_DEFINE_H
 
-#include "definition/definition.h"
+#include "repository/instances.h"
 #include "repository/jobs.h"
+#include "step/type.h"
 
 /* "arguments" are those of define_job.  Returns the job. */
 extern Job *job_define(Jsonb *arguments);
@@ -20,6 +21,10 @@ extern Job *require_job(const char *name, JobLock lock);
 extern void require_job_owner(const Job *job);
 
 extern JobDefinition *job_load_definition(int64 definition_id);
+extern const StepType *step_type_of(const StepDefinition *step);
+
+/* Fills in a JobRun from its execution, but for the parameters, and returns its instance. */
+extern Instance *job_run_load(JobRun *job);
 
 /* Raises an error if the server would not let a worker connect as that role. */
 extern void check_can_own_jobs(Oid role);

@@ -18,8 +18,6 @@
 #include "job/catch_up.h"
 #include "job/define.h"
 #include "job/execution.h"
-#include "job/flow.h"
-#include "job/step_types.h"
 #include "pg_stride.h"
 #include "query/monitoring.h"
 #include "replay/execution.h"
@@ -31,12 +29,12 @@
 #include "step/session.h"
 #include "step/step.h"
 
-typedef struct JobLife
+typedef struct ExecutionState
 {
 	JobRun		run;
 	const ParkedStep *parked;	/* where it goes on, or NULL */
 	Outcome		outcome;
-} JobLife;
+} ExecutionState;
 
 typedef struct Help
 {
@@ -56,18 +54,6 @@ commit_job_transaction(Durability durability)
 {
 	PopActiveSnapshot();
 	transaction_commit(durability);
-}
-
-/* In a bookkeeping transaction. */
-static Instance *
-load_job(JobRun *job)
-{
-	Instance   *instance = instance_find(job->execution->instance_id);
-
-	job->definition = job_load_definition(job->execution->definition_id);
-	job->settings = instance->settings;
-	job->launched_at = instance->created_at;
-	return instance;
 }
 
 static void
@@ -109,35 +95,35 @@ set_deadline(JobRun *job, const JobRun *parent)
 static void
 run_body(void *arg)
 {
-	JobLife    *life = arg;
-	JobRun	   *job = &life->run;
+	ExecutionState *state = arg;
+	JobRun	   *job = &state->run;
 
 	bind_parameters(job);
-	if (life->parked == NULL && job->definition->listeners[EVENT_BEFORE_JOB] != NIL)
+	if (state->parked == NULL && job->definition->listeners[EVENT_BEFORE_JOB] != NIL)
 	{
 		begin_job_transaction();
 		notify_job_listeners(job, EVENT_BEFORE_JOB, NULL);
 		commit_job_transaction(COMMIT_ASYNC);
 	}
-	life->outcome = job->execution->replay_of != 0 ? replay_run(job) :
-		flow_run(job, job->definition->flow, 0, life->parked);
+	state->outcome = job->execution->replay_of != 0 ? replay_run(job) :
+		flow_run(job, job->definition->flow, 0, state->parked);
 }
 
-/* Only a stop for lack of time leaves the job for the scheduler to go on with. */
+/* An operator's stop holds the job.  One by stop_at or max_runtime does not, so that the next launch goes on. */
 static void
-record_end(JobLife *life)
+record_end(ExecutionState *state)
 {
-	/* A call of catch_up may have changed its plan until now. */
-	const Execution *latest = execution_lock(life->run.execution->id);
+	/* Read it again, since a call of catch_up may have given it another plan while it ran. */
+	const Execution *latest = execution_lock(state->run.execution->id);
 
-	execution_end(life->run.execution->id, &life->outcome,
-				  life->outcome.status == STRIDE_STOPPED && my_slot->stop ? HELD_BY_OPERATOR : NULL);
+	execution_end(state->run.execution->id, &state->outcome,
+				  state->outcome.status == STRIDE_STOPPED && my_slot->stop ? HELD_BY_OPERATOR : NULL);
 
-	/* The flow may have gone on from a step that failed. */
-	if (life->outcome.status == STRIDE_COMPLETED && life->run.execution->replay_of == 0)
-		abandon_unfinished_steps(life->run.execution->instance_id, GetUserId());
-	forget_caller_settings(life->run.execution->instance_id);
-	if (life->outcome.status == STRIDE_COMPLETED && latest->catch_up != NULL && latest->status != STRIDE_STOPPING)
+	/* A transition may have led on from a step that failed, whose unfinished work will now never be resumed. */
+	if (state->outcome.status == STRIDE_COMPLETED && state->run.execution->replay_of == 0)
+		abandon_unfinished_steps(state->run.execution->instance_id, GetUserId());
+	forget_caller_settings(state->run.execution->instance_id);
+	if (state->outcome.status == STRIDE_COMPLETED && latest->catch_up != NULL && latest->status != STRIDE_STOPPING)
 		catch_up_go_on(latest);
 }
 
@@ -145,35 +131,35 @@ record_end(JobLife *life)
 static void
 notify_and_record_end(void *arg)
 {
-	JobLife    *life = arg;
+	ExecutionState *state = arg;
 
-	session_prepare(&life->run, NULL);
+	session_prepare(&state->run, NULL);
 	begin_job_transaction();
-	notify_job_listeners(&life->run, EVENT_AFTER_JOB, outcome_fields(&life->outcome));
-	record_end(life);
+	notify_job_listeners(&state->run, EVENT_AFTER_JOB, outcome_fields(&state->outcome));
+	record_end(state);
 	commit_job_transaction(COMMIT_DURABLE);
 }
 
 static void
-finish(JobLife *life)
+finish(ExecutionState *state)
 {
-	JobRun	   *job = &life->run;
+	JobRun	   *job = &state->run;
 
 	if (my_slot->stop)
 		QueryCancelPending = false;
 	if (job->definition->listeners[EVENT_AFTER_JOB] != NIL && job->params != NULL)
 	{
-		ErrorData  *error = try_at_top_level(notify_and_record_end, life);
+		ErrorData  *error = try_at_top_level(notify_and_record_end, state);
 
 		if (error == NULL)
 			return;
-		if (life->outcome.status == STRIDE_COMPLETED)
-			life->outcome = outcome_of_error(job, error);
+		if (state->outcome.status == STRIDE_COMPLETED)
+			state->outcome = outcome_of_error(job, error);
 		else
 			log_secondary_error(error);
 	}
 	bookkeeping_begin();
-	record_end(life);
+	record_end(state);
 	bookkeeping_commit(COMMIT_DURABLE);
 }
 
@@ -194,12 +180,12 @@ log_end(const JobRun *job, const Outcome *outcome)
 static void
 run_to_end(void *arg)
 {
-	JobLife    *life = arg;
-	ErrorData  *error = try_at_top_level(run_body, life);
+	ExecutionState *state = arg;
+	ErrorData  *error = try_at_top_level(run_body, state);
 
 	if (error != NULL)
-		life->outcome = outcome_of_error(&life->run, error);
-	finish(life);
+		state->outcome = outcome_of_error(&state->run, error);
+	finish(state);
 }
 
 static void
@@ -211,11 +197,11 @@ trim_history(void *instance)
 }
 
 static void
-see_through(JobLife *life, Instance *instance)
+run_claimed(ExecutionState *state, Instance *instance)
 {
-	life->run.job_step = running_step;
-	run_within(&life->run, NULL, run_to_end, life);
-	log_end(&life->run, &life->outcome);
+	state->run.job_step = running_step;
+	run_within(&state->run, NULL, run_to_end, state);
+	log_end(&state->run, &state->outcome);
 	announce_change();
 
 	/* A trim reads all the runs that it keeps, so it is done only now and then. */
@@ -226,36 +212,36 @@ see_through(JobLife *life, Instance *instance)
 Outcome
 execution_run(int64 id)
 {
-	JobLife		life = {0};
+	ExecutionState state = {0};
 	Instance   *instance = NULL;
 
 	/* Durably, or a job that crashes the server would be started again and again. */
 	bookkeeping_begin();
-	if ((life.run.execution = execution_claim(id, GetAuthenticatedUserId())) != NULL)
+	if ((state.run.execution = execution_claim(id, GetAuthenticatedUserId())) != NULL)
 	{
-		instance = load_job(&life.run);
-		set_deadline(&life.run, running_job);
+		instance = job_run_load(&state.run);
+		set_deadline(&state.run, running_job);
 	}
 	bookkeeping_commit(COMMIT_DURABLE);
 	if (instance == NULL)
 		return (Outcome) {STRIDE_STOPPED};
 
-	see_through(&life, instance);
-	return life.outcome;
+	run_claimed(&state, instance);
+	return state.outcome;
 }
 
 Outcome
 execution_continue(const ParkedStep *parked)
 {
-	JobLife		life = {.parked = parked};
+	ExecutionState state = {.parked = parked};
 	Instance   *instance;
 
 	bookkeeping_begin();
-	life.run.execution = execution_find(step_find(parked->id)->job_execution_id);
-	instance = load_job(&life.run);
+	state.run.execution = execution_find(step_find(parked->id)->job_execution_id);
+	instance = job_run_load(&state.run);
 	bookkeeping_commit(COMMIT_ASYNC);
-	see_through(&life, instance);
-	return life.outcome;
+	run_claimed(&state, instance);
+	return state.outcome;
 }
 
 static void
@@ -278,7 +264,7 @@ execution_help(int64 step_id, const ParkedStep *parked)
 	bookkeeping_begin();
 	help.attempt = step_find(step_id);
 	job.execution = execution_find(help.attempt->job_execution_id);
-	load_job(&job);
+	job_run_load(&job);
 	bookkeeping_commit(COMMIT_ASYNC);
 
 	run_within(&job, NULL, help_with_step, &help);

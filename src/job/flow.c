@@ -16,9 +16,10 @@
 
 #include "base/transaction.h"
 #include "definition/transitions.h"
-#include "job/flow.h"
-#include "job/step_types.h"
+#include "job/define.h"
+#include "job/execution.h"
 #include "pg_stride.h"
+#include "repository/steps.h"
 #include "step/crash_safety.h"
 #include "step/step.h"
 
@@ -48,7 +49,10 @@ is_from_earlier_round(const Walk *walk, const StepAttempt *attempt)
 	return attempt->visit <= walk->previous_visit && step_leads_to(walk->step, walk->previous);
 }
 
-/* A crash must not change the way taken, and leave the work along it half done. */
+/*
+ * After a crash, a failure that a transition has handled is not tried again.  The
+ * step might then succeed, and leave the work along that transition half done.
+ */
 static bool
 failure_stands(const Walk *walk, const StepAttempt *last)
 {
@@ -62,7 +66,7 @@ can_pass_over(const Walk *walk, const StepDefinition *step, const StepAttempt *l
 	const Transition *transition = last->status == STRIDE_FAILED || last->stopped_flow ?
 		find_transition(step, last->exit_code, last->status == STRIDE_FAILED) : NULL;
 
-	/* The stop has been taken.  Unless it names another place, a failed step is tried again. */
+	/* A "stop" transition is taken only once.  A step that failed is then tried again, unless there is a restart_at. */
 	if (transition != NULL && transition->kind == TRANSITION_STOP)
 		return last->stopped_flow && (last->status == STRIDE_COMPLETED || transition->target != NULL);
 	if (transition != NULL && last->status == STRIDE_FAILED)

@@ -15,7 +15,6 @@
 #include "definition/parse.h"
 #include "job/define.h"
 #include "job/launch.h"
-#include "job/step_types.h"
 #include "pg_stride.h"
 #include "replay/execution.h"
 #include "repository/replays.h"

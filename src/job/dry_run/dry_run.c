@@ -21,7 +21,6 @@
 #include "job/dry_run/irreversible.h"
 #include "job/launch.h"
 #include "job/one_off.h"
-#include "job/step_types.h"
 #include "pg_stride.h"
 #include "repository/steps.h"
 #include "step/kinds/kinds.h"

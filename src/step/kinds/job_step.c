@@ -18,7 +18,6 @@
 #include "job/define.h"
 #include "job/execution.h"
 #include "job/launch.h"
-#include "job/step_types.h"
 #include "query/tree.h"
 #include "repository/steps.h"
 #include "shmem/slots.h"

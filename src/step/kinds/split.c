@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "base/transaction.h"
-#include "job/flow.h"
+#include "job/execution.h"
 #include "repository/steps.h"
 #include "step/check.h"
 #include "step/kinds/kinds.h"
