@@ -29,6 +29,7 @@
 #include "step/retry.h"
 #include "step/team.h"
 #include "step/transaction.h"
+#include "writer/accumulation.h"
 #include "writer/kinds.h"
 
 /* How long to leave a reader whose next items are not due yet. */
@@ -44,6 +45,7 @@ typedef struct ChunkLoop
 	Reader	   *reader;
 	Pacer	   *pacer;
 	int64		chunk_time_ms;	/* 0 for no limit */
+	bool		writes_totals;
 	SkipHistory memory;
 
 	MemoryContext context;
@@ -245,6 +247,8 @@ run_chunk(void *arg)
 		transaction_abort();
 		return;
 	}
+	if (loop->writes_totals)
+		pacer_note_totals(loop->pacer, skipping->chunk, loop->step->added.n[COUNT_AFFECTED]);
 	commit_chunk(loop);
 	pacer_note_commit(loop->pacer, skipping->chunk, skipping->settled, skipping->settled < wanted,
 					  (double) (GetCurrentTimestamp() - loop->started) / 1000);
@@ -555,6 +559,8 @@ chunk_loop_run(StepRun *step, Pipeline *pipeline)
 	step->can_hand_back = step->can_divide && step->partition->params == NULL && !step_is_replay(step);
 	loop.context = CurrentMemoryContext;
 	loop.chunk_time_ms = json_milliseconds(step->definition->options, "chunk_time", 0);
+	foreach_ptr(Statement, statement, writer_statements(pipeline->writer))
+		loop.writes_totals |= groups_rows(statement);
 
 	/* Its first block is kept, and is large enough that an adaptive chunk needs no other. */
 	chunk_context = AllocSetContextCreate(loop.context, "pg_stride chunk",

@@ -18,6 +18,9 @@
 #define LARGE_CHUNK_BYTES	((Size) 16 * 1024 * 1024)
 #define HIGH_FIXED_COST_MS	20
 
+/* Writing a total takes as long as reading some tens of items, and is to be a small part of a chunk. */
+#define ITEMS_PER_TOTAL		200
+
 /* A chunk is given up at this many times its target, which by default is before deadlock_timeout. */
 #define OVERRUN_MULTIPLE	3.75
 
@@ -165,6 +168,13 @@ pacer_note_commit(Pacer *pacer, const Chunk *chunk, int committed, bool was_cut_
 		size = Min(size, pacer->locked_within / 2.0);
 	pacer->size = (int) Max(Min(size, MAX_CHUNK_ITEMS), 1);
 	pacer->is_guess = false;
+}
+
+void
+pacer_note_totals(Pacer *pacer, const Chunk *chunk, int64 totals)
+{
+	if (chunk->bytes >= pacer->bytes && 2 * totals <= chunk->count && totals * ITEMS_PER_TOTAL > chunk->count)
+		pacer->bytes = Min(2 * pacer->bytes, LARGE_CHUNK_BYTES);
 }
 
 static int

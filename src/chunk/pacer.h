@@ -62,6 +62,9 @@ extern void pacer_limit_time(const Pacer *pacer);
 extern void pacer_note_commit(Pacer *pacer, const Chunk *chunk, int committed, bool was_cut_short,
 							  double elapsed_ms);
 
+/* For a chunk whose items were grouped into so many rows.  The next may well write them all again, so it should be larger. */
+extern void pacer_note_totals(Pacer *pacer, const Chunk *chunk, int64 totals);
+
 /* After a chunk of so many items has failed, or 0 if it had not been read.  False if it cannot be smaller. */
 extern bool pacer_shrink(Pacer *pacer, int failed_items);
 

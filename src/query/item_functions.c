@@ -8,6 +8,8 @@
 #include "funcapi.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "nodes/pathnodes.h"
+#include "nodes/supportnodes.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
@@ -17,7 +19,10 @@
 #include "base/values.h"
 #include "query/items.h"
 
+#define GROUPED_ITEMS_ESTIMATE 10000
+
 PG_FUNCTION_INFO_V1(stride_chunk_rows);
+PG_FUNCTION_INFO_V1(stride_chunk_rows_support);
 PG_FUNCTION_INFO_V1(stride_items);
 
 static ItemList *
@@ -56,6 +61,23 @@ stride_chunk_rows(PG_FUNCTION_ARGS)
 		tuplestore_putvalues(result->setResult, result->setDesc, values, isnull);
 	}
 	return (Datum) 0;
+}
+
+/*
+ * The function's own estimate is low, so that a join looks its rows up by an
+ * index.  But so few items would be grouped by sorting, which for a whole chunk
+ * is much slower than hashing.
+ */
+Datum
+stride_chunk_rows_support(PG_FUNCTION_ARGS)
+{
+	SupportRequestRows *request = (SupportRequestRows *) PG_GETARG_POINTER(0);
+
+	if (!IsA(request, SupportRequestRows) || request->root == NULL || request->root->parse->groupClause == NIL ||
+		bms_membership(request->root->all_baserels) != BMS_SINGLETON)
+		PG_RETURN_POINTER(NULL);
+	request->rows = GROUPED_ITEMS_ESTIMATE;
+	PG_RETURN_POINTER(request);
 }
 
 /* A row type may have columns that the items lack; a column list may not. */

@@ -42,7 +42,7 @@ written_tables(const LateRows *late)
 }
 
 static void
-blame(LateRows *late, const OpenTransaction *open)
+note_awaited(LateRows *late, const OpenTransaction *open)
 {
 	late->awaited_pid = open->pid;
 	late->waiting_for = open->pid != 0 ? OPEN_TRANSACTION : psprintf("prepared transaction %s", open->prepared_xid);
@@ -64,7 +64,7 @@ poll_clock(LateRows *late)
 	if (open != NIL && ((OpenTransaction *) linitial(open))->start < oldest)
 	{
 		oldest = Max(((OpenTransaction *) linitial(open))->start, 0);
-		blame(late, linitial(open));
+		note_awaited(late, linitial(open));
 	}
 	before = rising_key_before(key, oldest);
 	late->writers = transactions_of_unknown_start(written_tables(late));
@@ -106,7 +106,7 @@ poll_into(LateRows *late)
 	late->are_all_in = late->knows_writers && late->writers == NIL;
 	if (late->writers == NIL)
 		return;
-	blame(late, oldest = linitial(late->writers));
+	note_awaited(late, oldest = linitial(late->writers));
 	if (late->key->source == KEY_IS_LAGGING_TIME && !TIMESTAMP_IS_NOBEGIN(oldest->start))
 		late->all_in_through = rising_key_before(late->key, oldest->start);
 }

@@ -40,8 +40,12 @@ CREATE FUNCTION stride.items(row_type anyelement)
 RETURNS SETOF anyelement LANGUAGE c STABLE PARALLEL RESTRICTED ROWS 100 AS 'MODULE_PATHNAME', 'stride_items';
 COMMENT ON FUNCTION stride.items(anyelement) IS 'the items being written, as rows of the type of the argument';
 
+CREATE FUNCTION stride.chunk_rows_support(internal) RETURNS internal LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'stride_chunk_rows_support';
+COMMENT ON FUNCTION stride.chunk_rows_support IS 'internal: how many items the planner is to expect';
+
 CREATE FUNCTION stride.chunk_rows()
-RETURNS SETOF record LANGUAGE c STABLE PARALLEL RESTRICTED ROWS 100 AS 'MODULE_PATHNAME', 'stride_chunk_rows';
+RETURNS SETOF record LANGUAGE c STABLE PARALLEL RESTRICTED ROWS 100 SUPPORT stride.chunk_rows_support
+AS 'MODULE_PATHNAME', 'stride_chunk_rows';
 COMMENT ON FUNCTION stride.chunk_rows IS 'internal: the rows of the relation "items"';
 
 CREATE FUNCTION stride.switch_clock(instant timestamptz, value anyelement)

@@ -1140,6 +1140,13 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION stride.job_sql IS 'the call of define_job that makes this job again';
 
+CREATE FUNCTION stride.chunk_rows_support(internal) RETURNS internal LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'stride_chunk_rows_support';
+COMMENT ON FUNCTION stride.chunk_rows_support IS 'internal: how many items the planner is to expect';
+
+CREATE OR REPLACE FUNCTION stride.chunk_rows()
+RETURNS SETOF record LANGUAGE c STABLE PARALLEL RESTRICTED ROWS 100 SUPPORT stride.chunk_rows_support
+AS 'MODULE_PATHNAME', 'stride_chunk_rows';
+
 CREATE FUNCTION stride.switch_clock(instant timestamptz, value anyelement)
 RETURNS anyelement LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'stride_switch_clock';
 COMMENT ON FUNCTION stride.switch_clock IS 'internal: lets a function in a dml step''s condition see the time of the launch';

@@ -1,6 +1,6 @@
 /*
  * accumulation.c
- *		Recognizing an upsert whose result does not depend on the order of its rows.
+ *		Recognizing statements that add items up into totals.
  */
 #include "postgres.h"
 
@@ -86,4 +86,15 @@ upserts_only_accumulate(Statement *statement)
 			return false;
 	}
 	return true;
+}
+
+bool
+groups_rows(const Statement *statement)
+{
+	foreach_ptr(SelectStmt, select, tree_find(statement->raw->stmt, T_SelectStmt))
+	{
+		if (select->groupClause != NIL)
+			return true;
+	}
+	return false;
 }

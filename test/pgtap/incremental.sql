@@ -185,6 +185,26 @@ CALL define(stride.chunk('s', stride.paging_reader('TABLE event', 'id', incremen
 CALL tick();
 SELECT is(tally(), '12 of 12', 'a group ends with the rows that an earlier run has left');
 
+-- Totals.  A chunk of 1 MB holds fewer than 30,000 items, and would write all 1,000 totals.
+CREATE TABLE total (bucket bigint PRIMARY KEY, n bigint);
+CALL start_over(stride.chunk('s', stride.paging_reader('SELECT id FROM event', 'id', incremental => true),
+	stride.sql_writer('INSERT INTO total SELECT id % 1000, count(*) FROM items GROUP BY 1 ORDER BY 1
+					   ON CONFLICT (bucket) DO UPDATE SET n = total.n + excluded.n'),
+	chunk_time => '1 min', listeners => '{"after_chunk": "INSERT INTO seen VALUES (event.read_count)"}'));
+CALL add(150000);
+CALL tick();
+SELECT is(list('SELECT DISTINCT n FROM total'), '150', 'a rollup is right');
+SELECT cmp_ok(max(id), '>', 30000::bigint, 'and its chunks grow if each writes the same totals again') FROM seen;
+CREATE FUNCTION plan_of(query text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+	plan text;
+BEGIN
+	EXECUTE 'EXPLAIN (FORMAT json) ' || query INTO plan;
+	RETURN plan;
+END $$;
+SELECT matches(plan_of('SELECT n, count(*) FROM stride.chunk_rows() i (n int) GROUP BY 1 ORDER BY 1'), 'Hashed',
+	'items are grouped without being sorted');
+
 -- Skips and dry runs.
 CALL start_over(stride.chunk('s', stride.paging_reader('TABLE event', 'id', incremental => true),
 	stride.sql_writer('INSERT INTO seen SELECT id / n FROM items'), skip => '{22012}', skip_limit => 5));
