@@ -114,6 +114,13 @@ SELECT matches(listing('one'), '^one\.abandoned-[0-9a-f]{8}\.csv$', 'committed o
 SELECT is(content(listing('one')) || (SELECT min(id) FROM event), E'id\n1\n2\n3\n4\n5', 'and holds just the rows that were deleted');
 
 CALL fail_archiving('dropped', stride.csv_writer(path_of('dropped.csv')), 8);
+SELECT stride.define_job('dropped', ARRAY[stride.tasklet('s', 'SELECT')], params => 'n int') \gset
+BEGIN;
+SELECT stride.start_job('dropped', '{"n": 1}') AS queued \gset
+SELECT throws_ok($$SELECT stride.drop_job('dropped')$$, '55006');
+SELECT is(listing('^dropped'), NULL, 'a drop that is refused leaves the output hidden');
+SELECT stride.stop_job(:queued) \gset
+COMMIT;
 SELECT stride.drop_job('dropped') \gset
 SELECT is(content(listing('^dropped')), E'id\n1\n2\n3\n4\n', 'dropping the job keeps it too');
 

@@ -56,6 +56,7 @@ is(sql("SELECT status, error_sqlstate = '57P01' FROM stride.job_executions WHERE
 	"FAILED|t\nFAILED|f", 'DROP ROLE ends the jobs of that role, queued ones too');
 is(sql("SELECT owner FROM stride.jobs WHERE name = 'orphan'"), '-', '... and leaves no OID that another could get');
 like(error_of($node, "SELECT stride.start_next('orphan')"), qr/owner of job "orphan" has been dropped/, '... nor a job to launch');
+like(error_of($node, "SELECT stride.set_mark('orphan', 'sleep', NULL)"), qr/owner of job "orphan" has been dropped/, '... or to act as');
 sql(q{SELECT stride.alter_job('orphan', owner => 'postgres');
 	  SELECT stride.define_job('orphan', ARRAY[stride.tasklet('sleep', 'SELECT')], params => 'n int DEFAULT 1')});
 is(final_status($node, sql("SELECT stride.restart_job(min(id)) FROM stride.job_executions WHERE job_name = 'orphan'")),
