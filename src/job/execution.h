@@ -17,9 +17,9 @@ extern void execution_help(int64 step_id, const ParkedStep *parked);
 extern Outcome execution_continue(const ParkedStep *parked);
 
 /*
- * In flow.c: walks a flow from its first step, passing over what is done.  Attempts with
- * ids below "not_before" belong to an earlier round of an enclosing loop.
- * With "parked", it goes on from that step instead.
+ * In flow.c: walks a flow from its first step, passing over what is done.
+ * Attempts with ids below "not_before" belong to an earlier round of an
+ * enclosing loop.  With "parked", it goes on from that step instead.
  */
 extern Outcome flow_run(JobRun *job, List *flow, int64 not_before, const ParkedStep *parked);
 

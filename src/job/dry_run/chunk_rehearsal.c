@@ -36,6 +36,7 @@ typedef struct ChunkTrial
 	ListTally	list;
 	Pipeline   *pipeline;
 	double		opening_seconds;	/* with the first chunk, which plans the statements */
+	int			first_items;	/* in that chunk */
 	double		smallest_seconds;	/* of a chunk of one item */
 	XLogRecPtr	first_write;
 	int			size;
@@ -217,6 +218,7 @@ settle_on_way(ChunkTrial *trial)
 		if ((error = try_and_undo(run_chunk, trial)) != NULL)
 			return error;
 		trial->opening_seconds = seconds_since(start);
+		trial->first_items = trial->skipping.settled;
 		if (pipeline_has_news(trial->pipeline))
 			pipeline_review(trial->pipeline);
 	} while (trial->pipeline->is_outdated);
@@ -300,7 +302,9 @@ static void
 project(ChunkTrial *trial)
 {
 	Rehearsal  *rehearsal = trial->rehearsal;
-	Expense		opening = {trial->partitions * trial->opening_seconds, trial->partitions * trial->list.bytes};
+	double		first_items_seconds = trial->first_items * trial->measure.seconds / Max(trial->measure.items, 1);
+	Expense		opening = {trial->partitions * Max(trial->opening_seconds - first_items_seconds, 0),
+	trial->partitions * trial->list.bytes};
 
 	rehearsal->counts = trial->step->added;
 	rehearsal->scale = trial->measure.scale < 0 ? -1 : scale_of_chunk(trial);
