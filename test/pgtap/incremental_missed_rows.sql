@@ -125,6 +125,28 @@ INSERT INTO event (n, at) VALUES (2, now() - interval '1 day');
 CALL tick();
 SELECT is(ending(), 'COMPLETED', 'a row that the reader leaves out may arrive anywhere');
 
+CALL begin_case('id');
+CREATE ROLE missed_rows_viewer LOGIN;
+CREATE VIEW shown_event AS TABLE event;
+GRANT USAGE ON SCHEMA stride TO missed_rows_viewer;
+GRANT ALL ON shown_event, seen TO missed_rows_viewer;
+SELECT stride.drop_job('j');
+SET ROLE missed_rows_viewer;
+SELECT define('TABLE shown_event', 'id') \gset
+RESET ROLE;
+CALL tick();
+CALL add(5);
+CALL tick();
+SELECT is(ending(), 'COMPLETED read=5 write=5', 'the owner may know the table only through a view');
+TRUNCATE event RESTART IDENTITY;
+CALL add(30);
+CALL tick();
+SELECT matches(ending(), 'has been restarted', 'and a restart is still noticed');
+SELECT stride.drop_job('j');
+DROP OWNED BY missed_rows_viewer;
+DROP ROLE missed_rows_viewer;
+DELETE FROM event WHERE id > 20;
+
 -- Parameters.
 CREATE FUNCTION tenant() RETURNS int LANGUAGE plpgsql STABLE AS $$BEGIN RETURN stride.param('tenant'); END$$;
 CREATE VIEW own_event AS SELECT * FROM event WHERE n = stride.param('tenant')::int;
@@ -137,6 +159,6 @@ FROM (VALUES ('SELECT id FROM event WHERE n = tenant()', 'only through stride.pa
 SELECT stride.define_job('j', params => 'tenant int', steps => ARRAY[stride.chunk('other',
 	stride.paging_reader('TABLE event', 'id', incremental => true), stride.table_writer('seen'), 'SELECT tenant() AS id')]);
 CALL tick('{"tenant": 1}');
-SELECT is(ending(), 'COMPLETED read=21 write=21', 'a processor may read any parameter that way');
+SELECT is(ending(), 'COMPLETED read=20 write=20', 'a processor may read any parameter that way');
 
 SELECT * FROM finish();

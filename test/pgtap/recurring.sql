@@ -41,6 +41,11 @@ SELECT is(list('SELECT left(name, 8) FROM stride.jobs ORDER BY id'), 'raise,UPDA
 SELECT is_empty('SELECT job_id FROM stride.job_definition UNION SELECT job_id FROM stride.job_instance EXCEPT SELECT id FROM stride.job',
 	'and leave nothing');
 
+SELECT :'scratch' || '/window.csv' AS path \gset
+COPY (VALUES (1, 0)) TO :'path' (FORMAT csv);
+CALL await(stride.start_load('t', :'path', header => false, stop_at => now()));
+SELECT is(status || ' ' || list('SELECT count(*) FROM t'), 'STOPPED 0', 'a load takes stop_at too') FROM last_job;
+
 ALTER SYSTEM SET stride.history_runs = 11;
 SELECT pg_reload_conf() \gset
 CREATE PROCEDURE tick(job text, times int, item int DEFAULT NULL) LANGUAGE plpgsql AS $$
@@ -65,10 +70,20 @@ CALL tick('plain', 1, 0);
 CALL tick('plain', 14, 1);
 CALL tick('plain', 15);
 SELECT is(runs('plain'), 'idle=2 busy=11 skipped=1 instances=14', 'the newest runs are kept, fewer idle ones, and any with items to replay');
+SELECT job_execution_id AS skipping FROM stride.skipped_items \gset
+CALL await(stride.replay_skipped(:skipping, stop_at => now()));
+SELECT is(status, 'STOPPED', 'a replay takes stop_at') FROM last_job;
 CALL tick('cut', 6);
 SELECT is(runs('cut'), 'idle=2 busy=0 skipped=0 instances=2', 'also where each has its own cut-off');
 CALL tick('numbered', 6);
 SELECT is(runs('numbered'), 'idle=2 busy=0 skipped=0 instances=6', 'a value that could be launched again stays on record');
+SELECT stride.define_job('tenants', params => 'tenant int', steps => ARRAY[stride.chunk('s',
+	stride.paging_reader('SELECT id FROM t WHERE v = params.tenant', 'id', incremental => true, lag => '0'),
+	stride.sql_writer('SELECT FROM items'))]);
+SELECT format('CALL await(stride.start_next(%L, %L, again => true))', 'tenants', jsonb_build_object('tenant', n % 2))
+FROM generate_series(1, 12) n \gexec
+CALL tick('plain', 0);
+SELECT is(runs('tenants'), 'idle=4 busy=0 skipped=0 instances=4', 'the ticks of each tenant are bounded too');
 ALTER SYSTEM RESET stride.history_runs;
 SELECT pg_reload_conf() \gset
 

@@ -78,6 +78,18 @@ for my $case (
 	$bystander->run('COMMIT');
 }
 
+start_over('at');
+sql(q{CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.at := now(); RETURN NEW; END';
+	  CREATE TRIGGER touch BEFORE UPDATE ON event FOR EACH ROW EXECUTE FUNCTION touch()});
+$writer->run('BEGIN; SELECT');
+add_three();
+my $waiting = tick();
+seen_while_waiting($by_writer, 5);
+$writer->run('UPDATE event SET given = 0 WHERE id = 2; COMMIT');
+is(seen_at_end($waiting), 'COMPLETED 122345678', 'a row that a trigger gives an earlier time than later rows is read again');
+is(seen_at_end(tick()), 'COMPLETED 122345678', '... once');
+sql('DROP TRIGGER touch ON event');
+
 start_over('id');
 $writer->run('BEGIN; UPDATE event SET given = 0 WHERE id = 1');
 add_three();
