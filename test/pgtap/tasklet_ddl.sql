@@ -34,6 +34,25 @@ CALL stride.wait(:id);
 SELECT is(indexes, 'first true,second true', 'or without it') FROM indexes;
 SELECT is('first'::regclass::oid, :first::oid, 'a valid index is left alone');
 
+DROP INDEX first, second;
+CALL interrupt_build('CREATE INDEX CONCURRENTLY ON t (id)');
+SELECT stride.restart_job(id) AS id FROM last_job \gset
+CALL stride.wait(:id);
+SELECT is(indexes, 't_id_idx true', 'an index without a name is built anew too') FROM indexes;
+
+-- Duplicates fail these builds.  Waiting for a job here would hold a snapshot that the build waits for.
+INSERT INTO t VALUES (1);
+SELECT dblink_exec(session('app'), 'CREATE UNIQUE INDEX CONCURRENTLY ON t (id)', false) \gset
+SELECT start(stride.tasklet('s', 'CREATE UNIQUE INDEX CONCURRENTLY ON t (id)', transactional => false,
+	retry => '{unique_violation}', retry_limit => 2)) AS id \gset
+SELECT dblink_exec('app', format('CALL stride.wait(%s)', :id), false) \gset
+SELECT is(indexes || ' ' || retry_count, 't_id_idx true,t_id_idx1 false,t_id_idx2 false 2', 'retries of a failed build leave one index, not three')
+FROM indexes, last_step;
+DELETE FROM t WHERE id <= 1;
+SELECT stride.restart_job(:id) AS id \gset
+CALL stride.wait(:id);
+SELECT is(indexes, 't_id_idx true,t_id_idx1 false,t_id_idx2 true', 'which a restart drops, but not that of another session') FROM indexes;
+
 -- While DDL waits for a session that has the table open, another must get through.
 CREATE FUNCTION await_stepping_aside(pid int) RETURNS void LANGUAGE sql
 RETURN wait_until(format($$SELECT count(*) = 1 FROM pg_locks WHERE pid = %s AND locktype = 'virtualxid' AND NOT granted$$, pid));

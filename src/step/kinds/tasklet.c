@@ -5,10 +5,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/index.h"
-#include "catalog/namespace.h"
 #include "catalog/pg_type.h"
-#include "commands/tablecmds.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -21,6 +18,7 @@
 #include "query/tree.h"
 #include "step/check.h"
 #include "step/crash_safety.h"
+#include "step/kinds/index_build.h"
 #include "step/kinds/kinds.h"
 #include "step/listeners.h"
 #include "step/lock_wait.h"
@@ -185,22 +183,6 @@ run_in_one_transaction(void *arg)
 	commit_round(tasklet);
 }
 
-/*
- * The invalid index that an interrupted run of this CREATE INDEX has left, or
- * InvalidOid.  The lock waits for a build that another session has under way.
- */
-static Oid
-find_unfinished_index(const IndexStmt *create)
-{
-	Oid			table = RangeVarGetRelidExtended(create->relation, ShareUpdateExclusiveLock, 0,
-												 RangeVarCallbackOwnsRelation, NULL);
-	Oid			index = get_relname_relid(create->idxname, get_rel_namespace(table));
-
-	if (get_rel_relkind(index) != RELKIND_INDEX || IndexGetRelation(index, false) != table || get_index_isvalid(index))
-		return InvalidOid;
-	return index;
-}
-
 /* Runs one statement as a client would send it, outside a transaction block.  The transaction has begun. */
 static void
 run_alone(StepRun *step, Script *script, int index, ScriptResult *result)
@@ -212,25 +194,30 @@ run_alone(StepRun *step, Script *script, int index, ScriptResult *result)
 	step_transaction_commit(step);
 }
 
-/* IF NOT EXISTS would take an invalid index for the finished one, and without it the statement would fail. */
 static void
-drop_unfinished_index(StepRun *step, const Node *statement)
+drop_unfinished_indexes(StepRun *step, const IndexStmt *create)
 {
-	Oid			index;
-
-	if (!IsA(statement, IndexStmt) || ((const IndexStmt *) statement)->idxname == NULL)
-		return;
-	step_transaction_begin(step, false);
-	if (OidIsValid(index = find_unfinished_index((const IndexStmt *) statement)))
+	for (;;)
 	{
-		char	   *name = quote_qualified_identifier(get_namespace_name(get_rel_namespace(index)), get_rel_name(index));
+		Oid			index;
+		char	   *drop;
 
-		run_alone(step, script_create(psprintf("DROP INDEX CONCURRENTLY %s", name), step->params, NULL,
-									  STATEMENT_TOP_LEVEL),
-				  0, &(ScriptResult) {0});
+		step_transaction_begin(step, false);
+		if (!OidIsValid(index = find_unfinished_index(step, create)))
+			break;
+		drop = psprintf("DROP INDEX CONCURRENTLY %s",
+						quote_qualified_identifier(get_namespace_name(get_rel_namespace(index)), get_rel_name(index)));
+		run_alone(step, script_create(drop, step->params, NULL, STATEMENT_TOP_LEVEL), 0, &(ScriptResult) {0});
 	}
-	else
-		step_transaction_commit(step);
+	step_transaction_commit(step);
+}
+
+static void
+run_next_statement(void *arg)
+{
+	Tasklet    *tasklet = arg;
+
+	run_alone(tasklet->step, tasklet->script, tasklet->next, &tasklet->result);
 }
 
 /* A retry goes on from the statement that failed. */
@@ -250,13 +237,17 @@ run_statement_by_statement(void *arg)
 	{
 		Node	   *statement = list_nth_node(RawStmt, tasklet->script->trees, tasklet->next)->stmt;
 
-		drop_unfinished_index(step, statement);
+		if (IsA(statement, IndexStmt))
+			drop_unfinished_indexes(step, (IndexStmt *) statement);
 		step_transaction_begin(step, false);
 
 		/* Code may have done something elsewhere, which only the user can call for repeating. */
 		if (!is_dml_or_query(statement) && !IsA(statement, DoStmt) && !IsA(statement, CallStmt))
 			watchdog_yield(step_yield_policy(step, YIELD_FOR_DDL), NULL);
-		run_alone(step, tasklet->script, tasklet->next, &tasklet->result);
+		if (IsA(statement, IndexStmt) && ((IndexStmt *) statement)->concurrent)
+			run_index_build(run_next_statement, tasklet);
+		else
+			run_next_statement(tasklet);
 	}
 	step_transaction_begin(step, false);
 	commit_round(tasklet);
