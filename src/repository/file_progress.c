@@ -22,7 +22,7 @@ loaded_files_find(int64 mark_id, List *paths)
 	}
 	rows = STORE("SELECT p.n, f.* FROM unnest($2) WITH ORDINALITY p (path, n), LATERAL ("
 				 "  SELECT next_line, checksum, is_complete, size, modified FROM stride.loaded_file"
-				 "  WHERE mark_id = $1 AND path = p.path OFFSET 0) f",
+				 "  WHERE mark_id = $1 AND path = ARRAY[p.path] OFFSET 0) f",
 				 ARG_INT(mark_id), arg_array(array));
 	for (uint64 row = 0; row < rows->count; row++)
 	{
@@ -42,7 +42,7 @@ loaded_file_advance(int64 job_id, int64 mark_id, const LoadedFile *file, int64 e
 {
 	return STORE("INSERT INTO stride.loaded_file AS f"
 				 "  (job_id, mark_id, path, next_line, checksum, is_complete, size, modified, loaded_at) "
-				 "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, now()) "
+				 "VALUES ($1, $2, ARRAY[$3], $4, $5, $6, $7, $8, now()) "
 				 "ON CONFLICT (mark_id, path) DO UPDATE"
 				 "  SET next_line = $4, checksum = $5, is_complete = $6, size = $7, modified = $8, loaded_at = now()"
 				 "  WHERE f.next_line = $9 AND NOT f.is_complete",
@@ -54,7 +54,7 @@ loaded_file_advance(int64 job_id, int64 mark_id, const LoadedFile *file, int64 e
 void
 loaded_file_note_copy(int64 mark_id, const LoadedFile *file)
 {
-	STORE("UPDATE stride.loaded_file SET size = $3, modified = $4 WHERE mark_id = $1 AND path = $2",
+	STORE("UPDATE stride.loaded_file SET size = $3, modified = $4 WHERE mark_id = $1 AND path = ARRAY[$2]",
 		  ARG_INT(mark_id), arg_text(file->path), ARG_INT(file->size), ARG_TIME(file->modified));
 }
 

@@ -51,7 +51,8 @@ job_find(const char *name, JobLock lock)
 	Rows	   *rows = STORE(queries[lock], arg_text(name));
 
 	if (rows->count == 0 &&
-		(rows = STORE("SELECT name FROM stride.job WHERE title = $1 AND pg_has_role($2, owner, 'USAGE')",
+		(rows = STORE("SELECT name FROM stride.job "
+					  "WHERE title IS NOT NULL AND ARRAY[title] = ARRAY[$1] AND pg_has_role($2, owner, 'USAGE')",
 					  arg_text(name), ARG_OID(GetUserId())))->count > 0)
 		rows = STORE(queries[lock], arg_text(row_text(rows, 0, "name")));
 	return job_from_row(rows, 0);

@@ -17,7 +17,8 @@ CREATE TABLE stride.job (
 	title text,						-- the start of its statement, if it was given no name
 	params_of_0_1 text				-- its declarations when the extension was updated from 0.1.0
 );
-CREATE INDEX ON stride.job (title) WHERE title IS NOT NULL;
+CREATE INDEX job_title ON stride.job ((ARRAY[title])) WHERE title IS NOT NULL;
+ALTER INDEX stride.job_title ALTER 1 SET STATISTICS 0;
 
 -- Never updated, so that an execution keeps the definition it began with.
 CREATE TABLE stride.job_definition (
@@ -173,8 +174,23 @@ CREATE UNLOGGED TABLE stride.crash_canary (
 	job_id bigint NOT NULL
 );
 
--- Row security also binds members of pg_read_all_data and pg_write_all_data.
-CREATE POLICY own ON stride.job FOR SELECT USING (pg_has_role(owner, 'USAGE'));
+/*
+ * Row security also binds members of pg_read_all_data and pg_write_all_data.
+ *
+ * It lets a comparison of text run before the policy if that is cheaper, or if an
+ * index serves it, and EXPLAIN ANALYZE then shows whether it held for a hidden
+ * row.  So the policies' functions cost next to nothing, and private text is
+ * indexed only within an array, whose comparisons always wait for the policy.
+ */
+CREATE FUNCTION stride.has_role(role oid, privilege text) RETURNS boolean
+LANGUAGE internal STABLE STRICT PARALLEL SAFE COST 0.0001 AS 'pg_has_role_id';
+COMMENT ON FUNCTION stride.has_role IS 'internal: pg_has_role, for row security';
+
+CREATE FUNCTION stride.is_own_job(job_id bigint) RETURNS boolean STABLE STRICT PARALLEL SAFE COST 0.0001
+RETURN EXISTS (SELECT FROM stride.job WHERE id = job_id);
+COMMENT ON FUNCTION stride.is_own_job IS 'internal: whether row security shows the caller this job';
+
+CREATE POLICY own ON stride.job FOR SELECT USING (stride.has_role(owner, 'USAGE'));
 
 CREATE FUNCTION stride.note_restored_executions() RETURNS trigger
 	LANGUAGE c AS 'MODULE_PATHNAME', 'stride_note_restored_executions';

@@ -30,7 +30,7 @@ CREATE TABLE stride.unread_range (
 
 CREATE TABLE stride.loaded_file (
 	mark_id bigint NOT NULL,
-	path text COLLATE "C" NOT NULL,
+	path text[] COLLATE "C" NOT NULL,	-- one element; see the note on row security in 10_tables.sql
 	job_id bigint NOT NULL,
 	next_line bigint NOT NULL,
 	checksum bigint NOT NULL,		-- of the lines before that

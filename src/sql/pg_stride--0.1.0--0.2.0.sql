@@ -49,7 +49,8 @@ FROM stride.job j, stride.job_execution e
 WHERE j.id = i.job_id AND j.work IS NOT NULL AND e.id = i.last_execution_id
   AND e.status NOT IN ('COMPLETED', 'ABANDONED');
 
-CREATE INDEX ON stride.job (title) WHERE title IS NOT NULL;
+CREATE INDEX job_title ON stride.job ((ARRAY[title])) WHERE title IS NOT NULL;
+ALTER INDEX stride.job_title ALTER 1 SET STATISTICS 0;
 CREATE UNIQUE INDEX job_instance_series ON stride.job_instance (job_id, series, series_run);
 CREATE INDEX job_instance_unfinished ON stride.job_instance (job_id) WHERE caller_settings IS NOT NULL;
 
@@ -89,7 +90,7 @@ CREATE TABLE stride.unread_range (
 
 CREATE TABLE stride.loaded_file (
 	mark_id bigint NOT NULL,
-	path text COLLATE "C" NOT NULL,
+	path text[] COLLATE "C" NOT NULL,
 	job_id bigint NOT NULL,
 	next_line bigint NOT NULL,
 	checksum bigint NOT NULL,
@@ -104,9 +105,6 @@ GRANT SELECT ON stride.mark, stride.mark_id_seq, stride.unread_range, stride.loa
 ALTER TABLE stride.mark ENABLE ROW LEVEL SECURITY;
 ALTER TABLE stride.unread_range ENABLE ROW LEVEL SECURITY;
 ALTER TABLE stride.loaded_file ENABLE ROW LEVEL SECURITY;
-CREATE POLICY own ON stride.mark FOR SELECT USING (job_id IN (SELECT id FROM stride.job));
-CREATE POLICY own ON stride.unread_range FOR SELECT USING (job_id IN (SELECT id FROM stride.job));
-CREATE POLICY own ON stride.loaded_file FOR SELECT USING (job_id IN (SELECT id FROM stride.job));
 SELECT pg_extension_config_dump('stride.mark', '');
 SELECT pg_extension_config_dump('stride.mark_id_seq', '');
 SELECT pg_extension_config_dump('stride.unread_range', '');
@@ -115,6 +113,41 @@ SELECT pg_extension_config_dump('stride.loaded_file', '');
 ALTER TABLE stride.partition_execution
 	ADD read_us bigint NOT NULL DEFAULT 0, ADD write_us bigint NOT NULL DEFAULT 0,
 	ADD wait_us bigint NOT NULL DEFAULT 0, ADD wal_bytes bigint NOT NULL DEFAULT 0;
+
+CREATE FUNCTION stride.has_role(role oid, privilege text) RETURNS boolean
+LANGUAGE internal STABLE STRICT PARALLEL SAFE COST 0.0001 AS 'pg_has_role_id';
+COMMENT ON FUNCTION stride.has_role IS 'internal: pg_has_role, for row security';
+
+CREATE FUNCTION stride.is_own_job(job_id bigint) RETURNS boolean STABLE STRICT PARALLEL SAFE COST 0.0001
+RETURN EXISTS (SELECT FROM stride.job WHERE id = job_id);
+COMMENT ON FUNCTION stride.is_own_job IS 'internal: whether row security shows the caller this job';
+
+ALTER POLICY own ON stride.job USING (stride.has_role(owner, 'USAGE'));
+DO $$
+DECLARE
+	relation regclass;
+BEGIN
+	FOR relation IN
+		SELECT oid FROM pg_class WHERE relnamespace = 'stride'::regnamespace AND relkind = 'r' AND relname <> 'job'
+	LOOP
+		EXECUTE format('DROP POLICY IF EXISTS own ON %s', relation);
+		EXECUTE format('CREATE POLICY own ON %s FOR SELECT USING (stride.is_own_job(job_id))', relation);
+	END LOOP;
+END $$;
+
+-- An estimate of rows would tell any role what the statistics hold.
+DO $$
+DECLARE
+	private record;
+BEGIN
+	FOR private IN
+		SELECT attrelid::regclass AS relation, attname FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
+		WHERE relnamespace = 'stride'::regnamespace AND relkind = 'r' AND atttypid IN ('text'::regtype, 'bytea'::regtype)
+		  AND attname NOT IN ('name', 'step_name', 'status', 'replay_outcome')
+	LOOP
+		EXECUTE format('ALTER TABLE %s ALTER %I SET STATISTICS 0', private.relation, private.attname);
+	END LOOP;
+END $$;
 
 /*
  * Functions and views.
@@ -409,7 +442,7 @@ JOIN stride.job j ON j.id = m.job_id
 CROSS JOIN stride.job_as_seen(j) v
 LEFT JOIN LATERAL (SELECT after, since FROM stride.unread_range WHERE mark_id = m.id ORDER BY place LIMIT 1) r ON true
 CROSS JOIN LATERAL (
-	SELECT count(*) AS files, max(loaded_at) AS loaded_at, (array_agg(path ORDER BY loaded_at DESC, path DESC))[1] AS path
+	SELECT count(*) AS files, max(loaded_at) AS loaded_at, (array_agg(path[1] ORDER BY loaded_at DESC, path DESC))[1] AS path
 	FROM stride.loaded_file WHERE mark_id = m.id AND is_complete) f;
 GRANT SELECT ON stride.marks TO PUBLIC;
 COMMENT ON VIEW stride.marks IS 'how far each incremental step has read';

@@ -23,8 +23,8 @@ SELECT wait_until('SELECT count(pid) = 1 FROM stride.progress');
 
 -- Statistics that say the queue is empty are the usual case, and the worst.
 ANALYZE;
-SELECT count(stride.start_job('single', jsonb_build_object('n', n))) AS n FROM generate_series(1, 2000) n \gset
-SELECT is(count(*), 2000::bigint, 'every queued launch says why it waits') FROM stride.running WHERE waiting_for = 'max_concurrent';
+SELECT count(stride.start_job('single', jsonb_build_object('n', n))) AS n FROM generate_series(1, 10000) n \gset
+SELECT is(count(*), 10000::bigint, 'every queued launch says why it waits') FROM stride.running WHERE waiting_for = 'max_concurrent';
 SELECT cmp_ok(per_launch, '<', 100.0, name || ' costs little for each launch') FROM cost;
 ANALYZE;
 SELECT cmp_ok(per_launch, '<', 100.0, name || ' does so with fresh statistics too') FROM cost;

@@ -115,7 +115,40 @@ SELECT results_eq('SELECT done, pid IS NOT NULL FROM stride.progress', 'VALUES (
 SELECT set_eq('SELECT sqlstate FROM stride.skipped_items', '{23514, 22P02}'::text[], 'and why items were skipped');
 SELECT throws_ok(format('SELECT stride.stop_job(%s)', :paused), '42501', NULL, 'but it stops nothing');
 
+-- Whether a condition holds for a hidden row must not show in a plan's counts or estimates.
+CREATE FUNCTION pg_temp.plan_of(relation regclass, condition text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+	plan text;
+BEGIN
+	EXECUTE format('EXPLAIN (ANALYZE, TIMING OFF, SUMMARY OFF, BUFFERS OFF, FORMAT JSON) SELECT FROM %s WHERE %s', relation, condition) INTO plan;
+	RETURN jsonb_path_query_array(plan::jsonb, 'strict $.** ? (@.type() == "number")')::text;
+END $$;
+
+-- With ANY, a comparison is as cheap as it can be.  The subquery runs only if a row gets that far.
+CREATE TEMP VIEW telling_column AS
+SELECT name || '.' || attname
+FROM relation JOIN pg_attribute ON attrelid = name AND atttypid = 'text'::regtype,
+	unnest('{hus, UPDATE hus}'::text[]) start,
+	format($$%1$I >= ANY ('{%%s}') AND %1$I < ANY ('{%%s}') AND %1$I <> ANY (ARRAY[(SELECT '')])$$, attname) condition
+WHERE pg_temp.plan_of(name, format(condition, start || 'h', start || 'i')) <>
+	  pg_temp.plan_of(name, format(condition, start || 'i', start || 'j'));
+GRANT SELECT ON telling_column TO PUBLIC;
+SET enable_seqscan = off;
+SELECT is_empty('TABLE telling_column', 'nor from EXPLAIN ANALYZE');
+SET ROLE alice;
+SELECT isnt_empty('TABLE telling_column', 'as the owner could');
+
+RESET ROLE;
+SELECT is_empty($$SELECT tablename, attname FROM pg_stats s JOIN information_schema.columns
+	ON (table_schema, table_name, column_name) = (schemaname, tablename, attname)
+	WHERE schemaname = 'stride' AND data_type = 'text' AND s::text ~ 'hush'$$, 'the planner''s statistics hold no private text');
+SELECT is_empty($$SELECT indexrelid::regclass, attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey)
+	WHERE indrelid IN (SELECT name FROM relation) AND atttypid = 'text'::regtype AND attname NOT IN ('name', 'step_name')$$,
+	'and no index could tell of any');
+
 SET ROLE stranger;
+SELECT is_empty('TABLE telling_column', 'an unrelated role learns nothing from it either');
+RESET enable_seqscan;
 SELECT matches(overheard(), '^[0:]*$', 'a role that is no monitor overhears no name, state, time or count');
 
 RESET ROLE;
