@@ -20,7 +20,6 @@
 #include "chunk/skip_log.h"
 #include "pg_stride.h"
 #include "replay/reader.h"
-#include "repository/skips.h"
 #include "shmem/slots.h"
 #include "step/crash_safety.h"
 #include "step/listeners.h"
@@ -170,27 +169,15 @@ begin_chunk(ChunkLoop *loop, Chunk *chunk, bool diagnosing)
 	return true;
 }
 
-/* Other workers may have used up the skip limit since we last looked. */
-static bool
-skips_still_allowed(const ChunkLoop *loop)
-{
-	StepRun    *step = loop->step;
-	int64		skips = counters_counted_skips(&step->added);
-
-	if (skips == 0 || !step->is_shared)
-		return true;
-	skips_lock(step->id);
-	return skips_used(step->id) + skips <= step->definition->faults.skip_limit;
-}
-
 /* Returns false if the chunk must be done again. */
 static bool
 finish_chunk(ChunkLoop *loop)
 {
 	StepRun    *step = loop->step;
 	Skipping   *skipping = &loop->skipping;
+	int64		skips = counters_counted_skips(&step->added);
 
-	if (!skips_still_allowed(loop))
+	if (skips > 0 && !step_claim_skips(step, skips))
 		return false;
 	step->footprint->activity = TELLING_LISTENERS;
 	if (step_is_replay(step))

@@ -27,8 +27,8 @@
 #include "pg_stride.h"
 #include "query/analysis.h"
 #include "query/tree.h"
-#include "repository/skips.h"
 #include "step/retry.h"
+#include "step/team.h"
 
 /* Leaves a few for the error path, and for the user's own code. */
 #define MAX_SUBTRANSACTIONS (PGPROC_MAX_CACHED_SUBXIDS - 16)
@@ -160,10 +160,9 @@ enforce_skip_limit(Skipping *skipping, int to)
 	{
 		if (!counts_against_limit(skipping, i))
 			continue;
-		if (skipping->skips_allowed < 0)
-			skipping->skips_allowed = skipping->diagnosing ? 0 :
-				Max(policy_of(skipping)->skip_limit - skips_used(skipping->step->id), 0);
-		if (++skips > skipping->skips_allowed)
+		if (++skips > skipping->skips_allowed && !skipping->diagnosing)
+			skipping->skips_allowed = step_skips_left(skipping->step, skips);
+		if (skips > skipping->skips_allowed)
 		{
 			skipping->failure = skipping->verdicts[i];
 			skipping->end = cut_at_or_before(skipping, i);
@@ -569,7 +568,7 @@ run_with_skipping(Skipping *skipping)
 	int			failed_end = 0; /* an item before this place is known to fail */
 	int			suspect = -1;
 
-	skipping->skips_allowed = -1;
+	skipping->skips_allowed = 0;
 	skipping->item_errors = (ItemErrors) {.suspect = -1, .policy = policy_of(skipping), .context = CurrentMemoryContext};
 	mark_unreadable_items(skipping);
 	skipping->fires_deferred = may_undo_windows(skipping) && fire_earlier_deferred_triggers();

@@ -38,7 +38,7 @@ typedef struct Skipping
 	int			settled;		/* how many items have been written or skipped */
 	Rejection **verdicts;		/* why each item is bad, by ordinal; NULL if none is */
 	Rejection  *failure;		/* the item that the step is to fail on */
-	int64		skips_allowed;	/* when it last looked; -1 if it has not */
+	int64		skips_allowed;	/* at least, when it last looked */
 
 	/* Kept current for whoever catches an error. */
 	ItemErrors	item_errors;

@@ -9,6 +9,7 @@
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -72,6 +73,9 @@ context_set(ContextRef context, const char *key, Jsonb *value)
 				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				 errmsg("context can have at most %d kB", MAX_CONTEXT_BYTES / 1024),
 				 errhint("Keep larger state in a table of your own.")));
-	busy_row_update(&row, 1, &column, &changed);
+	if (datum_image_eq(changed, stored_context(&row), false, -1))
+		busy_row_close(&row);
+	else
+		busy_row_update(&row, 1, &column, &changed);
 	CommandCounterIncrement();
 }

@@ -82,6 +82,7 @@ typedef struct Team
 	int			depth;
 	int			wanted;
 	bool		leader_rests;	/* it has found no partition to claim */
+	int64		skips_left;
 } Team;
 
 /* What a walk through a flow remembers of the steps that it has passed. */

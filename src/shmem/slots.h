@@ -1,6 +1,6 @@
 /*
  * slots.h
- *		A worker's slot in shared memory, and signals to workers.
+ *		A worker's slot in shared memory, the teams of steps, and signals to workers.
  */
 #ifndef STRIDE_SHMEM_SLOTS_H
 #define STRIDE_SHMEM_SLOTS_H
@@ -48,6 +48,10 @@ extern void team_disband(int64 step_id);
 
 /* How many workers are at work on a step. */
 extern int	team_size(int64 step_id);
+
+/* See step_skips_left().  Without a team it is 0. */
+extern int64 team_skips_left(int64 step_id);
+extern void team_set_skips_left(int64 step_id, int64 left);
 
 /* Is this process a helper in that step, and has it been asked to give way? */
 extern bool helper_must_leave(int64 step_id);

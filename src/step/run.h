@@ -55,6 +55,7 @@ typedef struct StepRun
 	bool		has_seen_stop;	/* stride.stop_requested() has returned true */
 	int			workers;		/* that it has recruited for; 0 before it has */
 	bool		is_shared;		/* other workers may be on it too */
+	int64		skips_left;		/* while it is not shared; see step_skips_left() */
 	bool		needs_one_worker;	/* several would change its result */
 	bool		can_divide;		/* its rows may be cut into ranges */
 	bool		can_hand_back;	/* another worker could go on with the partition */

@@ -1,10 +1,11 @@
 /*
  * team.c
- *		Bringing more workers to a step, or sending some away.
+ *		Bringing more workers to a step, sending some away, and sharing its skip limit.
  */
 #include "postgres.h"
 
 #include "base/transaction.h"
+#include "repository/skips.h"
 #include "shmem/slots.h"
 #include "step/team.h"
 
@@ -59,4 +60,33 @@ step_await_helpers(StepRun *step)
 	team_disband(step->id);
 	step_end_idle(step);
 	return false;
+}
+
+/*
+ * Adding up the partitions' rows walks every version that an old snapshot keeps.
+ * So a count is kept in memory, which a rollback leaves too low, and the rows
+ * are read only when that is not enough.
+ */
+int64
+step_skips_left(const StepRun *step, int64 wanted)
+{
+	int64		at_least = step->is_shared ? team_skips_left(step->id) : step->skips_left;
+
+	return at_least >= wanted ? at_least : Max(step->definition->faults.skip_limit - skips_used(step->id), 0);
+}
+
+bool
+step_claim_skips(StepRun *step, int64 skips)
+{
+	int64		left;
+
+	if (step->is_shared)
+		skips_lock(step->id);
+	if ((left = step_skips_left(step, skips) - skips) < 0)
+		return false;
+	if (step->is_shared)
+		team_set_skips_left(step->id, left);
+	else
+		step->skips_left = left;
+	return true;
 }
