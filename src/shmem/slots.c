@@ -96,8 +96,13 @@ slot_begin_idle(bool can_park)
 	}
 	my_slot->asked_back_at = 0;
 	my_slot->can_park = can_park;
-	if (!can_park)
+
+	/* The launcher can then ask another. */
+	if (!can_park && my_slot->asked_to_park_at != 0)
+	{
 		my_slot->asked_to_park_at = 0;
+		is_wanted = true;
+	}
 	LWLockRelease(shared->lock);
 	if (is_wanted)
 		launcher_wake();

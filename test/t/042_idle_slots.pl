@@ -213,6 +213,17 @@ is( sql(qq{SELECT DISTINCT s.status FROM stride.step_execution s JOIN stride.job
 	'STOPPED', 'a stop reaches every step that a job without a worker is in');
 all_complete(@ids, sql("SELECT stride.restart_job($nested)"));
 
+sql(q{TRUNCATE copied; SELECT stride.define_job('halves', ARRAY[stride.split('both', ARRAY[
+	stride.flow(ARRAY[copying('left')]),
+	stride.flow(ARRAY[stride.tasklet('keep', 'CREATE TEMP TABLE kept ()'), copying('right')])])])});
+my $halves = start_job($node, 'halves');
+wait_until($node, "SELECT count(*) = 2 FROM stride.progress WHERE waiting_for = 'pause_while'");
+@ids = map { start_idle($pause, 'pause_while') } 1 .. 3;
+wait_until($node, "SELECT count(*) > 0 $parked AND step_name = 'left'");
+sql("SELECT pg_terminate_backend(pid) FROM stride.progress WHERE step_name = 'right'");
+is(final_status($node, $halves), 'FAILED', 'the death of one worker ends a job whose other has no process');
+all_complete(@ids, sql("SELECT stride.restart_job($halves)"));
+
 @ids = map { start_idle('max_rows_per_second => 0.001', 'max_rows_per_second') } 1 .. 5;
 wait_until($node, "SELECT count(*) >= 2 $parked");
 sql('SELECT pg_sleep(7)');
