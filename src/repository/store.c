@@ -15,6 +15,7 @@
 #include "commands/extension.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
+#include "storage/fd.h"
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/hsearch.h"
@@ -158,10 +159,31 @@ store_database(void)
 	return psprintf(UINT64_FORMAT " %u %u", GetSystemIdentifier(), MyDatabaseId, require_installation().extension);
 }
 
+/*
+ * A base backup that is started as it is keeps its timeline.  But the server
+ * keeps the backup's label, which tells the copy from the original.
+ */
+static const char *
+restored_backup(void)
+{
+	static bool is_known;
+	static char start[32];
+	FILE	   *label;
+
+	if (!is_known && (label = AllocateFile(BACKUP_LABEL_OLD, "r")) != NULL)
+	{
+		if (fscanf(label, "START WAL LOCATION:%31[ /0-9A-F]", start) != 1)
+			start[0] = '\0';
+		FreeFile(label);
+	}
+	is_known = true;
+	return start;
+}
+
 char *
 store_origin(void)
 {
-	return psprintf("%s/%u", store_database(), GetWALInsertionTimeLine());
+	return psprintf("%s/%u%s", store_database(), GetWALInsertionTimeLine(), restored_backup());
 }
 
 /* Without a permission check, since the job's role need not have any. */

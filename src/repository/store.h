@@ -88,7 +88,7 @@ extern Oid	store_relation(const char *name);
 /* Names this cluster, database and installation.  Transaction ids and OIDs from another mean nothing here. */
 extern char *store_database(void);
 
-/* The same, and after a slash the timeline.  An execution from elsewhere has no worker here. */
+/* The same, and after a slash the timeline and the base backup.  An execution from elsewhere has no worker here. */
 extern char *store_origin(void);
 
 #endif							/* STRIDE_REPOSITORY_STORE_H */

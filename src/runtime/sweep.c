@@ -52,14 +52,14 @@ find_interruption(const Execution *execution, const Job *job)
 	bool		is_queued = execution->status == STRIDE_STARTING;
 	ErrorData  *last_words = execution_last_words(execution->id);
 
-	/* Up to the slash, an origin names the database; after it, the timeline. */
+	/* Up to the slash, an origin names the database; after it, the timeline and the backup. */
 	if (strncmp(execution->origin, here, strcspn(here, "/") + 1) != 0)
 		return (Interruption) {"its database was restored from a dump, copied or upgraded"};
 	if (job == NULL || !OidIsValid(job->owner))
 		return (Interruption) {"its owner has been dropped", false, last_words};
 	if (strcmp(execution->origin, here) != 0)
 		return (Interruption) {
-			"a standby was promoted, or the server was recovered to a point in time",
+			"a standby was promoted, or the server was recovered from a backup or to a point in time",
 			stride_auto_resume == AUTO_RESUME_ALWAYS
 		};
 	if (last_words != NULL || (!is_queued && execution->started_at >= shared->created_at))

@@ -114,6 +114,11 @@ ALTER TABLE stride.partition_execution
 	ADD read_us bigint NOT NULL DEFAULT 0, ADD write_us bigint NOT NULL DEFAULT 0,
 	ADD wait_us bigint NOT NULL DEFAULT 0, ADD wal_bytes bigint NOT NULL DEFAULT 0;
 
+-- An origin now names the backup that the server was restored from, if any.
+UPDATE stride.job_execution
+SET origin = concat(origin, substring(pg_read_file('backup_label.old', 0, 50, true), '^START WAL LOCATION:([ /0-9A-F]*)'))
+WHERE ended_at IS NULL;
+
 CREATE FUNCTION stride.has_role(role oid, privilege text) RETURNS boolean
 LANGUAGE internal STABLE STRICT PARALLEL SAFE COST 0.0001 AS 'pg_has_role_id';
 COMMENT ON FUNCTION stride.has_role IS 'internal: pg_has_role, for row security';

@@ -57,6 +57,13 @@ $standby->promote;
 check_copy($standby, 'postgres', 'promoted', 'promoted standby');
 $standby->stop;
 
+my $plain = node_from_backup('plain', '');
+check_copy($plain, 'postgres', 'from a backup', 'base backup started as it is');
+start_half_way($plain, 'count');
+restart_node($plain, 'immediate');
+is(finish_counting($plain, 'count'), $finished, '... and its own jobs resume after a crash');
+$plain->stop;
+
 my $failover = node_from_backup('failover', 'stride.auto_resume = always', has_streaming => 1);
 $failover->promote;
 is(finish_counting($failover, 'count'), $finished, 'under auto_resume = always, a promoted standby resumes');
