@@ -32,6 +32,7 @@
 /* A sweep that waits for no particular transaction comes after this. */
 #define DELAYED_SWEEP_MS	1000
 
+/* For the end of a prepared transaction, for a row that was locked, or for a queued launch's deadline. */
 typedef struct DelayedSweep
 {
 	Oid			database;
@@ -39,17 +40,9 @@ typedef struct DelayedSweep
 	TimestampTz not_before;
 } DelayedSweep;
 
-/* The earliest moment at which a launch that may still be queued in a database is to stop. */
-typedef struct Alarm
-{
-	Oid			database;
-	TimestampTz at;
-} Alarm;
-
 static List *job_databases;		/* OIDs of those known to have the extension */
 static List *later_sweeps;		/* of database OIDs */
 static List *delayed_sweeps;
-static List *alarms;
 
 PGDLLEXPORT void stride_launcher_main(Datum arg);
 
@@ -64,21 +57,40 @@ sweep_databases(List *databases)
 	list_free(databases);
 }
 
+/* The earliest for a database is enough, since a sweep asks again for what it cannot settle yet. */
 static void
-delay_sweep(const Request *request)
+delay_sweep(Oid database, TransactionId xid, TimestampTz not_before)
 {
 	DelayedSweep *sweep;
 
 	foreach_ptr(DelayedSweep, waiting, delayed_sweeps)
 	{
-		if (waiting->database == request->database && waiting->xid == request->xid)
+		if (waiting->database == database && waiting->xid == xid)
+		{
+			waiting->not_before = Min(waiting->not_before, not_before);
 			return;
+		}
 	}
 	sweep = palloc(sizeof(DelayedSweep));
-	*sweep = (DelayedSweep) {request->database, request->xid};
-	if (!TransactionIdIsValid(request->xid))
-		sweep->not_before = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), DELAYED_SWEEP_MS);
+	*sweep = (DelayedSweep) {database, xid, not_before};
 	delayed_sweeps = lappend(delayed_sweeps, sweep);
+}
+
+static TimestampTz
+after_short_delay(void)
+{
+	return TimestampTzPlusMilliseconds(GetCurrentTimestamp(), DELAYED_SWEEP_MS);
+}
+
+static bool
+may_sweep_soon(void)
+{
+	foreach_ptr(DelayedSweep, sweep, delayed_sweeps)
+	{
+		if (sweep->not_before <= after_short_delay())
+			return true;
+	}
+	return false;
 }
 
 static void
@@ -99,42 +111,6 @@ release_delayed_sweeps(void)
 	}
 }
 
-/* One for a database is enough: its sweep hands in the launches that remain, with their deadlines. */
-static void
-set_alarm(Oid database, TimestampTz at)
-{
-	Alarm	   *added;
-
-	foreach_ptr(Alarm, set, alarms)
-	{
-		if (set->database == database)
-		{
-			set->at = Min(set->at, at);
-			return;
-		}
-	}
-	added = palloc(sizeof(Alarm));
-	*added = (Alarm) {database, at};
-	alarms = lappend(alarms, added);
-}
-
-static void
-sweep_at_alarms(void)
-{
-	ListCell   *cell;
-
-	foreach(cell, alarms)
-	{
-		Alarm	   *set = lfirst(cell);
-
-		if (GetCurrentTimestamp() < set->at)
-			continue;
-		queue_sweep(set->database, true);
-		alarms = foreach_delete_current(alarms, cell);
-		pfree(set);
-	}
-}
-
 static void
 handle_request(const Request *request)
 {
@@ -143,7 +119,7 @@ handle_request(const Request *request)
 		case REQUEST_LAUNCH:
 			queue_launch(request);
 			if (request->deadline != 0)
-				set_alarm(request->database, request->deadline);
+				delay_sweep(request->database, InvalidTransactionId, request->deadline);
 			break;
 		case REQUEST_WITHDRAW:
 			withdraw_launch(request);
@@ -152,7 +128,7 @@ handle_request(const Request *request)
 			queue_sweep(request->database, true);
 			break;
 		case REQUEST_SWEEP_AFTER:
-			delay_sweep(request);
+			delay_sweep(request->database, request->xid, TransactionIdIsValid(request->xid) ? 0 : after_short_delay());
 			break;
 		case REQUEST_SWEEP_LATER:
 			later_sweeps = list_append_unique_oid(later_sweeps, request->database);
@@ -274,7 +250,7 @@ shut_down(void)
 	bool		is_needed;
 
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
-	is_needed = launcher_starts_with_server() || shared->request_count > 0 || delayed_sweeps != NIL ||
+	is_needed = launcher_starts_with_server() || shared->request_count > 0 || may_sweep_soon() ||
 		dispatch_has_work();
 	if (!is_needed && anchor->launcher == MyLatch)
 	{
@@ -317,8 +293,7 @@ stride_launcher_main(Datum arg)
 		if (ShutdownRequestPending)
 			shut_down();
 		release_delayed_sweeps();
-		sweep_at_alarms();
-		must_poll = (anchor->superseded_at == 0 && !dispatch()) || delayed_sweeps != NIL;
+		must_poll = (anchor->superseded_at == 0 && !dispatch()) || may_sweep_soon();
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, must_poll ? POLL_MS : WATCH_MS,
 				  PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
