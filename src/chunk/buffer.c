@@ -95,7 +95,7 @@ add_item(Chunk *chunk, int width)
 	if (unlikely(chunk->count == chunk->capacity))
 		add_capacity(chunk);
 	item = &chunk->items[chunk->count];
-	*item = (ChunkItem) {values, (bool *) (values + width), chunk->count, false, false};
+	*item = (ChunkItem) {values, (bool *) (values + width), chunk->count};
 	chunk->count++;
 	chunk->bytes += sizeof(ChunkItem);
 	return item;

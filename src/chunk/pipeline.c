@@ -77,6 +77,7 @@ open_parts(Pipeline *pipeline, ItemEnvironment *environment)
 		open_processor(pipeline, processor);
 	open_writer(pipeline);
 
+	environment->processor = processor ? linitial(pipeline->followed) : NULL;
 	environment->needs_order = pipeline->completion != NULL || writer_has_position(pipeline->writer);
 	environment->workers = step->partitioner == NULL && pipeline_can_divide(pipeline) ? step->workers : 1;
 	error_scope_begin(&scope, "reader");
@@ -218,22 +219,35 @@ count_sources(const ItemList *results)
 	return count;
 }
 
-void
-pipeline_run(Pipeline *pipeline, ItemList *items, Phase *phase, Counters *counts)
+static ItemList
+without_gone_items(const ItemList *items)
 {
-	ItemErrors	   *item_errors = items->item_errors;
-	ItemList	results = *items;
+	ItemList	kept = {items->desc, palloc(items->count * sizeof(ChunkItem)), 0, items->item_errors};
+
+	for (int i = 0; i < items->count; i++)
+		if (!items->items[i].is_gone)
+			kept.items[kept.count++] = items->items[i];
+	return kept;
+}
+
+void
+pipeline_run(Pipeline *pipeline, ItemList *read, Phase *phase, Counters *counts)
+{
+	ItemErrors *item_errors = read->item_errors;
+	ItemList	items = pipeline->reader->has_gone_items ? without_gone_items(read) : *read;
+	ItemList	results = items;
 	int			rejected_early;
 	int64		affected;
 
+	counts->n[COUNT_FILTER] += read->count - items.count;
 	if (pipeline->processor != NULL)
 	{
 		int			sources;
 
 		*phase = PHASE_PROCESS;
-		results = processor_run(pipeline->processor, items);
+		results = processor_run(pipeline->processor, &items);
 		sources = count_sources(&results);
-		counts->n[COUNT_FILTER] += items->count - sources - list_length(item_errors->rejections);
+		counts->n[COUNT_FILTER] += items.count - sources - list_length(item_errors->rejections);
 
 		/* Leaving out one result of an item would leave its others written. */
 		if (sources < results.count)

@@ -89,6 +89,6 @@ extern bool pipeline_rejects_cleanly(const Pipeline *pipeline);
  * Processes and writes items, and adds to the counts what became of those not
  * rejected.  "phase" is kept current, for whoever catches an error.
  */
-extern void pipeline_run(Pipeline *pipeline, ItemList *items, Phase *phase, Counters *counts);
+extern void pipeline_run(Pipeline *pipeline, ItemList *read, Phase *phase, Counters *counts);
 
 #endif							/* STRIDE_CHUNK_PIPELINE_H */

@@ -8,8 +8,6 @@
 #include "postgres.h"
 
 #include "access/stratnum.h"
-#include "access/sysattr.h"
-#include "catalog/pg_constraint.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
@@ -22,44 +20,6 @@
 #include "dml/shape.h"
 #include "query/analysis.h"
 #include "query/tree.h"
-
-static bool
-is_lossless_cast(const FuncExpr *call)
-{
-	switch (call->funcid)
-	{
-		case F_INT2_INT4:
-		case F_INT2_INT8:
-		case F_INT4_INT2:
-		case F_INT4_INT8:
-		case F_INT8_INT2:
-		case F_INT8_INT4:
-		case F_NUMERIC_INT2:
-		case F_NUMERIC_INT4:
-		case F_NUMERIC_INT8:
-			return true;
-		case F_VARCHAR_VARCHAR_INT4_BOOL:
-		case F_BPCHAR_BPCHAR_INT4_BOOL:
-			/* Only an explicit cast cuts a string that is too long. */
-			return call->funcformat == COERCE_IMPLICIT_CAST;
-		default:
-			return false;
-	}
-}
-
-Node *
-strip_lossless_casts(Node *expression)
-{
-	if (expression == NULL)
-		return NULL;
-	if (IsA(expression, RelabelType))
-		return strip_lossless_casts((Node *) ((RelabelType *) expression)->arg);
-	if (IsA(expression, CoerceToDomain))
-		return strip_lossless_casts((Node *) ((CoerceToDomain *) expression)->arg);
-	if (IsA(expression, FuncExpr) && is_lossless_cast((FuncExpr *) expression))
-		return strip_lossless_casts(linitial(((FuncExpr *) expression)->args));
-	return expression;
-}
 
 /* The column that an expression of this query shows unchanged, or NULL. */
 static Var *
@@ -164,12 +124,6 @@ join_column_is_kept(List *levels, AttrNumber target_column, const Var *key)
 	return true;
 }
 
-List *
-join_tests(const Query *query)
-{
-	return conjuncts_of(query->commandType == CMD_MERGE ? merge_join_condition(query) : query->jointree->quals);
-}
-
 /* A row of the target must meet all the rows that it joins in one range. */
 static Grouping *
 grouping_by_target(List *levels)
@@ -192,25 +146,6 @@ grouping_by_target(List *levels)
 	}
 	return make_grouping(query->commandType == CMD_MERGE ? "in which a row of the target could match rows of several chunks" :
 						 "in which a row of the target could join rows of several chunks", columns, true);
-}
-
-static List *
-conflict_columns(const OnConflictExpr *conflict, Oid target)
-{
-	List	   *columns = NIL;
-
-	foreach_ptr(InferenceElem, element, conflict->arbiterElems)
-		columns = lappend_int(columns, IsA(element->expr, Var) ? ((Var *) element->expr)->varattno : 0);
-	if (OidIsValid(conflict->constraint))
-	{
-		Oid			constraint;
-		Bitmapset  *members = get_relation_constraint_attnos(target, get_constraint_name(conflict->constraint),
-															 true, &constraint);
-
-		for (int i = -1; (i = bms_next_member(members, i)) >= 0;)
-			columns = lappend_int(columns, i + FirstLowInvalidHeapAttributeNumber);
-	}
-	return columns;
 }
 
 /* Two rows that update one row are an error, which only shows if they share a range. */

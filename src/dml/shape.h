@@ -35,10 +35,4 @@ extern bool numbers_rows(const DmlStatement *statement);
 extern bool needs_row_order(const DmlStatement *statement, const Query *query);
 extern const char *order_obstacle(const DmlStatement *statement, const Source *source, List *key, int workers);
 
-/* Removes casts that never make two values into one. */
-extern Node *strip_lossless_casts(Node *expression);
-
-/* The parts of a query's WHERE, or of the ON of a MERGE. */
-extern List *join_tests(const Query *query);
-
 #endif							/* STRIDE_DML_SHAPE_H */

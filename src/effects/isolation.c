@@ -45,20 +45,17 @@ counts_on_read_committed(const Footprint *footprint, List *locked)
 
 /*
  * A value from one table may be written over a row of another, such as a sum
- * over its parent, while another session changes both.  The step's functions are
- * only suspected of that if they read what it changes, and are otherwise left
- * the isolation level that they were written for.
+ * over its parent, while another session changes both.  What a function writes
+ * does not show, so it is suspected of that only if it reads what the step
+ * changes.  Repeatable read does not reach to another server.
  */
 static bool
 feeds_other_overwrite(const Footprint *footprint, const TableUse *read, List *locked)
 {
-	if (read->user == USED_BY_FUNCTION ? !footprint_changes_read(footprint, read) :
-		read->user != USED_BY_READER || footprint_is_open(footprint) || footprint->writes_remotely)
-		return false;
-	foreach_ptr(TableUse, write, footprint->uses)
+	foreach_ptr(TableUse, write, footprint->writes_remotely ? NIL : footprint->uses)
 	{
 		if (write->replaced_columns != NIL && !list_member_oid(locked, write->table) &&
-			(read->user == USED_BY_FUNCTION ? write->user == USED_BY_FUNCTION :
+			(write->user == USED_BY_FUNCTION ? read->user == USED_BY_FUNCTION && footprint_changes_read(footprint, read) :
 			 write->user == USED_BY_STATEMENT && write->query != NULL))
 			return true;
 	}

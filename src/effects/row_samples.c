@@ -53,9 +53,9 @@ type_signature(Form_pg_attribute column)
 {
 	Oid			type = getBaseType(column->atttypid);
 
-	if (type == INT2OID || type == INT4OID)
+	if (type == INT2OID || type == INT4OID || type == INT8OID)
 		return INT8OID;
-	if (type == VARCHAROID)
+	if (type == VARCHAROID || type == TEXTOID)
 		return TEXTOID;
 	return type < FirstNormalObjectId ? hash_combine(type, column->atttypmod) : 0;
 }

@@ -132,6 +132,7 @@ table_uses_of(Node *queries, TableUser user)
 				continue;
 			use = table_use_create(entry, getRTEPermissionInfo(query->rteperminfos, entry), user);
 			use->query = query;
+			use->entry = entry;
 			if (use->is_target)
 				use->replaced_columns = columns_replaced_by(query, use);
 			uses = lappend(uses, use);

@@ -27,7 +27,10 @@ typedef struct TableUse
 	Oid			table;
 	List	   *ancestors;		/* OIDs of the tables that it is a partition or child of */
 	TableUser	user;
-	Query	   *query;			/* that names it; NULL if it was seen only as it ran */
+
+	/* Where it is named; both are NULL if it was seen only as it ran. */
+	Query	   *query;
+	RangeTblEntry *entry;
 
 	bool		is_target;
 	bool		inserts;

@@ -5,8 +5,10 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "access/sysattr.h"
 #include "access/transam.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
@@ -299,4 +301,67 @@ tables_read(Query *query)
 			tables = lappend_oid(tables, entry->relid);
 	}
 	return tables;
+}
+
+static bool
+is_lossless_cast(const FuncExpr *call)
+{
+	switch (call->funcid)
+	{
+		case F_INT2_INT4:
+		case F_INT2_INT8:
+		case F_INT4_INT2:
+		case F_INT4_INT8:
+		case F_INT8_INT2:
+		case F_INT8_INT4:
+		case F_NUMERIC_INT2:
+		case F_NUMERIC_INT4:
+		case F_NUMERIC_INT8:
+			return true;
+		case F_VARCHAR_VARCHAR_INT4_BOOL:
+		case F_BPCHAR_BPCHAR_INT4_BOOL:
+			/* Only an explicit cast cuts a string that is too long. */
+			return call->funcformat == COERCE_IMPLICIT_CAST;
+		default:
+			return false;
+	}
+}
+
+Node *
+strip_lossless_casts(Node *expression)
+{
+	if (expression == NULL)
+		return NULL;
+	if (IsA(expression, RelabelType))
+		return strip_lossless_casts((Node *) ((RelabelType *) expression)->arg);
+	if (IsA(expression, CoerceToDomain))
+		return strip_lossless_casts((Node *) ((CoerceToDomain *) expression)->arg);
+	if (IsA(expression, FuncExpr) && is_lossless_cast((FuncExpr *) expression))
+		return strip_lossless_casts(linitial(((FuncExpr *) expression)->args));
+	return expression;
+}
+
+List *
+join_tests(const Query *query)
+{
+	return conjuncts_of(query->commandType == CMD_MERGE ? merge_join_condition(query) : query->jointree->quals);
+}
+
+List *
+conflict_columns(const OnConflictExpr *conflict, Oid target)
+{
+	List	   *columns = NIL;
+
+	foreach_ptr(InferenceElem, element, conflict->arbiterElems)
+		columns = lappend_int(columns, IsA(element->expr, Var) ? ((Var *) element->expr)->varattno : 0);
+	if (OidIsValid(conflict->constraint))
+	{
+		Oid			constraint;
+		Bitmapset  *members = get_relation_constraint_attnos(target, get_constraint_name(conflict->constraint),
+															 true, &constraint);
+
+		for (int i = -1; (i = bms_next_member(members, i)) >= 0;)
+			columns = lappend_int(columns, i + FirstLowInvalidHeapAttributeNumber);
+	}
+	return columns;
 }

@@ -54,4 +54,13 @@ extern bool depends_on_volatile(Query *query, Node *expression);
 /* The OIDs of the tables that a query reads or writes, once for each time that it names them. */
 extern List *tables_read(Query *query);
 
+/* Removes casts that never make two values into one. */
+extern Node *strip_lossless_casts(Node *expression);
+
+/* The parts of a query's WHERE, or of the ON of a MERGE. */
+extern List *join_tests(const Query *query);
+
+/* The numbers of the columns by which ON CONFLICT finds a row; 0 for an expression. */
+extern List *conflict_columns(const OnConflictExpr *conflict, Oid target);
+
 #endif							/* STRIDE_QUERY_ANALYSIS_H */

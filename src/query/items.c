@@ -6,6 +6,7 @@
 
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 
 #include "base/json.h"
 #include "base/values.h"
@@ -150,4 +151,20 @@ statement_run_on(Statement *statement, ItemList *items, RowCallback callback, vo
 	}
 	PG_END_TRY();
 	return processed;
+}
+
+bool
+items_agree_in(TupleDesc desc, List *columns, const ChunkItem *a, const ChunkItem *b)
+{
+	for (int i = 0; i < list_length(columns); i++)
+	{
+		int			index = list_nth_int(columns, i);
+		Form_pg_attribute column = TupleDescAttr(desc, index);
+
+		if (a->isnull[index] != b->isnull[index] ||
+			(!a->isnull[index] &&
+			 !datum_image_eq(a->values[index], b->values[index], column->attbyval, column->attlen)))
+			return false;
+	}
+	return true;
 }

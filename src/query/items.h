@@ -54,6 +54,7 @@ typedef struct ChunkItem
 	bool	   *isnull;
 	int			ordinal;		/* place in the chunk of the item that was read */
 	bool		tied;			/* no commit may part it from the item before */
+	bool		is_gone;		/* it was stored, and its row no longer qualifies */
 	bool		grouped;		/* it is skipped or kept with the item before */
 } ChunkItem;
 
@@ -86,6 +87,9 @@ extern void run_rejecting_items(ItemErrors *item_errors, Phase phase, Action act
 
 extern Jsonb *item_to_object(TupleDesc desc, const ChunkItem *item);
 extern char *item_to_string(TupleDesc desc, const ChunkItem *item);
+
+/* Have they the same bytes in the columns of these indexes?  True if there are none. */
+extern bool items_agree_in(TupleDesc desc, List *columns, const ChunkItem *a, const ChunkItem *b);
 
 /* Runs a statement with these items visible to it and to all that it calls. */
 extern uint64 statement_run_on(Statement *statement, ItemList *items,

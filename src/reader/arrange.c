@@ -5,7 +5,7 @@
  * Ranges of a key cost nothing up front, but are right only if no row can move
  * past the position, and the step adds none ahead of it.  Otherwise the rows are
  * listed once, by their identity, and each chunk reads its own anew.  If a row's
- * values depend on other rows that the step changes, they are stored as well.
+ * values depend on other rows that the step changes, the whole result is stored.
  *
  * Once a step has begun, its bounds say which way it took.
  */
@@ -24,7 +24,10 @@
 #include "reader/identity_list.h"
 #include "reader/incremental.h"
 #include "reader/overwrite_check.h"
+#include "reader/own_output.h"
 #include "reader/stored_result.h"
+#include "reader/written_rows.h"
+#include "repository/steps.h"
 #include "rows/key_pages.h"
 #include "rows/passes.h"
 #include "rows/row_list.h"
@@ -46,6 +49,8 @@ typedef struct Arrangement
 	RowOrder	order;
 	Oid			source;
 	RowIdentity *identity;		/* NULL unless rows can be read anew by it */
+	List	   *locking_clauses;
+	OwnOutput	own_output;
 
 	bool		overwrites;		/* a table that the reader reads */
 	bool		replaces_values;	/* in any table */
@@ -66,6 +71,7 @@ survey_step(Arrangement *plan)
 		plan->overwrites |= footprint_overwrites(footprint, read->table);
 		plan->changes_reads |= footprint_changes_read(footprint, read);
 	}
+	plan->own_output = find_own_output(plan->query, &plan->order, plan->reader->runs_once, plan->environment);
 	plan->moves_rows = OidIsValid(plan->source) && footprint_inserts_into(footprint, plan->source);
 	foreach_ptr(TableColumn, column, plan->order.columns)
 		plan->moves_rows |= footprint_assigns(footprint, column->table, get_attname(column->table, column->column, false));
@@ -83,41 +89,6 @@ ranks_changed_rows(const Arrangement *plan)
 				(footprint_overwrites(plan->footprint, read->table) || footprint_changes_read(plan->footprint, read)))
 				return true;
 		}
-	}
-	return false;
-}
-
-static bool
-writes_other_items_rows(const Arrangement *plan)
-{
-	foreach_ptr(ShownKey, written, written_row_keys(plan->footprint, plan->source, plan->query->desc))
-	{
-		for (int i = 0; i < list_length(written->columns); i++)
-		{
-			TargetEntry *shown = list_nth(plan->query->analyzed->targetList, list_nth_int(written->columns, i));
-			TableColumn origin;
-
-			if (!trace_to_table_column(plan->query->analyzed, (Node *) shown->expr, &origin) ||
-				origin.table != written->table || origin.column != list_nth_int(written->table_columns, i))
-				return true;
-		}
-	}
-	return false;
-}
-
-/* A cursor's rows come from one snapshot, so those read anew must not show the step's other writes. */
-static bool
-depends_on_other_changed_rows(const Arrangement *plan)
-{
-	int			changed_reads = 0;
-
-	foreach_ptr(TableUse, read, plan->footprint->uses)
-	{
-		if (!is_readers_use(read) || !footprint_changes_read(plan->footprint, read))
-			continue;
-		if (read->user == USED_BY_READERS_FUNCTION || ++changed_reads > 1 || read->table != plan->source ||
-			writes_other_items_rows(plan))
-			return true;
 	}
 	return false;
 }
@@ -143,7 +114,7 @@ usable_identity(const Arrangement *plan)
 	RowIdentity *identity;
 
 	if (ranks_changed_rows(plan) || picks_rows_at_random(plan) ||
-		(plan->reader->runs_once && depends_on_other_changed_rows(plan)))
+		(plan->reader->runs_once && plan->own_output != OWN_OUTPUT_NOWHERE))
 		return NULL;
 	identity = row_identity_of(plan->query, &plan->order);
 
@@ -194,19 +165,27 @@ can_walk_identity(const Arrangement *plan)
 		 column_follows_pages(plan->source, (AttrNumber) linitial_int(table_row_key(plan->source))));
 }
 
+/* A reader that asks for locks, or for what is new, is to have each row as the chunk finds it. */
+static bool
+must_store_values(const Arrangement *plan)
+{
+	return plan->own_output == OWN_OUTPUT_IN_VALUES && plan->reader->locking_clauses == NIL && plan->reader->rising_key == NULL;
+}
+
 static Way
 choose_for_paging(const Arrangement *plan)
 {
 	bool		may_move_rows = plan->moves_rows ||
 		(footprint_is_open(plan->footprint) && plan->identity != NULL && !plan->order.has_groups && is_local(plan));
 
-	if (may_move_rows || (plan->query->keyed ? plan->order.can_change : !can_walk_identity(plan)) ||
-		ranks_changed_rows(plan))
+	if (must_store_values(plan))
+		return WAY_RESULT;
+	if (may_move_rows || plan->own_output != OWN_OUTPUT_NOWHERE ||
+		(plan->query->keyed ? plan->order.can_change : !can_walk_identity(plan)) || ranks_changed_rows(plan))
 		return plan->identity ? WAY_LIST : WAY_RESULT;
 	return WAY_DIRECT;
 }
 
-/* Without a key, a position holds only while the rows done stay as they were, which a trigger may not let them. */
 /* Workers can share a cursor only through a copy. */
 static bool
 asks_for_copy(const Arrangement *plan)
@@ -214,12 +193,31 @@ asks_for_copy(const Arrangement *plan)
 	return plan->reader->materializes || (plan->reader->runs_once && plan->environment->workers > 1);
 }
 
+/*
+ * An item that is written over a row of a table that the reader does not read
+ * can still be outdated, as a sum is once a session has changed a part and the
+ * total.  But rows without a key, and a copy that was asked for, are data to load.
+ */
+static bool
+may_be_outdated(const Arrangement *plan)
+{
+	return OidIsValid(plan->source) &&
+		(sums_up_rows(plan->query) || (plan->identity != NULL && plan->identity->is_primary_key && !plan->reader->materializes));
+}
+
+static bool
+overwrites_unread_table(const Arrangement *plan)
+{
+	return plan->replaces_values && may_be_outdated(plan) && unread_table_checks(plan->environment, plan->query->desc) != NIL;
+}
+
+/* Without a key, a position holds only while the rows done stay as they were, which a trigger may not let them. */
 static Way
 choose_for_cursor(const Arrangement *plan)
 {
 	if (plan->overwrites && plan->identity != NULL)
 		return WAY_LIST;
-	if (asks_for_copy(plan) || plan->overwrites || plan->changes_reads ||
+	if (asks_for_copy(plan) || plan->overwrites || plan->changes_reads || overwrites_unread_table(plan) ||
 		(plan->query->keyed != NULL ? plan->order.can_change : footprint_is_open(plan->footprint)))
 		return WAY_RESULT;
 	return WAY_DIRECT;
@@ -240,7 +238,7 @@ way_of_bounds(Jsonb *bounds)
 static RowLocks *
 locks_for(const Arrangement *plan, const KeyedQuery *keyed)
 {
-	return row_locks_create(keyed, plan->reader->locking_clauses, plan->footprint,
+	return row_locks_create(keyed, plan->locking_clauses, plan->footprint,
 							plan->environment->cannot_redo && plan->footprint->calls_unknown_code);
 }
 
@@ -292,18 +290,39 @@ open_direct(const Arrangement *plan, const ReaderQuery *query, bool runs_once)
 	return reader;
 }
 
+/* A copy that was asked for does not depend on its source any more. */
+static Recompute *
+open_recompute(const Arrangement *plan, const ReaderQuery *query, List *keys)
+{
+	RowOrder	order = row_order_of(query);
+	RowIdentity *identity = row_identity_of(query, &order);
+
+	if (plan->identity == NULL || identity == NULL || identity->item_columns == NULL || plan->reader->materializes)
+		return NULL;
+	foreach_ptr(TableUse, write, plan->footprint->uses)
+	{
+		if (write->is_target && write->query != NULL)
+			keys = list_concat_copy(keys, written_rows_of(plan->environment, write->table).keys);
+	}
+	return recompute_create(identity, keys, must_store_values(plan) && identity->is_primary_key);
+}
+
 static Reader *
 open_result(const Arrangement *plan)
 {
 	Jsonb	   *bounds = plan->environment->bounds;
 	const ReaderQuery *query = plan->query;
 	ResultSource source = {.shown_columns = query->desc->natts, .row_keys = shown_keys(query),
-	.refetches_by_key = query->keyed != NULL && !plan->moves_rows};
+	.checks_unread = overwrites_unread_table(plan), .refetches_by_key = query->keyed != NULL && !plan->moves_rows};
+	bool		recomputes = source.checks_unread || must_store_values(plan);
 
-	if (bounds ? has_added_keys(row_list_columns(bounds)) : needs_overwrite_checks(plan->footprint))
+	if (bounds == NULL && must_store_values(plan))
+		check_written_rows_are_known(plan->environment);
+	if (bounds ? has_added_keys(row_list_columns(bounds)) : recomputes || needs_overwrite_checks(plan->footprint))
 		query = with_row_keys(query, &source.row_keys);
 	source.reader = open_direct(plan, query, true);
 	source.columns = query->keyed ? statement_columns(query->keyed->ordered) : query->desc;
+	source.recompute = recomputes ? open_recompute(plan, query, source.row_keys) : NULL;
 	return stored_result_create(&source, plan->environment);
 }
 
@@ -313,9 +332,9 @@ keep_current(const Arrangement *plan, Reader *reader)
 {
 	const RowIdentity *identity = plan->identity;
 
-	if (!reader->reads_once || reader->needs_snapshot)
+	if (!reader->reads_once || reader->needs_snapshot || (reader->lists_first && must_store_values(plan)))
 		return reader;
-	if ((plan->overwrites || plan->reader->locking_clauses != NIL) && identity != NULL)
+	if ((plan->overwrites || plan->locking_clauses != NIL) && identity != NULL)
 	{
 		if (plan->query->keyed != NULL && !plan->order.can_change && !plan->moves_rows)
 			identity = identity_by_key(plan->query);
@@ -345,43 +364,65 @@ check_ranges_still_hold(const Arrangement *plan)
 						 "or the step a cursor_reader with materialize => true.")));
 }
 
+/* What a function reads or writes shows only in the first chunk.  A step that has committed nothing is then planned anew. */
+static Way
+way_taken(const Arrangement *plan)
+{
+	const ItemEnvironment *environment = plan->environment;
+	Way			way = way_of_bounds(environment->bounds);
+
+	if (way != WAY_RESULT && must_store_values(plan) && environment->replay_id == 0 && step_is_untouched(environment->step_id))
+		report_unfit_checkpoint("The reader has turned out to read what the step writes for other items.");
+	return way;
+}
+
 Reader *
 arrange_query_reader(Reader *base, const ItemEnvironment *environment)
 {
 	QueryReader *reader = (QueryReader *) base;
 	Arrangement plan = {reader, reader->query, environment, environment->footprint, row_order_of(reader->query)};
-	Reader	   *arranged;
+	RangeTblEntry *source = source_entry_of(plan.query, &plan.order);
+	Reader	   *arranged = NULL;
 	Way			way;
 
 	declare_stored_reads(environment);
-	plan.source = source_table_of(plan.query, &plan.order);
+	plan.source = source ? source->relid : InvalidOid;
 	survey_step(&plan);
 
 	/* A row that moves or is added goes past the end of an incremental run, and belongs to the next. */
 	if (reader->rising_key != NULL)
 		plan.moves_rows = plan.order.can_change = false;
 	plan.identity = usable_identity(&plan);
-	way = environment->bounds ? way_of_bounds(environment->bounds) : reader->rising_key ? WAY_DIRECT :
+	plan.locking_clauses = reader->locking_clauses;
+	if (plan.locking_clauses == NIL && plan.identity != NULL && !reader->runs_once)
+		plan.locking_clauses = locks_for_live_copy(plan.identity->rows, plan.source, plan.footprint);
+	way = environment->bounds ? way_taken(&plan) : reader->rising_key ? WAY_DIRECT :
 		reader->runs_once ? choose_for_cursor(&plan) : choose_for_paging(&plan);
 
-	if (way == WAY_LIST)
-		arranged = open_list(&plan);
-	else if (way == WAY_RESULT)
-		arranged = keep_current(&plan, open_result(&plan));
-	else
+	if (way == WAY_DIRECT)
 	{
 		check_ranges_still_hold(&plan);
 		arranged = keep_current(&plan, open_direct(&plan, plan.query, reader->runs_once));
+
+		/* Without an index for its key, a paging reader runs once too. */
+		if (environment->bounds == NULL && reader->rising_key == NULL && arranged->reads_once && overwrites_unread_table(&plan))
+			way = WAY_RESULT;
 	}
+	if (way != WAY_DIRECT)
+		arranged = way == WAY_LIST ? open_list(&plan) : keep_current(&plan, open_result(&plan));
+
+	/* The order of its chunks decides which rows still qualify. */
+	arranged->is_undivided |= way == WAY_LIST && plan.own_output != OWN_OUTPUT_NOWHERE;
 	if (reader->rising_key != NULL)
 		arranged = incremental_create(arranged, reader->rising_key, environment);
 
 	/* A result that is counted or stored is not read again, whatever becomes of its tables. */
-	if (!arranged->reads_once || (way == WAY_DIRECT && plan.query->keyed != NULL) || environment->replay_id != 0)
+	if (!arranged->reads_once || arranged->has_gone_items || (way == WAY_DIRECT && plan.query->keyed != NULL) ||
+		environment->replay_id != 0)
 		arranged->queries = base->queries;
 
 	/* A copy that was asked for is the job's own data, whatever becomes of its source. */
-	arranged->source = asks_for_copy(&plan) && way == WAY_RESULT ? InvalidOid : plan.source;
+	arranged->source = asks_for_copy(&plan) && way == WAY_RESULT && !arranged->has_gone_items ? InvalidOid : plan.source;
 	return arranged;
 }
 

@@ -60,26 +60,6 @@ current_seek(Reader *base, Jsonb *bounds, Jsonb *position)
 	base->total = source->total;
 }
 
-static Key *
-keys_of_entries(const CurrentRows *reader, const Chunk *entries)
-{
-	Size		width = reader->key_width;
-	Key		   *keys = palloc(entries->count * sizeof(Key));
-	Datum	   *values = palloc(entries->count * width * sizeof(Datum));
-	bool	   *isnull = palloc(entries->count * width * sizeof(bool));
-
-	for (int n = 0; n < entries->count; n++)
-	{
-		keys[n] = (Key) {values + n * width, isnull + n * width};
-		for (int i = 0; i < reader->key_width; i++)
-		{
-			keys[n].values[i] = entries->items[n].values[reader->key_columns[i]];
-			keys[n].isnull[i] = entries->items[n].isnull[reader->key_columns[i]];
-		}
-	}
-	return keys;
-}
-
 /* The rows of an entry are tied to each other, and to those of the entries that it is tied to. */
 static void
 tie_rows(const ChunkEntries *read, Chunk *chunk)
@@ -111,7 +91,9 @@ current_read(Reader *base, Chunk *chunk)
 		reader->source->methods->read(reader->source, read->entries);
 		if (read->entries->count == 0)
 			break;
-		read->matches = key_lookup_run(reader->lookup, keys_of_entries(reader, read->entries), read->entries->count,
+		read->matches = key_lookup_run(reader->lookup, keys_of_items(read->entries->items, read->entries->count,
+																	 reader->key_columns, reader->key_width),
+									   read->entries->count,
 									   size > 1 ? OVERSIZE_FACTOR * Min(chunk->max_bytes, MAX_CHUNK_BYTES) : SIZE_MAX,
 									   chunk);
 		if (read->matches != NULL)

@@ -18,15 +18,6 @@
 #define PLACE_COLUMN		"stride place"
 #define PARTITION_COLUMN	"stride partition"
 
-static bool
-is_plain_scan(const ReaderQuery *query)
-{
-	Query	   *own = linitial_node(RangeTblEntry, query->analyzed->rtable)->subquery;
-
-	return list_length(own->rtable) == 1 && linitial_node(RangeTblEntry, own->rtable)->rtekind == RTE_RELATION &&
-		!own->hasSubLinks && !own->hasWindowFuncs && own->distinctClause == NIL;
-}
-
 static Node *
 show_system_column(SelectStmt *source, const RangeTblEntry *table, const char *column, const char *name)
 {

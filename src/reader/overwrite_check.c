@@ -2,22 +2,21 @@
  * overwrite_check.c
  *		Telling whether a row has changed since a stored item was computed.
  *
- * A query with a window, a limit or a second read of its table cannot be run
- * again for one row, since it would see what the step has written.  So its items
- * are stored with a hash of the values that they will overwrite.
+ * Items that were read once are stored with a hash of the values that they will
+ * overwrite, and each chunk compares it with that of the rows as they are.
  */
 #include "postgres.h"
 
 #include "common/hashfn.h"
 #include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
-#include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
 #include "base/values.h"
 #include "pg_stride.h"
+#include "query/plans.h"
 #include "query/tree.h"
 #include "reader/overwrite_check.h"
+#include "reader/written_rows.h"
 #include "rows/keyset.h"
 #include "rows/table_keys.h"
 
@@ -77,74 +76,18 @@ needs_overwrite_checks(const Footprint *footprint)
 	return overwritten_tables(footprint) != NIL;
 }
 
-/* The index of the items' column that a statement's conditions equate with a column of its target, or -1. */
-static int
-matched_column(const Query *query, AttrNumber target_column, TupleDesc items)
+void
+check_written_rows_are_known(const ItemEnvironment *environment)
 {
-	Node	   *conditions = query->commandType == CMD_MERGE ? merge_join_condition(query) : query->jointree->quals;
+	ListCell   *cell;
 
-	foreach_ptr(OpExpr, test, conjuncts_of(conditions))
-	{
-		if (!IsA(test, OpExpr) || list_length(test->args) != 2 || strcmp(get_opname(test->opno), "=") != 0)
-			continue;
-		for (int side = 0; side < 2; side++)
-		{
-			Var		   *target = (Var *) strip_implicit_coercions(list_nth(test->args, side));
-			Var		   *other = (Var *) strip_implicit_coercions(list_nth(test->args, 1 - side));
-
-			if (IsA(target, Var) && target->varno == query->resultRelation && target->varattno == target_column &&
-				IsA(other, Var) && other->varlevelsup == 0 && !is_table_entry(rt_fetch(other->varno, query->rtable)))
-				return column_index(items, get_rte_attribute_name(rt_fetch(other->varno, query->rtable), other->varattno));
-		}
-	}
-	return -1;
-}
-
-/* By the table's key, or by whatever columns the statement matches if there is none.  Or NULL. */
-static ShownKey *
-written_row_key(const TableUse *write, TupleDesc items)
-{
-	List	   *row_key = table_row_key(write->table);
-	ShownKey   *key = palloc(sizeof(ShownKey));
-
-	*key = (ShownKey) {write->table};
-	for (AttrNumber number = 1; get_attname(write->table, number, true) != NULL; number++)
-	{
-		int			column = row_key == NIL || list_member_int(row_key, number) ?
-			matched_column(write->query, number, items) : -1;
-
-		if (column >= 0)
-		{
-			key->table_columns = lappend_int(key->table_columns, number);
-			key->columns = lappend_int(key->columns, column);
-		}
-	}
-	return list_length(key->columns) >= Max(list_length(row_key), 1) ? key : NULL;
-}
-
-List *
-written_row_keys(const Footprint *footprint, Oid table, TupleDesc items)
-{
-	List	   *keys = NIL;
-
-	foreach_ptr(TableUse, write, footprint_writes_to(footprint, table))
-	{
-		bool		is_known = false;
-		ShownKey   *key;
-
-		/* A statement is also recorded as it runs, then without its query. */
-		foreach_ptr(TableUse, other, write->query == NULL ? footprint->uses : NIL)
-			is_known |= other->query != NULL && other->is_target && use_covers_table(other, write->table);
-		if (!use_overwrites(write) || (is_known && write->user == USED_BY_STATEMENT))
-			continue;
-		if (write->query == NULL || write->table != table || (key = written_row_key(write, items)) == NULL)
-			return NIL;
-		foreach_ptr(ShownKey, other, keys)
-			is_known |= equal(other->columns, key->columns);
-		if (!is_known)
-			keys = lappend(keys, key);
-	}
-	return keys;
+	foreach(cell, overwritten_tables(environment->footprint))
+		if (written_rows_of(environment, lfirst_oid(cell)).kind == WRITTEN_BY_COMPUTED_KEY)
+			ereport(ERROR,
+					(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					 errmsg("cannot keep the step from reading its own changes to table \"%s\"", get_rel_name(lfirst_oid(cell))),
+					 errdetail("The reader takes values from that table, and the processor or the writer computes which of its rows to overwrite."),
+					 errhint("Compute the key of that row in the reader, or do the work in one statement with stride.run_dml().")));
 }
 
 /*
@@ -194,16 +137,28 @@ checked_column(Oid table, const char *name)
 	return make_column(ROW_ALIAS, name);
 }
 
-static OverwriteCheck *
-make_check(Oid table, List *columns, TupleDesc items, const ShownKey *key, Bindings *params)
+static bool
+has_upsert(const Footprint *footprint, Oid table)
 {
+	foreach_ptr(TableUse, write, footprint_writes_to(footprint, table))
+	{
+		if (write->inserts && write->replaced_columns != NIL)
+			return true;
+	}
+	return false;
+}
+
+static OverwriteCheck *
+make_check(const ItemEnvironment *environment, TupleDesc items, const ShownKey *key)
+{
+	Oid			table = key->table;
 	OverwriteCheck *check = palloc(sizeof(OverwriteCheck));
 	RangeVar   *name = makeRangeVar(get_namespace_name(get_rel_namespace(table)), get_rel_name(table), -1);
 	List	   *values = NIL;
 	char	   *identity = name->relname;
 	SelectStmt *select;
 
-	foreach_ptr(char, column, columns)
+	foreach_ptr(char, column, overwritten_columns(environment->footprint, table))
 	{
 		values = lappend(values, checked_column(table, column));
 		identity = psprintf("%s %s", identity, column);
@@ -222,23 +177,58 @@ make_check(Oid table, List *columns, TupleDesc items, const ShownKey *key, Bindi
 		identity = psprintf("%s %s", identity, item_column);
 	}
 	*check = (OverwriteCheck) {psprintf(NAME_PREFIX "%08x", hash_bytes((unsigned char *) identity, (int) strlen(identity))),
-		table, linitial_int(key->table_columns) < 0, statement_create((Node *) select, "", params, STATEMENT_LOOKS_UP)};
+		table, linitial_int(key->table_columns) < 0 || has_upsert(environment->footprint, table),
+	statement_create((Node *) select, "", environment->params, STATEMENT_LOOKS_UP)};
 	return check;
 }
 
+/* With a constant in the key, the items' part of it would match other rows too. */
+static List *
+keys_of_read_table(const ItemEnvironment *environment, Oid table, TupleDesc items, List *shown_keys)
+{
+	WrittenRows written = written_rows_of(environment, table);
+	bool		are_exact = written.kind == WRITTEN_BY_KEYS;
+
+	foreach_ptr(ShownKey, key, written.keys)
+		are_exact &= list_intersection_int(table_row_key(table), key->constants) == NIL;
+	return are_exact ? written.keys : find_row_keys(table, items, shown_keys);
+}
+
 List *
-overwrite_checks(const Footprint *footprint, TupleDesc items, List *keys, Bindings *params)
+overwrite_checks(const ItemEnvironment *environment, TupleDesc items, List *keys)
 {
 	List	   *checks = NIL;
 	ListCell   *cell;
 
-	foreach(cell, overwritten_tables(footprint))
+	foreach(cell, overwritten_tables(environment->footprint))
 	{
-		Oid			table = lfirst_oid(cell);
-		List	   *written = written_row_keys(footprint, table, items);
+		foreach_ptr(ShownKey, key, keys_of_read_table(environment, lfirst_oid(cell), items, keys))
+			checks = lappend(checks, make_check(environment, items, key));
+	}
+	return checks;
+}
 
-		foreach_ptr(ShownKey, key, written ? written : find_row_keys(table, items, keys))
-			checks = lappend(checks, make_check(table, overwritten_columns(footprint, table), items, key, params));
+/* Repeatable read, which the checks rely on, does not reach to another server. */
+List *
+unread_table_checks(const ItemEnvironment *environment, TupleDesc items)
+{
+	const Footprint *footprint = environment->footprint;
+	List	   *passed = overwritten_tables(footprint);
+	List	   *checks = NIL;
+
+	foreach_ptr(TableUse, write, footprint->uses)
+	{
+		if (write->query == NULL || write->user != USED_BY_STATEMENT || write->replaced_columns == NIL ||
+			list_member_oid(passed, write->table) || overwritten_columns(footprint, write->table) == NIL)
+			continue;
+		passed = lappend_oid(passed, write->table);
+		foreach_ptr(ShownKey, key, written_rows_of(environment, write->table).keys)
+		{
+			OverwriteCheck *check = make_check(environment, items, key);
+
+			if (plan_is_local(statement_plan(check->statement)))
+				checks = lappend(checks, check);
+		}
 	}
 	return checks;
 }
@@ -267,7 +257,7 @@ current_hashes(const OverwriteCheck *check, ItemList *items)
 	NullableDatum *hashes = palloc(items->count * sizeof(NullableDatum));
 
 	for (int i = 0; i < items->count; i++)
-		hashes[i] = (NullableDatum) {UInt64GetDatum(0), !check->is_by_place};
+		hashes[i] = (NullableDatum) {UInt64GetDatum(0), !check->minds_absence};
 	statement_run_on(check->statement, items, add_row_hash, hashes);
 	return hashes;
 }

@@ -27,6 +27,7 @@ typedef struct ItemEnvironment
 	int64		job_id;
 	int64		instance_id;
 	const char *step_name;
+	int64		step_id;		/* of the attempt, or 0 */
 	TimestampTz launched_at;	/* of the instance */
 	int64		replay_id;		/* the execution, if it replays skipped items; or 0 */
 
@@ -38,6 +39,7 @@ typedef struct ItemEnvironment
 	struct ListTally *list_tally;	/* set in a dry run, which stores only the start of a list */
 
 	/* These are set once the writers are open. */
+	Query	   *processor;		/* rewritten; NULL if there is none */
 	int			workers;		/* that its rows are to be divided among */
 	bool		needs_order;	/* the order of the items shows in the result */
 	bool		cannot_redo;	/* a chunk has effects that no rollback undoes */
@@ -123,6 +125,7 @@ struct Reader
 	bool		needs_snapshot; /* repeatable read, in any case */
 	bool		lists_first;	/* divide() runs its whole query */
 	bool		needs_its_process;	/* another might fail to find the position */
+	bool		has_gone_items; /* it may set their "is_gone" */
 	bool		is_undivided;	/* it must be one part */
 	bool		ties_are_groups;	/* tied items are skipped together */
 	bool		replays_groups; /* and replayed together, since one would see what another wrote */

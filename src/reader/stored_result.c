@@ -34,6 +34,7 @@ typedef struct StoredResult
 	int			width;			/* of the source's items, with their key */
 	bool		refetches_by_key;
 	List	   *checks;			/* those that the step needs, and the rows were stored with */
+	Recompute  *recompute;
 } StoredResult;
 
 static StoredResult *
@@ -152,38 +153,50 @@ declare_stored_reads(const ItemEnvironment *environment)
 	}
 }
 
-/* A row that is gone is not overwritten. */
+/* The first check that finds the item's row changed, or NULL.  "index" counts the readable items. */
+static const OverwriteCheck *
+failed_check(const RowList *list, const ChunkItem *item, List *hashes, int index)
+{
+	const StoredResult *result = list->fill_arg;
+
+	for (int i = 0; i < list_length(result->checks); i++)
+	{
+		OverwriteCheck *check = list_nth(result->checks, i);
+		int			stored = column_index(list->columns, check->name);
+		NullableDatum now = ((NullableDatum *) list_nth(hashes, i))[index];
+
+		if (!now.isnull && (item->isnull[stored] || item->values[stored] != now.value))
+			return check;
+	}
+	return NULL;
+}
+
 static void
-reject_changed_rows(RowList *list, Chunk *chunk)
+settle_stale_items(RowList *list, Chunk *chunk)
 {
 	const StoredResult *result = list->fill_arg;
 	List	   *hashes = hashes_of_chunk(result, chunk);
+	const OverwriteCheck **failed = palloc0(chunk->count * sizeof(OverwriteCheck *));
+	bool	   *is_stale = palloc(chunk->count * sizeof(bool));
 
-	for (int n = 0, readable = 0; hashes != NIL && n < chunk->count; n++)
+	for (int n = 0, readable = 0; n < chunk->count; n++)
 	{
-		const ChunkItem *item = &chunk->items[n];
-
-		for (int i = 0; item->values != NULL && i < list_length(result->checks); i++)
-		{
-			OverwriteCheck *check = list_nth(result->checks, i);
-			int			stored = column_index(list->columns, check->name);
-			NullableDatum now = ((NullableDatum *) list_nth(hashes, i))[readable];
-
-			if (!now.isnull && (item->isnull[stored] || item->values[stored] != now.value))
-			{
-				chunk_reject_item(chunk, n, changed_row_error(check));
-				break;
-			}
-		}
-		readable += item->values != NULL;
+		if (chunk->items[n].values != NULL)
+			failed[n] = failed_check(list, &chunk->items[n], hashes, readable++);
+		is_stale[n] = failed[n] != NULL;
 	}
+	if (result->recompute != NULL)
+		recompute_items(result->recompute, chunk, is_stale);
+	for (int n = 0; n < chunk->count; n++)
+		if (is_stale[n])
+			chunk_reject_item(chunk, n, changed_row_error(failed[n]));
 }
 
 static void
 stored_read(Reader *list, Chunk *chunk)
 {
 	result_of(list)->list_methods->read(list, chunk);
-	reject_changed_rows((RowList *) list, chunk);
+	settle_stale_items((RowList *) list, chunk);
 }
 
 static void
@@ -208,7 +221,7 @@ stored_refetch(Reader *list, Refetch *refetches, int count, Chunk *chunk)
 		return;
 	}
 	result->list_methods->refetch(list, refetches, count, chunk);
-	reject_changed_rows((RowList *) list, chunk);
+	settle_stale_items((RowList *) list, chunk);
 }
 
 /* The item's columns, and after them a bigint for each of these names. */
@@ -245,11 +258,14 @@ stored_result_create(const ResultSource *from, const ItemEnvironment *environmen
 	List	   *names = environment->bounds ? stored_hash_names(environment->bounds) : NIL;
 	RowList    *list;
 
-	*result = (StoredResult) {.source = source, .width = from->columns->natts, .refetches_by_key = from->refetches_by_key};
+	*result = (StoredResult) {.source = source, .width = from->columns->natts, .refetches_by_key = from->refetches_by_key,
+	.recompute = from->recompute};
 	if (environment->bounds == NULL || names != NIL)
-		result->checks = overwrite_checks(environment->footprint, source->desc, from->row_keys, environment->params);
+		result->checks = list_concat(overwrite_checks(environment, source->desc, from->row_keys),
+									 from->checks_unread ? unread_table_checks(environment, source->desc) : NIL);
 	foreach_ptr(OverwriteCheck, check, result->checks)
 	{
+		footprint_declare(environment->footprint, statement_queries(check->statement), USED_TO_FIND_ROWS);
 		if (environment->bounds == NULL)
 			names = lappend(names, check->name);
 		else if (!columns_overlap(names, list_make1(check->name)))
@@ -270,6 +286,7 @@ stored_result_create(const ResultSource *from, const ItemEnvironment *environmen
 	list->base.total = source->total;
 	list->base.statements = source->statements;
 	list->base.reads_once = true;
+	list->base.has_gone_items = result->recompute != NULL;
 	list->base.needs_snapshot = result->checks != NIL;
 	list->base.locked_tables = source->locked_tables;
 	list->base.way = "The reader runs once, and its result is stored.";

@@ -6,7 +6,7 @@
 #define STRIDE_READER_STORED_RESULT_H
 
 #include "reader/reader.h"
-#include "rows/row_identity.h"
+#include "reader/recompute.h"
 
 typedef struct ResultSource
 {
@@ -14,6 +14,8 @@ typedef struct ResultSource
 	TupleDesc	columns;		/* of its items, with their key */
 	int			shown_columns;
 	List	   *row_keys;		/* ShownKeys */
+	bool		checks_unread;	/* also the overwritten tables that it does not read */
+	Recompute  *recompute;		/* NULL if a stale item is an error */
 	bool		refetches_by_key;	/* a skipped item is read again by that reader */
 } ResultSource;
 

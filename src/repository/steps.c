@@ -165,14 +165,22 @@ steps_forget_basis(int64 instance_id)
 }
 
 /* If the reader has changed data, as by deleting from a queue, its stored result is the only copy and must stay. */
+#define IS_UNTOUCHED \
+	"id = $1 AND commits_before = 0 AND NOT EXISTS (" \
+	"  SELECT FROM stride.partition_execution" \
+	"  WHERE step_execution_id = $1 AND (commit_count > 0 OR bounds @> '{\"has_effects\": true}'))"
+
+bool
+step_is_untouched(int64 id)
+{
+	return STORE("SELECT FROM stride.step_execution WHERE " IS_UNTOUCHED, ARG_INT(id))->count > 0;
+}
+
 bool
 step_discard_plan(int64 id)
 {
 	bool		untouched = STORE("UPDATE stride.step_execution SET is_planned = false, tables = NULL, source_sql = NULL "
-								  "WHERE id = $1 AND commits_before = 0 AND NOT EXISTS ("
-								  "  SELECT FROM stride.partition_execution"
-								  "  WHERE step_execution_id = $1 AND (commit_count > 0 OR bounds @> '{\"has_effects\": true}'))",
-								  ARG_INT(id))->count > 0;
+								  "WHERE " IS_UNTOUCHED, ARG_INT(id))->count > 0;
 
 	if (untouched)
 		STORE("WITH parts AS (DELETE FROM stride.partition_execution WHERE step_execution_id = $1 RETURNING bounds) "

@@ -60,7 +60,10 @@ extern void step_note_tables(int64 id, Jsonb *tables);
 /* Clears the basis of an instance's unfinished steps, so that a restart does not check it. */
 extern void steps_forget_basis(int64 instance_id);
 
-/* Deletes its partitions and returns true, if no attempt has committed any work. */
+/* Has no attempt committed any work? */
+extern bool step_is_untouched(int64 id);
+
+/* If so, deletes its partitions and returns true. */
 extern bool step_discard_plan(int64 id);
 
 extern void step_choose_exit_code(int64 id, const char *exit_code);

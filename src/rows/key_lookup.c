@@ -297,3 +297,22 @@ key_lookup_run(KeyLookup *lookup, const Key *keys, int count, Size max_bytes, Ch
 	statement_run_on(statement, &wanted, keep_wanted_row, &run);
 	return chunk->bytes <= max_bytes ? sort_rows(chunk, firsts, count) : NULL;
 }
+
+Key *
+keys_of_items(const ChunkItem *items, int count, const int *columns, int width)
+{
+	Key		   *keys = palloc(count * sizeof(Key));
+	Datum	   *values = palloc((Size) count * width * sizeof(Datum));
+	bool	   *isnull = palloc((Size) count * width * sizeof(bool));
+
+	for (int n = 0; n < count; n++, values += width, isnull += width)
+	{
+		keys[n] = (Key) {values, isnull};
+		for (int i = 0; i < width; i++)
+		{
+			values[i] = items[n].values[columns[i]];
+			isnull[i] = items[n].isnull[columns[i]];
+		}
+	}
+	return keys;
+}

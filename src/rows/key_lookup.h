@@ -27,4 +27,7 @@ extern KeyLookup *key_lookup_create(const KeyedQuery *keyed, const RowLocks *loc
  */
 extern KeyMatch *key_lookup_run(KeyLookup *lookup, const Key *keys, int count, Size max_bytes, Chunk *chunk);
 
+/* The keys that items have in these of their columns. */
+extern Key *keys_of_items(const ChunkItem *items, int count, const int *columns, int width);
+
 #endif							/* STRIDE_ROWS_KEY_LOOKUP_H */

@@ -12,7 +12,6 @@
 #include "access/sysattr.h"
 #include "catalog/pg_constraint.h"
 #include "miscadmin.h"
-#include "utils/datum.h"
 #include "utils/lsyscache.h"
 
 #include "base/json.h"
@@ -108,23 +107,6 @@ have_equal_keys(const KeyedQuery *keyed, const ChunkItem *a, const ChunkItem *b)
 	return keyset_compare(keyed->keyset, item_key(keyed, ITEM_AND_KEY, a), item_key(keyed, ITEM_AND_KEY, b)) == 0;
 }
 
-/* True if there are no columns. */
-static bool
-agree_in(TupleDesc desc, List *columns, const ChunkItem *a, const ChunkItem *b)
-{
-	for (int i = 0; i < list_length(columns); i++)
-	{
-		int			index = list_nth_int(columns, i);
-		Form_pg_attribute column = TupleDescAttr(desc, index);
-
-		if (a->isnull[index] != b->isnull[index] ||
-			(!a->isnull[index] &&
-			 !datum_image_eq(a->values[index], b->values[index], column->attbyval, column->attlen)))
-			return false;
-	}
-	return true;
-}
-
 /* Does another row have the item's key, and its values in these columns? */
 static bool
 has_twin(const KeyedQuery *keyed, const Chunk *chunk, int ordinal, List *columns)
@@ -136,7 +118,7 @@ has_twin(const KeyedQuery *keyed, const Chunk *chunk, int ordinal, List *columns
 		for (int i = ordinal + step;
 			 i >= 0 && i < chunk->count && have_equal_keys(keyed, item, &chunk->items[i]); i += step)
 		{
-			if (agree_in(keyed->desc, columns, item, &chunk->items[i]))
+			if (items_agree_in(keyed->desc, columns, item, &chunk->items[i]))
 				return true;
 		}
 	}

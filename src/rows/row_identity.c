@@ -145,6 +145,8 @@ trace_expression(RowOrder *order, List *queries, Node *expression, bool is_group
 	if (!is_grouped && (is_aggregate || contain_windowfuncs(expression) || checkExprHasSubLink(expression)))
 		order->can_change = true;
 	order->has_groups |= is_aggregate;
+	order->has_lookups |= is_aggregate || contain_windowfuncs(expression) || checkExprHasSubLink(expression) ||
+		may_read_unnamed_tables(list_make1(expression));
 	order->is_computed |= contain_windowfuncs(expression) || expression_returns_set(expression) ||
 		contain_volatile_functions(expression);
 	for (int level = 0; level < list_length(queries); level++)
@@ -182,12 +184,49 @@ first_table_entry(const Query *query)
 	return NULL;
 }
 
-Oid
-source_table_of(const ReaderQuery *query, const RowOrder *order)
+RangeTblEntry *
+source_entry_of(const ReaderQuery *query, const RowOrder *order)
 {
-	RangeTblEntry *entry = order->entries ? linitial(order->entries) : first_table_entry(query->analyzed);
+	return order->entries ? linitial(order->entries) : first_table_entry(query->analyzed);
+}
 
-	return entry ? entry->relid : InvalidOid;
+bool
+is_plain_scan(const ReaderQuery *query)
+{
+	Query	   *own = own_query(query);
+
+	return list_length(own->rtable) == 1 && linitial_node(RangeTblEntry, own->rtable)->rtekind == RTE_RELATION &&
+		!own->hasSubLinks && !own->hasWindowFuncs && own->distinctClause == NIL;
+}
+
+bool
+sums_up_rows(const ReaderQuery *query)
+{
+	foreach_ptr(Query, part, query_find((Node *) query->analyzed, T_Query))
+	{
+		if (part->hasAggs || part->hasWindowFuncs || part->hasDistinctOn)
+			return true;
+	}
+	return false;
+}
+
+RowOrder
+columns_behind(const ReaderQuery *query, int index)
+{
+	RowOrder	behind = {0};
+
+	trace_result_column(&behind, list_make1(query->analyzed), (AttrNumber) (index + 1), false);
+	return behind;
+}
+
+bool
+shows_column(const ReaderQuery *query, int index, const RangeTblEntry *entry, AttrNumber number)
+{
+	Node	   *column = (Node *) list_nth_node(TargetEntry, query->analyzed->targetList, index)->expr;
+	TableColumn origin;
+
+	return trace_to_table_column(query->analyzed, column, &origin) && origin.table == entry->relid &&
+		origin.column == number && list_member_ptr(columns_behind(query, index).entries, entry);
 }
 
 /* The query's column that shows a table's column unchanged, or -1. */
@@ -195,18 +234,8 @@ static int
 find_shown(const ReaderQuery *query, const RangeTblEntry *entry, AttrNumber number)
 {
 	for (int i = 0; i < query->desc->natts; i++)
-	{
-		Node	   *column = (Node *) list_nth_node(TargetEntry, query->analyzed->targetList, i)->expr;
-		TableColumn origin;
-		RowOrder	behind = {0};
-
-		if (!trace_to_table_column(query->analyzed, column, &origin) ||
-			origin.table != entry->relid || origin.column != number)
-			continue;
-		trace_expression(&behind, list_make1(query->analyzed), column, false);
-		if (list_member_ptr(behind.entries, entry))
+		if (shows_column(query, i, entry, number))
 			return i;
-	}
 	return -1;
 }
 

@@ -30,12 +30,25 @@ typedef struct RowOrder
 	bool		has_groups;		/* they are columns that a query groups by */
 	bool		is_obscure;		/* it also depends on something else, such as the branch of a UNION */
 	bool		is_computed;	/* by a window, or a volatile or set-returning function */
+	bool		has_lookups;	/* by a subquery, an aggregate, a window or a user's function */
 } RowOrder;
 
 extern RowOrder row_order_of(const ReaderQuery *query);
 
-/* The table whose rows the reader goes through, or InvalidOid. */
-extern Oid	source_table_of(const ReaderQuery *query, const RowOrder *order);
+/* The same for the query's column of this index. */
+extern RowOrder columns_behind(const ReaderQuery *query, int index);
+
+/* Does that column show a column of this mention of a table, unchanged? */
+extern bool shows_column(const ReaderQuery *query, int index, const RangeTblEntry *entry, AttrNumber number);
+
+/* The table whose rows the reader goes through, or NULL. */
+extern RangeTblEntry *source_entry_of(const ReaderQuery *query, const RowOrder *order);
+
+/* Does it only filter one table? */
+extern bool is_plain_scan(const ReaderQuery *query);
+
+/* Is a result row made of several rows, by grouping or by a window, here or in a subquery? */
+extern bool sums_up_rows(const ReaderQuery *query);
 
 typedef struct RowIdentity
 {
@@ -59,6 +72,7 @@ typedef struct ShownKey
 	Oid			table;
 	List	   *table_columns;	/* numbers; those of ctid and tableoid, if it has no key */
 	List	   *columns;		/* indexes among the query's */
+	List	   *constants;		/* numbers of further columns, for which a write gives one value */
 } ShownKey;
 
 /* A ShownKey for each mention of a table whose primary key the query shows. */

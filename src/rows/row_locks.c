@@ -6,6 +6,7 @@
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_trigger.h"
 #include "nodes/makefuncs.h"
 #include "utils/rls.h"
 
@@ -100,6 +101,25 @@ row_locks_create(const KeyedQuery *keyed, List *own_clauses, const Footprint *fo
 	locks->tables = NIL;
 	locks->query->lockingClause = own_clauses;
 	return locks->is_demanded ? locks : NULL;
+}
+
+/* The trigger of a delete would not see the copy that a chunk has yet to commit, and leave it behind. */
+List *
+locks_for_live_copy(const KeyedQuery *keyed, Oid table, const Footprint *footprint)
+{
+	SelectStmt *query = copyObject(keyed->query);
+	LockingClause *clause = NULL;
+	bool		inserts = false;
+
+	foreach_ptr(TableUse, use, footprint->uses)
+		inserts |= use->inserts && use->query != NULL;
+	if (inserts && !footprint_overwrites(footprint, table) && has_user_trigger(table, TRIGGER_TYPE_DELETE))
+		clause = make_locking_clause(query, list_make1_oid(table), footprint);
+	if (clause == NULL)
+		return NIL;
+	clause->strength = LCS_FORSHARE;
+	query->lockingClause = list_make1(clause);
+	return can_lock(keyed, query) ? query->lockingClause : NIL;
 }
 
 /* Repeatable read fails the chunk instead, when it writes a row that has changed. */

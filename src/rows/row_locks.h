@@ -25,6 +25,9 @@ typedef struct RowLocks
 extern RowLocks *row_locks_create(const KeyedQuery *keyed, List *own_clauses, const Footprint *footprint,
 								  bool assumes_writes);
 
+/* A FOR SHARE clause if the step may be making a copy of this table that a trigger keeps up to date; else NIL. */
+extern List *locks_for_live_copy(const KeyedQuery *keyed, Oid table, const Footprint *footprint);
+
 /* Are they to be taken in this transaction?  "locks" may be NULL. */
 extern bool row_locks_apply(const RowLocks *locks);
 

@@ -155,6 +155,7 @@ step_environment(const StepRun *step)
 		.job_id = step->job->execution->job_id,
 		.instance_id = step->job->execution->instance_id,
 		.step_name = step->definition->name,
+		.step_id = step->id,
 		.launched_at = step->job->launched_at,
 		.replay_id = step_is_replay(step) ? step->job->execution->id : 0,
 	};

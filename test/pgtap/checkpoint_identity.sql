@@ -201,6 +201,17 @@ CALL reset(); SELECT define_copy(); CALL pause_early();
 ALTER TABLE src ALTER id TYPE bigint, ALTER n TYPE bigint; ALTER TABLE dst ALTER n TYPE bigint; DELETE FROM paused;
 SELECT is(outcome(), :copied, 'widened columns, the key among them');
 
+CALL reset(); SELECT define_copy(); CALL pause_early();
+BEGIN;
+CREATE TABLE fresh (id int PRIMARY KEY, n bigint, done int);
+INSERT INTO fresh SELECT id, n + 500, done FROM src;
+DROP TABLE src;
+ALTER TABLE fresh RENAME TO src;
+DELETE FROM paused;
+COMMIT;
+SELECT is(outcome(), 'table public.src has been replaced by another table, 30 copies of 30 rows',
+		  'but not a table that differs only in a widened column');
+
 CALL reset(); CALL pause_early(:join_statement);
 BEGIN;
 CREATE TABLE fresh (LIKE src INCLUDING ALL) PARTITION BY HASH (id);

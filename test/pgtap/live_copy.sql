@@ -33,7 +33,7 @@ BEGIN
 END $$;
 
 CALL delete_under_chunk('', 3);
-SELECT is(ids, '1,2,3,4,5,6', 'a reader that does not lock copies a row that was deleted meanwhile') FROM copied;
+SELECT is(ids, '1,2,3,4,5', 'the step locks the rows of a table with such a trigger by itself') FROM copied;
 CALL delete_under_chunk('FOR SHARE', 3);
 SELECT is(status || ' ' || ids, 'COMPLETED 1,2,3,4,5', 'with FOR SHARE, the delete waits for the copy and removes it') FROM copied;
 CALL delete_under_chunk('FOR KEY SHARE', 3);

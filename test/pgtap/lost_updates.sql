@@ -61,6 +61,67 @@ CALL race(step(stride.paging_reader('SELECT family, sum(n) FROM t GROUP BY 1', '
 	:'add_five' || '; UPDATE parent SET total = total + 5 WHERE family = 1');
 SELECT is(list('SELECT total FROM parent ORDER BY family'), '200,205,200', 'a sum that is written to another table');
 
+\set sums 'SELECT family, sum(n) FROM t GROUP BY 1'
+\set write_sum 'UPDATE parent p SET total = i.sum FROM items i WHERE p.family = i.family'
+\set add_to_both 'UPDATE t SET n = n + 5 WHERE id = 3; UPDATE parent SET total = total + 5 WHERE family = 1'
+CREATE FUNCTION totals() RETURNS text LANGUAGE sql RETURN list('SELECT total FROM parent ORDER BY family');
+CALL race(step(stride.cursor_reader(:'sums', 'family'), :'write_sum'), :'add_to_both');
+SELECT is(totals(), '200,205,200', 'also from a cursor');
+CALL race(step(stride.cursor_reader(:'sums'), $$INSERT INTO parent TABLE items ON CONFLICT (family) DO UPDATE SET total = excluded.total$$),
+	:'add_to_both');
+SELECT is(totals(), '200,205,200', 'and by an upsert');
+CALL race(step(stride.paging_reader('SELECT family + 0 AS family, sum(n) FROM t GROUP BY 1', 'family'), :'write_sum'), :'add_to_both');
+SELECT is(totals(), '200,205,200', 'and from a paging reader that has no index');
+CALL race(step(stride.paging_reader('SELECT f AS family FROM generate_series(0, 2) f', 'family'), :'write_sum',
+	'SELECT item.family, sum(n) FROM t WHERE t.family = item.family'), :'add_to_both');
+SELECT is(totals(), '200,205,200', 'and from a processor');
+CALL race(step(stride.cursor_reader(:'sums', 'family', materialize => true), :'write_sum'), :'add_to_both');
+SELECT is(outcome() || ' ' || totals(), 'FAILED 23S01 200,205,200', 'a stored copy of the sums fails instead');
+
+CREATE FUNCTION unchanged() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+CREATE TRIGGER stamping BEFORE UPDATE ON parent FOR EACH ROW EXECUTE FUNCTION unchanged();
+CALL race(step(stride.paging_reader(:'sums', 'family'), :'write_sum'), :'add_to_both');
+SELECT is(totals(), '200,205,200', 'a trigger on the parent makes no difference');
+DROP TRIGGER stamping ON parent;
+
+CALL race(step(stride.cursor_reader('SELECT id AS family, n AS sum FROM t', 'family'),
+	$$INSERT INTO parent TABLE items ON CONFLICT (family) DO UPDATE SET total = excluded.total$$),
+	'UPDATE parent SET total = 0; DELETE FROM t WHERE id = 2; DELETE FROM parent WHERE family = 2');
+SELECT is(outcome() || ' ' || list('SELECT family FROM parent ORDER BY 1'), 'COMPLETED read=6 write=5 filter=1 0,1,3,4,5,6',
+	'a cursor does not put back a row that was deleted with its source');
+
+-- Each of these reads a row that another item writes.
+CREATE PROCEDURE run_filled(step jsonb) LANGUAGE plpgsql AS $$
+BEGIN
+	CALL fill();
+	COMMIT;
+	CALL run(step);
+END $$;
+CALL run_filled(step(stride.paging_reader('SELECT id + 2 AS id, n FROM t', 'id'), :'write'));
+SELECT is(values_of_t(), '100,100,101,101,101,101', 'a paging reader does not see what the step wrote to later rows');
+CALL run_filled(step(stride.paging_reader('SELECT id + 2 AS target, n FROM t'), :'write', 'SELECT item.target AS id, item.n'));
+SELECT is(values_of_t(), '100,100,101,101,101,101', 'nor if the processor renames the key');
+CALL run_filled(step(stride.paging_reader('SELECT a.id, b.n FROM t a JOIN t b ON b.id = a.id - 2', 'id'), :'write'));
+SELECT is(values_of_t(), '100,100,101,101,101,101', 'nor through a self-join');
+CALL run_filled(step(stride.paging_reader('SELECT id, (SELECT max(n) FROM t) AS n FROM t', 'id'), :'write'));
+SELECT is(values_of_t(), '101,101,101,101,101,101', 'nor through a subquery');
+CALL run_filled(step(stride.paging_reader('SELECT id, n_of(id - 2) AS n FROM t WHERE id > 2', 'id'), :'write'));
+SELECT is(values_of_t(), '100,100,101,101,101,101', 'nor through a stable function');
+CALL run_filled(step(stride.paging_reader($$SELECT id FROM t a WHERE id < 3 OR EXISTS (SELECT FROM t b WHERE b.id = a.id - 2 AND b.n = 0)$$, 'id'),
+	'UPDATE t SET n = 0 WHERE id IN (SELECT id FROM items)'));
+SELECT is(values_of_t(), '0,0,100,100,100,100', 'a row that qualifies only through the step''s writes is left out');
+SELECT throws_like($$SELECT start(step(stride.cursor_reader('SELECT id, n FROM t', 'id'),
+	'UPDATE t SET n = i.n + 1 FROM items i WHERE t.id = i.id', 'SELECT item.id + 2 AS id, item.n'))$$,
+	'%cannot keep the step from reading its own changes%', 'a key that the processor computes is refused');
+SELECT throws_like($$SELECT start(step(stride.paging_reader('SELECT id, n FROM t', 'id'),
+	'UPDATE t SET n = i.n + 1 FROM items i WHERE t.id = i.id + 2'))$$,
+	'%cannot keep the step from reading its own changes%', 'and one that the writer computes');
+
+\set own_parent 'SELECT id AS k, 3 AS id, (SELECT n FROM t p WHERE p.id = 3) AS n FROM t WHERE id IN (1, 3, 5)'
+CALL race(stride.chunk('s', stride.paging_reader(:'own_parent', 'k'), stride.sql_writer(:'write'), chunk_size => 1, lock_timeout => '0'),
+	:'add_five');
+SELECT is(n_of(3), 108, 'items that read the row they write see every change to it');
+
 \set shifted 'SELECT id + 2 AS id, n FROM t'
 CALL fill();
 CALL run(step(stride.cursor_reader(:'shifted', 'id'), :'write'));

@@ -88,7 +88,7 @@ sub draw_change
 
 	unless ($effect->{quiet})
 	{
-		return draw_reload($job, $world) if !$world->{reloaded} && !$effect->{locking} && chance($reload_share);
+		return draw_reload($job, $world) if !$world->{reloaded} && !$effect->{keeps_tables} && chance($reload_share);
 		return draw_write($job, $world) if chance(0.7);
 	}
 	return { kind => pick(sort keys %maintenance), table => pick('src', split / /, $effect->{writes}) };

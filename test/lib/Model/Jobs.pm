@@ -76,6 +76,7 @@ my %copying = (
 #   writes   the tables that it changes
 #   spoil    a constraint that only its work on row 31 breaks
 #   second   only the second row of a family qualifies
+#   keeps_tables  its tables are never reloaded
 #   quiet    the result is defined only while no other session changes the rows
 my %effects = (
 	update => {
@@ -179,7 +180,7 @@ my %effects = (
 	mirror => {
 		writes => 'dst',
 		readers => ['paging'],
-		locking => ' FOR SHARE',
+		keeps_tables => 1,
 		trigger => 'AFTER DELETE ON src FOR EACH ROW EXECUTE FUNCTION delete_from_dst()',
 		apply => \&add_to_dst,
 		chunk => $copying{chunk}
@@ -189,10 +190,25 @@ my %effects = (
 	aggregate => {
 		writes => 'src',
 		quiet => 1,
-		readers => [ 'cursor', 'materialized' ],
 		apply => sub { my ($cells, $no) = @_; $cells->{"n $no"} += 101 },
 		chunk => { reader => [ '*, id AS target, n + (SELECT max(n) FROM src) AS v', undef, $update_src ] },
 		dml => { statement => 'UPDATE src SET n = n + (SELECT max(n) FROM src) WHERE active <gate>' }
+	},
+
+	# Gives the other row of the family a value from this one, which the other must not read back.
+	swap => {
+		writes => 'src',
+		quiet => 1,
+		apply => sub { my ($cells, $no) = @_; $cells->{ 'n ' . ($no ^ 1) } = $no + 100 },
+		writer => $update_src,
+		chunk => {
+			reader => ['*, <key no # 1> AS target, n + 100 AS v'],
+			item => [ '*, <key no # 1> AS other', 'SELECT item.other AS target, item.n + 100 AS v' ],
+			'function in reader' => ['id, at, no, <key no # 1> AS target, src_n(id) + 100 AS v']
+		},
+		dml => {
+			join => 'UPDATE src t SET n = s.n + 100 FROM (SELECT no, n FROM src WHERE active <gate>) s WHERE t.no = s.no # 1'
+		}
 	},
 
 	# Items that collide in dst, where the last in the order of the key must win.
@@ -291,7 +307,7 @@ sub reader_sql
 {
 	my ($job, $columns) = @_;
 	my $effect = effect_of($job);
-	my $query = "SELECT $columns FROM src WHERE active" . ($effect->{second} ? ' AND no % 10 = 1' : '') . ($effect->{locking} // '');
+	my $query = "SELECT $columns FROM src WHERE active" . ($effect->{second} ? ' AND no % 10 = 1' : '');
 
 	return {
 		paging => "stride.paging_reader('$query', '$job->{key}')",

@@ -1,0 +1,164 @@
+/*
+ * own_output.c
+ *		Whether a reader that ran again would show what the step wrote for other items.
+ *
+ * An item may read the row that it overwrites, and must then see that row as it
+ * is.  If it reads any other row that the step changes, its result would depend
+ * on where the chunks end.
+ */
+#include "postgres.h"
+
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
+
+#include "query/tree.h"
+#include "reader/own_output.h"
+#include "reader/written_rows.h"
+
+/* In a processor's statement; the first entry has the rows with their indexes. */
+#define ITEM_ENTRY 2
+
+typedef struct Survey
+{
+	const ReaderQuery *query;
+	const ItemEnvironment *environment;
+	RangeTblEntry *source;
+} Survey;
+
+/* Is the row that was read among those that the key finds? */
+static bool
+names_row_read(const Survey *survey, const ShownKey *key, const RangeTblEntry *entry)
+{
+	for (int i = 0; i < list_length(key->columns); i++)
+		if (!shows_column(survey->query, list_nth_int(key->columns, i), entry, (AttrNumber) list_nth_int(key->table_columns, i)))
+			return false;
+	return true;
+}
+
+static bool
+is_named_twice(const Survey *survey, RangeTblEntry *entry)
+{
+	foreach_ptr(CommonTableExpr, cte, query_find((Node *) survey->query->analyzed, T_CommonTableExpr))
+	{
+		if ((cte->cterefcount > 1 || cte->cterecursive) && list_member_ptr(query_find(cte->ctequery, T_RangeTblEntry), entry))
+			return true;
+	}
+	return false;
+}
+
+/* Code that we cannot see into is taken to write the item's row of the source. */
+static bool
+is_items_own_row(const Survey *survey, RangeTblEntry *entry, bool runs_once)
+{
+	WrittenRows written = written_rows_of(survey->environment, entry->relid);
+
+	if (written.kind == WRITTEN_BY_COMPUTED_KEY || is_named_twice(survey, entry) ||
+		(entry != survey->source && (runs_once || written.kind == WRITTEN_UNSEEN || written.keys == NIL ||
+									 footprint_inserts_into(survey->environment->footprint, entry->relid))))
+		return false;
+	foreach_ptr(ShownKey, key, written.keys)
+	{
+		if (!names_row_read(survey, key, entry))
+			return false;
+	}
+	return true;
+}
+
+static bool
+has_assigned_column(const Survey *survey, const RowOrder *behind)
+{
+	foreach_ptr(TableColumn, column, behind->columns)
+	{
+		if (footprint_assigns(survey->environment->footprint, column->table, get_attname(column->table, column->column, false)))
+			return true;
+	}
+	return false;
+}
+
+/* "SELECT *" gives many columns that a processor does not look at. */
+static bool
+is_used(const Survey *survey, int index)
+{
+	Query	   *processor = survey->environment->processor;
+
+	foreach_ptr(Var, column, processor ? pull_vars_of_level((Node *) processor, 0) : NIL)
+	{
+		if (column->varno == ITEM_ENTRY && (column->varattno == index + 1 || column->varattno == InvalidAttrNumber))
+			return true;
+	}
+	return processor == NULL;
+}
+
+/* "entry" is NULL for a table that a function reads. */
+static bool
+reaches_values(const Survey *survey, RangeTblEntry *entry)
+{
+	for (int i = 0; i < survey->query->desc->natts; i++)
+	{
+		RowOrder	behind = columns_behind(survey->query, i);
+
+		if (is_used(survey, i) &&
+			(behind.has_lookups || behind.is_obscure ||
+			 (list_member_ptr(behind.entries, entry) && (entry != survey->source || has_assigned_column(survey, &behind)))))
+			return true;
+	}
+	return false;
+}
+
+static bool
+reaches_conditions(const Survey *survey, const TableUse *read)
+{
+	const Footprint *footprint = survey->environment->footprint;
+
+	if (read->entry != survey->source || !is_plain_scan(survey->query) || footprint_deletes_from(footprint, read->table))
+		return true;
+	foreach_ptr(Var, column, pull_vars_of_level((Node *) read->query->jointree, 0))
+	{
+		if (column->varattno == InvalidAttrNumber || footprint_assigns(footprint, read->table, get_attname(read->table, column->varattno, false)))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Values can be stored only if the rows that they overwrite can be told later.
+ * A volatile function is meant to see what has been written, as it would within one statement.
+ */
+static bool
+can_store_values(const Survey *survey, const TableUse *read)
+{
+	if (read->entry == NULL && calls_unknown_code((Node *) survey->query->analyzed))
+		return false;
+	foreach_ptr(TableUse, write, footprint_writes_to(survey->environment->footprint, read->table))
+	{
+		if (write->query != NULL && read->entry != NULL)
+			return true;
+	}
+	return (survey->source != NULL && read->table == survey->source->relid) ||
+		written_rows_of(survey->environment, read->table).kind == WRITTEN_BY_KEYS;
+}
+
+OwnOutput
+find_own_output(const ReaderQuery *query, const RowOrder *order, bool runs_once, const ItemEnvironment *environment)
+{
+	Survey		survey = {query, environment, source_entry_of(query, order)};
+	List	   *reads = table_uses_of((Node *) query->analyzed, USED_BY_READER);
+	OwnOutput	found = OWN_OUTPUT_NOWHERE;
+
+	foreach_ptr(TableUse, use, environment->footprint->uses)
+	{
+		if (use->user == USED_BY_READERS_FUNCTION && !use->is_target)
+			reads = lappend(reads, use);
+	}
+	foreach_ptr(TableUse, read, reads)
+	{
+		if (!footprint_changes_read(environment->footprint, read) ||
+			(read->entry != NULL && is_items_own_row(&survey, read->entry, runs_once)))
+			continue;
+		if (reaches_values(&survey, read->entry) && can_store_values(&survey, read))
+			return OWN_OUTPUT_IN_VALUES;
+		if (reaches_conditions(&survey, read) || reaches_values(&survey, read->entry))
+			found = OWN_OUTPUT_IN_CONDITIONS;
+	}
+	return found;
+}

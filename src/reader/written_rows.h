@@ -1,0 +1,26 @@
+/*
+ * written_rows.h
+ *		Which rows of a table the writers overwrite for an item.
+ */
+#ifndef STRIDE_READER_WRITTEN_ROWS_H
+#define STRIDE_READER_WRITTEN_ROWS_H
+
+#include "reader/reader.h"
+#include "rows/row_identity.h"
+
+typedef enum WrittenRowsKind
+{
+	WRITTEN_BY_KEYS,			/* each write finds its rows by columns of the reader's */
+	WRITTEN_UNSEEN,				/* a function does the write, or the statement does not show how it finds them */
+	WRITTEN_BY_COMPUTED_KEY		/* the processor or the statement computes, or looks up, which rows it is for */
+} WrittenRowsKind;
+
+typedef struct WrittenRows
+{
+	WrittenRowsKind kind;
+	List	   *keys;			/* ShownKeys; NIL if the step overwrites nothing there */
+} WrittenRows;
+
+extern WrittenRows written_rows_of(const ItemEnvironment *environment, Oid table);
+
+#endif							/* STRIDE_READER_WRITTEN_ROWS_H */
