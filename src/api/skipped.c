@@ -11,6 +11,7 @@
 #include "job/define.h"
 #include "repository/one_offs.h"
 #include "repository/skips.h"
+#include "step/type.h"
 
 PG_FUNCTION_INFO_V1(stride_amend_skipped);
 PG_FUNCTION_INFO_V1(stride_dismiss_skipped);
@@ -59,7 +60,7 @@ check_item(const SkipState *skip, Jsonb *item)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("argument \"item\" must be a JSON object")));
-	if (strcmp(skip->step_kind, "dml") == 0)
+	if (step_type_named(skip->step_kind)->splits_statement)
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				 errmsg("cannot amend an item of a dml step, which is only a row's key"),

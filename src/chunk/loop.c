@@ -272,7 +272,7 @@ describe_failed_chunk(void *arg)
 	Chunk	   *chunk = loop->skipping.chunk;
 	int			ordinal = loop->skipping.item_errors.suspect;
 
-	step_transaction_begin(loop->step, false);
+	step_transaction_begin(loop->step);
 	if (ordinal >= 0)
 		error_add_context(loop->error, describe_item(loop->reader, chunk, ordinal));
 	if (loop->reader->methods->describe != NULL)
@@ -407,7 +407,7 @@ finish_writer(void *arg)
 {
 	ChunkLoop  *loop = arg;
 
-	step_transaction_begin(loop->step, false);
+	step_transaction_begin(loop->step);
 	writer_finish(loop->pipeline->writer);
 	step_save_progress(loop->step, NULL, true);
 	step_transaction_commit_durably(loop->step);
@@ -568,10 +568,7 @@ chunk_loop_abandon(StepRun *step)
 	if (position == NULL)
 		return;
 	if (step->partition->params != NULL)
-	{
-		step->params = partitioner_bindings(step->definition, step->job->params);
-		bindings_set_from_object(step->params, step->partition->params);
-	}
+		bind_partition_values(step, step->partition->params);
 	environment = step_environment(step);
 	writer_abandon(json_child(step->definition->options, "writer"), &environment, position);
 }

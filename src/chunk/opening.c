@@ -27,12 +27,12 @@
 #include "step/partitioner.h"
 #include "step/retry.h"
 #include "step/transaction.h"
+#include "step/type.h"
 
 /* The step's "state". */
 typedef struct Opening
 {
 	StepRun    *step;
-	PipelineKind kind;
 	TableWatch *tables;			/* NULL until the first pipeline has been opened */
 	Pipeline   *pipeline;
 	MemoryContext pipeline_context;
@@ -160,7 +160,7 @@ open_pipeline(Opening *opening, Jsonb *bounds)
 	environment = palloc(sizeof(ItemEnvironment));
 	*environment = step_environment(step);
 	environment->bounds = bounds ? json_copy(bounds, CurrentMemoryContext) : NULL;
-	pipeline = opening->pipeline = pipeline_open(step->definition, opening->kind, environment);
+	pipeline = opening->pipeline = pipeline_open(step->definition, step->type->splits_statement ? PIPELINE_OF_STATEMENT : PIPELINE_OF_ITEMS, environment);
 	MemoryContextSwitchTo(caller);
 
 	pipeline->tables = tables;
@@ -171,11 +171,8 @@ open_pipeline(Opening *opening, Jsonb *bounds)
 	opening->tables = tables;
 
 	step->footprint->activity = OUTSIDE_CHUNKS;
-	foreach_ptr(Writer, writer, writer_and_parts(pipeline->writer))
-	{
-		foreach_ptr(Statement, statement, writer->statements)
-			foresee_writes(statement);
-	}
+	foreach_ptr(Statement, statement, writer_statements(pipeline->writer))
+		foresee_writes(statement);
 	step->needs_one_worker = !pipeline_allows_workers(pipeline, step->definition);
 	step->can_divide = !step->needs_one_worker && pipeline_can_divide(pipeline);
 	note_used_tables(step);
@@ -223,14 +220,14 @@ divide_work(Opening *opening, int workers)
 }
 
 static Opening *
-opening_of(StepRun *step, PipelineKind kind)
+opening_of(StepRun *step)
 {
 	Opening    *opening = step->state;
 
 	if (opening == NULL)
 	{
 		opening = step->state = MemoryContextAlloc(step->context, sizeof(Opening));
-		*opening = (Opening) {step, kind,
+		*opening = (Opening) {step,
 		.pipeline_context = AllocSetContextCreate(step->context, "pg_stride pipeline", ALLOCSET_DEFAULT_SIZES)};
 	}
 	return opening;
@@ -248,9 +245,9 @@ forget_plan(StepRun *step)
 }
 
 List *
-plan_pipeline(StepRun *step, PipelineKind kind)
+plan_pipeline(StepRun *step)
 {
-	Opening    *opening = opening_of(step, kind);
+	Opening    *opening = opening_of(step);
 	Pipeline   *pipeline = open_pipeline(opening, NULL);
 	List	   *bounds = divide_work(opening, step->can_divide ? step->definition->workers : 1);
 
@@ -269,14 +266,10 @@ open_for_partition(void *arg)
 	Partition  *partition = step->partition;
 	Jsonb	   *bounds = partition->bounds;
 
-	step_transaction_begin(step, false);
+	step_transaction_begin(step);
 	watchdog_yield(step_yield_policy(step, YIELD_FOR_TABLES), NULL);
 	if (partition->params != NULL && step->params == step->own_params)
-	{
-		step->params = partitioner_bindings(step->definition, step->job->params);
-		step->listeners = NULL;
-		bindings_set_from_object(step->params, partition->params);
-	}
+		bind_partition_values(step, partition->params);
 	open_pipeline(opening, step_is_replay(step) ? replay_original_bounds(bounds) : bounds);
 	if (bounds == NULL)
 	{
@@ -297,9 +290,9 @@ open_for_partition(void *arg)
 }
 
 Pipeline *
-pipeline_for_partition(StepRun *step, PipelineKind kind)
+pipeline_for_partition(StepRun *step)
 {
-	Opening    *opening = opening_of(step, kind);
+	Opening    *opening = opening_of(step);
 
 	if (opening->pipeline != NULL && !opening->pipeline->is_outdated &&
 		step->partition->params == NULL && !step_is_replay(step))

@@ -12,10 +12,10 @@
 extern void forget_plan(StepRun *step);
 
 /* In a transaction: opens it anew, and returns the bounds (Jsonb) of the parts of its work. */
-extern List *plan_pipeline(StepRun *step, PipelineKind kind);
+extern List *plan_pipeline(StepRun *step);
 
 /* Outside a transaction: the pipeline for step->partition, which has bounds by then.  NULL if the job is to stop. */
-extern Pipeline *pipeline_for_partition(StepRun *step, PipelineKind kind);
+extern Pipeline *pipeline_for_partition(StepRun *step);
 
 /* Refuses a partitioner whose columns nothing uses. */
 extern void check_partitions_differ(const StepDefinition *step, Bindings *params, const Pipeline *pipeline);

@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
+#include "utils/snapmgr.h"
 
 #include "base/transaction.h"
 #include "chunk/protection.h"
@@ -45,7 +46,7 @@ protect_transaction(StepRun *step, Pipeline *pipeline)
 		transaction_abort();
 		return false;
 	}
-	step_transaction_take_snapshot();
+	PushActiveSnapshot(GetTransactionSnapshot());
 	step->footprint->activity = TELLING_LISTENERS;
 	return true;
 }

@@ -8,25 +8,20 @@
 #include "chunk/loop.h"
 #include "chunk/opening.h"
 #include "chunk/sharing.h"
-#include "chunk/step.h"
 #include "file/file_writer.h"
+#include "job/dry_run/projection.h"
 #include "repository/replays.h"
 #include "step/check.h"
+#include "step/kinds/kinds.h"
 #include "step/partitioner.h"
 #include "writer/kinds.h"
-
-typedef struct PipelineCheck
-{
-	StepCheck  *check;
-	PipelineKind kind;
-} PipelineCheck;
 
 static void
 check_pipeline(void *arg)
 {
-	StepCheck  *check = ((PipelineCheck *) arg)->check;
+	StepCheck  *check = arg;
 	ItemEnvironment environment = check_environment(check);
-	Pipeline   *pipeline = pipeline_open(check->step, ((PipelineCheck *) arg)->kind, &environment);
+	Pipeline   *pipeline = pipeline_open(check->step, step_type_of(check->step)->splits_statement ? PIPELINE_OF_STATEMENT : PIPELINE_OF_ITEMS, &environment);
 
 	if (pipeline == NULL)
 	{
@@ -51,28 +46,10 @@ check_pipeline(void *arg)
 }
 
 static void
-check_kind(StepCheck *check, PipelineKind kind)
-{
-	if (!check_attempt(check, check_pipeline, &(PipelineCheck) {check, kind}))
-		check_syntax_within(check, check->step->options);
-}
-
-static void
 chunk_check(StepCheck *check)
 {
-	check_kind(check, PIPELINE_OF_ITEMS);
-}
-
-static void
-dml_check(StepCheck *check)
-{
-	check_kind(check, PIPELINE_OF_STATEMENT);
-}
-
-PipelineKind
-pipeline_kind_of(const StepRun *step)
-{
-	return step->type == &dml_step_type ? PIPELINE_OF_STATEMENT : PIPELINE_OF_ITEMS;
+	if (!check_attempt(check, check_pipeline, check))
+		check_syntax_within(check, check->step->options);
 }
 
 static List *
@@ -96,7 +73,7 @@ chunk_plan(StepRun *step)
 		return partitions;
 	}
 
-	foreach_ptr(Jsonb, bounds, plan_pipeline(step, pipeline_kind_of(step)))
+	foreach_ptr(Jsonb, bounds, plan_pipeline(step))
 		partitions = lappend(partitions, partition_create(NULL, bounds));
 	return partitions;
 }
@@ -104,16 +81,13 @@ chunk_plan(StepRun *step)
 static Status
 chunk_run(StepRun *step)
 {
-	bool		has_partitioner = step->definition->partitioner != NULL;
 	Pipeline   *pipeline;
 	Status		status;
 
-	if (has_partitioner != (step->partition->params != NULL))
-		report_unfit_checkpoint(has_partitioner ? "The step was begun without a partitioner." :
-								"The step was begun with a partitioner.");
+	check_partitioner_unchanged(step);
 	do
 	{
-		if ((pipeline = pipeline_for_partition(step, pipeline_kind_of(step))) == NULL)
+		if ((pipeline = pipeline_for_partition(step)) == NULL)
 			return STRIDE_STOPPED;
 		status = chunk_loop_run(step, pipeline);
 	} while (status == STRIDE_STARTED);
@@ -125,14 +99,19 @@ const StepType chunk_step_type = {
 	.check = chunk_check,
 	.plan = chunk_plan,
 	.run = chunk_run,
-	.plans_from_data = true,
 	.abandon = chunk_loop_abandon,
+	.rehearse = rehearse_chunk,
+	.plans_from_data = true,
+	.has_items = true,
 };
 
 const StepType dml_step_type = {
 	.kind = "dml",
-	.check = dml_check,
+	.check = chunk_check,
 	.plan = chunk_plan,
 	.run = chunk_run,
+	.rehearse = rehearse_chunk,
 	.plans_from_data = true,
+	.has_items = true,
+	.splits_statement = true,
 };

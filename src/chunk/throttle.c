@@ -247,7 +247,7 @@ evaluate_pause(void *arg)
 	StepRun    *step = throttle->step;
 	ErrorContextCallback scope;
 
-	step_transaction_begin(step, false);
+	step_transaction_begin(step);
 	meter_switch(&step->meter, ACTIVITY_WAIT);
 	if (throttle->pause_signals != throttle->tuning->signals_seen)
 		throttle->pause_query = NULL;

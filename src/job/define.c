@@ -13,7 +13,6 @@
 
 #include "base/json.h"
 #include "base/role.h"
-#include "chunk/step.h"
 #include "definition/parse.h"
 #include "job/arguments.h"
 #include "job/define.h"
@@ -85,28 +84,6 @@ job_run_load(JobRun *job)
 	return instance;
 }
 
-static const StepType *const step_types[] = {
-	&chunk_step_type,
-	&dml_step_type,
-	&tasklet_step_type,
-	&command_step_type,
-	&decider_step_type,
-	&split_step_type,
-	&job_step_type,
-};
-
-const StepType *
-step_type_of(const StepDefinition *step)
-{
-	for (int i = 0; i < (int) lengthof(step_types); i++)
-		if (strcmp(step_types[i]->kind, step->kind) == 0)
-			return step_types[i];
-	ereport(ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			 errmsg("step \"%s\" is of unrecognized kind \"%s\"", step->name, step->kind),
-			 errhint("Make it with a function such as stride.chunk() or stride.tasklet().")));
-}
-
 static void
 check_validator(StepCheck *check)
 {
@@ -132,7 +109,7 @@ check_one_step(void *arg)
 {
 	StepCheckCall *call = arg;
 
-	check_step(call->check, step_type_of(call->check->step), call->params);
+	check_step(call->check, call->params);
 }
 
 static void

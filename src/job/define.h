@@ -21,7 +21,6 @@ extern Job *require_job(const char *name, JobLock lock);
 extern void require_job_owner(const Job *job);
 
 extern JobDefinition *job_load_definition(int64 definition_id);
-extern const StepType *step_type_of(const StepDefinition *step);
 
 /* Fills in a JobRun from its execution, but for the parameters, and returns its instance. */
 extern Instance *job_run_load(JobRun *job);

@@ -252,7 +252,7 @@ help_with_step(void *arg)
 
 	bind_parameters(running_job);
 	step = definition_find_step(running_job->definition, help->attempt->name);
-	step_help(running_job, step, step_type_of(step), help->attempt, help->parked);
+	step_help(running_job, step, help->attempt, help->parked);
 }
 
 void

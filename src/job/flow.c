@@ -124,7 +124,7 @@ visit_step(Walk *walk)
 		bool		resumes = attempt != NULL &&
 			(attempt->status != STRIDE_COMPLETED || (visit != 0 && !walk->step->allow_start_if_complete));
 
-		walk->outcome = step_run(walk->job, walk->step, step_type_of(walk->step),
+		walk->outcome = step_run(walk->job, walk->step,
 								 resumes ? attempt : NULL, visit, &attempt);
 	}
 	walk->previous = walk->step;
@@ -146,7 +146,7 @@ continue_step(Walk *walk)
 	bookkeeping_commit(COMMIT_ASYNC);
 
 	walk->previous = walk->step = definition_find_step(walk->job->definition, attempt->name);
-	walk->outcome = step_continue(walk->job, walk->step, step_type_of(walk->step), attempt, walk->parked);
+	walk->outcome = step_continue(walk->job, walk->step, attempt, walk->parked);
 	walk->previous_visit = attempt->visit;
 	walk->attempt_id = attempt->id;
 	walk->parked = NULL;

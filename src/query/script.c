@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "utils/lsyscache.h"
 
 #include "query/script.h"
 #include "query/tree.h"
@@ -103,7 +104,8 @@ note_answer(TupleTableSlot *row, void *arg)
 	TupleDesc	desc = row->tts_tupleDescriptor;
 	bool		isnull;
 
-	result->answer_type = desc->natts > 0 ? TupleDescAttr(desc, 0)->atttypid : InvalidOid;
+	if (!OidIsValid(result->answer_type) && desc->natts > 0)
+		result->answer_type = getBaseType(TupleDescAttr(desc, 0)->atttypid);
 	if (result->answer_type == BOOLOID && DatumGetBool(slot_getattr(row, 1, &isnull)) && !isnull)
 		result->has_more = true;
 	return true;

@@ -11,7 +11,6 @@
 
 #include "base/json.h"
 #include "base/transaction.h"
-#include "chunk/step.h"
 #include "definition/parse.h"
 #include "job/define.h"
 #include "job/launch.h"
@@ -25,7 +24,7 @@
 static const char *
 find_obstacle(const StepDefinition *step)
 {
-	if (step == NULL || step_type_of(step)->run != chunk_step_type.run)
+	if (step == NULL || !step_type_of(step)->has_items)
 		return "The job no longer has a chunk or dml step of that name.";
 	if (writer_paths(json_child(step->options, "writer")) != NIL)
 		return "The step writes a file, which has been closed, or will be continued by a restart.";
@@ -118,7 +117,7 @@ replay_run(JobRun *job)
 			continue;
 		if (stop_is_due(job))
 			return (Outcome) {STRIDE_STOPPED};
-		outcome = step_run(job, step, step_type_of(step), NULL, 0, &attempt);
+		outcome = step_run(job, step, NULL, 0, &attempt);
 		if (outcome.status != STRIDE_COMPLETED)
 			return outcome;
 		if (strcmp(outcome_exit_code(&outcome), EXIT_CODE_WITH_SKIPS) == 0)

@@ -234,9 +234,10 @@ add_partition_values(void *arg)
 }
 
 void
-check_step(StepCheck *check, const StepType *type, Bindings *job_params)
+check_step(StepCheck *check, Bindings *job_params)
 {
 	const StepDefinition *step = check->step;
+	const StepType *type = step_type_of(step);
 	int			guc_level = NewGUCNestLevel();
 
 	session_apply_in_scope(step);

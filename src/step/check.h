@@ -34,6 +34,6 @@ extern void check_value_query(StepCheck *check, const char *sql, const char *wha
 extern ItemEnvironment check_environment(const StepCheck *check);
 
 /* Checks the options that all steps have, and then those of its type. */
-extern void check_step(StepCheck *check, const StepType *type, Bindings *job_params);
+extern void check_step(StepCheck *check, Bindings *job_params);
 
 #endif							/* STRIDE_STEP_CHECK_H */

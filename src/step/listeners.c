@@ -132,21 +132,28 @@ notify_of_abandon(JobRun *job, List *steps)
 	notify_job_listeners(job, EVENT_ON_ABANDON, fields);
 }
 
+void
+notify_in_transaction(StepRun *step, Event event, Jsonb *fields)
+{
+	if (!step_listens(step, event))
+		return;
+	step_transaction_begin(step);
+	notify_step_listeners(step, event, fields);
+	step_transaction_commit(step);
+}
+
 static void
-notify_in_transaction(void *arg)
+notify_with_error(void *arg)
 {
 	ErrorEvent *call = arg;
 
-	step_transaction_begin(call->step, false);
-	notify_step_listeners(call->step, call->event, error_to_json(call->error));
-	step_transaction_commit(call->step);
+	notify_in_transaction(call->step, call->event, error_to_json(call->error));
 }
 
 void
 notify_of_error(StepRun *step, Event event, const ErrorData *error)
 {
-	if (step_listens(step, event))
-		log_secondary_error(try_at_top_level(notify_in_transaction, &(ErrorEvent) {step, event, error}));
+	log_secondary_error(try_at_top_level(notify_with_error, &(ErrorEvent) {step, event, error}));
 }
 
 Jsonb *

@@ -26,7 +26,8 @@ extern void notify_job_listeners(JobRun *job, Event event, Jsonb *fields);
 /* The on_abandon of these StepDefinitions, in the order given, and then the job's. */
 extern void notify_of_abandon(JobRun *job, List *steps);
 
-/* Runs in a transaction of its own.  A listener's error is only logged. */
+/* These run in a transaction of their own.  The second only logs a listener's error. */
+extern void notify_in_transaction(StepRun *step, Event event, Jsonb *fields);
 extern void notify_of_error(StepRun *step, Event event, const ErrorData *error);
 
 extern Jsonb *outcome_fields(const Outcome *outcome);

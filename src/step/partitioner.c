@@ -9,7 +9,6 @@
 #include "base/values.h"
 #include "pg_stride.h"
 #include "query/parse.h"
-#include "reader/reader.h"
 #include "step/partitioner.h"
 
 typedef struct PartitionRows
@@ -46,7 +45,26 @@ partitioner_bindings(const StepDefinition *step, Bindings *job_params)
 	return bindings_extend(job_params, PARAMS_QUALIFIER, columns);
 }
 
-/* JSON has no place for some values, such as its own null; the step would get others. */
+void
+bind_partition_values(StepRun *step, Jsonb *values)
+{
+	step->params = partitioner_bindings(step->definition, step->job->params);
+	step->listeners = NULL;
+	if (values != NULL)
+		bindings_set_from_object(step->params, values);
+}
+
+void
+check_partitioner_unchanged(const StepRun *step)
+{
+	bool		had_partitioner = step->partition->params != NULL;
+
+	if (had_partitioner != (step->definition->partitioner != NULL))
+		report_unfit_checkpoint(had_partitioner ? "The step was begun with a partitioner." :
+								"The step was begun without a partitioner.");
+}
+
+/* A row is stored as JSON, which changes some values, such as JSON's own null. */
 static void
 check_values_survive(TupleDesc desc, TupleTableSlot *row, Jsonb *stored)
 {

@@ -24,10 +24,11 @@
 #include "step/team.h"
 #include "step/transaction.h"
 
-/* A first chunk may show what its functions read, and the next what they write. */
+/* A step plans again when a first chunk shows that its functions use other tables.  That may take a few rounds. */
 #define MAX_PLANS 4
 
-typedef struct StepLife
+/* What this file knows of an attempt, beyond what its kind sees. */
+typedef struct StepState
 {
 	StepRun		run;
 	const StepAttempt *resumed;
@@ -35,40 +36,40 @@ typedef struct StepLife
 	bool		is_planned;
 	bool		changed_kind;	/* since the attempt that it resumes */
 	Outcome		outcome;
-} StepLife;
+} StepState;
 
 /* Runs an action within a new StepRun.  Nothing that it allocates is kept but the outcome. */
 static void
-work_in_step(StepLife *life, JobRun *job, const StepDefinition *definition, const StepType *type,
+work_in_step(StepState *state, JobRun *job, const StepDefinition *definition,
 			 const StepAttempt *attempt, Action action)
 {
 	MemoryContext caller;
 
-	life->run = (StepRun) {
+	state->run = (StepRun) {
 		.job = job, .outer = running_step ? running_step : job->job_step,
-		.definition = definition, .type = type, .id = attempt->id,
+		.definition = definition, .type = step_type_of(definition), .id = attempt->id,
 		.first_id = attempt->first_id, .total = -1, .history = job->history,
 		.has_external_effects = attempt->has_external_effects,
 		.context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride step", ALLOCSET_DEFAULT_SIZES),
 	};
-	caller = MemoryContextSwitchTo(life->run.context);
-	life->run.params = life->run.own_params = bindings_copy(job->params);
+	caller = MemoryContextSwitchTo(state->run.context);
+	state->run.params = state->run.own_params = bindings_copy(job->params);
 	my_slot->step_id = attempt->id;
 	my_slot->chunk_size = 0;
-	life->run.footprint = footprint_create();
-	footprint_watch(life->run.footprint);
+	state->run.footprint = footprint_create();
+	footprint_watch(state->run.footprint);
 	PG_TRY();
 	{
-		run_within(job, &life->run, action, life);
+		run_within(job, &state->run, action, state);
 	}
 	PG_FINALLY();
 	{
-		my_slot->step_id = life->run.outer ? life->run.outer->id : 0;
+		my_slot->step_id = state->run.outer ? state->run.outer->id : 0;
 	}
 	PG_END_TRY();
 	MemoryContextSwitchTo(caller);
-	life->outcome = outcome_copy(&life->outcome);
-	MemoryContextDelete(life->run.context);
+	state->outcome = outcome_copy(&state->outcome);
+	MemoryContextDelete(state->run.context);
 }
 
 static bool
@@ -99,38 +100,38 @@ outcome_of_error(JobRun *job, ErrorData *error)
 static void
 run_claimed_partition(void *arg)
 {
-	StepLife   *life = arg;
+	StepState  *state = arg;
 
-	life->outcome = (Outcome) {life->run.type->run(&life->run)};
+	state->outcome = (Outcome) {state->run.type->run(&state->run)};
 }
 
 static void
-run_partition(StepLife *life)
+run_partition(StepState *state)
 {
-	StepRun    *step = &life->run;
+	StepRun    *step = &state->run;
 	Partition  *partition = step->partition;
-	ErrorData  *error = try_at_top_level(run_claimed_partition, life);
+	ErrorData  *error = try_at_top_level(run_claimed_partition, state);
 
 	if (error != NULL)
 	{
 		if (partition->params != NULL)
 			error_add_context(error, psprintf("partition %s", json_to_string(partition->params)));
-		life->outcome = outcome_of_error(step->job, error);
+		state->outcome = outcome_of_error(step->job, error);
 	}
 	meter_take(&step->meter, &partition->counters);
 	meter_switch(&step->meter, ACTIVITY_NONE);
 	step->can_hand_back = step->can_park = step->was_parked = false;
 	step->parked_within = NULL;
-	if (life->outcome.status == STRIDE_STARTING)
+	if (state->outcome.status == STRIDE_STARTING)
 		step_hand_back_partition(step);
-	else if (life->outcome.status != STRIDE_COMPLETED)
+	else if (state->outcome.status != STRIDE_COMPLETED)
 	{
 		bookkeeping_begin();
-		partition_end(partition, &life->outcome);
+		partition_end(partition, &state->outcome);
 
 		/*
-		 * Ranges are one piece of work; a partitioner's rows and a split's
-		 * flows are each their own, but an operator's cancel is meant for all.
+		 * After one range has failed, no other begins.  A partitioner's rows and
+		 * a split's flows are independent, so only an operator's cancel stops them.
 		 */
 		if ((partition->params == NULL && !step->type->always_plans) || is_cancel(error))
 			partitions_stop_unclaimed(step->id);
@@ -143,18 +144,18 @@ run_partition(StepLife *life)
 	}
 
 	/* An error may have left the worker idle. */
-	if (life->outcome.status == STRIDE_FAILED)
+	if (state->outcome.status == STRIDE_FAILED)
 		step_end_idle(step);
 }
 
 /* Even if the job is to stop, since the partition must record that. */
 static void
-return_to_partition(StepLife *life)
+return_to_partition(StepState *state)
 {
-	StepRun    *step = &life->run;
-	const ParkedStep *parked = life->parked;
+	StepRun    *step = &state->run;
+	const ParkedStep *parked = state->parked;
 
-	life->parked = NULL;
+	state->parked = NULL;
 	step->workers = parked->workers;
 	step->is_shared = parked->is_shared;
 	if (parked->partition != 0)
@@ -171,27 +172,27 @@ return_to_partition(StepLife *life)
 	else
 		step->meter.spent.n[COUNT_WAIT_US] = my_slot->parked_us;
 	step->was_parked = true;
-	run_partition(life);
+	run_partition(state);
 	step->partition = NULL;
 }
 
 static void
-take_partitions(StepLife *life)
+take_partitions(StepState *state)
 {
-	StepRun    *step = &life->run;
+	StepRun    *step = &state->run;
 	MemoryContext context = AllocSetContextCreate(step->context, "pg_stride partition", ALLOCSET_DEFAULT_SIZES);
 	int			last_number = 0;
 
 	MemoryContextSwitchTo(context);
-	if (life->parked != NULL)
-		return_to_partition(life);
+	if (state->parked != NULL)
+		return_to_partition(state);
 	while (!stop_is_due(step->job) && !helper_must_leave(step->id))
 	{
 		bookkeeping_begin();
 		step->partition = partition_claim(step->id, last_number);
 
 		/* One that has been handed back may have a lower number. */
-		if (step->partition == NULL && (step->is_shared || life->outcome.status == STRIDE_STARTING) && last_number > 0)
+		if (step->partition == NULL && (step->is_shared || state->outcome.status == STRIDE_STARTING) && last_number > 0)
 			step->partition = partition_claim(step->id, 0);
 		if (step->partition != NULL)
 			slot_set_unfinished(true);
@@ -202,7 +203,7 @@ take_partitions(StepLife *life)
 		/* A leader that was parked while it waited for its helpers has no slot yet. */
 		step_end_idle(step);
 		last_number = step->partition->number;
-		run_partition(life);
+		run_partition(state);
 		step->partition = NULL;
 		MemoryContextReset(context);
 	}
@@ -211,52 +212,46 @@ take_partitions(StepLife *life)
 }
 
 static void
-store_plan(StepLife *life, List *partitions)
-{
-	partitions_store(life->run.id, life->run.job->execution->job_id, partitions);
-	step_set_planned(life->run.id, life->run.total);
-}
-
-static void
 plan_in_transaction(void *arg)
 {
-	StepLife   *life = arg;
-	StepRun    *step = &life->run;
+	StepRun    *step = arg;
 
-	step_transaction_begin(step, false);
+	step_transaction_begin(step);
 	watchdog_yield(step_yield_policy(step, YIELD_FOR_TABLES), NULL);
 	meter_switch(&step->meter, ACTIVITY_READ);
-	store_plan(life, step->type->plan ? step->type->plan(step) : list_make1(partition_create(NULL, NULL)));
+	partitions_store(step->id, step->job->execution->job_id,
+					 step->type->plan ? step->type->plan(step) : list_make1(partition_create(NULL, NULL)));
+	step_set_planned(step->id, step->total);
 	step_transaction_commit(step);
 }
 
 /* A job may park, and come back, while it waits for a table here.  Returns false if it is to stop. */
 static bool
-make_plan(StepLife *life)
+make_plan(StepState *state)
 {
-	StepRun    *step = &life->run;
+	StepRun    *step = &state->run;
 	bool		is_made;
 
-	life->parked = NULL;
+	state->parked = NULL;
 	is_returning_to_step = false;
 	step->can_park = true;
-	is_made = step_end_idle(step) && run_with_retry(step, plan_in_transaction, life);
+	is_made = step_end_idle(step) && run_with_retry(step, plan_in_transaction, step);
 	step->can_park = false;
 	return is_made;
 }
 
 static Outcome
-run_partitions(StepLife *life)
+run_partitions(StepState *state)
 {
-	StepRun    *step = &life->run;
+	StepRun    *step = &state->run;
 	Outcome		outcome;
 
-	if (!life->is_planned && !make_plan(life))
+	if (!state->is_planned && !make_plan(state))
 		return (Outcome) {STRIDE_STOPPED};
 	step->workers = 0;
 	step->is_shared = false;
 	do
-		take_partitions(life);
+		take_partitions(state);
 	while (step->is_shared && step_await_helpers(step));
 
 	bookkeeping_begin();
@@ -268,100 +263,96 @@ run_partitions(StepLife *life)
 
 /* A checkpoint that no longer fits does not matter if nothing was done under it. */
 static bool
-can_start_afresh(StepLife *life)
+can_start_afresh(StepState *state)
 {
 	bool		discarded;
 
-	if (life->outcome.error == NULL || life->outcome.error->sqlerrcode != ERRCODE_STRIDE_BAD_CHECKPOINT)
+	if (state->outcome.error == NULL || state->outcome.error->sqlerrcode != ERRCODE_STRIDE_BAD_CHECKPOINT)
 		return false;
 	bookkeeping_begin();
-	discarded = step_discard_plan(life->run.id);
+	discarded = step_discard_plan(state->run.id);
 	bookkeeping_commit(COMMIT_ASYNC);
 	return discarded;
 }
 
 static void
-check_resumable(StepLife *life)
+check_resumable(StepState *state)
 {
-	const StepAttempt *resumed = life->resumed;
+	const StepAttempt *resumed = state->resumed;
 
 	bookkeeping_begin();
 	check_unlogged_survived(resumed);
 
-	/* Its tables or its SQL may have been put right, and with nothing committed it loses nothing by starting over. */
-	if (life->is_planned && (life->changed_kind || life->run.type->plans_from_data) && step_discard_plan(life->run.id))
-		life->is_planned = false;
-	if (life->is_planned && life->changed_kind)
+	/* The user may have corrected its tables or its SQL.  If it has committed nothing, it can plan anew. */
+	if (state->is_planned && (state->changed_kind || state->run.type->plans_from_data) && step_discard_plan(state->run.id))
+		state->is_planned = false;
+	if (state->is_planned && state->changed_kind)
 		report_unfit_checkpoint(psprintf("The step was begun as a %s step.", resumed->kind));
 	bookkeeping_commit(COMMIT_ASYNC);
 }
 
 static void
-notify_before_step(void *arg)
+notify_before_step(void *step)
 {
-	StepRun    *step = arg;
-
-	step_transaction_begin(step, false);
-	notify_step_listeners(step, EVENT_BEFORE_STEP, NULL);
-	step_transaction_commit(step);
+	notify_in_transaction(step, EVENT_BEFORE_STEP, NULL);
 }
 
 static void
 run_body(void *arg)
 {
-	StepLife   *life = arg;
-	StepRun    *step = &life->run;
+	StepState  *state = arg;
+	StepRun    *step = &state->run;
 
 	session_prepare(step->job, step);
 	step_note_settings(step);
-	if (life->resumed != NULL)
-		check_resumable(life);
-	life->outcome = (Outcome) {STRIDE_STOPPED};
-	if (life->parked == NULL && step_listens(step, EVENT_BEFORE_STEP) && !run_with_retry(step, notify_before_step, step))
+	if (state->resumed != NULL)
+		check_resumable(state);
+	state->outcome = (Outcome) {STRIDE_STOPPED};
+	if (state->parked == NULL && !run_with_retry(step, notify_before_step, step))
 		return;
-	life->outcome = run_partitions(life);
-	for (int plans = 1; plans < MAX_PLANS && can_start_afresh(life); plans++)
+	state->outcome = run_partitions(state);
+	for (int plans = 1; plans < MAX_PLANS && can_start_afresh(state); plans++)
 	{
-		life->is_planned = false;
-		life->outcome = run_partitions(life);
+		state->is_planned = false;
+		state->outcome = run_partitions(state);
 	}
 }
 
 static void
-record_end(StepLife *life)
+record_end(StepState *state)
 {
-	Outcome    *outcome = &life->outcome;
+	Outcome    *outcome = &state->outcome;
 	const Transition *transition;
 	bool		stops_flow;
 
 	if (outcome->status == STRIDE_COMPLETED)
-		outcome->exit_code = step_exit_code(life->run.id);
+		outcome->exit_code = step_exit_code(state->run.id);
 	transition = outcome->status == STRIDE_STOPPED ? NULL :
-		find_transition(life->run.definition, outcome_exit_code(outcome), outcome->status == STRIDE_FAILED);
+		find_transition(state->run.definition, outcome_exit_code(outcome), outcome->status == STRIDE_FAILED);
 	stops_flow = transition != NULL && transition->kind == TRANSITION_STOP;
-	step_end(life->run.id, outcome, stops_flow);
+	step_end(state->run.id, outcome, stops_flow);
 
-	/* Held with the step's end, or a resume after a crash would go past the stop. */
+	/* The hold commits with the step's end, or else a resume after a crash would go past the stop. */
 	if (stops_flow)
-		execution_hold(life->run.job->execution->id, "stopped by a transition");
+		execution_hold(state->run.job->execution->id, "stopped by a transition");
 }
 
 /* In one transaction, so that the listener runs once for an end that is recorded. */
 static void
 notify_and_record_end(void *arg)
 {
-	StepLife   *life = arg;
-	StepRun    *step = &life->run;
+	StepState  *state = arg;
+	StepRun    *step = &state->run;
 	Jsonb	   *fields;
 
-	step_transaction_begin(step, false);
-	if (life->outcome.status == STRIDE_COMPLETED)
-		life->outcome.exit_code = step_exit_code(step->id);
-	fields = json_merge(outcome_fields(&life->outcome), step_counts(step->id));
+	step_transaction_begin(step);
+	if (state->outcome.status == STRIDE_COMPLETED)
+		state->outcome.exit_code = step_exit_code(step->id);
+	fields = json_merge(outcome_fields(&state->outcome), step_counts(step->id));
 	notify_step_listeners(step, EVENT_AFTER_STEP, fields);
-	if (life->outcome.status == STRIDE_COMPLETED)
+	if (state->outcome.status == STRIDE_COMPLETED)
 		notify_step_listeners(step, EVENT_ON_COMPLETION, fields);
-	record_end(life);
+	record_end(state);
 	step_transaction_commit_durably(step);
 }
 
@@ -369,10 +360,10 @@ notify_and_record_end(void *arg)
 static void
 end_with_listener(void *arg)
 {
-	StepLife   *life = arg;
+	StepState  *state = arg;
 
-	session_prepare(life->run.job, &life->run);
-	if (!run_with_retry(&life->run, notify_and_record_end, life))
+	session_prepare(state->run.job, &state->run);
+	if (!run_with_retry(&state->run, notify_and_record_end, state))
 		ereport(ERROR,
 				(errcode(ERRCODE_STRIDE_STOPPED),
 				 errmsg("job was stopped before the listener for after_step could be tried again")));
@@ -386,41 +377,41 @@ name_step_in_error(const StepRun *step, ErrorData *error)
 }
 
 static void
-finish(StepLife *life)
+finish(StepState *state)
 {
-	StepRun    *step = &life->run;
+	StepRun    *step = &state->run;
 
-	name_step_in_error(step, life->outcome.error);
+	name_step_in_error(step, state->outcome.error);
 
 	/* The cancel of an immediate stop has done its work, or has come too late. */
 	if (my_slot->stop)
 		QueryCancelPending = false;
 	if (step_listens(step, EVENT_AFTER_STEP) || step_listens(step, EVENT_ON_COMPLETION))
 	{
-		ErrorData  *error = try_at_top_level(end_with_listener, life);
+		ErrorData  *error = try_at_top_level(end_with_listener, state);
 
 		if (error == NULL)
 			return;
 		name_step_in_error(step, error);
-		if (life->outcome.status == STRIDE_COMPLETED)
-			life->outcome = outcome_of_error(step->job, error);
+		if (state->outcome.status == STRIDE_COMPLETED)
+			state->outcome = outcome_of_error(step->job, error);
 		else
 			log_secondary_error(error);
 	}
 	bookkeeping_begin();
-	record_end(life);
+	record_end(state);
 	bookkeeping_commit(COMMIT_DURABLE);
 }
 
 static void
 lead(void *arg)
 {
-	StepLife   *life = arg;
-	ErrorData  *error = try_at_top_level(run_body, life);
+	StepState  *state = arg;
+	ErrorData  *error = try_at_top_level(run_body, state);
 
 	if (error != NULL)
-		life->outcome = outcome_of_error(life->run.job, error);
-	finish(life);
+		state->outcome = outcome_of_error(state->run.job, error);
+	finish(state);
 }
 
 static bool
@@ -431,54 +422,55 @@ has_external_effects(const StepDefinition *definition, const StepType *type)
 }
 
 Outcome
-step_run(JobRun *job, const StepDefinition *definition, const StepType *type,
+step_run(JobRun *job, const StepDefinition *definition,
 		 const StepAttempt *resumed, int64 visit, StepAttempt **attempt)
 {
-	StepLife	life = {.resumed = resumed, .changed_kind = resumed != NULL && strcmp(resumed->kind, type->kind) != 0};
+	const StepType *type = step_type_of(definition);
+	StepState	state = {.resumed = resumed, .changed_kind = resumed != NULL && step_type_named(resumed->kind) != type};
 
 	bookkeeping_begin();
 	*attempt = step_insert(job->execution, definition->name, type->kind,
 						   has_external_effects(definition, type), resumed);
 	if (visit != 0)
 		step_set_visit(*attempt, visit);
-	life.is_planned = resumed != NULL && (*attempt)->is_planned && (!type->always_plans || life.changed_kind);
-	if (life.is_planned)
+	state.is_planned = resumed != NULL && (*attempt)->is_planned && (!type->always_plans || state.changed_kind);
+	if (state.is_planned)
 		partitions_inherit((*attempt)->id, resumed->id);
 
 	/* After a crash it must be known that the effects may have begun. */
 	bookkeeping_commit((*attempt)->has_external_effects ? COMMIT_DURABLE : COMMIT_ASYNC);
 
-	work_in_step(&life, job, definition, type, *attempt, lead);
-	return life.outcome;
+	work_in_step(&state, job, definition, *attempt, lead);
+	return state.outcome;
 }
 
 Outcome
-step_continue(JobRun *job, const StepDefinition *definition, const StepType *type, const StepAttempt *attempt,
+step_continue(JobRun *job, const StepDefinition *definition, const StepAttempt *attempt,
 			  const ParkedStep *parked)
 {
-	StepLife	life = {.parked = parked, .is_planned = attempt->is_planned};
+	StepState	state = {.parked = parked, .is_planned = attempt->is_planned};
 
-	work_in_step(&life, job, definition, type, attempt, lead);
-	return life.outcome;
+	work_in_step(&state, job, definition, attempt, lead);
+	return state.outcome;
 }
 
 static void
 help(void *arg)
 {
-	StepLife   *life = arg;
+	StepState  *state = arg;
 
-	life->run.is_shared = true;
-	session_prepare(life->run.job, &life->run);
-	step_note_settings(&life->run);
-	take_partitions(life);
+	state->run.is_shared = true;
+	session_prepare(state->run.job, &state->run);
+	step_note_settings(&state->run);
+	take_partitions(state);
 
 	/* Each partition has recorded its own outcome, whose memory has gone. */
-	life->outcome = (Outcome) {STRIDE_COMPLETED};
+	state->outcome = (Outcome) {STRIDE_COMPLETED};
 }
 
 void
-step_help(JobRun *job, const StepDefinition *definition, const StepType *type, const StepAttempt *attempt,
+step_help(JobRun *job, const StepDefinition *definition, const StepAttempt *attempt,
 		  const ParkedStep *parked)
 {
-	work_in_step(&(StepLife) {.parked = parked}, job, definition, type, attempt, help);
+	work_in_step(&(StepState) {.parked = parked}, job, definition, attempt, help);
 }

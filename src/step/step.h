@@ -13,15 +13,15 @@
  * the attempt whose place in the flow it takes, or 0.  Sets "attempt" to the
  * new one.  Raises only errors that it could not record.
  */
-extern Outcome step_run(JobRun *job, const StepDefinition *definition, const StepType *type,
+extern Outcome step_run(JobRun *job, const StepDefinition *definition,
 						const StepAttempt *resumed, int64 visit, StepAttempt **attempt);
 
 /* The same, for the attempt in which the job was parked. */
-extern Outcome step_continue(JobRun *job, const StepDefinition *definition, const StepType *type,
+extern Outcome step_continue(JobRun *job, const StepDefinition *definition,
 							 const StepAttempt *attempt, const ParkedStep *parked);
 
 /* Takes partitions of a step that another worker is running.  "parked" is NULL for a new helper. */
-extern void step_help(JobRun *job, const StepDefinition *definition, const StepType *type,
+extern void step_help(JobRun *job, const StepDefinition *definition,
 					  const StepAttempt *attempt, const ParkedStep *parked);
 
 /* What an error that ended some work means: a failure, or the stop that caused it. */

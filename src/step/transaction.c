@@ -43,16 +43,10 @@ step_transaction_open(StepRun *step, bool needs_repeatable_read)
 }
 
 void
-step_transaction_take_snapshot(void)
+step_transaction_begin(StepRun *step)
 {
+	step_transaction_open(step, false);
 	PushActiveSnapshot(GetTransactionSnapshot());
-}
-
-void
-step_transaction_begin(StepRun *step, bool needs_repeatable_read)
-{
-	step_transaction_open(step, needs_repeatable_read);
-	step_transaction_take_snapshot();
 }
 
 void
@@ -81,7 +75,7 @@ commit(StepRun *step, Durability durability)
 	step->added = (Counters) {0};
 }
 
-/* A crash must not make us repeat what has been done elsewhere for good. */
+/* If a crash lost this commit, effects that no rollback undoes would be repeated. */
 void
 step_transaction_commit(StepRun *step)
 {

@@ -11,11 +11,10 @@
 extern int64 step_timeout_ms(const StepRun *step);
 
 /* A transaction block with the step's isolation level and timeout, and a snapshot. */
-extern void step_transaction_begin(StepRun *step, bool needs_repeatable_read);
+extern void step_transaction_begin(StepRun *step);
 
-/* The same in two halves, so that locks can be taken before the snapshot. */
+/* The same without the snapshot, which the caller pushes once it has taken its locks. */
 extern void step_transaction_open(StepRun *step, bool needs_repeatable_read);
-extern void step_transaction_take_snapshot(void);
 
 /* Saves "added" and a checkpoint, which may be NULL to keep the last. */
 extern void step_save_progress(StepRun *step, Jsonb *checkpoint, bool completes);

@@ -7,6 +7,7 @@
 
 #include "step/run.h"
 
+typedef struct Rehearsal Rehearsal;
 typedef struct StepCheck StepCheck;
 
 struct StepType
@@ -37,17 +38,30 @@ struct StepType
 	 */
 	void		(*abandon) (StepRun *step);
 
+	/* Optional: does the start of its work for a dry run, in a transaction that will be rolled back. */
+	void		(*rehearse) (Rehearsal *rehearsal, StepRun *step);
+
 	/* May it do what a rollback or a crash does not undo?  NULL means no. */
 	bool		(*has_external_effects) (const StepDefinition *definition);
 
-	/* Its partitions keep their own progress, so each attempt plans anew. */
+	/* Its partitions hold no progress, since the steps within them do, so each attempt plans anew. */
 	bool		always_plans;
 
-	/* What plan() stores depends on the tables of the moment, and only its chunks count as work done. */
+	/* plan() looks at the tables, so a restart plans anew unless a chunk has been committed. */
 	bool		plans_from_data;
 
 	/* It runs each statement once, so compiling one may pay. */
 	bool		allows_jit;
+
+	/* It can skip items, and replay them. */
+	bool		has_items;
+
+	/* Its reader and writer are made from one statement, so an item only names a row. */
+	bool		splits_statement;
 };
+
+/* From the table in kinds/kinds.c.  For an unknown kind, the first returns NULL and the second fails. */
+extern const StepType *step_type_named(const char *kind);
+extern const StepType *step_type_of(const StepDefinition *step);
 
 #endif							/* STRIDE_STEP_TYPE_H */

@@ -68,6 +68,15 @@ CREATE RULE soft AS ON DELETE TO soft DO INSTEAD UPDATE soft SET gone = true WHE
 CALL run(stride.tasklet('s', 'DELETE FROM soft WHERE id IN (SELECT id FROM soft WHERE NOT gone LIMIT 3)', repeat => true));
 SELECT is(outcome() || ' ' || count(*), 'COMPLETED 10', 'as does one changed by a rule') FROM soft WHERE gone;
 
+DELETE FROM log;
+CREATE DOMAIN flag AS boolean;
+CALL run(stride.tasklet('s', say('0') || 'SELECT (count(*) < 3)::flag FROM log', repeat => true));
+SELECT is(said(), '0,0,0', 'a domain over boolean is a boolean');
+CALL run(stride.decider('s', 'true::flag'));
+SELECT is(exit_code, 'true', 'also for a decider') FROM last_step;
+CALL run(stride.tasklet('s', 'SELECT coalesce(take_some(), 1)::smallint', repeat => true));
+SELECT is(outcome(), 'FAILED 42804', 'no type of number is taken for false');
+
 CREATE FUNCTION steps(third text) RETURNS jsonb[] LANGUAGE sql RETURN ARRAY[
 	stride.tasklet('a', say('1')), stride.tasklet('b', say('2'), allow_start_if_complete => true),
 	stride.tasklet('c', third, start_limit => 2), stride.tasklet('d', say('4'))];

@@ -16,8 +16,7 @@
 #include "chunk/pacer.h"
 #include "chunk/sharing.h"
 #include "chunk/skipping.h"
-#include "chunk/step.h"
-#include "job/dry_run/dry_run.h"
+#include "job/dry_run/projection.h"
 #include "pg_stride.h"
 #include "rows/list_builder.h"
 #include "step/partitioner.h"
@@ -83,7 +82,7 @@ open_pipeline(ChunkTrial *trial)
 	trial->list = (ListTally) {.wanted_rows = Max(step->definition->pacing.chunk_size, MAX_MEASURED_ITEMS)};
 	trial->environment = step_environment(step);
 	trial->environment.list_tally = &trial->list;
-	trial->pipeline = pipeline_open(step->definition, pipeline_kind_of(step), &trial->environment);
+	trial->pipeline = pipeline_open(step->definition, step->type->splits_statement ? PIPELINE_OF_STATEMENT : PIPELINE_OF_ITEMS, &trial->environment);
 	replace_file_writers(trial->rehearsal, trial->pipeline->writer);
 	reader = trial->pipeline->reader;
 	reader->methods->seek(reader, linitial(reader->methods->divide(reader, 1)), NULL);
@@ -196,9 +195,7 @@ enter_first_partition(StepRun *step)
 	if (step->definition->partitioner == NULL)
 		return 1;
 	partitions = partitioner_run(step->definition, step->job->params);
-	step->params = partitioner_bindings(step->definition, step->job->params);
-	if (partitions != NIL)
-		bindings_set_from_object(step->params, linitial(partitions));
+	bind_partition_values(step, partitions ? linitial(partitions) : NULL);
 	return list_length(partitions);
 }
 

@@ -14,7 +14,6 @@
 #include "base/json.h"
 #include "base/role.h"
 #include "chunk/skipping.h"
-#include "chunk/step.h"
 #include "job/arguments.h"
 #include "job/define.h"
 #include "job/dry_run/dry_run.h"
@@ -23,7 +22,6 @@
 #include "job/one_off.h"
 #include "pg_stride.h"
 #include "repository/steps.h"
-#include "step/kinds/kinds.h"
 #include "step/session.h"
 
 typedef struct DryRun
@@ -35,29 +33,17 @@ typedef struct DryRun
 	List	   *rehearsals;
 } DryRun;
 
-typedef void (*Rehearse) (Rehearsal *rehearsal, StepRun *step);
-
-/* NULL, and a note, for a step that is not to run. */
-static Rehearse
-way_to_rehearse(const StepDefinition *step, const char **note)
+/* NULL for a step that is to run. */
+static const char *
+reason_not_to_rehearse(const StepDefinition *step)
 {
-	const StepType *type = step_type_of(step);
-
 	if (json_bool(step->options, "external_effects", false))
-		*note = "It has external effects.";
-	else if (!json_bool(step->options, "transactional", true))
-		*note = "It runs outside a transaction.";
-	else if (type == &chunk_step_type || type == &dml_step_type)
-		return rehearse_chunk;
-	else if (type == &tasklet_step_type)
-		return rehearse_tasklet;
-	else if (type == &decider_step_type)
-		return rehearse_decider;
-	else if (step->flows != NIL)
-		*note = "Its steps are rehearsed one after the other.";
-	else
-		*note = "A step of this kind does not run in a dry run.";
-	return NULL;
+		return "It has external effects.";
+	if (!json_bool(step->options, "transactional", true))
+		return "It runs outside a transaction.";
+	if (step->flows != NIL)
+		return "Its steps are rehearsed one after the other.";
+	return step_type_of(step)->rehearse ? NULL : "A step of this kind does not run in a dry run.";
 }
 
 static void
@@ -69,7 +55,7 @@ rehearse_running_step(void *arg)
 	if (!running_step->type->allows_jit)
 		role_scope_set("jit", "off");
 	session_apply_in_scope(rehearsal->step);
-	way_to_rehearse(rehearsal->step, &rehearsal->note) (rehearsal, running_step);
+	running_step->type->rehearse(rehearsal, running_step);
 	check_deferred_constraints();
 	AtEOXact_GUC(false, guc_level);
 }
@@ -81,7 +67,7 @@ run_step(void *arg)
 	const StepDefinition *definition = rehearsal->step;
 	StepRun    *step = palloc(sizeof(StepRun));
 
-	if (way_to_rehearse(definition, &rehearsal->note) == NULL)
+	if ((rehearsal->note = reason_not_to_rehearse(definition)) != NULL)
 		return;
 	*step = (StepRun) {
 		.job = running_job, .definition = definition, .type = step_type_of(definition), .context = CurrentMemoryContext,

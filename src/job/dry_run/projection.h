@@ -8,6 +8,7 @@
 #include "access/xlogdefs.h"
 
 #include "chunk/pipeline.h"
+#include "step/rehearsal.h"
 
 /* A table or partition, a TOAST table, or an index of one. */
 typedef struct WrittenRelation
@@ -46,13 +47,6 @@ extern WrittenRelations written_relations_open(const Footprint *footprint);
 /* After it, and before it is rolled back.  The pages count as they were before the rehearsal's "first_write". */
 extern void written_relations_measure(const WrittenRelations *written, XLogRecPtr first_write);
 
-typedef struct Expense
-{
-	double		seconds;
-	double		wal_bytes;
-	double		growth_bytes;	/* of tables and indexes; negative if unknown */
-} Expense;
-
 typedef struct ChunkMeasure
 {
 	int			items;
@@ -63,5 +57,8 @@ typedef struct ChunkMeasure
 
 /* "opening" is what the step takes before its chunks. */
 extern Expense project_step(const Pipeline *pipeline, const ChunkMeasure *chunk, Expense opening);
+
+/* The rehearse() of chunk and dml steps. */
+extern void rehearse_chunk(Rehearsal *rehearsal, StepRun *step);
 
 #endif							/* STRIDE_JOB_DRY_RUN_PROJECTION_H */

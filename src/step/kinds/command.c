@@ -169,7 +169,7 @@ prepare_program(StepRun *step)
 	Jsonb	   *options = step->definition->options;
 	Program		program = {.should_stop = job_is_stopping, .arg = step->job};
 
-	step_transaction_begin(step, false);
+	step_transaction_begin(step);
 	check_privilege();
 	program.arguments = expand_arguments(options, step->params);
 	program.directory = expand_directory(options, step->params);

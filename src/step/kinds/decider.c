@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "utils/lsyscache.h"
 
 #include "base/json.h"
 #include "base/values.h"
@@ -12,6 +13,7 @@
 #include "repository/steps.h"
 #include "step/check.h"
 #include "step/kinds/kinds.h"
+#include "step/rehearsal.h"
 #include "step/retry.h"
 #include "step/transaction.h"
 
@@ -19,6 +21,12 @@ static void
 decider_check(StepCheck *check)
 {
 	check_value_query(check, json_required_text(check->step->options, "sql"), "decider", InvalidOid);
+}
+
+static Statement *
+prepare_query(const StepRun *step)
+{
+	return value_query_create(json_text(step->definition->options, "sql"), "decider", step->params, InvalidOid);
 }
 
 /* The answer is stored as any exit code is, so a restart takes the same branch. */
@@ -31,9 +39,9 @@ decide(void *arg)
 	Oid			type;
 	bool		isnull;
 
-	step_transaction_begin(step, false);
-	query = value_query_create(json_text(step->definition->options, "sql"), "decider", step->params, InvalidOid);
-	type = TupleDescAttr(statement_columns(query), 0)->atttypid;
+	step_transaction_begin(step);
+	query = prepare_query(step);
+	type = getBaseType(TupleDescAttr(statement_columns(query), 0)->atttypid);
 	answer = statement_value(query, &isnull);
 	if (isnull)
 		ereport(ERROR,
@@ -53,8 +61,21 @@ decider_run(StepRun *step)
 	return run_with_retry(step, decide, step) ? STRIDE_COMPLETED : STRIDE_STOPPED;
 }
 
+static void
+decider_rehearse(Rehearsal *rehearsal, StepRun *step)
+{
+	Statement  *query = prepare_query(step);
+	Expense		start = expense_so_far();
+
+	rehearsal_add_plan(rehearsal, "decider", query);
+	statement_run(query, rehearsal_add_row, rehearsal);
+	rehearsal->projected = expense_since(start);
+	rehearsal->scale = 1;
+}
+
 const StepType decider_step_type = {
 	.kind = "decider",
 	.check = decider_check,
 	.run = decider_run,
+	.rehearse = decider_rehearse,
 };

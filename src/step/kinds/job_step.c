@@ -240,7 +240,7 @@ create_child(void *arg)
 	JsonBuilder checkpoint;
 
 	leave_child(child);
-	step_transaction_begin(step, false);
+	step_transaction_begin(step);
 	child->job = require_child_job(json_text(step->definition->options, "job"), JOB_KEPT);
 	child->execution = execution_find(launch_or_restart(child));
 

@@ -1,11 +1,15 @@
 /*
  * kinds.h
- *		The kinds of step that do not run in chunks.
+ *		The kinds of step.
  */
 #ifndef STRIDE_STEP_KINDS_KINDS_H
 #define STRIDE_STEP_KINDS_KINDS_H
 
 #include "step/type.h"
+
+/* These two are in chunk/step.c. */
+extern const StepType chunk_step_type;
+extern const StepType dml_step_type;
 
 extern const StepType tasklet_step_type;
 extern const StepType command_step_type;

@@ -6,6 +6,7 @@
 
 #include "access/xact.h"
 #include "catalog/pg_type.h"
+#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -23,6 +24,7 @@
 #include "step/listeners.h"
 #include "step/lock_wait.h"
 #include "step/partitioner.h"
+#include "step/rehearsal.h"
 #include "step/retry.h"
 #include "step/transaction.h"
 
@@ -93,7 +95,7 @@ is_harmless_to_repeat(const Node *statement)
 	}
 }
 
-/* What commits apart from our record could be done twice. */
+/* A statement that commits by itself is repeated if the server crashes before the tasklet's end is recorded. */
 static bool
 tasklet_has_external_effects(const StepDefinition *step)
 {
@@ -117,7 +119,7 @@ look_ahead(void *arg)
 	StepRun    *step = arg;
 	Script	   *script = script_create(tasklet_sql(step->definition), step->params, NULL, 0);
 
-	step_transaction_begin(step, false);
+	step_transaction_begin(step);
 	watchdog_yield(step_yield_policy(step, YIELD_FOR_TABLES), NULL);
 	for (int i = 0; i < list_length(script->trees); i++)
 		if (is_dml_or_query(list_nth_node(RawStmt, script->trees, i)->stmt))
@@ -134,7 +136,7 @@ refuse_count_as_answer(const Tasklet *tasklet)
 	Statement  *last = script_statement(tasklet->script, list_length(tasklet->script->trees) - 1);
 	List	   *queries;
 
-	if (type != INT4OID && type != INT8OID && type != NUMERICOID)
+	if (!OidIsValid(type) || TypeCategory(type) != TYPCATEGORY_NUMERIC)
 		return;
 	queries = statement_queries(last);
 	if (writing_queries(queries) == NIL && calls_unknown_code((Node *) queries))
@@ -149,7 +151,7 @@ commit_round(Tasklet *tasklet)
 {
 	StepRun    *step = tasklet->step;
 
-	/* SQL that has asked about a stop, and been told, may have left early. */
+	/* If stop_requested() has returned true, the SQL may have left its work unfinished. */
 	bool		is_last = !(tasklet->repeats && tasklet->result.has_more) && !step->has_seen_stop;
 
 	if (tasklet->repeats && !tasklet->result.has_more)
@@ -170,7 +172,7 @@ run_in_one_transaction(void *arg)
 {
 	Tasklet    *tasklet = arg;
 
-	step_transaction_begin(tasklet->step, false);
+	step_transaction_begin(tasklet->step);
 
 	/* A round of a repeating tasklet is a chunk.  Any other tasklet may have hours of work to lose. */
 	watchdog_yield(step_yield_policy(tasklet->step, tasklet->repeats ? YIELD_ALWAYS : YIELD_FOR_DDL), NULL);
@@ -202,7 +204,7 @@ drop_unfinished_indexes(StepRun *step, const IndexStmt *create)
 		Oid			index;
 		char	   *drop;
 
-		step_transaction_begin(step, false);
+		step_transaction_begin(step);
 		if (!OidIsValid(index = find_unfinished_index(step, create)))
 			break;
 		drop = psprintf("DROP INDEX CONCURRENTLY %s",
@@ -227,21 +229,17 @@ run_statement_by_statement(void *arg)
 	Tasklet    *tasklet = arg;
 	StepRun    *step = tasklet->step;
 
-	if (tasklet->next == 0 && step_listens(step, EVENT_BEFORE_CHUNK))
-	{
-		step_transaction_begin(step, false);
-		notify_step_listeners(step, EVENT_BEFORE_CHUNK, NULL);
-		step_transaction_commit(step);
-	}
+	if (tasklet->next == 0)
+		notify_in_transaction(step, EVENT_BEFORE_CHUNK, NULL);
 	for (; tasklet->next < list_length(tasklet->script->trees); tasklet->next++)
 	{
 		Node	   *statement = list_nth_node(RawStmt, tasklet->script->trees, tasklet->next)->stmt;
 
 		if (IsA(statement, IndexStmt))
 			drop_unfinished_indexes(step, (IndexStmt *) statement);
-		step_transaction_begin(step, false);
+		step_transaction_begin(step);
 
-		/* Code may have done something elsewhere, which only the user can call for repeating. */
+		/* Only DDL yields and is tried again: other statements may run code that has effects elsewhere. */
 		if (!is_dml_or_query(statement) && !IsA(statement, DoStmt) && !IsA(statement, CallStmt))
 			watchdog_yield(step_yield_policy(step, YIELD_FOR_DDL), NULL);
 		if (IsA(statement, IndexStmt) && ((IndexStmt *) statement)->concurrent)
@@ -249,7 +247,7 @@ run_statement_by_statement(void *arg)
 		else
 			run_next_statement(tasklet);
 	}
-	step_transaction_begin(step, false);
+	step_transaction_begin(step);
 	commit_round(tasklet);
 }
 
@@ -264,7 +262,7 @@ run_round(Tasklet *tasklet)
 	if (is_transactional(step->definition))
 		return run_with_retry(step, run_in_one_transaction, tasklet);
 
-	/* A procedure may have committed part of its work, so only the user can call for a retry. */
+	/* A procedure may have committed part of its work, so it is retried only if the user has said so. */
 	if (!step->has_external_effects || step->definition->faults.retry_limit != LIMIT_UNSET)
 		return run_with_retry(step, run_statement_by_statement, tasklet);
 	return run_without_retry(step, run_statement_by_statement, tasklet);
@@ -288,10 +286,8 @@ bind_partition(void *arg)
 {
 	StepRun    *step = arg;
 
-	step_transaction_begin(step, false);
-	step->params = partitioner_bindings(step->definition, step->job->params);
-	step->listeners = NULL;
-	bindings_set_from_object(step->params, step->partition->params);
+	step_transaction_begin(step);
+	bind_partition_values(step, step->partition->params);
 	step_transaction_commit(step);
 }
 
@@ -305,8 +301,7 @@ tasklet_run(StepRun *step)
 
 	if (step->was_parked && !step_end_idle(step))
 		return STRIDE_STOPPED;
-	if ((definition->partitioner != NULL) != (step->partition->params != NULL))
-		report_unfit_checkpoint("The step has gained or lost its partitions.");
+	check_partitioner_unchanged(step);
 	if (definition->partitioner != NULL && !run_with_retry(step, bind_partition, step))
 		return STRIDE_STOPPED;
 	tasklet.script = script_create(tasklet_sql(definition), step->params, NULL,
@@ -325,11 +320,36 @@ tasklet_run(StepRun *step)
 	return STRIDE_COMPLETED;
 }
 
+static void
+tasklet_rehearse(Rehearsal *rehearsal, StepRun *step)
+{
+	bool		repeats = json_bool(step->definition->options, "repeat", false);
+	Script	   *script = script_create(tasklet_sql(step->definition), step->params, NULL,
+									   repeats ? STATEMENT_COUNTS_SIDE_WRITES : 0);
+	ScriptResult result = {0};
+	Expense		start = expense_so_far();
+
+	for (int i = 0; i < list_length(script->trees); i++)
+	{
+		if (is_dml_or_query(list_nth_node(RawStmt, script->trees, i)->stmt))
+			rehearsal_add_plan(rehearsal, psprintf("statement %d", i + 1), script_statement(script, i));
+		script_run_statement(script, i, NULL, &result);
+	}
+	rehearsal->projected = expense_since(start);
+	rehearsal->counts = step->added;
+	rehearsal->counts.n[COUNT_AFFECTED] += (int64) result.rows_changed;
+	if (repeats && result.has_more)
+		rehearsal->note = "Only its first round was run.";
+	else
+		rehearsal->scale = 1;
+}
+
 const StepType tasklet_step_type = {
 	.kind = "tasklet",
 	.check = tasklet_check,
 	.plan = tasklet_plan,
 	.run = tasklet_run,
+	.rehearse = tasklet_rehearse,
 	.has_external_effects = tasklet_has_external_effects,
 	.allows_jit = true,
 };
