@@ -34,6 +34,7 @@ chunk_clear(Chunk *chunk)
 	chunk->count = 0;
 	chunk->bytes = 0;
 	chunk->rejections = NIL;
+	chunk->places = NULL;
 }
 
 static pg_noinline void

@@ -7,7 +7,6 @@
 
 #include "query/items.h"
 
-/* All that it holds is in "context", and goes when that is reset. */
 /* What holds a reader up, for the progress view. */
 typedef struct ChunkWait
 {
@@ -16,6 +15,7 @@ typedef struct ChunkWait
 	int			milliseconds;	/* until it is worth asking again */
 } ChunkWait;
 
+/* All that it holds is in "context", and goes when that is reset. */
 typedef struct Chunk
 {
 	/* Set by whoever asks for the chunk. */
@@ -32,6 +32,7 @@ typedef struct Chunk
 	ChunkWait	wait;			/* why, unless it is for older snapshots */
 	bool		ends_stretch;	/* what follows it cannot be read into the same chunk */
 	List	   *rejections;		/* of items that could not be read */
+	RowPlace   *places;			/* of the items' rows; NULL if the reader does not know them */
 	void	   *reader_data;
 
 	int			capacity;

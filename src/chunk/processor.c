@@ -162,5 +162,5 @@ processor_run(Processor *processor, ItemList *items)
 		process_remaining(&run);
 	if (!run.in_order)
 		restore_order(run.output);
-	return (ItemList) {processor->desc, run.output->items, run.output->count, item_errors};
+	return (ItemList) {processor->desc, run.output->items, run.output->count, item_errors, items->places};
 }

@@ -233,7 +233,7 @@ run_pipeline(Attempt *attempt)
 {
 	Skipping   *skipping = attempt->skipping;
 	ItemList	items = {skipping->pipeline->reader->desc, skipping->chunk->items + attempt->from,
-	attempt->to - attempt->from, &skipping->item_errors};
+	attempt->to - attempt->from, &skipping->item_errors, skipping->chunk->places};
 
 	if (skipping->verdicts != NULL)
 	{

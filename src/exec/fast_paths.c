@@ -49,6 +49,9 @@ take_over_nodes(QueryDesc *query, int flags)
 		index_walk_take_over(query->planstate);
 	if (walks || reads_items)
 		ordered_lookup_take_over(query->planstate);
+	if (reads_items)
+		place_lookup_take_over(query->planstate);
+	index_upkeep_take_over(query->planstate);
 	if (bulk_insert_covers(statement, query->plannedstmt))
 		bulk_insert_take_over(statement, query->planstate);
 	MemoryContextSwitchTo(caller);

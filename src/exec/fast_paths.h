@@ -12,4 +12,7 @@ extern void fast_paths_install(void);
 
 extern bool would_insert_in_bulk(Statement *statement);
 
+/* The current transaction does one pass of an update. */
+extern void note_pass_of_update(void);
+
 #endif							/* STRIDE_EXEC_FAST_PATHS_H */

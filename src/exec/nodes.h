@@ -10,6 +10,10 @@
 /* These take a plan that has been started.  The first returns false if it does not scan the items. */
 extern bool item_scan_take_over(PlanState *plan);
 extern void ordered_lookup_take_over(PlanState *plan);
+extern void index_upkeep_take_over(PlanState *plan);
+
+/* The plan must scan the items. */
+extern void place_lookup_take_over(PlanState *plan);
 
 /* The plan must run once, forward. */
 extern void index_walk_take_over(PlanState *plan);

@@ -9,6 +9,7 @@
 
 #include "base/errors.h"
 #include "query/item_relation.h"
+#include "query/places.h"
 #include "query/statement.h"
 
 typedef enum Phase
@@ -64,6 +65,7 @@ typedef struct ItemList
 	ChunkItem  *items;
 	int			count;
 	ItemErrors *item_errors;	/* never NULL */
+	const RowPlace *places;		/* of the rows that they were read from, by ordinal; may be NULL */
 } ItemList;
 
 static inline bool

@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/json.h"
+#include "base/values.h"
 #include "pg_stride.h"
 #include "query/plans.h"
 #include "query/tree.h"
@@ -133,35 +134,33 @@ is_local(const Arrangement *plan)
 	return table_has_places(plan->source) && plan_is_local(statement_plan(plan->identity->rows->ordered));
 }
 
-static bool
-has_no_order(const Arrangement *plan)
+/* A list that has been stored keeps its columns and its order, whatever has become of the table. */
+static ListLayout
+list_layout(const Arrangement *plan)
 {
-	return plan->query->keyed == NULL && plan->query->raw->sortClause == NIL && !plan->environment->needs_order;
-}
-
-static bool
-can_go_by_page(const Arrangement *plan)
-{
-	return has_no_order(plan) && plan->identity->table != NULL && is_local(plan);
-}
-
-/* A list that has been stored keeps its columns, whatever has become of the table. */
-static int
-passes_wanted(const Arrangement *plan)
-{
+	Jsonb	   *bounds = plan->environment->bounds;
 	List	   *assigned = footprint_assigned_columns(plan->footprint, plan->source);
+	ListLayout	layout = {plan->identity->table != NULL, .passes = 1};
 
-	if (plan->environment->bounds != NULL)
-		return json_bool(plan->environment->bounds, "passes", false) && can_go_by_page(plan) ? MAX_PASSES : 1;
-	return assigned != NIL && can_go_by_page(plan) ? count_passes(plan->source, assigned) : 1;
+	layout.has_places = layout.has_places && (bounds ? column_index(row_list_columns(bounds), PLACE_COLUMN) >= 0 : is_local(plan));
+	layout.goes_by_page = layout.has_places && plan->query->keyed == NULL && plan->query->raw->sortClause == NIL &&
+		!plan->environment->needs_order;
+	if (layout.goes_by_page && bounds == NULL && assigned != NIL)
+		layout.passes = count_passes(plan->source, assigned);
+	return layout;
 }
 
 /* A paging reader without a key walks the primary key, unless that would jump about the table. */
 static bool
 can_walk_identity(const Arrangement *plan)
 {
-	return plan->identity != NULL && plan->query->raw->sortClause == NIL && passes_wanted(plan) == 1 &&
-		(!can_go_by_page(plan) || table_pages(plan->source) < SMALL_TABLE_PAGES ||
+	ListLayout	layout;
+
+	if (plan->identity == NULL || plan->query->raw->sortClause != NIL)
+		return false;
+	layout = list_layout(plan);
+	return layout.passes == 1 &&
+		(!layout.goes_by_page || table_pages(plan->source) < SMALL_TABLE_PAGES ||
 		 column_follows_pages(plan->source, (AttrNumber) linitial_int(table_row_key(plan->source))));
 }
 
@@ -253,6 +252,8 @@ open_list(const Arrangement *plan)
 {
 	int			width;
 	int		   *columns;
+	ListLayout	layout;
+	Reader	   *reader;
 
 	if (plan->identity == NULL)
 	{
@@ -263,9 +264,12 @@ open_list(const Arrangement *plan)
 	columns = palloc(width * sizeof(int));
 	for (int i = 0; i < width; i++)
 		columns[i] = i;
-	return read_anew(plan, identity_list_create(plan->query, plan->identity, can_go_by_page(plan), passes_wanted(plan),
-												plan->environment),
-					 columns, plan->identity->rows);
+	layout = list_layout(plan);
+	reader = read_anew(plan, identity_list_create(plan->query, plan->identity, layout, plan->environment), columns,
+					   plan->identity->rows);
+	if (layout.has_places)
+		current_rows_use_places(reader, plan->query);
+	return reader;
 }
 
 static Reader *

@@ -24,6 +24,8 @@ typedef struct CurrentRows
 	KeyLookup  *lookup;
 	KeyedRefetch *refetch;
 	Size		bytes_per_entry;
+	bool		has_places;
+	bool		joins_by_place;
 } CurrentRows;
 
 /* A chunk's reader_data. */
@@ -77,6 +79,40 @@ tie_rows(const ChunkEntries *read, Chunk *chunk)
 	}
 }
 
+/* An outer join may have no row of the table. */
+static RowPlace
+place_of(const CurrentRows *reader, const ChunkItem *entry)
+{
+	if (entry->isnull[reader->key_width])
+		return (RowPlace) {InvalidOid};
+	return (RowPlace) {DatumGetObjectId(entry->values[reader->key_width + 1]),
+	*(ItemPointer) DatumGetPointer(entry->values[reader->key_width])};
+}
+
+/* NULL if the rows take more than "max_bytes". */
+static KeyMatch *
+look_up_entries(CurrentRows *reader, const Chunk *entries, Size max_bytes, Chunk *chunk)
+{
+	Key		   *keys = keys_of_items(entries->items, entries->count, reader->key_columns, reader->key_width);
+	RowPlace   *places = reader->has_places ? palloc(entries->count * sizeof(RowPlace)) : NULL;
+	KeyMatch   *matches;
+
+	for (int n = 0; places != NULL && n < entries->count; n++)
+		places[n] = place_of(reader, &entries->items[n]);
+	matches = reader->joins_by_place ? key_lookup_join(reader->lookup, keys, places, entries->count, max_bytes, chunk) :
+		key_lookup_run(reader->lookup, keys, entries->count, max_bytes, chunk);
+	if (matches == NULL || places == NULL)
+		return matches;
+
+	chunk->places = MemoryContextAlloc(chunk->context, chunk->count * sizeof(RowPlace));
+	for (int n = 0; n < entries->count; n++)
+	{
+		for (int i = matches[n].first; i < matches[n].end; i++)
+			chunk->places[i] = places[n];
+	}
+	return matches;
+}
+
 static void
 current_read(Reader *base, Chunk *chunk)
 {
@@ -91,11 +127,8 @@ current_read(Reader *base, Chunk *chunk)
 		reader->source->methods->read(reader->source, read->entries);
 		if (read->entries->count == 0)
 			break;
-		read->matches = key_lookup_run(reader->lookup, keys_of_items(read->entries->items, read->entries->count,
-																	 reader->key_columns, reader->key_width),
-									   read->entries->count,
-									   size > 1 ? OVERSIZE_FACTOR * Min(chunk->max_bytes, MAX_CHUNK_BYTES) : SIZE_MAX,
-									   chunk);
+		read->matches = look_up_entries(reader, read->entries,
+										size > 1 ? OVERSIZE_FACTOR * Min(chunk->max_bytes, MAX_CHUNK_BYTES) : SIZE_MAX, chunk);
 		if (read->matches != NULL)
 		{
 			reader->bytes_per_entry = Max(chunk->bytes / read->entries->count, 1);
@@ -206,4 +239,13 @@ current_rows_create(Reader *source, const int *key_columns, const KeyedQuery *ro
 	reader->base.reads_once = false;
 	reader->base.locked_tables = locks ? locks->tables : NIL;
 	return &reader->base;
+}
+
+void
+current_rows_use_places(Reader *base, const ReaderQuery *query)
+{
+	CurrentRows *reader = (CurrentRows *) base;
+
+	reader->has_places = true;
+	reader->joins_by_place = merges_into_join(query);
 }

@@ -15,8 +15,7 @@
 #include "reader/identity_list.h"
 #include "rows/list_query.h"
 
-#define PLACE_COLUMN		"stride place"
-#define PARTITION_COLUMN	"stride partition"
+#define PARTITION_COLUMN "stride partition"
 
 static Node *
 show_system_column(SelectStmt *source, const RangeTblEntry *table, const char *column, const char *name)
@@ -42,7 +41,7 @@ sort_by_identity(const RowIdentity *identity, bool within_query)
 }
 
 Reader *
-identity_list_create(const ReaderQuery *query, const RowIdentity *identity, bool goes_by_page, int passes,
+identity_list_create(const ReaderQuery *query, const RowIdentity *identity, ListLayout layout,
 					 const ItemEnvironment *environment)
 {
 	const Keyset *keyset = identity->rows->keyset;
@@ -53,19 +52,22 @@ identity_list_create(const ReaderQuery *query, const RowIdentity *identity, bool
 	List	   *sort_list = NIL;
 	SelectStmt *select;
 	RowList    *list;
+	int			width;
 
 	for (int i = 0; i < keyset->count; i++)
 		targets = lappend(targets, make_target(copyObject(keyset->columns[i].expression), NULL));
-	if (goes_by_page)
+	if (layout.has_places)
 	{
 		Node	   *place = show_system_column(source, identity->table, "ctid", PLACE_COLUMN);
+		Node	   *partition = show_system_column(source, identity->table, "tableoid", PARTITION_COLUMN);
 
-		targets = lappend(targets, make_target(place, NULL));
-		list_query.needs_page_order = is_plain;
-		if (!is_plain)
-			sort_list = list_make2(make_sort(show_system_column(source, identity->table, "tableoid", PARTITION_COLUMN)),
-								   make_sort(copyObject(place)));
+		targets = list_concat(targets, list_make2(make_target(place, NULL), make_target(partition, NULL)));
+		if (layout.goes_by_page && !is_plain)
+			sort_list = list_make2(make_sort(copyObject(partition)), make_sort(copyObject(place)));
 	}
+	width = list_length(targets);
+	if (layout.goes_by_page)
+		list_query.needs_page_order = is_plain;
 	else if (query->keyed == NULL && source->sortClause != NIL)
 		source->sortClause = list_concat(source->sortClause, is_plain ? NIL : sort_by_identity(identity, true));
 	else if (!is_plain)
@@ -82,11 +84,11 @@ identity_list_create(const ReaderQuery *query, const RowIdentity *identity, bool
 	select->sortClause = list_concat(select->sortClause, sort_list);
 	list_query.statement = statement_create((Node *) select, query->text, query->params, 0);
 
-	list = list_of_query(IDENTITY_LIST, list_query, keyset->count + (passes > 1), keyset->count, environment);
-	if (passes > 1)
-		list->passes = plan_passes(identity->table->relid, passes, keyset->count, environment->workers);
-	list->base.way = passes > 1 ? "The rows are listed first, and updated in passes over each page." :
-		goes_by_page ? "The rows are listed first, and read in the order of their pages." :
+	list = list_of_query(IDENTITY_LIST, list_query, width, keyset->count, environment);
+	if (layout.passes > 1)
+		list->passes = plan_passes(identity->table->relid, layout.passes, keyset->count, environment->workers);
+	list->base.way = layout.passes > 1 ? "The rows are listed first, and updated in passes over each page." :
+		layout.goes_by_page ? "The rows are listed first, and read in the order of their pages." :
 		"The rows are listed first, since they could otherwise move past the step's position.";
 	return &list->base;
 }

@@ -12,11 +12,17 @@
 /* The way of such a list. */
 #define IDENTITY_LIST "rows"
 
-/*
- * Its items begin with the columns of the identity.  Unless they go by page, they
- * come in the order of the key, or of the query's own ORDER BY.
- */
-extern Reader *identity_list_create(const ReaderQuery *query, const RowIdentity *identity, bool goes_by_page, int passes,
+#define PLACE_COLUMN "stride place"
+
+typedef struct ListLayout
+{
+	bool		has_places;		/* after the identity, an item has its row's ctid and tableoid */
+	bool		goes_by_page;	/* rather than in the order of the key, or of the query's own ORDER BY */
+	int			passes;
+} ListLayout;
+
+/* Its items begin with the columns of the identity. */
+extern Reader *identity_list_create(const ReaderQuery *query, const RowIdentity *identity, ListLayout layout,
 									const ItemEnvironment *environment);
 
 /*
@@ -26,5 +32,8 @@ extern Reader *identity_list_create(const ReaderQuery *query, const RowIdentity 
  */
 extern Reader *current_rows_create(Reader *source, const int *key_columns, const KeyedQuery *rows, TupleDesc desc,
 								   const RowLocks *locks);
+
+/* Its source is an identity list with places, of this query. */
+extern void current_rows_use_places(Reader *reader, const ReaderQuery *query);
 
 #endif							/* STRIDE_READER_IDENTITY_LIST_H */

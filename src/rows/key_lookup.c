@@ -33,6 +33,7 @@ struct KeyLookup
 	/* Without and with locks; each is made when first wanted. */
 	Statement  *statements[2];
 	bool		runs_for_each_key[2];
+	Statement  *joins[2];
 };
 
 typedef struct LookupRun
@@ -109,13 +110,11 @@ build_for_all_keys(const KeyLookup *lookup, bool locks, const Bitmapset *with_nu
 							lookup->bindings, STATEMENT_LOOKS_UP);
 }
 
-/* OFFSET 0 keeps the test within the subquery, where it reaches past a locking clause. */
-static Statement *
-build_for_each_key(const KeyLookup *lookup, bool locks)
+static Node *
+equals_wanted_key(const KeyLookup *lookup)
 {
 	const Keyset *keyset = lookup->keyed->keyset;
 	Node	   *condition = NULL;
-	SelectStmt *select;
 
 	for (int i = 0; i < keyset->count; i++)
 	{
@@ -123,13 +122,35 @@ build_for_each_key(const KeyLookup *lookup, bool locks)
 
 		condition = make_and(condition, make_key_test(&keyset->columns[i], AEXPR_OP, make_column(WANTED_ALIAS, name)));
 	}
-	select = select_unordered(lookup, locks, condition);
+	return condition;
+}
+
+/* OFFSET 0 keeps the test within the subquery, where it reaches past a locking clause. */
+static Statement *
+build_for_each_key(const KeyLookup *lookup, bool locks)
+{
+	SelectStmt *select = select_unordered(lookup, locks, equals_wanted_key(lookup));
+
 	select->limitOffset = make_integer(0);
 	select->limitOption = LIMIT_OPTION_COUNT;
 	select = make_select(list_make1(make_target(make_column(FOUND_ALIAS, NULL), NULL)),
 						 lappend(make_items_from(lookup->key_columns, WANTED_ALIAS),
 								 make_subquery(select, FOUND_ALIAS, true)));
 	return statement_create((Node *) select, lookup->keyed->text, lookup->bindings, STATEMENT_LOOKS_UP);
+}
+
+/* A locking clause within the query would keep the planner from merging it into the join. */
+static Statement *
+build_join(const KeyLookup *lookup, bool locks)
+{
+	SelectStmt *select = select_unordered(lookup, false, equals_wanted_key(lookup));
+
+	select->fromClause = list_concat(make_items_from(lookup->key_columns, WANTED_ALIAS), select->fromClause);
+	select->targetList = lappend(select->targetList, make_target(make_item_index(), NULL));
+	select->lockingClause = locks ? copyObject(lookup->locks->query->lockingClause) : NIL;
+	foreach_ptr(LockingClause, clause, select->lockingClause)
+		clause->lockedRels = list_make1(makeRangeVar(NULL, SOURCE_ALIAS, -1));
+	return statement_create((Node *) select, lookup->keyed->text, lookup->bindings, STATEMENT_LOOKS_UP | STATEMENT_LOOPS);
 }
 
 static bool
@@ -260,7 +281,7 @@ sort_rows(Chunk *chunk, const int *firsts, int count)
 		chunk->items[place].ordinal = place;
 	}
 	for (int i = 0; i < count; i++)
-		if (firsts[i] != i)
+		if (firsts != NULL && firsts[i] != i)
 			matches[i] = (KeyMatch) {matches[firsts[i]].first, matches[firsts[i]].end, true};
 	pfree(found);
 	return matches;
@@ -296,6 +317,36 @@ key_lookup_run(KeyLookup *lookup, const Key *keys, int count, Size max_bytes, Ch
 		statement_run_on(statement, &wanted, NULL, NULL);
 	statement_run_on(statement, &wanted, keep_wanted_row, &run);
 	return chunk->bytes <= max_bytes ? sort_rows(chunk, firsts, count) : NULL;
+}
+
+static bool
+keep_joined_row(TupleTableSlot *row, void *arg)
+{
+	LookupRun  *run = arg;
+	ChunkItem  *item = chunk_add_row(run->chunk, row);
+
+	item->ordinal = DatumGetInt32(item->values[row->tts_tupleDescriptor->natts - 1]);
+	return run->chunk->bytes <= run->max_bytes;
+}
+
+KeyMatch *
+key_lookup_join(KeyLookup *lookup, const Key *keys, const RowPlace *places, int count, Size max_bytes, Chunk *chunk)
+{
+	ItemErrors	item_errors = {.suspect = -1};
+	ItemList	wanted = {lookup->key_columns, palloc(count * sizeof(ChunkItem)), count, &item_errors, places};
+	bool		locks = row_locks_apply(lookup->locks);
+
+	for (int n = 0; n < count; n++)
+		wanted.items[n] = (ChunkItem) {keys[n].values, keys[n].isnull, n};
+	if (lookup->joins[locks] == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(lookup));
+
+		lookup->joins[locks] = build_join(lookup, locks);
+		MemoryContextSwitchTo(caller);
+	}
+	statement_run_on(lookup->joins[locks], &wanted, keep_joined_row, &(LookupRun) {.chunk = chunk, .max_bytes = max_bytes});
+	return chunk->bytes <= max_bytes ? sort_rows(chunk, NULL, count) : NULL;
 }
 
 Key *

@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "storage/itemptr.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
@@ -109,13 +108,13 @@ store_batch(ListBuilder *builder)
 
 /* A window ends between pages. */
 static bool
-begins_batch(ListBuilder *builder, const Datum *values, bool tied)
+begins_batch(ListBuilder *builder, const Datum *values, const bool *isnull, bool tied)
 {
 	BlockNumber page;
 
 	if (builder->passes.count <= 1)
 		return !tied && chunk_is_full(builder->batch);
-	page = ItemPointerGetBlockNumber((ItemPointer) DatumGetPointer(values[builder->passes.place_column]));
+	page = page_of_entry(builder->passes, values, isnull);
 	if (page == builder->last_page)
 		return false;
 	builder->last_page = page;
@@ -125,7 +124,7 @@ begins_batch(ListBuilder *builder, const Datum *values, bool tied)
 void
 list_builder_add(ListBuilder *builder, const Datum *values, const bool *isnull, bool tied)
 {
-	if (begins_batch(builder, values, tied))
+	if (begins_batch(builder, values, isnull, tied))
 	{
 		store_batch(builder);
 		begin_batch(builder);

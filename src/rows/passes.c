@@ -9,7 +9,9 @@
  * the first pass must leave a full page.
  *
  * A page can be pruned only once no snapshot sees the old versions.  So while a
- * window of pages waits for that, the worker goes on with other windows.
+ * window of pages waits for that, the worker goes on with other windows.  If all
+ * have long been waiting, it takes a further pass in one.  Those rows leave their
+ * pages, which then have room for one more pass at a time.
  */
 #include "postgres.h"
 
@@ -21,7 +23,6 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/bufmgr.h"
-#include "storage/itemptr.h"
 #include "storage/procarray.h"
 #include "utils/timestamp.h"
 
@@ -38,8 +39,9 @@
 #define MIN_WINDOW_PAGES	64
 #define MAX_WINDOW_PAGES	2048
 
-/* With waits this long, time matters more than the last bit of space, so each turn has two passes. */
+/* With waits this long, time matters more than the last bit of space, up to so many passes at a time. */
 #define SLOW_HORIZON_MS		250
+#define MAX_ROOM			3
 
 /* A snapshot that has lasted this long is not waited for. */
 #define STUCK_HORIZON_MS	1500
@@ -115,9 +117,9 @@ plan_passes(Oid table, int count, int place_column, int workers)
 }
 
 static BlockNumber
-page_of(const Chunk *window, int row, int place_column)
+page_of(const Chunk *window, int row, PassPlan plan)
 {
-	return ItemPointerGetBlockNumber((ItemPointer) DatumGetPointer(window->items[row].values[place_column]));
+	return page_of_entry(plan, window->items[row].values, window->items[row].isnull);
 }
 
 int *
@@ -135,7 +137,7 @@ sort_into_passes(const Chunk *window, PassPlan plan, int *ends)
 	for (int row = 0, page_end = 0; row < window->count;)
 	{
 		while (page_end < window->count &&
-			   page_of(window, page_end, plan.place_column) == page_of(window, row, plan.place_column))
+			   page_of(window, page_end, plan) == page_of(window, row, plan))
 			page_end++;
 		for (int pass = 0; row < page_end; pass++)
 		{
@@ -172,33 +174,40 @@ current_horizon(void)
 	return horizon;
 }
 
+static bool
+has_room(PassSchedule *schedule, OpenWindow *window, TransactionId horizon)
+{
+	while (window->unpruned_count > 0 && TransactionIdPrecedes(window->unpruned[0], horizon))
+	{
+		memmove(window->unpruned, window->unpruned + 1, --window->unpruned_count * sizeof(TransactionId));
+		schedule->horizon_moved_at = GetCurrentTimestamp();
+		schedule->horizon_is_stuck = false;
+	}
+	return window->is_mid_pass || window->unpruned_count < window->room;
+}
+
 int
 choose_window(PassSchedule *schedule, bool can_open_another)
 {
 	TransactionId horizon = schedule->count > 0 ? current_horizon() : InvalidTransactionId;
-	TimestampTz longest_since = DT_NOEND;
+	TimestampTz now = GetCurrentTimestamp();
+	int			tightest = 0;
 
 	for (int i = 0; i < schedule->count; i++)
 	{
-		OpenWindow *window = &schedule->windows[i];
-
-		if (!TransactionIdIsValid(window->last_pass))
+		if (has_room(schedule, &schedule->windows[i], horizon))
 			return i;
-		if (TransactionIdPrecedes(window->last_pass, horizon))
-		{
-			schedule->horizon_is_stuck = false;
-			return i;
-		}
-		longest_since = Min(longest_since, window->passed_at);
+		if (schedule->windows[i].room < schedule->windows[tightest].room)
+			tightest = i;
 	}
-	if (can_open_another && schedule->count < MAX_OPEN_WINDOWS && !schedule->horizon_is_stuck)
-		return OPEN_NEXT_WINDOW;
-	if (schedule->count == 0)
+	if (schedule->count == 0 || (can_open_another && schedule->count < MAX_OPEN_WINDOWS && !schedule->horizon_is_stuck))
 		return OPEN_NEXT_WINDOW;
 
-	schedule->horizon_is_slow |= TimestampDifferenceExceeds(longest_since, GetCurrentTimestamp(), SLOW_HORIZON_MS);
-	schedule->horizon_is_stuck |= TimestampDifferenceExceeds(longest_since, GetCurrentTimestamp(), STUCK_HORIZON_MS);
-	return schedule->horizon_is_stuck ? 0 : WAIT_FOR_HORIZON;
+	schedule->horizon_is_slow |= TimestampDifferenceExceeds(schedule->horizon_moved_at, now, SLOW_HORIZON_MS);
+	schedule->horizon_is_stuck |= TimestampDifferenceExceeds(schedule->horizon_moved_at, now, STUCK_HORIZON_MS);
+	if (schedule->horizon_is_stuck)
+		return 0;
+	return schedule->horizon_is_slow && schedule->windows[tightest].room < MAX_ROOM ? tightest : WAIT_FOR_HORIZON;
 }
 
 void
@@ -209,13 +218,13 @@ note_window_progress(PassSchedule *schedule, int window, int64 next_row, Transac
 	if (window == schedule->count)
 		schedule->windows[schedule->count++] = (OpenWindow) {0};
 	open->next_row = next_row;
-	open->last_pass = InvalidTransactionId;
-	if (!TransactionIdIsValid(ended_pass))
+	open->is_mid_pass = !TransactionIdIsValid(ended_pass);
+	if (open->is_mid_pass)
 		return;
-	open->is_mid_turn = schedule->horizon_is_slow && !open->is_mid_turn;
-	if (!open->is_mid_turn)
-		open->last_pass = ended_pass;
-	open->passed_at = GetCurrentTimestamp();
+	open->unpruned[open->unpruned_count++] = ended_pass;
+	open->room = Max(open->room, open->unpruned_count);
+	if (schedule->horizon_moved_at == 0)
+		schedule->horizon_moved_at = GetCurrentTimestamp();
 }
 
 void

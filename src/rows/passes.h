@@ -26,6 +26,13 @@ typedef struct PassPlan
 
 extern PassPlan plan_passes(Oid table, int count, int place_column, int workers);
 
+/* An outer join may have no row of the table. */
+static inline BlockNumber
+page_of_entry(PassPlan plan, const Datum *values, const bool *isnull)
+{
+	return isnull[plan.place_column] ? 0 : ItemPointerGetBlockNumber((ItemPointer) DatumGetPointer(values[plan.place_column]));
+}
+
 /*
  * Sorts the indexes of a window's rows, which are in the order of their places,
  * by pass.  "ends" gets the number of rows up to the end of each pass.
@@ -36,9 +43,12 @@ extern int *sort_into_passes(const Chunk *window, PassPlan plan, int *ends);
 typedef struct OpenWindow
 {
 	int64		next_row;
-	TransactionId last_pass;	/* whose old row versions take up its pages; or invalid */
-	TimestampTz passed_at;
-	bool		is_mid_turn;	/* it has had one of two passes that go together */
+	bool		is_mid_pass;
+
+	/* Of the passes whose old row versions still take up its pages, oldest first. */
+	TransactionId unpruned[MAX_PASSES];
+	int			unpruned_count;
+	int			room;			/* the most that there have been, which its pages now have room for */
 } OpenWindow;
 
 #define MAX_OPEN_WINDOWS 256
@@ -48,6 +58,7 @@ typedef struct PassSchedule
 {
 	OpenWindow	windows[MAX_OPEN_WINDOWS];
 	int			count;
+	TimestampTz horizon_moved_at;	/* past a pass; or when the first ended */
 	bool		horizon_is_slow;
 	bool		horizon_is_stuck;
 } PassSchedule;

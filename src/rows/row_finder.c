@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
 #include "access/relation.h"
 #include "access/tableam.h"
 #include "access/xact.h"
@@ -16,7 +15,6 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/datum.h"
@@ -49,8 +47,7 @@ typedef struct OpenTable
 	FoundRows	found;
 	int			capacity;
 	Relation	relation;		/* NULL if it is no longer part of the table */
-	BlockNumber pages;
-	Buffer		buffer;
+	PlaceReader places;
 	AttrNumber	key[INDEX_MAX_KEYS];
 } OpenTable;
 
@@ -119,8 +116,7 @@ open_table(Search *search, Oid id)
 		table->relation = try_relation_open(id, AccessShareLock);
 	if (table->relation == NULL)
 		return table;
-	if (table->relation->rd_tableam == GetHeapamTableAmRoutine())
-		table->pages = RelationGetNumberOfBlocks(table->relation);
+	table->places = place_reader_begin(table->relation);
 	for (int i = 0; i < list_length(finder->key_names); i++)
 		table->key[i] = get_attnum(id, list_nth(finder->key_names, i));
 	return table;
@@ -157,45 +153,15 @@ has_key_of(const RowFinder *finder, const OpenTable *table, HeapTuple row, const
 	return true;
 }
 
-/* A TID scan does not prune, so this is where a page gets back the room that the last pass left behind. */
 static bool
 is_at_hint(const RowFinder *finder, OpenTable *table, const ChunkItem *entry)
 {
-	HeapTupleData row = {.t_self = *place_of(finder, entry), .t_tableOid = table->found.table};
-	BlockNumber block = ItemPointerGetBlockNumber(&row.t_self);
-	OffsetNumber offset = ItemPointerGetOffsetNumber(&row.t_self);
-	bool		is_visible = false;
-	Page		page;
+	HeapTuple	row = &table->places.row;
 
-	if (block >= table->pages)
+	if (!place_reader_find(&table->places, place_of(finder, entry), GetActiveSnapshot()))
 		return false;
-	if (!BufferIsValid(table->buffer) || BufferGetBlockNumber(table->buffer) != block)
-	{
-		CHECK_FOR_INTERRUPTS();
-		table->buffer = ReleaseAndReadBuffer(table->buffer, table->relation, block);
-		heap_page_prune_opt(table->relation, table->buffer);
-	}
-	page = BufferGetPage(table->buffer);
-	LockBuffer(table->buffer, BUFFER_LOCK_SHARE);
-	if (offset <= PageGetMaxOffsetNumber(page) && ItemIdIsNormal(PageGetItemId(page, offset)))
-	{
-		row.t_data = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, offset));
-		row.t_len = ItemIdGetLength(PageGetItemId(page, offset));
-		is_visible = PageIsAllVisible(page) || HeapTupleSatisfiesVisibility(&row, GetActiveSnapshot(), table->buffer);
-	}
-	LockBuffer(table->buffer, BUFFER_LOCK_UNLOCK);
-
-	if (is_visible && finder->key_names == NIL)
-		return HeapTupleHeaderGetRawXmin(row.t_data) == DatumGetTransactionId(entry->values[0]);
-	return is_visible && has_key_of(finder, table, &row, entry);
-}
-
-static void
-release_page(OpenTable *table)
-{
-	if (BufferIsValid(table->buffer))
-		ReleaseBuffer(table->buffer);
-	table->buffer = InvalidBuffer;
+	return finder->key_names != NIL ? has_key_of(finder, table, row, entry) :
+		HeapTupleHeaderGetRawXmin(row->t_data) == DatumGetTransactionId(entry->values[0]);
 }
 
 static void
@@ -212,7 +178,7 @@ follow_hints(Search *search, const ItemList *entries)
 		Oid			id = finder->has_partitions ? DatumGetObjectId(entry->values[finder->place_column + 1]) : finder->table;
 
 		if (table != NULL && table->found.table != id)
-			release_page(table);
+			place_reader_release(&table->places);
 		if (table == NULL || table->found.table != id)
 			table = open_table(search, id);
 		if (is_at_hint(finder, table, entry))
@@ -221,7 +187,7 @@ follow_hints(Search *search, const ItemList *entries)
 			search->moved.items[search->moved.count++] = *entry;
 	}
 	if (table != NULL)
-		release_page(table);
+		place_reader_release(&table->places);
 	PopActiveSnapshot();
 }
 

@@ -200,6 +200,15 @@ is_plain_scan(const ReaderQuery *query)
 }
 
 bool
+merges_into_join(const ReaderQuery *query)
+{
+	Query	   *own = own_query(query);
+
+	return is_plain_scan(query) && !own->hasTargetSRFs && own->sortClause == NIL && own->cteList == NIL &&
+		!contain_volatile_functions((Node *) own->targetList);
+}
+
+bool
 sums_up_rows(const ReaderQuery *query)
 {
 	foreach_ptr(Query, part, query_find((Node *) query->analyzed, T_Query))

@@ -47,6 +47,9 @@ extern RangeTblEntry *source_entry_of(const ReaderQuery *query, const RowOrder *
 /* Does it only filter one table? */
 extern bool is_plain_scan(const ReaderQuery *query);
 
+/* Would the planner merge it into a join, rather than run it whole? */
+extern bool merges_into_join(const ReaderQuery *query);
+
 /* Is a result row made of several rows, by grouping or by a window, here or in a subquery? */
 extern bool sums_up_rows(const ReaderQuery *query);
 

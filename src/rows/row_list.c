@@ -16,6 +16,7 @@
 
 #include "base/json.h"
 #include "base/values.h"
+#include "exec/fast_paths.h"
 #include "pg_stride.h"
 #include "query/parse.h"
 #include "replay/refetch.h"
@@ -250,6 +251,7 @@ read_pass(ListPosition *position, Chunk *chunk)
 	position->first_row = window < 0 ? position->next_row : schedule->windows[window].next_row;
 	if (chunk->is_early)
 		return;
+	note_pass_of_update();
 	load_block(position, position->first_row);
 	chunk->is_last = read_rows(position, pass->end_row, chunk) == pass->window_end &&
 		(window < 0 ? schedule->count == 0 && pass->window_end == position->end_row :

@@ -143,7 +143,7 @@ static uint64
 classifier_write(Writer *base, ItemList *items)
 {
 	int		   *chosen = choose_parts((ClassifierWriter *) base, items);
-	ItemList	share = {items->desc, palloc(items->count * sizeof(ChunkItem)), 0, items->item_errors};
+	ItemList	share = {items->desc, palloc(items->count * sizeof(ChunkItem)), 0, items->item_errors, items->places};
 	uint64		affected = 0;
 
 	for (int place = 0; place < list_length(base->parts); place++)
