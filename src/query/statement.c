@@ -186,12 +186,11 @@ static void
 adjust_planner(const Statement *statement)
 {
 	/* A merge join would go through its other table from the start, for every page. */
-	if (statement->flags & (STATEMENT_AVOID_SORT | STATEMENT_LOOPS))
-		set_for_planning("enable_mergejoin", "off");
 	if (statement->flags & STATEMENT_AVOID_SORT)
+	{
 		set_for_planning("enable_sort", "off");
-	if (statement->flags & STATEMENT_LOOPS)
-		set_for_planning("enable_hashjoin", "off");
+		set_for_planning("enable_mergejoin", "off");
+	}
 
 	/* The planner prices a lookup as if its pages were cold, but earlier chunks have read most. */
 	if ((statement->flags & STATEMENT_LOOKS_UP) && random_page_cost > seq_page_cost)

@@ -33,10 +33,7 @@ typedef enum StatementFlag
 	STATEMENT_PLANS_EACH_RUN = 1 << 6,
 
 	/* The caller must learn whether its WITH queries or rules changed any row: see script.c. */
-	STATEMENT_COUNTS_SIDE_WRITES = 1 << 7,
-
-	/* Joins the items to rows whose pages are at hand, which the planner cannot know. */
-	STATEMENT_LOOPS = 1 << 8
+	STATEMENT_COUNTS_SIDE_WRITES = 1 << 7
 } StatementFlag;
 
 /* Lives, with its plan, as long as the memory context it was created in. */

@@ -150,7 +150,7 @@ build_join(const KeyLookup *lookup, bool locks)
 	select->lockingClause = locks ? copyObject(lookup->locks->query->lockingClause) : NIL;
 	foreach_ptr(LockingClause, clause, select->lockingClause)
 		clause->lockedRels = list_make1(makeRangeVar(NULL, SOURCE_ALIAS, -1));
-	return statement_create((Node *) select, lookup->keyed->text, lookup->bindings, STATEMENT_LOOKS_UP | STATEMENT_LOOPS);
+	return statement_create((Node *) select, lookup->keyed->text, lookup->bindings, STATEMENT_LOOKS_UP);
 }
 
 static bool

@@ -20,9 +20,12 @@ BEGIN
 END $$;
 CREATE FUNCTION differences() RETURNS bigint LANGUAGE plpgsql AS
 	'BEGIN RETURN (SELECT count(*) FROM ((TABLE t EXCEPT ALL TABLE expected) UNION ALL (TABLE expected EXCEPT ALL TABLE t)) d); END';
+
+-- The planner would scan so small a table.
+\set nested_loops '{"enable_hashjoin": "off", "enable_mergejoin": "off", "enable_bitmapscan": "off"}'
 CREATE FUNCTION step(writer text, reader text DEFAULT 'SELECT id, pair, n FROM t', listeners jsonb DEFAULT NULL) RETURNS jsonb
 RETURN stride.chunk('s', stride.paging_reader(reader), stride.sql_writer(writer, assert_updates => false),
-					chunk_size => 50, listeners => listeners);
+					chunk_size => 50, listeners => listeners, settings => :'nested_loops');
 \set by_key 'UPDATE t SET n = i.n + 1 FROM items i WHERE t.id = i.id'
 
 CALL fill();
