@@ -160,7 +160,7 @@ open_pipeline(Opening *opening, Jsonb *bounds)
 	environment = palloc(sizeof(ItemEnvironment));
 	*environment = step_environment(step);
 	environment->bounds = bounds ? json_copy(bounds, CurrentMemoryContext) : NULL;
-	pipeline = opening->pipeline = pipeline_open(step->definition, step->type->splits_statement ? PIPELINE_OF_STATEMENT : PIPELINE_OF_ITEMS, environment);
+	pipeline = opening->pipeline = pipeline_open(step->definition, step->type->splits_statement, environment);
 	MemoryContextSwitchTo(caller);
 
 	pipeline->tables = tables;

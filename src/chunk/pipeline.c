@@ -20,11 +20,8 @@ writers_queries(const Pipeline *pipeline)
 {
 	List	   *queries = NIL;
 
-	foreach_ptr(Writer, writer, writer_and_parts(pipeline->writer))
-	{
-		foreach_ptr(Statement, statement, writer->statements)
-			queries = list_concat(queries, statement_queries(statement));
-	}
+	foreach_ptr(Statement, statement, writer_statements(pipeline->writer))
+		queries = list_concat(queries, statement_queries(statement));
 	return queries;
 }
 
@@ -116,7 +113,7 @@ choose_protection(Pipeline *pipeline)
 }
 
 Pipeline *
-pipeline_open(const StepDefinition *step, PipelineKind kind, ItemEnvironment *environment)
+pipeline_open(const StepDefinition *step, bool splits_statement, ItemEnvironment *environment)
 {
 	Pipeline   *pipeline = palloc0(sizeof(Pipeline));
 
@@ -125,7 +122,7 @@ pipeline_open(const StepDefinition *step, PipelineKind kind, ItemEnvironment *en
 	environment->cannot_redo = json_bool(step->options, "external_effects", false);
 	environment->workers = step->workers;
 	environment->footprint->activity = READING_ITEMS;
-	if (kind == PIPELINE_OF_STATEMENT)
+	if (splits_statement)
 		open_statement(pipeline);
 	else
 		open_parts(pipeline, environment);

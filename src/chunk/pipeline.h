@@ -12,12 +12,6 @@
 #include "repository/partitions.h"
 #include "writer/writer.h"
 
-typedef enum PipelineKind
-{
-	PIPELINE_OF_ITEMS,			/* from the step's reader, processor and writer */
-	PIPELINE_OF_STATEMENT		/* from its one statement */
-} PipelineKind;
-
 typedef struct Pipeline
 {
 	const StepDefinition *step;
@@ -52,7 +46,7 @@ typedef struct Pipeline
  * Needs a transaction and a snapshot.  Returns NULL if it is only checking, and
  * cannot know the reader's columns.
  */
-extern Pipeline *pipeline_open(const StepDefinition *step, PipelineKind kind, ItemEnvironment *environment);
+extern Pipeline *pipeline_open(const StepDefinition *step, bool splits_statement, ItemEnvironment *environment);
 
 /* Has the footprint grown since the pipeline was opened or reviewed? */
 static inline bool

@@ -21,7 +21,7 @@ check_pipeline(void *arg)
 {
 	StepCheck  *check = arg;
 	ItemEnvironment environment = check_environment(check);
-	Pipeline   *pipeline = pipeline_open(check->step, step_type_of(check->step)->splits_statement ? PIPELINE_OF_STATEMENT : PIPELINE_OF_ITEMS, &environment);
+	Pipeline   *pipeline = pipeline_open(check->step, step_type_of(check->step)->splits_statement, &environment);
 
 	if (pipeline == NULL)
 	{

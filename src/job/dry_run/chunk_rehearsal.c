@@ -82,7 +82,7 @@ open_pipeline(ChunkTrial *trial)
 	trial->list = (ListTally) {.wanted_rows = Max(step->definition->pacing.chunk_size, MAX_MEASURED_ITEMS)};
 	trial->environment = step_environment(step);
 	trial->environment.list_tally = &trial->list;
-	trial->pipeline = pipeline_open(step->definition, step->type->splits_statement ? PIPELINE_OF_STATEMENT : PIPELINE_OF_ITEMS, &trial->environment);
+	trial->pipeline = pipeline_open(step->definition, step->type->splits_statement, &trial->environment);
 	replace_file_writers(trial->rehearsal, trial->pipeline->writer);
 	reader = trial->pipeline->reader;
 	reader->methods->seek(reader, linitial(reader->methods->divide(reader, 1)), NULL);
