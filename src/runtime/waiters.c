@@ -22,15 +22,23 @@ is_our_worker(int pid)
 	return false;
 }
 
-/* Our own workers do not count, or two slow chunks could give way to each other for ever. */
+/*
+ * Our own workers do not count, or two slow chunks could give way to each other
+ * for ever.  Nor does a wait for a tuple's lock: its holder is only the first in
+ * the queue for a row that a third session has.
+ */
 static List *
 find_waiters(LockData *locks)
 {
 	List	   *waiters = NIL;
 
 	for (int i = 0; i < locks->nelements; i++)
-		if (locks->locks[i].waitLockMode != NoLock && !is_our_worker(locks->locks[i].leaderPid))
-			waiters = lappend(waiters, &locks->locks[i]);
+	{
+		LockInstanceData *lock = &locks->locks[i];
+
+		if (lock->waitLockMode != NoLock && lock->locktag.locktag_type != LOCKTAG_TUPLE && !is_our_worker(lock->leaderPid))
+			waiters = lappend(waiters, lock);
+	}
 	return waiters;
 }
 

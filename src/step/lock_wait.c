@@ -80,6 +80,8 @@ await_lock(StepRun *step, const AwaitedLock *lock)
 	if (watchdog_verdict(error, &awaited) == NOT_GIVEN_UP && error != NULL &&
 		error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
 		ReThrowError(error);
+	if (error == NULL)
+		watchdog_note_missed_turn();
 	step_park_if_asked(step);
 	return error == NULL;
 }

@@ -27,6 +27,9 @@
 /* Lock waits may take this part of the tolerable wait: a little more than another worker's chunk. */
 #define PATIENCE_SHARE 4
 
+/* That doubles with each missed turn, which this many times makes it days. */
+#define MAX_MISSED_TURNS 20
+
 /* Another session may wait for this part of it.  The rest is left for the rollback. */
 #define WAITER_SHARE 0.75
 
@@ -50,6 +53,7 @@ static volatile struct
 }			watch;
 
 static volatile int64 lock_wait_us;
+static volatile int missed_turns;	/* since a transaction that yields last committed */
 static AwaitedLock known_lock;
 static AwaitedLock given_up_lock;
 static TimeoutId timer;
@@ -104,6 +108,10 @@ has_waited_enough(const AwaitedLock *lock, int64 waited_us)
 	int64		patience_us = (int64) tolerable_wait_ms() * 1000 / PATIENCE_SHARE;
 
 	watch.counted_wait_us += waited_us;
+
+	/* A longer wait is harmless if it blocks no table, and if we give way to whoever comes to wait for us. */
+	if (watch.policy == YIELD_ALWAYS && !lock_blocks_table(lock))
+		patience_us <<= missed_turns;
 
 	/* The deadlock check is what cancels an autovacuum in our way, and we never wait long enough for it. */
 	if (lock_blocks_table(lock) && !watch.has_checked_deadlock && watch.counted_wait_us >= patience_us / 2)
@@ -187,10 +195,13 @@ tick(void)
 static void
 note_transaction_end(XactEvent event, void *arg)
 {
-	if (event == XACT_EVENT_COMMIT)
-		watch.policy = YIELD_NEVER;
-	else if (event == XACT_EVENT_ABORT)
+	if (event == XACT_EVENT_ABORT)
 		watchdog_stop();
+	else if (event != XACT_EVENT_COMMIT)
+		return;
+	else if (watch.policy != YIELD_NEVER)
+		missed_turns = 0;
+	watch.policy = YIELD_NEVER;
 }
 
 void
@@ -218,6 +229,12 @@ watchdog_yield(YieldPolicy policy, const AwaitedLock *known)
 	known_lock = known ? *known : (AwaitedLock) {.mode = NoLock};
 	pg_compiler_barrier();
 	watch.policy = policy;
+}
+
+void
+watchdog_note_missed_turn(void)
+{
+	missed_turns = Min(missed_turns + 1, MAX_MISSED_TURNS);
 }
 
 void

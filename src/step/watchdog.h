@@ -39,6 +39,13 @@ extern void watchdog_start(void);
 /* "known" may be a lock that was not to be had just now, and is not waited for again. */
 extern void watchdog_yield(YieldPolicy policy, const AwaitedLock *known);
 
+/*
+ * A lock that was given up for has been released, and the next in its queue may
+ * have it by now.  Later tries wait longer, until one commits, or a lock that is
+ * never free would never be ours.
+ */
+extern void watchdog_note_missed_turn(void);
+
 /* Gives up after so long from now. */
 extern void watchdog_limit_time(int64 limit_ms);
 

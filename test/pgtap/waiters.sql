@@ -100,4 +100,31 @@ SELECT wait_until($$SELECT waiting_for = 'lock' AND backend_xmin IS NULL FROM st
 SELECT in_session('app', 'UPDATE t SET n = n + 10 WHERE id = 1; COMMIT'), final_status(:id) \gset
 SELECT is(result(), 'COMPLETED 1,11 failures=0', 'a repeating tasklet waits for a row while it holds no other');
 
+-- Two sessions take turns at row 6.  Each keeps it for longer than a chunk waits at first, and the step is too slow to slip in.
+CREATE PROCEDURE take_turns(step jsonb) LANGUAGE plpgsql AS $$
+DECLARE
+	id bigint;
+BEGIN
+	CALL refill();
+	PERFORM setval('is_open', 1);
+	COMMIT;
+	PERFORM dblink_send_query(name, $turns$DO $do$BEGIN
+		FOR turn IN 1..50 LOOP
+			EXIT WHEN (SELECT last_value = 0 FROM is_open);
+			PERFORM FROM t WHERE id = 6 FOR UPDATE;
+			PERFORM nextval('tries'), pg_sleep(0.4);
+			COMMIT;
+			PERFORM pg_sleep(0.05);
+		END LOOP;
+	END$do$ $turns$) FROM unnest('{app, holder}'::text[]) name;
+	PERFORM wait_until('SELECT tries() > 1');
+	id := start(step);
+	CALL await(id);
+	PERFORM setval('is_open', 0), finish_in('app'), finish_in('holder');
+END $$;
+CALL take_turns(adding('{"chunk_size": 2, "listeners": {"before_chunk": "SELECT pg_sleep(0.03)"}}'));
+SELECT is(result() || ' ' || (tries() < 100), 'COMPLETED 1 failures=0 true', 'a chunk gets its turn at a row that is never free');
+CALL take_turns(stride.tasklet('s', 'SELECT pg_sleep(0.03); UPDATE t SET n = n + 1 WHERE n = 0', repeat => true));
+SELECT is(result() || ' ' || (tries() < 100), 'COMPLETED 1 failures=0 true', 'and so does a repeating tasklet');
+
 SELECT * FROM finish();
