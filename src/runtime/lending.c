@@ -4,9 +4,13 @@
  *
  * A worker whose slot is lent does not count, and does no work until it has a
  * slot again.  It is then served before any launch.
+ *
+ * A worker that is blocked within its transaction may hold locks, so it cannot
+ * wait for a slot afterwards.  The limit is raised while it is blocked instead.
  */
 #include "postgres.h"
 
+#include "storage/proc.h"
 #include "utils/timestamp.h"
 
 #include "runtime/launcher.h"
@@ -128,10 +132,35 @@ make_room(int limit, bool may_borrow, bool must_be_long_idle)
 	return true;
 }
 
+/* The server may leave the start of a cancelled wait behind. */
+static bool
+is_long_blocked(const WorkerSlot *slot, TimestampTz now)
+{
+	PGPROC	   *process = slot->process;
+	TimestampTz since;
+
+	if (slot->state != SLOT_RUNNING || !works_on_job(slot) || slot->idle_since != 0 || process->waitLock == NULL)
+		return false;
+	since = (TimestampTz) pg_atomic_read_u64(&process->waitStart);
+	return since != 0 && TimestampDifferenceExceeds(since, now, LONG_IDLE_MS);
+}
+
+/* At most twice the setting, or a queue of jobs that want one row would take every process, and then all run at once. */
+static int
+limit_with_blocked_workers(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	int			blocked = 0;
+
+	foreach_slot(slot)
+		blocked += is_long_blocked(slot, now);
+	return stride_max_workers + Min(blocked, stride_max_workers);
+}
+
 bool
 make_room_for_launch(void)
 {
-	return make_room(stride_max_workers, true, false);
+	return make_room(limit_with_blocked_workers(), true, false);
 }
 
 /* A helper in a throttled job's slot would be started and sent away for every chunk of that job. */
@@ -168,7 +197,7 @@ return_lent_slots(void)
 		TimestampTz now = GetCurrentTimestamp();
 
 		/* A limit of 0 only keeps launches from starting. */
-		if (stride_max_workers > 0 && !make_room(stride_max_workers, true, false))
+		if (stride_max_workers > 0 && !make_room_for_launch())
 			return false;
 
 		/* It keeps the slot for as long as it waited, or a long queue would leave a throttled job one chunk a turn. */

@@ -118,6 +118,7 @@ typedef struct WorkerSlot
 	Assignment	work;
 	int			pid;
 	Latch	   *latch;
+	struct PGPROC *process;
 	int			team_count;
 	Team		teams[MAX_TEAMS];
 

@@ -9,6 +9,7 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
+#include "storage/proc.h"
 #include "utils/timestamp.h"
 
 #include "base/errors.h"
@@ -65,6 +66,7 @@ slot_attach(int index)
 	my_slot->state = SLOT_RUNNING;
 	my_slot->pid = MyProcPid;
 	my_slot->latch = MyLatch;
+	my_slot->process = MyProc;
 
 	/* These stand if log_min_messages hides the real ones from us. */
 	my_slot->sqlerrcode = ERRCODE_STRIDE_INTERRUPTED;

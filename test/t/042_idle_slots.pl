@@ -90,6 +90,19 @@ tiny_job_runs('jobs that wait for a row in every slot');
 $holder->run('COMMIT');
 all_complete(@ids);
 
+# A tasklet waits within its transaction.
+sql(q{SELECT stride.define_job('blocked tasklet', params => 'n int', steps => ARRAY[
+		stride.tasklet('only', 'SELECT FROM counted_1 WHERE id = 1 FOR UPDATE')])});
+$holder->run('BEGIN; SELECT FROM counted_1 WHERE id = 1 FOR UPDATE');
+@ids = map { start_job($node, 'blocked tasklet', qq({"n": $_})) } 1, 2;
+await_wait($_, 'lock') for @ids;
+tiny_job_runs('tasklets that wait for a row in every slot');
+push @ids, map { start_job($node, 'blocked tasklet', qq({"n": $_})) } 3 .. 5;
+wait_until($node, "SELECT count(*) >= 4 FROM pg_locks WHERE waitstart < clock_timestamp() - interval '3.5 s'");
+is(sql("SELECT count(*) FROM stride.job_executions WHERE status = 'STARTING'"), 1, '... but each slot is lent only once');
+$holder->run('COMMIT');
+all_complete(@ids);
+
 @ids = map { start_idle($pause, 'pause_while') } 1, 2;
 my @busy = map { start_busy($_) } 1, 2;
 sql('UPDATE gate SET is_paused = false');
@@ -157,6 +170,7 @@ all_complete($staging, @ids);
 
 # Jobs of every shape, which together are in many more steps than there are processes.
 my $file = $node->basedir . '/ids.csv';
+my $export = $node->basedir . '/export.csv';
 sql(qq{
 	COPY (SELECT generate_series(1, 100)) TO '$file';
 	CREATE TABLE copied (shape text, id int);
@@ -174,6 +188,14 @@ sql(qq{
 		copying('parts', stride.paging_reader('SELECT id FROM flowing WHERE id <= 100 AND id % 2 = params.part', 'id')) ||
 		'{"partitioner": "SELECT generate_series(0, 1) AS part", "workers": 2}']);
 	SELECT stride.define_job('file', ARRAY[copying('file', stride.csv_reader('$file', 'id int', header => false))]);
+	COPY (SELECT generate_series(1, 15)) TO '$file.1';
+	COPY (SELECT generate_series(16, 100)) TO '$file.2';
+	SELECT stride.define_job('arrivals', ARRAY[
+		copying('arrivals', stride.csv_reader('$file.*', 'id int', header => false, incremental => true, min_age => '0'))]);
+	SELECT stride.define_job('export', ARRAY[stride.chunk('export',
+		stride.cursor_reader('SELECT id FROM flowing WHERE id <= 100 ORDER BY id', materialize => true),
+		stride.csv_writer('$export'), chunk_size => 10,
+		pause_while => \$\$SELECT is_paused AND write_count > 0 FROM gate, stride.step_executions WHERE job_name = 'export'\$\$)]);
 	SELECT stride.define_job('skipped', ARRAY[
 		stride.chunk('bad', stride.cursor_reader('SELECT 0 AS n'), stride.sql_writer('SELECT 1 / n FROM items'), skip_limit => 1),
 		copying('skipped')]);
@@ -186,17 +208,18 @@ sql(qq{
 		'before_step', 'SET my.word = 1', 'after_chunk', 'SHOW my.word'))])});
 $holder = StrideSession->new($node);
 $holder->run('BEGIN; LOCK staged IN SHARE MODE');
-my %shapes = map { $_ => start_job($node, $_) } qw(setting outer split parts file skipped failed blocked unplanned);
-wait_until($node, "SELECT count(DISTINCT job_name) = 9 FROM stride.progress WHERE waiting_for IN ('pause_while', 'lock')");
+my %shapes = map { $_ => start_job($node, $_) } qw(setting outer split parts file arrivals export skipped failed blocked unplanned);
+wait_until($node, "SELECT count(DISTINCT job_name) = 11 FROM stride.progress WHERE waiting_for IN ('pause_while', 'lock')");
 @ids = map { start_idle($pause, 'pause_while') } 1 .. 3;
-wait_until($node, "SELECT count(*) > 0 $parked AND job_name = '$_'") for qw(inner split parts file skipped failed blocked unplanned);
+wait_until($node, "SELECT count(*) > 0 $parked AND job_name = '$_'") for qw(inner split parts file arrivals export skipped failed blocked unplanned);
 tiny_job_runs('idle jobs of every shape');
 $holder->run('COMMIT');
 sql('UPDATE gate SET is_paused = false');
 final_status($node, $shapes{failed});
-all_complete(@ids, @shapes{qw(setting outer split parts file skipped blocked unplanned)});
-is(sql('SELECT count(*), count(DISTINCT (shape, id)) FROM copied'), '900|900', '... and each item copied once');
-is(sql('SELECT count(*), count(DISTINCT event) FROM trace'), '9|9', '... and each listener run once');
+all_complete(@ids, @shapes{qw(setting outer split parts file arrivals export skipped blocked unplanned)});
+is(sql('SELECT count(*), count(DISTINCT (shape, id)) FROM copied'), '1000|1000', '... and each item copied once');
+is(sql("SELECT pg_read_file('$export') || 'end'"), join("\n", 'id', 1 .. 100, 'end'), '... or written once');
+is(sql('SELECT count(*), count(DISTINCT event) FROM trace'), '10|10', '... and each listener run once');
 is(sql("SELECT exit_code FROM stride.job_executions WHERE id = $shapes{skipped}"), 'COMPLETED WITH SKIPS', '... and earlier skips');
 is(sql("SELECT error_sqlstate FROM stride.job_executions WHERE id = $shapes{failed}"), '22012', '... and failures remembered');
 
