@@ -246,7 +246,7 @@ is_label_of_0_1(const JobDefinition *old, const Parameter *parameter, DefaultKin
 }
 
 Arguments *
-arguments_resolve(const JobDefinition *job, Jsonb *given, const char *params_of_0_1)
+arguments_resolve(const JobDefinition *job, Jsonb *given, const Job *stored)
 {
 	JobDefinition old = {0};
 	Arguments  *arguments = palloc0(sizeof(Arguments));
@@ -263,7 +263,7 @@ arguments_resolve(const JobDefinition *job, Jsonb *given, const char *params_of_
 	json_begin(&series);
 	json_begin(&beyond_series);
 	check_argument_names(job, given);
-	parse_parameters(&old, params_of_0_1, NIL);
+	parse_parameters(&old, stored->params_of_0_1, NIL);
 	for (int i = 0; i < bindings->count; i++)
 	{
 		const Parameter *parameter = list_nth(job->parameters, i);
@@ -303,8 +303,8 @@ arguments_resolve(const JobDefinition *job, Jsonb *given, const char *params_of_
 	arguments->defaults = json_finish(&defaults);
 	arguments->identity = json_finish(&identity);
 	arguments->beyond_series = json_finish(&beyond_series);
-	arguments->series = identity_key(bindings, json_finish(&series));
-	arguments->key = identity_key(bindings, arguments->identity);
+	arguments->series = identity_key(bindings, json_finish(&series), stored->salt);
+	arguments->key = identity_key(bindings, arguments->identity, stored->salt);
 	return arguments;
 }
 

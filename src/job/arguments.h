@@ -10,6 +10,7 @@
 
 #include "utils/uuid.h"
 
+#include "repository/jobs.h"
 #include "step/run.h"
 
 typedef struct Arguments
@@ -26,15 +27,15 @@ typedef struct Arguments
 /* A binding for each parameter; without "values", all are null. */
 extern Bindings *parameter_bindings(const JobDefinition *job, Jsonb *values);
 
-/* Refuses unknown, missing and ill-typed values.  "params_of_0_1" is the stored job's, and bears only on identity. */
-extern Arguments *arguments_resolve(const JobDefinition *job, Jsonb *given, const char *params_of_0_1);
+/* Refuses unknown, missing and ill-typed values.  "stored" bears only on identity. */
+extern Arguments *arguments_resolve(const JobDefinition *job, Jsonb *given, const Job *stored);
 
 /* All the values.  An instance's defaults, once it has some, stand. */
 extern Jsonb *arguments_values(const JobDefinition *job, const Arguments *arguments,
 							   Jsonb *instance_defaults);
 
 /* In identity.c: the key of those parameters that "identity" has as members. */
-extern pg_uuid_t identity_key(const Bindings *params, Jsonb *identity);
+extern pg_uuid_t identity_key(const Bindings *params, Jsonb *identity, const char *salt);
 
 /* Leaves out the members that are not parameters of the job. */
 extern Jsonb *declared_values(const JobDefinition *job, Jsonb *values);

@@ -4,7 +4,8 @@
  *
  * Keys are stored, and outlive dumps and upgrades, so they are a digest of a
  * canonical text rather than of the types' hash values.  That text must never
- * change.
+ * change.  Any role can probe an index for a key, so the digest is then salted
+ * with a secret of the job's.
  */
 #include "postgres.h"
 
@@ -69,12 +70,21 @@ trim_numbers(Jsonb *object)
 	return JsonbValueToJsonb(result);
 }
 
+static pg_uuid_t
+digest(const char *text)
+{
+	bytea	   *hash = DatumGetByteaP(DirectFunctionCall1(sha256_bytea, CStringGetTextDatum(text)));
+	pg_uuid_t	result;
+
+	memcpy(result.data, VARDATA(hash), UUID_LEN);
+	return result;
+}
+
 pg_uuid_t
-identity_key(const Bindings *params, Jsonb *identity)
+identity_key(const Bindings *params, Jsonb *identity, const char *salt)
 {
 	int			guc_level = NewGUCNestLevel();
 	JsonBuilder canonical;
-	char	   *text;
 	pg_uuid_t	key;
 
 	role_scope_set("TimeZone", "UTC");
@@ -91,8 +101,6 @@ identity_key(const Bindings *params, Jsonb *identity)
 	}
 	AtEOXact_GUC(true, guc_level);
 
-	text = json_to_string(trim_numbers(json_finish(&canonical)));
-	memcpy(key.data, VARDATA(DatumGetByteaP(DirectFunctionCall1(sha256_bytea, CStringGetTextDatum(text)))),
-		   UUID_LEN);
-	return key;
+	key = digest(json_to_string(trim_numbers(json_finish(&canonical))));
+	return salt ? digest(psprintf("%s%s", salt, value_to_text(UUIDPGetDatum(&key), UUIDOID))) : key;
 }

@@ -204,7 +204,7 @@ resolve_arguments(Launch *launch, Jsonb *params)
 	RoleScope	scope;
 
 	role_scope_begin(&scope, launch->job->owner, launch->definition->search_path);
-	launch->arguments = arguments_resolve(launch->definition, params, launch->job->params_of_0_1);
+	launch->arguments = arguments_resolve(launch->definition, params, launch->job);
 	role_scope_end(&scope);
 }
 

@@ -10,7 +10,9 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_control.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "parser/scansup.h"
@@ -91,14 +93,25 @@ work_of(const Call *call, const Job *job)
 	return describe(call->one_off, step, json_text(body, "search_path"));
 }
 
+/*
+ * Two sessions that make the same call at once must arrive at one name.  Names
+ * are public, so the digest is salted with the cluster's secret, or it would
+ * confirm a guess at the statement.  A job that a dump has brought from another
+ * cluster keeps its name, and its record of loaded files.
+ */
 static char *
 default_name(const Call *call)
 {
 	const Work *work = call->work;
 	const char *identity = work->meaning ? work->meaning : work->spelling ? work->spelling : call->one_off->title;
+	char	   *name = one_off_find_unnamed(GetUserId(), work->meaning);
+	char		salt[2 * MOCK_AUTH_NONCE_LEN + 1] = "";
 
+	if (name != NULL)
+		return name;
+	hex_encode(GetMockAuthenticationNonce(), MOCK_AUTH_NONCE_LEN, salt);
 	return psprintf("%s_%.*s", call->one_off->kind, DIGEST_DIGITS,
-					work_digest(psprintf("%s %s", GetUserNameFromId(GetUserId(), false), identity)));
+					work_digest(psprintf("%s %u %s", salt, GetUserId(), identity)));
 }
 
 /* The start of a text on one line.  The job's id makes it unique, so that it can serve as a name. */

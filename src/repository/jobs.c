@@ -26,6 +26,7 @@ job_from_row(const Rows *rows, uint64 row)
 	job->work = row_json(rows, row, "work");
 	job->title = row_text(rows, row, "title");
 	job->params_of_0_1 = row_text(rows, row, "params_of_0_1");
+	job->salt = row_text(rows, row, "salt");
 	return job;
 }
 
@@ -68,8 +69,8 @@ bool
 job_insert(const char *name, Oid owner, Jsonb *body, int max_concurrent)
 {
 	return STORE("WITH job AS ("
-				 "  INSERT INTO stride.job (name, owner, definition_id, max_concurrent)"
-				 "  VALUES ($1, $2, nextval('stride.job_definition_id_seq'), $4)"
+				 "  INSERT INTO stride.job (name, owner, definition_id, max_concurrent, salt)"
+				 "  VALUES ($1, $2, nextval('stride.job_definition_id_seq'), $4, gen_random_uuid())"
 				 "  ON CONFLICT DO NOTHING RETURNING id, definition_id) "
 				 "INSERT INTO stride.job_definition (id, job_id, body) "
 				 "SELECT definition_id, id, $3 FROM job",

@@ -18,6 +18,7 @@ typedef struct Job
 	Jsonb	   *work;			/* NULL unless it is a one-off job */
 	const char *title;			/* shown to its owner in place of the name, or NULL */
 	const char *params_of_0_1;	/* its declarations when the extension was updated from that version, or NULL */
+	const char *salt;			/* of its instances' keys; NULL if it is from a dump of 0.1.0 */
 } Job;
 
 typedef enum JobLock

@@ -9,7 +9,8 @@
 #include "repository/marks.h"
 #include "repository/store.h"
 
-#define PARAMS_KEY "encode(substr(sha256(convert_to($3::text, 'UTF8')), 1, 16), 'hex')::uuid"
+#define PARAMS_KEY \
+	"encode(substr(sha256(convert_to(concat((SELECT salt FROM stride.job WHERE id = $1), $3), 'UTF8')), 1, 16), 'hex')::uuid"
 
 int64
 mark_ensure(int64 job_id, const char *step_name, Jsonb *params)

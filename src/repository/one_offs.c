@@ -22,6 +22,17 @@ one_off_record(int64 job_id, Jsonb *work, const char *title)
 	STORE("UPDATE stride.job SET work = $2, title = $3 WHERE id = $1", ARG_INT(job_id), arg_json(work), arg_text(title));
 }
 
+/* "+ 0" keeps the planner from walking the primary key. */
+char *
+one_off_find_unnamed(Oid owner, const char *meaning)
+{
+	Rows	   *rows = STORE("SELECT name FROM stride.job "
+							 "WHERE title IS NOT NULL AND work -> 'meaning' = to_jsonb($2) AND owner = $1 "
+							 "ORDER BY id + 0 DESC LIMIT 1", ARG_OID(owner), arg_text(meaning));
+
+	return rows->count > 0 ? row_text(rows, 0, "name") : NULL;
+}
+
 /* Only instances that are not closed, or have skips to replay, have their caller's settings. */
 List *
 one_offs_unfinished(Oid owner, const char *meaning, const char *spelling)

@@ -14,6 +14,9 @@ extern void one_off_lock(int64 job_id);
 /* With a NULL "work", it becomes an ordinary job. */
 extern void one_off_record(int64 job_id, Jsonb *work, const char *title);
 
+/* The stored name of a role's newest job that was given none and whose Work has this meaning, or NULL. */
+extern char *one_off_find_unnamed(Oid owner, const char *meaning);
+
 /*
  * A role's one-off Jobs whose last run is unfinished, newest first.  A running
  * one is left out if its Work has another meaning and another spelling.

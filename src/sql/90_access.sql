@@ -26,7 +26,7 @@ DECLARE
 BEGIN
 	FOR private IN
 		SELECT attrelid::regclass AS relation, attname FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
-		WHERE relnamespace = 'stride'::regnamespace AND relkind = 'r' AND atttypid IN ('text'::regtype, 'bytea'::regtype)
+		WHERE relnamespace = 'stride'::regnamespace AND relkind = 'r' AND atttypid = ANY ('{text, text[], bytea}'::regtype[])
 		  AND attname NOT IN ('name', 'step_name', 'status', 'replay_outcome')
 	LOOP
 		EXECUTE format('ALTER TABLE %s ALTER %I SET STATISTICS 0', private.relation, private.attname);

@@ -7,7 +7,7 @@ SET LOCAL search_path = pg_catalog, pg_temp;
  * Tables, and what is stored in them.
  */
 
-ALTER TABLE stride.job ADD work jsonb, ADD title text, ADD params_of_0_1 text;
+ALTER TABLE stride.job ADD work jsonb, ADD title text, ADD params_of_0_1 text, ADD salt text;
 ALTER TABLE stride.job_instance ADD series uuid, ADD series_run integer, ADD caller_settings jsonb;
 ALTER TABLE stride.job_execution ADD catch_up jsonb, ADD followed_by bigint,
 	ADD launched_by text, ADD stopped_by text, ADD former_owner regrole;
@@ -39,6 +39,13 @@ FROM (SELECT i.id, k.key, p.params, row_number() OVER (PARTITION BY i.job_id, k.
 		AND NOT EXISTS (SELECT FROM stride.job_instance other WHERE other.job_id = i.job_id AND other.key = k.key)) keyed
 WHERE i.id = keyed.id;
 
+-- Its keys had no salt: see job/identity.c.
+UPDATE stride.job SET salt = gen_random_uuid();
+UPDATE stride.job_instance
+SET key = encode(substr(sha256(concat(salt, key)::bytea), 1, 16), 'hex')::uuid,
+	series = encode(substr(sha256(concat(salt, series)::bytea), 1, 16), 'hex')::uuid
+FROM stride.job WHERE job.id = job_id;
+
 -- It knew a one-off job only by its name.
 UPDATE stride.job j SET work = '{}'
 FROM stride.job_definition d
@@ -49,7 +56,8 @@ FROM stride.job j, stride.job_execution e
 WHERE j.id = i.job_id AND j.work IS NOT NULL AND e.id = i.last_execution_id
   AND e.status NOT IN ('COMPLETED', 'ABANDONED');
 
-CREATE INDEX job_title ON stride.job ((ARRAY[title])) WHERE title IS NOT NULL;
+CREATE INDEX job_meaning ON stride.job USING hash ((work -> 'meaning')) WHERE title IS NOT NULL;
+CREATE INDEX job_title ON stride.job USING hash ((ARRAY[title])) WHERE title IS NOT NULL;
 ALTER INDEX stride.job_title ALTER 1 SET STATISTICS 0;
 CREATE UNIQUE INDEX job_instance_series ON stride.job_instance (job_id, series, series_run);
 CREATE INDEX job_instance_unfinished ON stride.job_instance (job_id) WHERE caller_settings IS NOT NULL;
@@ -147,12 +155,17 @@ DECLARE
 BEGIN
 	FOR private IN
 		SELECT attrelid::regclass AS relation, attname FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
-		WHERE relnamespace = 'stride'::regnamespace AND relkind = 'r' AND atttypid IN ('text'::regtype, 'bytea'::regtype)
+		WHERE relnamespace = 'stride'::regnamespace AND relkind = 'r' AND atttypid = ANY ('{text, text[], bytea}'::regtype[])
 		  AND attname NOT IN ('name', 'step_name', 'status', 'replay_outcome')
 	LOOP
 		EXECUTE format('ALTER TABLE %s ALTER %I SET STATISTICS 0', private.relation, private.attname);
 	END LOOP;
 END $$;
+
+-- ANALYZE leaves the old statistics of such a column in place.  Those of the keys are from before the salt.
+DELETE FROM pg_statistic USING pg_attribute JOIN pg_class c ON c.oid = attrelid
+WHERE (starelid, staattnum) = (attrelid, attnum) AND relnamespace = 'stride'::regnamespace
+  AND (attstattarget = 0 OR atttypid = 'uuid'::regtype);
 
 /*
  * Functions and views.

@@ -26,6 +26,17 @@ END $$;
 CALL expect(is_true('bool_and(half) FROM (SELECT min(touched) = 0 AND max(touched) = 1 AS half FROM counter GROUP BY job) j'),
 			'every job is half done');
 
+CREATE FUNCTION estimate(detail text) RETURNS jsonb LANGUAGE plpgsql SET role = operator AS $$
+DECLARE
+	plan jsonb;
+BEGIN
+	EXECUTE format('EXPLAIN (FORMAT JSON) SELECT FROM stride.skipped_item WHERE detail = %L', detail) INTO plan;
+	RETURN plan #> '{0,Plan,Plan Rows}';
+END $$;
+CALL expect(estimate('hush') = estimate('loud'), 'old statistics tell another role nothing');
+CALL expect(is_true('NOT EXISTS (SELECT FROM stride.job_instance i, old_keys old WHERE old.key IN (i.key, i.series))'),
+			'nor do old keys');
+
 DROP TRIGGER obstacle ON counter;
 SELECT stride.start_next('cutoff');
 SELECT stride.replay_skipped(last_execution_id) FROM stride.job_instances WHERE job_name = 'skips';

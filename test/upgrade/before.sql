@@ -103,6 +103,13 @@ UPDATE respelt SET v = 0 WHERE id = 550;
 UPDATE corrected SET v = 0 WHERE id = 550;
 CREATE TABLE old_names AS SELECT name FROM stride.jobs;
 
+-- Statistics that hold a private text.
+INSERT INTO stride.skipped_item (job_id, step_execution_id, partition_number, phase, sqlstate, detail, skipped_at)
+SELECT 0, 0, 1, 'write', 'P0001', 'hush', now() FROM generate_series(1, 1000);
+ANALYZE;
+DELETE FROM stride.skipped_item WHERE job_id = 0;
+CREATE TABLE old_keys AS SELECT key FROM stride.job_instance;
+
 -- A user's objects and privileges.
 CREATE ROLE operator;
 REVOKE EXECUTE ON FUNCTION stride.start_dml, stride.drop_job FROM PUBLIC;

@@ -19,7 +19,7 @@ FROM pg_proc WHERE pronamespace = 'stride'::regnamespace AND prokind <> 'a'
 UNION ALL
 SELECT concat_ws(' ', relname, relacl, reloptions, relrowsecurity, pg_get_viewdef(oid), pg_get_indexdef(oid)) FROM relation
 UNION ALL
-SELECT concat_ws(' ', relname, attnum, attname, attacl, attstorage, format_type(atttypid, atttypmod), attnotnull, pg_get_expr(adbin, adrelid))
+SELECT concat_ws(' ', relname, attnum, attname, attacl, attstorage, attstattarget, format_type(atttypid, atttypmod), attnotnull, pg_get_expr(adbin, adrelid))
 FROM relation
 JOIN pg_attribute ON attrelid = relation.oid AND attnum > 0 AND NOT attisdropped
 LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum

@@ -137,7 +137,7 @@ run_job(void *arg)
 	run->execution->instance_id = make_instance(job);
 
 	role_scope_begin(&scope, job->owner, run->definition->search_path);
-	run->execution->params = arguments_values(run->definition, arguments_resolve(run->definition, dry->params, NULL), NULL);
+	run->execution->params = arguments_values(run->definition, arguments_resolve(run->definition, dry->params, job), NULL);
 	validate_arguments(run->definition, run->execution->params);
 	run->params = parameter_bindings(run->definition, run->execution->params);
 
