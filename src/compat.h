@@ -17,7 +17,6 @@
 #endif
 
 #if PG_VERSION_NUM < 160000
-#define INDEX_ATTR_BITMAP_HOT_BLOCKING INDEX_ATTR_BITMAP_ALL
 /* The library is built with hidden symbols, and this one must not be. */
 #undef PG_FUNCTION_INFO_V1
 #define PG_FUNCTION_INFO_V1(name) \

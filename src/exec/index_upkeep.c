@@ -1,23 +1,23 @@
 /*
  * index_upkeep.c
- *		Updating an indexed column in passes.
+ *		Entering in the indexes the rows that a pass of an update moves.
  *
- * Such an update adds an entry to every index for every row.  Before it splits
- * a page of an index whose columns are unchanged, the server searches the table
- * for old versions to make room.  Each pass leaves only a few, so the search is
- * repeated again and again, and takes as long as all the rest.  In a pass we
- * therefore let the page be split, as it would be by the one statement.
+ * Before it splits a page of an index whose columns are unchanged, the server
+ * searches the table for old versions to make room.  A pass leaves only a few
+ * on each page, or none that can go yet, so the search is repeated again and
+ * again for little gain.  In a pass we therefore let the page be split.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "executor/executor.h"
-#include "nodes/nodeFuncs.h"
-#include "utils/relcache.h"
+#include "utils/rel.h"
 
-#include "compat.h"
 #include "exec/fast_paths.h"
 #include "exec/nodes.h"
+
+/* Opening the indexes of more partitions, most of which a chunk does not touch, would cost more than it saves. */
+#define MAX_TARGET_TABLES 32
 
 static TransactionId pass_transaction;
 
@@ -28,13 +28,9 @@ note_pass_of_update(void)
 }
 
 static void
-count_indexes_as_changed(ResultRelInfo *table, EState *estate)
+count_indexes_as_changed(ResultRelInfo *table)
 {
-	if (!table->ri_RelationDesc->rd_rel->relhasindex ||
-		!bms_overlap(ExecGetUpdatedCols(table, estate),
-					 RelationGetIndexAttrBitmap(table->ri_RelationDesc, INDEX_ATTR_BITMAP_HOT_BLOCKING)))
-		return;
-	if (table->ri_IndexRelationDescs == NULL)
+	if (table->ri_RelationDesc->rd_rel->relhasindex && table->ri_IndexRelationDescs == NULL)
 		ExecOpenIndices(table, false);
 	for (int i = 0; i < table->ri_NumIndices; i++)
 	{
@@ -48,9 +44,9 @@ index_upkeep_take_over(PlanState *plan)
 {
 	ModifyTableState *node = (ModifyTableState *) plan;
 
-	if (!IsA(plan, ModifyTableState) || node->operation != CMD_UPDATE || !TransactionIdIsValid(pass_transaction) ||
-		pass_transaction != GetTopTransactionIdIfAny())
+	if (!IsA(plan, ModifyTableState) || node->operation != CMD_UPDATE || node->mt_nrels > MAX_TARGET_TABLES ||
+		!TransactionIdIsValid(pass_transaction) || pass_transaction != GetTopTransactionIdIfAny())
 		return;
 	for (int i = 0; i < node->mt_nrels; i++)
-		count_indexes_as_changed(&node->resultRelInfo[i], plan->state);
+		count_indexes_as_changed(&node->resultRelInfo[i]);
 }
