@@ -34,6 +34,7 @@ BEGIN
 	RETURN plan #> '{0,Plan,Plan Rows}';
 END $$;
 CALL expect(estimate('hush') = estimate('loud'), 'old statistics tell another role nothing');
+DELETE FROM stride.skipped_item WHERE job_id = 0;
 CALL expect(is_true('NOT EXISTS (SELECT FROM stride.job_instance i, old_keys old WHERE old.key IN (i.key, i.series))'),
 			'nor do old keys');
 

@@ -107,7 +107,6 @@ CREATE TABLE old_names AS SELECT name FROM stride.jobs;
 INSERT INTO stride.skipped_item (job_id, step_execution_id, partition_number, phase, sqlstate, detail, skipped_at)
 SELECT 0, 0, 1, 'write', 'P0001', 'hush', now() FROM generate_series(1, 1000);
 ANALYZE;
-DELETE FROM stride.skipped_item WHERE job_id = 0;
 CREATE TABLE old_keys AS SELECT key FROM stride.job_instance;
 
 -- A user's objects and privileges.
