@@ -20,6 +20,7 @@
 #include "chunk/skip_log.h"
 #include "pg_stride.h"
 #include "replay/reader.h"
+#include "repository/steps.h"
 #include "shmem/slots.h"
 #include "step/crash_safety.h"
 #include "step/listeners.h"
@@ -68,13 +69,15 @@ typedef struct ChunkLoop
 } ChunkLoop;
 
 static Jsonb *
-make_checkpoint(Jsonb *reader_position, Jsonb *writer_position)
+make_checkpoint(Jsonb *reader_position, Jsonb *writer_position, bool only_filtered)
 {
 	JsonBuilder checkpoint;
 
 	json_begin(&checkpoint);
 	json_put_child(&checkpoint, "reader", reader_position);
 	json_put_child(&checkpoint, "writer", writer_position);
+	if (only_filtered)
+		json_put_bool(&checkpoint, ONLY_FILTERED, true);
 	return json_finish(&checkpoint);
 }
 
@@ -124,7 +127,7 @@ seek_to_checkpoint(void *arg)
 	if (reader->total != estimate && !partition->has_context)
 		step_set_total(step->id, reader->total);
 	checkpoint = make_checkpoint(reader->methods->checkpoint(reader, chunk_create(0, 0), 0),
-								 writer_checkpoint(loop->pipeline->writer));
+								 writer_checkpoint(loop->pipeline->writer), true);
 	step_save_progress(step, checkpoint, false);
 	step_transaction_commit(step);
 	reader->methods->advance(reader);
@@ -189,6 +192,30 @@ finish_chunk(ChunkLoop *loop)
 	return chunk_may_commit(loop->pipeline);
 }
 
+/*
+ * Could the chunk's rows be read again with no effect?  The counts tell of one
+ * statement's writes.  What a chunk step's functions do besides writing, such as
+ * a NOTIFY, is to happen once for each item; a statement makes no such promise.
+ */
+static bool
+chunk_only_filtered(const ChunkLoop *loop)
+{
+	const StepRun *step = loop->step;
+	int			targets = 0;
+
+	if (step->added.n[COUNT_WRITE] + step->added.n[COUNT_AFFECTED] + counters_skips(&step->added) > 0 ||
+		step->has_external_effects || step_is_replay(step) || !OidIsValid(loop->reader->source) ||
+		writer_has_position(loop->pipeline->writer) || (loop->pipeline->dml == NULL && step->footprint->calls_unknown_code))
+		return false;
+	foreach_ptr(TableUse, use, step->footprint->uses)
+	{
+		if (use->is_target && (use->user == USED_BY_FUNCTION || use->user == USED_BY_READERS_FUNCTION))
+			return false;
+		targets += use->is_target && use->query != NULL;
+	}
+	return targets <= 1;
+}
+
 static void
 commit_chunk(ChunkLoop *loop)
 {
@@ -198,7 +225,9 @@ commit_chunk(ChunkLoop *loop)
 	Reader	   *reader = loop->reader;
 	bool		is_last = chunk->is_last && skipping->settled == chunk->count;
 	Jsonb	   *position = writer_checkpoint(loop->pipeline->writer);
-	Jsonb	   *checkpoint = make_checkpoint(reader->methods->checkpoint(reader, chunk, skipping->settled), position);
+	Jsonb	   *checkpoint = make_checkpoint(reader->methods->checkpoint(reader, chunk, skipping->settled), position,
+											 json_bool(step->partition->checkpoint, ONLY_FILTERED, false) &&
+											 chunk_only_filtered(loop));
 
 	if (!loop->has_committed || met_unnoted_table(step))
 		note_used_tables(step);

@@ -5,7 +5,9 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "common/hashfn.h"
 #include "utils/memutils.h"
+#include "utils/ruleutils.h"
 #include "utils/timeout.h"
 
 #include "base/json.h"
@@ -105,8 +107,6 @@ check_selection(const Pipeline *pipeline, const char *old_sql, const char *new_s
 	SelectionTrial trial = {pipeline, old_sql, new_sql};
 	ErrorData  *error;
 
-	if (old_sql == NULL || new_sql == NULL || strcmp(old_sql, new_sql) == 0)
-		return;
 	if ((error = try_in_subtransaction(compare_selections, &trial)) != NULL && error_is_interruption(error->sqlerrcode))
 		ReThrowError(error);
 	if (trial.has_more_rows)
@@ -118,21 +118,52 @@ check_selection(const Pipeline *pipeline, const char *old_sql, const char *new_s
 						 "separately.  To start over, close this instance with stride.abandon_job().")));
 }
 
+static int64
+digest_stored_query(const Reader *reader)
+{
+	Query	   *query = copyObject(reader->stored_query);
+	const char *text;
+
+	query_forget_aliases(query);
+	text = pg_get_querydef(query, false);
+	return hash_bytes((const unsigned char *) text, (int) strlen(text));
+}
+
+static void
+check_stored_values(const Pipeline *pipeline)
+{
+	Jsonb	   *bounds = pipeline->environment->bounds;
+
+	if (pipeline->reader->stored_query != NULL && pipeline->reader->reads_once && json_has_key(bounds, "computed_by") &&
+		json_int(bounds, "computed_by", 0) != digest_stored_query(pipeline->reader))
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
+				 errmsg("cannot go on with the step, since it has stored values that its old SQL computed"),
+				 errdetail("The correction would not apply to them."),
+				 errhint("To go on with the stored values, call stride.trust_checkpoint() and restart the job.  "
+						 "To start over, close this instance with stride.abandon_job().")));
+}
+
 /* The leader of a step that goes on with earlier work is the first to look at it. */
 static void
 check_against_earlier_work(Opening *opening, const StepBasis *basis)
 {
 	StepRun    *step = opening->step;
+	const char *sql = source_sql(step->definition);
 
 	if (step->is_shared)
 		return;
 	if (step->id != step->first_id)
 	{
 		table_watch_check_resumed(opening->pipeline->tables);
-		check_selection(opening->pipeline, basis->sql, source_sql(step->definition));
+		if (basis->sql != NULL && sql != NULL && strcmp(basis->sql, sql) != 0)
+		{
+			check_selection(opening->pipeline, basis->sql, sql);
+			check_stored_values(opening->pipeline);
+		}
 	}
 	if (basis->sql == NULL)
-		step_set_sql(step->id, source_sql(step->definition));
+		step_set_sql(step->id, sql);
 }
 
 static void
@@ -216,6 +247,14 @@ divide_work(Opening *opening, int workers)
 	step->footprint->activity = READING_ITEMS;
 	bounds = reader->methods->divide(reader, workers);
 	step->footprint->activity = OUTSIDE_CHUNKS;
+	if (reader->stored_query != NULL)
+	{
+		int64		digest = digest_stored_query(reader);
+		ListCell   *cell;
+
+		foreach(cell, bounds)
+			lfirst(cell) = json_with_int(lfirst(cell), "computed_by", digest);
+	}
 	return bounds;
 }
 

@@ -380,6 +380,26 @@ source_table(const DmlStep *dml)
 	return uses ? ((TableUse *) linitial(uses))->table : InvalidOid;
 }
 
+/* A list of the target's rows has that table first.  Each chunk tests the conditions on it alone again. */
+static Query *
+stored_query(const DmlStep *dml)
+{
+	Query	   *query = linitial(statement_queries(linitial(dml->parts.reader->statements)));
+	List	   *tested_once = NIL;
+
+	foreach_ptr(Node, condition, conjuncts_of(query->jointree->quals))
+	{
+		Bitmapset  *tables = NULL;
+
+		foreach_ptr(Var, column, pull_vars_of_level(condition, 0))
+			tables = bms_add_member(tables, column->varno);
+		if (dml->plan.source == NULL || !bms_equal(tables, bms_make_singleton(1)))
+			tested_once = lappend(tested_once, condition);
+	}
+	query->jointree->quals = tested_once ? (Node *) make_ands_explicit(tested_once) : NULL;
+	return query;
+}
+
 static void
 open_statement(void *arg)
 {
@@ -401,6 +421,7 @@ open_statement(void *arg)
 
 	reader = dml->parts.reader;
 	reader->source = source_table(dml);
+	reader->stored_query = dml->reads_anew ? NULL : stored_query(dml);
 	if (dml->reason != NULL)
 		reader->way = psprintf("%s  %s", reader->way, dml->reason);
 	dml->parts.writer->filters_items = true;

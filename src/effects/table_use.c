@@ -84,37 +84,46 @@ table_use_create(const RangeTblEntry *entry, const RTEPermissionInfo *rights, Ta
 	return use;
 }
 
-/* "SET n = n + 1" keeps another session's change to n, where "SET n = 5" does not. */
-static Bitmapset *
-add_replaced(Bitmapset *replaced, List *assignments, int target)
+/* The SET lists of a statement, as one. */
+static List *
+assignments_of(const Query *query)
 {
-	foreach_ptr(TargetEntry, assignment, assignments)
+	List	   *assignments = query->commandType == CMD_UPDATE ? list_copy(query->targetList) : NIL;
+
+	if (query->onConflict != NULL)
+		assignments = list_concat(assignments, query->onConflict->onConflictSet);
+	foreach_ptr(MergeAction, action, query->mergeActionList)
+	{
+		if (action->commandType == CMD_UPDATE)
+			assignments = list_concat(assignments, action->targetList);
+	}
+	return assignments;
+}
+
+/* "SET n = n + 1" keeps another session's change to n, where "SET n = 5" does not. */
+static void
+find_replaced_columns(TableUse *target)
+{
+	Bitmapset  *replaced = NULL;
+	Bitmapset  *copied = NULL;
+
+	foreach_ptr(TargetEntry, assignment, assignments_of(target->query))
 	{
 		bool		keeps_old_value = assignment->resjunk;
 
 		foreach_ptr(Var, column, pull_vars_of_level((Node *) assignment->expr, 0))
-			keeps_old_value |= IsA(column, Var) && column->varno == target && column->varattno == assignment->resno;
-		if (!keeps_old_value)
-			replaced = bms_add_member(replaced, SET_MEMBER(assignment->resno));
-	}
-	return replaced;
-}
+			keeps_old_value |= IsA(column, Var) && column->varno == target->query->resultRelation &&
+				column->varattno == assignment->resno;
+		if (keeps_old_value || !bms_is_member(SET_MEMBER(assignment->resno), target->assigned_numbers))
+			continue;
+		replaced = bms_add_member(replaced, SET_MEMBER(assignment->resno));
 
-static List *
-columns_replaced_by(const Query *query, const TableUse *target)
-{
-	Bitmapset  *replaced = NULL;
-
-	if (query->commandType == CMD_UPDATE)
-		replaced = add_replaced(replaced, query->targetList, query->resultRelation);
-	if (query->onConflict != NULL)
-		replaced = add_replaced(replaced, query->onConflict->onConflictSet, query->resultRelation);
-	foreach_ptr(MergeAction, action, query->mergeActionList)
-	{
-		if (action->commandType == CMD_UPDATE)
-			replaced = add_replaced(replaced, action->targetList, query->resultRelation);
+		/* In "SET (a, b) = (SELECT ...)", each column is a parameter that the subquery sets. */
+		if (query_find((Node *) assignment->expr, T_Var) != NIL || query_find((Node *) assignment->expr, T_Param) != NIL)
+			copied = bms_add_member(copied, SET_MEMBER(assignment->resno));
 	}
-	return names_of_columns(target->table, bms_intersect(replaced, target->assigned_numbers));
+	target->replaced_columns = names_of_columns(target->table, replaced);
+	target->copied_columns = names_of_columns(target->table, copied);
 }
 
 List *
@@ -134,7 +143,7 @@ table_uses_of(Node *queries, TableUser user)
 			use->query = query;
 			use->entry = entry;
 			if (use->is_target)
-				use->replaced_columns = columns_replaced_by(query, use);
+				find_replaced_columns(use);
 			uses = lappend(uses, use);
 		}
 	}

@@ -41,6 +41,7 @@ typedef struct TableUse
 	List	   *read_columns;	/* WHOLE_ROW stands for all */
 	List	   *assigned_columns;	/* with those generated from them */
 	List	   *replaced_columns;	/* assigned, and not known to be computed from their old value */
+	List	   *copied_columns; /* those of them that a statement computes from other rows or items */
 
 	/* The same columns as the server lists them. */
 	Bitmapset  *read_numbers;

@@ -76,13 +76,7 @@ add_tables(Work *work, Query *rewritten)
 static char *
 canonical_text(Query *query)
 {
-	foreach_ptr(RangeTblEntry, entry, query_find((Node *) query, T_RangeTblEntry))
-	{
-		if (entry->rtekind == RTE_RELATION)
-			entry->alias = NULL;
-		else if (entry->rtekind == RTE_SUBQUERY && entry->alias != NULL)
-			entry->alias->aliasname = "subquery";
-	}
+	query_forget_aliases(query);
 
 	/* These last until the caller's role scope ends. */
 	role_scope_set("search_path", "pg_catalog");

@@ -68,6 +68,19 @@ query_find(Node *query_or_expression, NodeTag tag)
 	return search.found;
 }
 
+/* So that two texts of one query are deparsed alike. */
+void
+query_forget_aliases(Query *query)
+{
+	foreach_ptr(RangeTblEntry, entry, query_find((Node *) query, T_RangeTblEntry))
+	{
+		if (entry->rtekind == RTE_RELATION)
+			entry->alias = NULL;
+		else if (entry->rtekind == RTE_SUBQUERY && entry->alias != NULL)
+			entry->alias->aliasname = "subquery";
+	}
+}
+
 /* The conditions that are joined by AND in a raw or an analyzed one. */
 List *
 conjuncts_of(Node *condition)

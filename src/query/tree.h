@@ -29,6 +29,7 @@ extern bool is_dml_or_query(const Node *statement);
 extern List *tree_find(Node *statement, NodeTag tag);
 extern List *expression_find(Node *raw_expression, NodeTag tag);
 extern List *query_find(Node *query_or_expression, NodeTag tag);
+extern void query_forget_aliases(Query *query);
 extern List *conjuncts_of(Node *condition);
 extern bool tree_names_relation(Node *statement, const char *name);
 extern List *tree_from_entries(List *from_clause);

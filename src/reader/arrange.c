@@ -24,7 +24,6 @@
 #include "reader/counted.h"
 #include "reader/identity_list.h"
 #include "reader/incremental.h"
-#include "reader/overwrite_check.h"
 #include "reader/own_output.h"
 #include "reader/stored_result.h"
 #include "reader/written_rows.h"
@@ -207,7 +206,7 @@ may_be_outdated(const Arrangement *plan)
 static bool
 overwrites_unread_table(const Arrangement *plan)
 {
-	return plan->replaces_values && may_be_outdated(plan) && unread_table_checks(plan->environment, plan->query->desc) != NIL;
+	return plan->replaces_values && may_be_outdated(plan) && can_check_unread_tables(plan->environment, plan->query->desc);
 }
 
 /* Without a key, a position holds only while the rows done stay as they were, which a trigger may not let them. */
@@ -216,7 +215,7 @@ choose_for_cursor(const Arrangement *plan)
 {
 	if (plan->overwrites && plan->identity != NULL)
 		return WAY_LIST;
-	if (asks_for_copy(plan) || plan->overwrites || plan->changes_reads || overwrites_unread_table(plan) ||
+	if (asks_for_copy(plan) || plan->overwrites || plan->changes_reads ||
 		(plan->query->keyed != NULL ? plan->order.can_change : footprint_is_open(plan->footprint)))
 		return WAY_RESULT;
 	return WAY_DIRECT;
@@ -308,7 +307,32 @@ open_recompute(const Arrangement *plan, const ReaderQuery *query, List *keys)
 		if (write->is_target && write->query != NULL)
 			keys = list_concat_copy(keys, written_rows_of(plan->environment, write->table).keys);
 	}
-	return recompute_create(identity, keys, must_store_values(plan) && identity->is_primary_key);
+	return recompute_create(identity, keys,
+							must_store_values(plan) && identity->is_primary_key && !step_may_disqualify_rows(query, plan->footprint));
+}
+
+static TupleDesc
+columns_with_key(const ReaderQuery *query)
+{
+	return query->keyed ? statement_columns(query->keyed->ordered) : query->desc;
+}
+
+static Reader *
+open_checked(const Arrangement *plan)
+{
+	List	   *keys = shown_keys(plan->query);
+	ReaderQuery *query = with_row_keys(plan->query, &keys);
+	ItemChecks	checks = {overwrite_checks(plan->environment, query->desc, keys, true), query->desc,
+	open_recompute(plan, query, keys)};
+
+	/* As in open_direct(), a paging reader without a key goes by the identity of its rows. */
+	if (query->keyed == NULL && !plan->reader->runs_once)
+	{
+		RowOrder	order = row_order_of(query);
+
+		query->keyed = row_identity_of(query, &order)->rows;
+	}
+	return checked_reader_create(open_direct(plan, query, true), columns_with_key(query), plan->query->desc->natts, &checks);
 }
 
 static Reader *
@@ -319,15 +343,18 @@ open_result(const Arrangement *plan)
 	ResultSource source = {.shown_columns = query->desc->natts, .row_keys = shown_keys(query),
 	.checks_unread = overwrites_unread_table(plan), .refetches_by_key = query->keyed != NULL && !plan->moves_rows};
 	bool		recomputes = source.checks_unread || must_store_values(plan);
+	Reader	   *reader;
 
 	if (bounds == NULL && must_store_values(plan))
 		check_written_rows_are_known(plan->environment);
 	if (bounds ? has_added_keys(row_list_columns(bounds)) : recomputes || needs_overwrite_checks(plan->footprint))
 		query = with_row_keys(query, &source.row_keys);
 	source.reader = open_direct(plan, query, true);
-	source.columns = query->keyed ? statement_columns(query->keyed->ordered) : query->desc;
+	source.columns = columns_with_key(query);
 	source.recompute = recomputes ? open_recompute(plan, query, source.row_keys) : NULL;
-	return stored_result_create(&source, plan->environment);
+	reader = stored_result_create(&source, plan->environment);
+	reader->stored_query = plan->reader->materializes ? NULL : plan->query->analyzed;
+	return reader;
 }
 
 /* Items that were read long ago are only good for naming their rows, if the step overwrites or locks those. */
@@ -368,14 +395,15 @@ check_ranges_still_hold(const Arrangement *plan)
 						 "or the step a cursor_reader with materialize => true.")));
 }
 
-/* What a function reads or writes shows only in the first chunk.  A step that has committed nothing is then planned anew. */
+/* What a function reads or writes shows only in the first chunk.  A step that has changed nothing is then planned anew. */
 static Way
 way_taken(const Arrangement *plan)
 {
 	const ItemEnvironment *environment = plan->environment;
 	Way			way = way_of_bounds(environment->bounds);
 
-	if (way != WAY_RESULT && must_store_values(plan) && environment->replay_id == 0 && step_is_untouched(environment->step_id))
+	if (way != WAY_RESULT && must_store_values(plan) && environment->replay_id == 0 &&
+		step_has_changed_nothing(environment->step_id))
 		report_unfit_checkpoint("The reader has turned out to read what the step writes for other items.");
 	return way;
 }
@@ -386,7 +414,7 @@ arrange_query_reader(Reader *base, const ItemEnvironment *environment)
 	QueryReader *reader = (QueryReader *) base;
 	Arrangement plan = {reader, reader->query, environment, environment->footprint, row_order_of(reader->query)};
 	RangeTblEntry *source = source_entry_of(plan.query, &plan.order);
-	Reader	   *arranged = NULL;
+	Reader	   *arranged;
 	Way			way;
 
 	declare_stored_reads(environment);
@@ -409,10 +437,10 @@ arrange_query_reader(Reader *base, const ItemEnvironment *environment)
 		arranged = keep_current(&plan, open_direct(&plan, plan.query, reader->runs_once));
 
 		/* Without an index for its key, a paging reader runs once too. */
-		if (environment->bounds == NULL && reader->rising_key == NULL && arranged->reads_once && overwrites_unread_table(&plan))
-			way = WAY_RESULT;
+		if (reader->rising_key == NULL && arranged->reads_once && overwrites_unread_table(&plan))
+			arranged = open_checked(&plan);
 	}
-	if (way != WAY_DIRECT)
+	else
 		arranged = way == WAY_LIST ? open_list(&plan) : keep_current(&plan, open_result(&plan));
 
 	/* The order of its chunks decides which rows still qualify. */

@@ -103,7 +103,7 @@ pass_done_rows(CountedReader *reader)
 {
 	reader->pending_rows = 0;
 	reader->pending_digest = 0;
-	held_result_scan(reader->held, digest_done_row, reader);
+	held_result_scan(reader->base.held, digest_done_row, reader);
 	if (reader->pending_rows != reader->rows || reader->pending_digest != reader->digest)
 		ereport(ERROR,
 				(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
@@ -112,7 +112,7 @@ pass_done_rows(CountedReader *reader)
 						   (long long) reader->rows),
 				 errhint("Close this instance with stride.abandon_job() and begin another.  To make "
 						 "the step resumable, give its reader a key or materialize => true.")));
-	held_result_discard(reader->held, reader->rows);
+	held_result_discard(reader->base.held, reader->rows);
 }
 
 static void
@@ -129,11 +129,11 @@ counted_seek(Reader *base, Jsonb *bounds, Jsonb *position)
 	/* A scan that joined another in mid-table would not be repeatable. */
 	guc_level = NewGUCNestLevel();
 	role_scope_set("synchronize_seqscans", "off");
-	held_result_clear(reader->held);
-	reader->fill(reader, reader->held);
+	held_result_clear(reader->base.held);
+	reader->fill(reader, reader->base.held);
 	AtEOXact_GUC(true, guc_level);
 
-	base->total = (double) held_result_row_count(reader->held);
+	base->total = (double) held_result_row_count(reader->base.held);
 	if (reader->rows > 0)
 		pass_done_rows(reader);
 }
@@ -150,7 +150,7 @@ add_until_full(TupleTableSlot *row, void *chunk)
 static void
 counted_read(Reader *base, Chunk *chunk)
 {
-	chunk->is_last = held_result_scan(((CountedReader *) base)->held, add_until_full, chunk);
+	chunk->is_last = held_result_scan(base->held, add_until_full, chunk);
 }
 
 static Jsonb *
@@ -175,7 +175,7 @@ counted_advance(Reader *base)
 {
 	CountedReader *reader = (CountedReader *) base;
 
-	held_result_discard(reader->held, reader->pending_rows - reader->rows);
+	held_result_discard(reader->base.held, reader->pending_rows - reader->rows);
 	reader->rows = reader->pending_rows;
 	reader->digest = reader->pending_digest;
 }
@@ -202,7 +202,7 @@ counted_reader_init(CountedReader *reader, void (*fill) (CountedReader *reader, 
 {
 	reader->base.methods = &counted_reader_methods;
 	reader->fill = fill;
-	reader->held = held_result_create();
+	reader->base.held = held_result_create();
 	reader->base.reads_once = reader->base.needs_its_process = true;
 	reader->base.way = "The reader runs once, and its result is held.";
 }

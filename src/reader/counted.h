@@ -17,7 +17,6 @@ struct CountedReader
 	/* Runs the query, and passes all its rows to held_result_add_row(). */
 	void		(*fill) (CountedReader *reader, HeldResult *held);
 
-	HeldResult	   *held;
 	Bitmapset  *digested;		/* the columns that the bounds name */
 	int64		rows;			/* committed */
 	uint64		digest;			/* of those rows */

@@ -1,14 +1,15 @@
 /*
  * overwrite_check.c
- *		Telling whether a row has changed since a stored item was computed.
- *
- * Items that were read once are stored with a hash of the values that they will
- * overwrite, and each chunk compares it with that of the rows as they are.
+ *		The statements that hash the values which an item will overwrite.
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "common/hashfn.h"
+#include "executor/executor.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
 #include "utils/lsyscache.h"
 
 #include "base/values.h"
@@ -37,24 +38,43 @@ may_have_read(const Footprint *footprint, Oid table, const char *column)
 	return may_select_column(table, get_attnum(table, column));
 }
 
-/* Names, in the table's order.  A delete depends on all that the reader has read. */
+/* Those of the named columns that can have had a part in an item, in the table's order. */
+static List *
+relevant_columns(const Footprint *footprint, Oid table, List *names)
+{
+	List	   *columns = NIL;
+	const char *name;
+
+	for (AttrNumber number = 1; (name = get_attname(table, number, true)) != NULL; number++)
+		if (get_attnum(table, name) == number && columns_overlap(names, list_make1(unconstify(char *, name))) &&
+			may_have_read(footprint, table, name))
+			columns = lappend(columns, unconstify(char *, name));
+	return columns;
+}
+
+/* For a table that the reader reads.  A delete depends on all that it has read there. */
 static List *
 overwritten_columns(const Footprint *footprint, Oid table)
 {
 	List	   *names = footprint_replaced_columns(footprint, table);
-	List	   *columns = NIL;
-	const char *name;
 
 	foreach_ptr(TableUse, read, footprint_deletes_from(footprint, table) ? footprint->uses : NIL)
 	{
 		if (is_readers_use(read) && read->table == table)
 			names = list_concat(names, read->user == USED_BY_READER ? read->read_columns : list_make1(WHOLE_ROW));
 	}
-	for (AttrNumber number = 1; (name = get_attname(table, number, true)) != NULL; number++)
-		if (get_attnum(table, name) == number && columns_overlap(names, list_make1(unconstify(char *, name))) &&
-			may_have_read(footprint, table, name))
-			columns = lappend(columns, unconstify(char *, name));
-	return columns;
+	return relevant_columns(footprint, table, names);
+}
+
+/* For any other table.  A value such as now() cannot be outdated. */
+static List *
+copied_columns(const Footprint *footprint, Oid table)
+{
+	List	   *names = NIL;
+
+	foreach_ptr(TableUse, write, footprint_writes_to(footprint, table))
+		names = list_concat(names, write->copied_columns);
+	return relevant_columns(footprint, table, names);
 }
 
 static List *
@@ -148,68 +168,132 @@ has_upsert(const Footprint *footprint, Oid table)
 	return false;
 }
 
-static OverwriteCheck *
-make_check(const ItemEnvironment *environment, TupleDesc items, const ShownKey *key)
+/* An insert converts a value to the type of its column.  Numbers compare as they are, and a cast could overflow. */
+static Node *
+as_column_type(Node *value, Oid type, Oid table, AttrNumber column)
 {
+	Oid			wanted = getBaseType(get_atttype(table, column));
+
+	return getBaseType(type) == wanted || TypeCategory(wanted) == TYPCATEGORY_NUMERIC ? value : make_cast(value, wanted);
+}
+
+/* Returns a reference to its value.  Parameters have none while a definition is checked. */
+static Node *
+bind_constant(Bindings *bindings, Expr *constant, bool checking)
+{
+	int			number = bindings_add_hidden(bindings, exprType((Node *) constant));
+
+	if (!checking)
+	{
+		EState	   *executor = CreateExecutorState();
+		ExprState  *expression;
+		Datum		value;
+		bool		isnull;
+
+		executor->es_param_list_info = bindings->values;
+		expression = ExecPrepareExpr(constant, executor);
+		value = ExecEvalExprSwitchContext(expression, GetPerTupleExprContext(executor), &isnull);
+		bindings_set(bindings, number, value, isnull);
+		FreeExecutorState(executor);
+	}
+	return make_hidden_reference(number);
+}
+
+static void
+require_equal(SelectStmt *select, Oid table, AttrNumber column, Node *value)
+{
+	select->whereClause = make_and(select->whereClause,
+								   make_key_equality(table, column, checked_column(table, get_attname(table, column, false)), value));
+}
+
+static SelectStmt *
+select_hashes(List *values, List *from)
+{
+	return make_select(list_make2(make_target(make_item_index(), NULL), make_target(make_row_hash(values), NULL)), from);
+}
+
+/* Its name changes with its meaning, so that a stored hash is compared only with its like. */
+static char *
+check_name(TupleDesc items, const ShownKey *key, List *columns, int key_index)
+{
+	char	   *meaning = get_rel_name(key->table);
+
+	foreach_ptr(char, column, columns)
+		meaning = psprintf("%s %s", meaning, column);
+	for (int i = 0; i < list_length(key->columns); i++)
+		meaning = psprintf("%s %s", meaning, NameStr(TupleDescAttr(items, list_nth_int(key->columns, i))->attname));
+	if (key->constants != NIL)
+		meaning = psprintf("%s %d", meaning, key_index);
+	return psprintf(NAME_PREFIX "%08x", hash_bytes((unsigned char *) meaning, (int) strlen(meaning)));
+}
+
+/* "columns" are the names of those to hash. */
+static OverwriteCheck *
+make_check(const ItemEnvironment *environment, TupleDesc items, List *keys, int key_index, List *columns)
+{
+	const ShownKey *key = list_nth(keys, key_index);
 	Oid			table = key->table;
-	OverwriteCheck *check = palloc(sizeof(OverwriteCheck));
+	OverwriteCheck *check = palloc0(sizeof(OverwriteCheck));
 	RangeVar   *name = makeRangeVar(get_namespace_name(get_rel_namespace(table)), get_rel_name(table), -1);
+	Bindings   *bindings = bindings_copy(environment->params);
 	List	   *values = NIL;
-	char	   *identity = name->relname;
+	List	   *key_values = NIL;
 	SelectStmt *select;
 
-	foreach_ptr(char, column, overwritten_columns(environment->footprint, table))
-	{
+	foreach_ptr(char, column, columns)
 		values = lappend(values, checked_column(table, column));
-		identity = psprintf("%s %s", identity, column);
-	}
 	name->alias = makeAlias(ROW_ALIAS, NIL);
-	select = make_select(list_make2(make_target(make_item_index(), NULL), make_target(make_row_hash(values), NULL)),
-						 lappend(make_items_from(items, ITEM_ALIAS), name));
+	select = select_hashes(values, lappend(make_items_from(items, ITEM_ALIAS), name));
 	for (int i = 0; i < list_length(key->columns); i++)
 	{
-		const char *row_column = get_attname(table, (AttrNumber) list_nth_int(key->table_columns, i), false);
-		const char *item_column = NameStr(TupleDescAttr(items, list_nth_int(key->columns, i))->attname);
+		AttrNumber	column = (AttrNumber) list_nth_int(key->table_columns, i);
+		Form_pg_attribute given = TupleDescAttr(items, list_nth_int(key->columns, i));
 
-		select->whereClause = make_and(select->whereClause,
-									   make_key_equality(table, (AttrNumber) list_nth_int(key->table_columns, i),
-														 checked_column(table, row_column), make_column(ITEM_ALIAS, item_column)));
-		identity = psprintf("%s %s", identity, item_column);
+		key_values = lappend(key_values,
+							 as_column_type(make_column(ITEM_ALIAS, NameStr(given->attname)), given->atttypid, table, column));
+		require_equal(select, table, column, llast(key_values));
 	}
-	*check = (OverwriteCheck) {psprintf(NAME_PREFIX "%08x", hash_bytes((unsigned char *) identity, (int) strlen(identity))),
-		table, linitial_int(key->table_columns) < 0 || has_upsert(environment->footprint, table),
-	statement_create((Node *) select, "", environment->params, STATEMENT_LOOKS_UP)};
+	foreach_ptr(TargetEntry, constant, key->constants)
+		require_equal(select, table, constant->resno,
+					  as_column_type(bind_constant(bindings, constant->expr, environment->checking),
+									 exprType((Node *) constant->expr), table, constant->resno));
+
+	check->name = check_name(items, key, columns, key_index);
+	check->table = table;
+	check->minds_absence = linitial_int(key->table_columns) < 0 || has_upsert(environment->footprint, table);
+	check->statement = statement_create((Node *) select, "", bindings, STATEMENT_LOOKS_UP);
+	check->key_statement = statement_create((Node *) select_hashes(key_values, make_items_from(items, ITEM_ALIAS)), "", bindings, 0);
 	return check;
 }
 
-/* With a constant in the key, the items' part of it would match other rows too. */
 static List *
-keys_of_read_table(const ItemEnvironment *environment, Oid table, TupleDesc items, List *shown_keys)
-{
-	WrittenRows written = written_rows_of(environment, table);
-	bool		are_exact = written.kind == WRITTEN_BY_KEYS;
-
-	foreach_ptr(ShownKey, key, written.keys)
-		are_exact &= list_intersection_int(table_row_key(table), key->constants) == NIL;
-	return are_exact ? written.keys : find_row_keys(table, items, shown_keys);
-}
-
-List *
-overwrite_checks(const ItemEnvironment *environment, TupleDesc items, List *keys)
+read_table_checks(const ItemEnvironment *environment, TupleDesc items, List *shown_keys)
 {
 	List	   *checks = NIL;
 	ListCell   *cell;
 
 	foreach(cell, overwritten_tables(environment->footprint))
 	{
-		foreach_ptr(ShownKey, key, keys_of_read_table(environment, lfirst_oid(cell), items, keys))
-			checks = lappend(checks, make_check(environment, items, key));
+		Oid			table = lfirst_oid(cell);
+		WrittenRows written = written_rows_of(environment, table);
+		List	   *keys = written.kind == WRITTEN_BY_KEYS ? written.keys : find_row_keys(table, items, shown_keys);
+
+		for (int i = 0; i < list_length(keys); i++)
+		{
+			OverwriteCheck *check = make_check(environment, items, keys, i, overwritten_columns(environment->footprint, table));
+
+			check->is_of_read_table = true;
+			checks = lappend(checks, check);
+		}
 	}
 	return checks;
 }
 
-/* Repeatable read, which the checks rely on, does not reach to another server. */
-List *
+/*
+ * A partial key may stand for most of the table, which each item would then hash.
+ * Repeatable read, which the checks rely on, does not reach to another server.
+ */
+static List *
 unread_table_checks(const ItemEnvironment *environment, TupleDesc items)
 {
 	const Footprint *footprint = environment->footprint;
@@ -218,18 +302,39 @@ unread_table_checks(const ItemEnvironment *environment, TupleDesc items)
 
 	foreach_ptr(TableUse, write, footprint->uses)
 	{
-		if (write->query == NULL || write->user != USED_BY_STATEMENT || write->replaced_columns == NIL ||
-			list_member_oid(passed, write->table) || overwritten_columns(footprint, write->table) == NIL)
+		List	   *columns = write->copied_columns != NIL && write->user == USED_BY_STATEMENT &&
+			!list_member_oid(passed, write->table) ? copied_columns(footprint, write->table) : NIL;
+		List	   *keys;
+
+		if (columns == NIL)
 			continue;
 		passed = lappend_oid(passed, write->table);
-		foreach_ptr(ShownKey, key, written_rows_of(environment, write->table).keys)
+		keys = written_rows_of(environment, write->table).keys;
+		for (int i = 0; i < list_length(keys); i++)
 		{
-			OverwriteCheck *check = make_check(environment, items, key);
+			OverwriteCheck *check = ((ShownKey *) list_nth(keys, i))->is_partial ? NULL : make_check(environment, items, keys, i, columns);
 
-			if (plan_is_local(statement_plan(check->statement)))
+			if (check != NULL && plan_is_local(statement_plan(check->statement)))
 				checks = lappend(checks, check);
 		}
 	}
+	return checks;
+}
+
+bool
+can_check_unread_tables(const ItemEnvironment *environment, TupleDesc items)
+{
+	return unread_table_checks(environment, items) != NIL;
+}
+
+List *
+overwrite_checks(const ItemEnvironment *environment, TupleDesc items, List *keys, bool with_unread)
+{
+	List	   *checks = list_concat(read_table_checks(environment, items, keys),
+									 with_unread ? unread_table_checks(environment, items) : NIL);
+
+	foreach_ptr(OverwriteCheck, check, checks)
+		footprint_declare(environment->footprint, statement_queries(check->statement), USED_TO_FIND_ROWS);
 	return checks;
 }
 
@@ -251,15 +356,27 @@ add_row_hash(TupleTableSlot *row, void *hashes)
 	return true;
 }
 
-NullableDatum *
-current_hashes(const OverwriteCheck *check, ItemList *items)
+static NullableDatum *
+run_hashing(Statement *statement, ItemList *items, bool starts_null)
 {
 	NullableDatum *hashes = palloc(items->count * sizeof(NullableDatum));
 
 	for (int i = 0; i < items->count; i++)
-		hashes[i] = (NullableDatum) {UInt64GetDatum(0), !check->minds_absence};
-	statement_run_on(check->statement, items, add_row_hash, hashes);
+		hashes[i] = (NullableDatum) {UInt64GetDatum(0), starts_null};
+	statement_run_on(statement, items, add_row_hash, hashes);
 	return hashes;
+}
+
+NullableDatum *
+current_hashes(const OverwriteCheck *check, ItemList *items)
+{
+	return run_hashing(check->statement, items, !check->minds_absence);
+}
+
+NullableDatum *
+key_hashes(const OverwriteCheck *check, ItemList *items)
+{
+	return run_hashing(check->key_statement, items, false);
 }
 
 ErrorData *

@@ -1,6 +1,6 @@
 /*
  * overwrite_check.h
- *		Telling whether a row has changed since a stored item was computed.
+ *		The statements that hash the values which an item will overwrite.
  */
 #ifndef STRIDE_READER_OVERWRITE_CHECK_H
 #define STRIDE_READER_OVERWRITE_CHECK_H
@@ -12,9 +12,12 @@
 typedef struct OverwriteCheck
 {
 	char	   *name;			/* of the stored column that has their hash */
+	int			column;			/* the index of that column */
 	Oid			table;
+	bool		is_of_read_table;
 	bool		minds_absence;	/* a row that is gone would be put back, or may only have left its ctid */
 	Statement  *statement;		/* gives an item's index and a hash, for each row that it matches */
+	Statement  *key_statement;	/* gives each item's index, and a hash of the key that it matches rows by */
 } OverwriteCheck;
 
 /* Does the step replace values of, or delete from, a table that its reader reads? */
@@ -23,17 +26,23 @@ extern bool needs_overwrite_checks(const Footprint *footprint);
 /* Refuses a step that only computes after the reader which rows of those tables it overwrites. */
 extern void check_written_rows_are_known(const ItemEnvironment *environment);
 
-/* The checks on those tables.  "keys" are the items' ShownKeys.  It refuses items that do not say which row they are for. */
-extern List *overwrite_checks(const ItemEnvironment *environment, TupleDesc items, List *keys);
+/* Do the writers' statements copy values of the items over known rows of a table that the reader does not read? */
+extern bool can_check_unread_tables(const ItemEnvironment *environment, TupleDesc items);
 
-/* The checks on the other tables in which the writers' statements replace values. */
-extern List *unread_table_checks(const ItemEnvironment *environment, TupleDesc items);
+/*
+ * The checks on the tables that the reader reads and, if "with_unread", on those others.  "keys" are the items'
+ * ShownKeys.  It refuses items that do not say which row of a table that was read they are for.
+ */
+extern List *overwrite_checks(const ItemEnvironment *environment, TupleDesc items, List *keys, bool with_unread);
 
 /* Is this the name of a check? */
 extern bool is_overwrite_check(const char *column);
 
 /* For each item, the hash of its rows as they are now.  It is null if they have been deleted. */
 extern NullableDatum *current_hashes(const OverwriteCheck *check, ItemList *items);
+
+/* For each item, the hash of its key in the checked table. */
+extern NullableDatum *key_hashes(const OverwriteCheck *check, ItemList *items);
 
 extern ErrorData *changed_row_error(const OverwriteCheck *check);
 

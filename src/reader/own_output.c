@@ -162,3 +162,35 @@ find_own_output(const ReaderQuery *query, const RowOrder *order, bool runs_once,
 	}
 	return found;
 }
+
+static bool
+condition_sees_change(const Footprint *footprint, Query *query, Node *condition)
+{
+	foreach_ptr(TableColumn, column, table_columns_behind(query, condition))
+	{
+		if (footprint_assigns(footprint, column->table, get_attname(column->table, column->column, false)))
+			return true;
+	}
+	foreach_ptr(TableUse, read, table_uses_of(condition, USED_BY_READER))
+	{
+		if (footprint_changes_read(footprint, read))
+			return true;
+	}
+	return may_read_unnamed_tables(list_make1(condition));
+}
+
+bool
+step_may_disqualify_rows(const ReaderQuery *query, const Footprint *footprint)
+{
+	foreach_ptr(TableUse, read, table_uses_of((Node *) query->analyzed, USED_BY_READER))
+	{
+		if (footprint_deletes_from(footprint, read->table) || footprint_inserts_into(footprint, read->table))
+			return true;
+	}
+	foreach_ptr(Query, part, query_find((Node *) query->analyzed, T_Query))
+	{
+		if (condition_sees_change(footprint, part, (Node *) list_make2(part->jointree, part->havingQual)))
+			return true;
+	}
+	return false;
+}

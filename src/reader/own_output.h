@@ -19,4 +19,7 @@ typedef enum OwnOutput
 extern OwnOutput find_own_output(const ReaderQuery *query, const RowOrder *order, bool runs_once,
 								 const ItemEnvironment *environment);
 
+/* Could the step's own writes keep a row out of the query's result? */
+extern bool step_may_disqualify_rows(const ReaderQuery *query, const Footprint *footprint);
+
 #endif							/* STRIDE_READER_OWN_OUTPUT_H */

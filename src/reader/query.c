@@ -26,28 +26,62 @@ parse_without_locks(const char *text, List **locking_clauses)
 	return query;
 }
 
+static bool
+is_star(const Node *node)
+{
+	return IsA(node, ColumnRef) && IsA(llast(((const ColumnRef *) node)->fields), A_Star);
+}
+
+/* Replaces each "*" of the select list by those of its columns that have been stored. */
+static void
+expand_stars(SelectStmt *query, TupleDesc stored, const char *text, Bindings *params)
+{
+	List	   *targets = NIL;
+
+	foreach_ptr(ResTarget, target, query->targetList)
+	{
+		SelectStmt *star = make_select(list_make1(target), query->fromClause);
+		TupleDesc	columns;
+
+		if (!is_star(target->val))
+		{
+			targets = lappend(targets, target);
+			continue;
+		}
+		star->withClause = query->withClause;
+		columns = statement_columns(statement_create((Node *) star, text, params, 0));
+		for (int i = 0; i < columns->natts; i++)
+		{
+			ColumnRef  *column = (ColumnRef *) copyObject(target->val);
+
+			llast(column->fields) = makeString(NameStr(TupleDescAttr(columns, i)->attname));
+			if (column_index(stored, strVal(llast(column->fields))) >= 0)
+				targets = lappend(targets, make_target((Node *) column, NULL));
+		}
+	}
+	query->targetList = targets;
+}
+
 /* A stored result has the columns that "*" stood for at the time. */
 static SelectStmt *
-keep_stored_columns(SelectStmt *query, TupleDesc columns, Jsonb *bounds)
+keep_stored_columns(SelectStmt *query, TupleDesc columns, const char *text, const ItemEnvironment *environment)
 {
-	const char *way = row_list_way(bounds);
-	SelectStmt *select = make_select(NIL, list_make1(make_subquery(query, SOURCE_ALIAS, false)));
+	const char *way = row_list_way(environment->bounds);
 	TupleDesc	stored;
-	bool		has_star = false;
+	bool		has_new_column = false;
 
-	foreach_ptr(ColumnRef, ref, tree_find((Node *) query, T_ColumnRef))
-		has_star |= IsA(llast(ref->fields), A_Star);
-	if (way == NULL || strcmp(way, STORED_RESULT) != 0 || !has_star)
+	if (way == NULL || strcmp(way, STORED_RESULT) != 0)
 		return query;
-	stored = row_list_columns(bounds);
+	stored = row_list_columns(environment->bounds);
 	for (int i = 0; i < columns->natts; i++)
-	{
-		const char *name = NameStr(TupleDescAttr(columns, i)->attname);
-
-		if (column_index(stored, name) >= 0)
-			select->targetList = lappend(select->targetList, make_target(make_column(SOURCE_ALIAS, name), NULL));
-	}
-	return list_length(select->targetList) < columns->natts ? select : query;
+		has_new_column |= column_index(stored, NameStr(TupleDescAttr(columns, i)->attname)) < 0;
+	if (!has_new_column)
+		return query;
+	if (query->op != SETOP_NONE)
+		query = make_select(list_make1(make_target(make_column(NULL, NULL), NULL)),
+							list_make1(make_subquery(query, SOURCE_ALIAS, false)));
+	expand_stars(query, stored, text, environment->params);
+	return query;
 }
 
 static void
@@ -80,7 +114,7 @@ open_query(Jsonb *definition, const ItemEnvironment *environment, const ReaderMe
 				 errdetail("Its changes would commit before the items were written."),
 				 errhint("Make the change in the writer.")));
 	check_locking_clauses(reader->locking_clauses);
-	reader->query = reader_query_create(keep_stored_columns(query, statement_columns(as_written), environment->bounds),
+	reader->query = reader_query_create(keep_stored_columns(query, statement_columns(as_written), text, environment),
 										text, key ? parse_sort_list(key, "key") : NIL, environment->params);
 	reader->base.methods = methods;
 	reader->base.desc = reader->query->desc;

@@ -119,6 +119,8 @@ struct Reader
 	List	   *queries;		/* rewritten; once it is arranged, only those that it will run again */
 	Oid			source;			/* the table that its position is in, or InvalidOid */
 	bool		reads_once;		/* its items do not show what has changed since it began */
+	Query	   *stored_query;	/* the part that it runs once and stores unasked, so that no correction applies; or NULL */
+	struct HeldResult *held;	/* the items that remain, if seek() computes them all; or NULL */
 
 	/* How its chunks are to be run. */
 	List	   *locked_tables;	/* OIDs of those whose rows are locked, unless under repeatable read */

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -17,13 +16,9 @@
 #include "base/values.h"
 #include "pg_stride.h"
 #include "query/parse.h"
-#include "reader/overwrite_check.h"
 #include "reader/stored_result.h"
 #include "replay/refetch.h"
 #include "rows/row_list.h"
-
-#define ROWS_PER_READ	10000
-#define BYTES_PER_READ	((Size) 1024 * 1024)
 
 /* The list's "fill_arg". */
 typedef struct StoredResult
@@ -33,8 +28,7 @@ typedef struct StoredResult
 	Reader	   *source;
 	int			width;			/* of the source's items, with their key */
 	bool		refetches_by_key;
-	List	   *checks;			/* those that the step needs, and the rows were stored with */
-	Recompute  *recompute;
+	ItemChecks	checks;			/* those that the step needs, and the rows were stored with */
 } StoredResult;
 
 static StoredResult *
@@ -43,39 +37,20 @@ result_of(Reader *list)
 	return ((RowList *) list)->fill_arg;
 }
 
-/* For each check, the hashes of the chunk's readable items. */
-static List *
-hashes_of_chunk(const StoredResult *result, const Chunk *chunk)
-{
-	ItemErrors	item_errors = {.suspect = -1};
-	ItemList	items = {result->source->desc, NULL, 0, &item_errors};
-	List	   *hashes = NIL;
-
-	if (result->checks == NIL)
-		return NIL;
-	items.items = palloc(chunk->count * sizeof(ChunkItem));
-	for (int i = 0; i < chunk->count; i++)
-		if (chunk->items[i].values != NULL)
-			items.items[items.count++] = chunk->items[i];
-	foreach_ptr(OverwriteCheck, check, result->checks)
-		hashes = lappend(hashes, current_hashes(check, &items));
-	return hashes;
-}
-
 /* Returns false if that was the source's last chunk. */
 static bool
-copy_chunk(RowList *list, ListBuilder *builder)
+copy_chunk(RowList *list, ListBuilder *builder, ItemHasher *hasher)
 {
 	StoredResult *result = list->fill_arg;
 	Reader	   *source = result->source;
-	Chunk	   *chunk = chunk_create(ROWS_PER_READ, BYTES_PER_READ);
+	Chunk	   *chunk = chunk_create(ROWS_PER_HASHING, BYTES_PER_HASHING);
 	Datum	   *values = palloc(list->columns->natts * sizeof(Datum));
 	bool	   *isnull = palloc(list->columns->natts * sizeof(bool));
 	List	   *hashes;
 
 	chunk->mark_ties = true;
 	source->methods->read(source, chunk);
-	hashes = hashes_of_chunk(result, chunk);
+	hashes = item_hasher_run(hasher, chunk);
 	for (int n = 0; n < chunk->count; n++)
 	{
 		for (int i = 0; i < list->columns->natts; i++)
@@ -97,6 +72,7 @@ static void
 copy_source(RowList *list, ListBuilder *builder)
 {
 	Reader	   *source = result_of(&list->base)->source;
+	ItemHasher *hasher = item_hasher_create(&result_of(&list->base)->checks);
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "pg_stride block", ALLOCSET_DEFAULT_SIZES);
 	bool		has_more;
 
@@ -105,7 +81,7 @@ copy_source(RowList *list, ListBuilder *builder)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
 
-		has_more = copy_chunk(list, builder);
+		has_more = copy_chunk(list, builder, hasher);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	} while (has_more);
@@ -153,50 +129,11 @@ declare_stored_reads(const ItemEnvironment *environment)
 	}
 }
 
-/* The first check that finds the item's row changed, or NULL.  "index" counts the readable items. */
-static const OverwriteCheck *
-failed_check(const RowList *list, const ChunkItem *item, List *hashes, int index)
-{
-	const StoredResult *result = list->fill_arg;
-
-	for (int i = 0; i < list_length(result->checks); i++)
-	{
-		OverwriteCheck *check = list_nth(result->checks, i);
-		int			stored = column_index(list->columns, check->name);
-		NullableDatum now = ((NullableDatum *) list_nth(hashes, i))[index];
-
-		if (!now.isnull && (item->isnull[stored] || item->values[stored] != now.value))
-			return check;
-	}
-	return NULL;
-}
-
-static void
-settle_stale_items(RowList *list, Chunk *chunk)
-{
-	const StoredResult *result = list->fill_arg;
-	List	   *hashes = hashes_of_chunk(result, chunk);
-	const OverwriteCheck **failed = palloc0(chunk->count * sizeof(OverwriteCheck *));
-	bool	   *is_stale = palloc(chunk->count * sizeof(bool));
-
-	for (int n = 0, readable = 0; n < chunk->count; n++)
-	{
-		if (chunk->items[n].values != NULL)
-			failed[n] = failed_check(list, &chunk->items[n], hashes, readable++);
-		is_stale[n] = failed[n] != NULL;
-	}
-	if (result->recompute != NULL)
-		recompute_items(result->recompute, chunk, is_stale);
-	for (int n = 0; n < chunk->count; n++)
-		if (is_stale[n])
-			chunk_reject_item(chunk, n, changed_row_error(failed[n]));
-}
-
 static void
 stored_read(Reader *list, Chunk *chunk)
 {
 	result_of(list)->list_methods->read(list, chunk);
-	settle_stale_items((RowList *) list, chunk);
+	settle_stale_items(&result_of(list)->checks, chunk);
 }
 
 static void
@@ -221,21 +158,7 @@ stored_refetch(Reader *list, Refetch *refetches, int count, Chunk *chunk)
 		return;
 	}
 	result->list_methods->refetch(list, refetches, count, chunk);
-	settle_stale_items((RowList *) list, chunk);
-}
-
-/* The item's columns, and after them a bigint for each of these names. */
-static TupleDesc
-with_hash_columns(TupleDesc columns, List *names)
-{
-	TupleDesc	all = CreateTemplateTupleDesc(columns->natts + list_length(names));
-	AttrNumber	number = 1;
-
-	for (int i = 0; i < columns->natts; i++, number++)
-		TupleDescCopyEntry(all, number, columns, number);
-	foreach_ptr(char, name, names)
-		TupleDescInitEntry(all, number++, name, INT8OID, -1, 0);
-	return all;
+	settle_stale_items(&result_of(list)->checks, chunk);
 }
 
 static List *
@@ -259,21 +182,19 @@ stored_result_create(const ResultSource *from, const ItemEnvironment *environmen
 	RowList    *list;
 
 	*result = (StoredResult) {.source = source, .width = from->columns->natts, .refetches_by_key = from->refetches_by_key,
-	.recompute = from->recompute};
+	.checks = {NIL, source->desc, from->recompute}};
 	if (environment->bounds == NULL || names != NIL)
-		result->checks = list_concat(overwrite_checks(environment, source->desc, from->row_keys),
-									 from->checks_unread ? unread_table_checks(environment, source->desc) : NIL);
-	foreach_ptr(OverwriteCheck, check, result->checks)
+		result->checks.checks = overwrite_checks(environment, source->desc, from->row_keys, from->checks_unread);
+	foreach_ptr(OverwriteCheck, check, environment->bounds ? NIL : result->checks.checks)
+		names = lappend(names, check->name);
+
+	list = row_list_create(STORED_RESULT, with_hash_columns(from->columns, names), from->shown_columns, environment);
+	foreach_ptr(OverwriteCheck, check, result->checks.checks)
 	{
-		footprint_declare(environment->footprint, statement_queries(check->statement), USED_TO_FIND_ROWS);
-		if (environment->bounds == NULL)
-			names = lappend(names, check->name);
-		else if (!columns_overlap(names, list_make1(check->name)))
+		if ((check->column = column_index(list->columns, check->name)) < 0)
 			report_unfit_checkpoint(psprintf("The step now overwrites other columns of table \"%s\" than it did "
 											 "when its rows were stored.", get_rel_name(check->table)));
 	}
-
-	list = row_list_create(STORED_RESULT, with_hash_columns(from->columns, names), from->shown_columns, environment);
 	list->fill = copy_source;
 	list->fill_arg = result;
 	result->list_methods = list->base.methods;
@@ -286,8 +207,8 @@ stored_result_create(const ResultSource *from, const ItemEnvironment *environmen
 	list->base.total = source->total;
 	list->base.statements = source->statements;
 	list->base.reads_once = true;
-	list->base.has_gone_items = result->recompute != NULL;
-	list->base.needs_snapshot = result->checks != NIL;
+	list->base.has_gone_items = from->recompute != NULL;
+	list->base.needs_snapshot = result->checks.checks != NIL;
 	list->base.locked_tables = source->locked_tables;
 	list->base.way = "The reader runs once, and its result is stored.";
 	return &list->base;

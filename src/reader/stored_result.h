@@ -5,8 +5,7 @@
 #ifndef STRIDE_READER_STORED_RESULT_H
 #define STRIDE_READER_STORED_RESULT_H
 
-#include "reader/reader.h"
-#include "reader/recompute.h"
+#include "reader/stale_items.h"
 
 typedef struct ResultSource
 {

@@ -117,6 +117,54 @@ item_from_record(Reader *reader, const SkippedItem *skipped, Datum *values, bool
 }
 
 void
+locate_with_hidden(Reader *reader, TupleDesc columns, Chunk *chunk, int ordinal, ItemOrigin *origin)
+{
+	const ChunkItem *item = &chunk->items[ordinal];
+	JsonBuilder hidden;
+
+	locate_by_value(reader, chunk, ordinal, origin);
+	if (columns->natts == reader->desc->natts)
+		return;
+	json_begin(&hidden);
+	for (int i = reader->desc->natts; i < columns->natts; i++)
+		json_put_text(&hidden, NameStr(TupleDescAttr(columns, i)->attname),
+					  item->isnull[i] ? NULL : value_to_text(item->values[i], TupleDescAttr(columns, i)->atttypid));
+	origin->locator = json_with_child(origin->locator, LOCATOR_HIDDEN, json_finish(&hidden));
+}
+
+/* A stand-in for a reader, which shows its hidden columns too. */
+typedef struct WideReader
+{
+	Reader		base;
+	Reader	   *reader;
+} WideReader;
+
+static void
+make_wide_item(Reader *wide, const SkippedItem *skipped, Datum *values, bool *isnull)
+{
+	Reader	   *reader = ((WideReader *) wide)->reader;
+
+	item_from_record(reader, skipped, values, isnull);
+	for (int i = reader->desc->natts; i < wide->desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(wide->desc, i);
+		const char *text = json_text(json_child(skipped->locator, LOCATOR_HIDDEN), NameStr(column->attname));
+
+		isnull[i] = text == NULL;
+		if (text != NULL)
+			values[i] = value_from_text(text, getBaseType(column->atttypid), -1);
+	}
+}
+
+void
+refetch_with_hidden(Reader *reader, TupleDesc columns, Refetch *refetches, int count, Chunk *chunk)
+{
+	WideReader	wide = {.base.desc = columns, .reader = reader};
+
+	refetch_each(&wide.base, refetches, count, chunk, make_wide_item);
+}
+
+void
 reader_locate(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin)
 {
 	if (reader->methods->locate != NULL)

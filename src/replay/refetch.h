@@ -33,7 +33,16 @@ extern void refetch_each(Reader *reader, Refetch *refetches, int count, Chunk *c
 extern void locate_by_value(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin);
 extern void item_from_record(Reader *reader, const SkippedItem *skipped, Datum *values, bool *isnull);
 
-/* The reader's own methods, or else those two.  What amend_skipped() gave replaces what was read. */
+/* The same for items that have "columns", of which they show only the first.  This member has the others. */
+#define LOCATOR_HIDDEN "hidden"
+
+extern void locate_with_hidden(Reader *reader, TupleDesc columns, Chunk *chunk, int ordinal, ItemOrigin *origin);
+extern void refetch_with_hidden(Reader *reader, TupleDesc columns, Refetch *refetches, int count, Chunk *chunk);
+
+/*
+ * The reader's own methods, or else locate_by_value() and item_from_record().
+ * What amend_skipped() gave replaces what was read.
+ */
 extern void reader_locate(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin);
 extern void reader_refetch(Reader *reader, Refetch *refetches, int count, Chunk *chunk);
 

@@ -164,23 +164,42 @@ steps_forget_basis(int64 instance_id)
 		  "WHERE instance_id = $1 AND status <> 'COMPLETED'", ARG_INT(instance_id));
 }
 
+/* The partitions of step attempt $1, and of those that it goes on from. */
+#define IN_ANY_ATTEMPT \
+	"step_execution_id IN (SELECT other.id FROM stride.step_execution own JOIN stride.step_execution other" \
+	"  USING (instance_id, step_name) WHERE own.id = $1 AND coalesce(other.resumes, other.id) = coalesce(own.resumes, own.id))"
+
 /* If the reader has changed data, as by deleting from a queue, its stored result is the only copy and must stay. */
-#define IS_UNTOUCHED \
-	"id = $1 AND commits_before = 0 AND NOT EXISTS (" \
-	"  SELECT FROM stride.partition_execution" \
-	"  WHERE step_execution_id = $1 AND (commit_count > 0 OR bounds @> '{\"has_effects\": true}'))"
+#define HAS_ONLY_COPY "bounds @> '{\"has_effects\": true}'"
 
 bool
-step_is_untouched(int64 id)
+step_has_changed_nothing(int64 id)
 {
-	return STORE("SELECT FROM stride.step_execution WHERE " IS_UNTOUCHED, ARG_INT(id))->count > 0;
+	return STORE("SELECT FROM stride.step_execution, LATERAL ("
+				 "  SELECT coalesce(sum(commit_count) FILTER (WHERE step_execution_id = $1), 0) AS own,"
+				 "    coalesce(sum(commit_count) FILTER (WHERE checkpoint ? '" ONLY_FILTERED "'), 0) AS without_effect,"
+				 "    bool_or(" HAS_ONLY_COPY ") AS has_only_copy"
+				 "  FROM stride.partition_execution WHERE " IN_ANY_ATTEMPT ") commits "
+				 "WHERE id = $1 AND commits_before + own = without_effect AND has_only_copy IS NOT TRUE",
+				 ARG_INT(id))->count > 0;
+}
+
+void
+step_forget_counts(int64 id)
+{
+	STORE("UPDATE stride.partition_execution SET read_count = 0, filter_count = 0, commit_count = 0 WHERE " IN_ANY_ATTEMPT,
+		  ARG_INT(id));
+	STORE("UPDATE stride.step_execution SET read_before = 0, commits_before = 0 WHERE id = $1", ARG_INT(id));
 }
 
 bool
 step_discard_plan(int64 id)
 {
 	bool		untouched = STORE("UPDATE stride.step_execution SET is_planned = false, tables = NULL, source_sql = NULL "
-								  "WHERE " IS_UNTOUCHED, ARG_INT(id))->count > 0;
+								  "WHERE id = $1 AND commits_before = 0 AND NOT EXISTS ("
+								  "  SELECT FROM stride.partition_execution"
+								  "  WHERE step_execution_id = $1 AND (commit_count > 0 OR " HAS_ONLY_COPY "))",
+								  ARG_INT(id))->count > 0;
 
 	if (untouched)
 		STORE("WITH parts AS (DELETE FROM stride.partition_execution WHERE step_execution_id = $1 RETURNING bounds) "

@@ -60,10 +60,16 @@ extern void step_note_tables(int64 id, Jsonb *tables);
 /* Clears the basis of an instance's unfinished steps, so that a restart does not check it. */
 extern void steps_forget_basis(int64 instance_id);
 
-/* Has no attempt committed any work? */
-extern bool step_is_untouched(int64 id);
+/* A member of a checkpoint, which says that all items up to there were filtered out, and had no effect. */
+#define ONLY_FILTERED "only_filtered"
 
-/* If so, deletes its partitions and returns true. */
+/* Is that so of all that its attempts have committed? */
+extern bool step_has_changed_nothing(int64 id);
+
+/* Sets the counts of such a step's attempts back to zero, so that it can start over. */
+extern void step_forget_counts(int64 id);
+
+/* If no attempt has committed any work, deletes its partitions and returns true. */
 extern bool step_discard_plan(int64 id);
 
 extern void step_choose_exit_code(int64 id, const char *exit_code);

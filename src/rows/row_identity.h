@@ -75,7 +75,10 @@ typedef struct ShownKey
 	Oid			table;
 	List	   *table_columns;	/* numbers; those of ctid and tableoid, if it has no key */
 	List	   *columns;		/* indexes among the query's */
-	List	   *constants;		/* numbers of further columns, for which a write gives one value */
+
+	/* Only for the rows that a statement writes. */
+	List	   *constants;		/* TargetEntries of further columns, for which it gives one value */
+	bool		is_partial;		/* it may write only a few of the rows that have this key */
 } ShownKey;
 
 /* A ShownKey for each mention of a table whose primary key the query shows. */

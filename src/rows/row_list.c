@@ -334,48 +334,16 @@ list_describe(Reader *base, Chunk *chunk)
 	return psprintf("rows %lld to %lld", first_row + 1, first_row + chunk->count);
 }
 
-/* The record of a skip has the columns that an item shows, and its locator the others. */
 static void
 list_locate(Reader *base, Chunk *chunk, int ordinal, ItemOrigin *origin)
 {
-	TupleDesc	columns = ((RowList *) base)->columns;
-	const ChunkItem *item = &chunk->items[ordinal];
-	JsonBuilder hidden;
-
-	locate_by_value(base, chunk, ordinal, origin);
-	if (columns->natts == base->desc->natts)
-		return;
-	json_begin(&hidden);
-	for (int i = base->desc->natts; i < columns->natts; i++)
-		json_put_text(&hidden, NameStr(TupleDescAttr(columns, i)->attname),
-					  item->isnull[i] ? NULL : value_to_text(item->values[i], TupleDescAttr(columns, i)->atttypid));
-	origin->locator = json_with_child(origin->locator, "hidden", json_finish(&hidden));
-}
-
-/* "wide" is a copy of the list that shows all columns, and has the list itself as its "fill_arg". */
-static void
-make_listed_item(Reader *wide, const SkippedItem *skipped, Datum *values, bool *isnull)
-{
-	Reader	   *list = ((RowList *) wide)->fill_arg;
-
-	item_from_record(list, skipped, values, isnull);
-	for (int i = list->desc->natts; i < wide->desc->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(wide->desc, i);
-		const char *text = json_text(json_child(skipped->locator, "hidden"), NameStr(column->attname));
-
-		isnull[i] = text == NULL;
-		if (text != NULL)
-			values[i] = value_from_text(text, getBaseType(column->atttypid), -1);
-	}
+	locate_with_hidden(base, ((RowList *) base)->columns, chunk, ordinal, origin);
 }
 
 static void
 list_refetch(Reader *base, Refetch *refetches, int count, Chunk *chunk)
 {
-	RowList		wide = {.base.desc = ((RowList *) base)->columns, .fill_arg = base};
-
-	refetch_each(&wide.base, refetches, count, chunk, make_listed_item);
+	refetch_with_hidden(base, ((RowList *) base)->columns, refetches, count, chunk);
 }
 
 static const ReaderMethods row_list_methods = {

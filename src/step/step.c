@@ -270,6 +270,8 @@ can_start_afresh(StepState *state)
 	if (state->outcome.error == NULL || state->outcome.error->sqlerrcode != ERRCODE_STRIDE_BAD_CHECKPOINT)
 		return false;
 	bookkeeping_begin();
+	if (step_has_changed_nothing(state->run.id))
+		step_forget_counts(state->run.id);
 	discarded = step_discard_plan(state->run.id);
 	bookkeeping_commit(COMMIT_ASYNC);
 	return discarded;

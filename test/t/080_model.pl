@@ -36,10 +36,6 @@ sub may_distrust_checkpoint
 	my @history = @{ $run->{history} };
 
 	return 1 if $run->{redefined} || any { $_->{kind} eq 'reload' } @history;
-
-	# A function shows what it reads only when it runs.  If a chunk whose rows had all gone has committed by then, the
-	# step can no longer take another way.
-	return 1 if $job->{read_in} =~ /function/ && !$run->{written} && any { is_write($_) } @history;
 	return 1 if is_rewritten_and_written($run);
 	return $run->{resumes}
 	  && any { $_->{kind} eq 'swap table' || ($job->{reader} eq 'keyless cursor' && is_write($_)) } @history;
