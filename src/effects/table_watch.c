@@ -299,7 +299,7 @@ tables_to_note(const TableWatch *watch)
 	foreach_ptr(TableUse, use, watch->footprint->uses)
 	{
 		if (use->is_target && use->user != USED_OUTSIDE_CHUNKS && use->user != USED_BY_FOREIGN_KEY &&
-			use->user != USED_BY_LISTENER && get_rel_relkind(use->table) != '\0')
+			use->user != USED_BY_LISTENER)
 			tables = list_append_unique_oid(tables, use->table);
 	}
 	return tables;
@@ -353,7 +353,9 @@ table_watch_note(TableWatch *watch)
 		Oid			table = linitial_oid(tables);
 		char	   *name;
 
-		if (get_rel_persistence(table) == RELPERSISTENCE_TEMP)
+		/* A table that was written in an earlier transaction is not locked yet, and may be gone. */
+		LockRelationOid(table, AccessShareLock);
+		if (get_rel_relkind(table) == '\0' || get_rel_persistence(table) == RELPERSISTENCE_TEMP)
 			continue;
 		name = quote_qualified_identifier(get_namespace_name(get_rel_namespace(table)), get_rel_name(table));
 		json_put_child(&states, name, note_table(watch, table, json_child(watch->states, name)));
