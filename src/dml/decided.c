@@ -55,7 +55,7 @@ has_location(const Bitmapset *locations, int location)
 	return location >= 0 && bms_is_member(location, locations);
 }
 
-/* A subquery on other tables is better asked again: a purge then spares a row that is back in use. */
+/* A subquery on tables that the statement does not change runs for each chunk, so a purge spares a row that is back in use. */
 static bool
 subquery_can_stay(const Decision *decision, SubLink *link)
 {
@@ -83,7 +83,11 @@ subquery_can_stay(const Decision *decision, SubLink *link)
 	return true;
 }
 
-/* A function that is declared immutable may be the one that was seen to read the target.  A record cannot be stored. */
+/*
+ * Once some function has been seen to read the target, all of the user's are
+ * computed once, even immutable ones.  So is a call that takes a record, since
+ * its result can be stored and the record cannot.
+ */
 static void
 survey_call(Decision *decision, Oid function, List *arguments, int location)
 {
@@ -172,7 +176,7 @@ replace_by_value(Node *node, Decision *decision)
 
 	StaticAssertStmt(sizeof(ColumnRef) <= Min(Min(sizeof(A_Indirection), sizeof(TypeCast)), Min(sizeof(BoolExpr), sizeof(CoalesceExpr))),
 					 "a ColumnRef does not fit"); /* the other kinds are larger */
-	if (IsA(node, ColumnRef) && IsA(llast(((ColumnRef *) node)->fields), A_Star))
+	if (is_star(node))
 		refuse_statement("that reads its own target, and uses \"*\" for another table's columns", "Name the columns.");
 	decision->relied_on = bms_join(decision->relied_on, own_columns_in(decision, node));
 	decision->values = lappend(decision->values, make_target(copyObject(node), name));
@@ -258,7 +262,7 @@ decide_conditions(Node *conditions, Decision *decision)
 	return kept;
 }
 
-/* An update relies on what it replaces.  A delete relies on all that the statement reads of its table. */
+/* The columns whose change makes a row's stored values stale: those that an update replaces, or all that a delete reads. */
 static List *
 names_relied_on(const DmlStatement *statement, const Source *target)
 {

@@ -54,8 +54,9 @@ may_take(const DmlOpening *opening, const char *way)
 	return opening->way == NULL || strcmp(opening->way, way) == 0;
 }
 
+/* Remembers the first obstacle, for the refusal or for the reason that dry_run shows. */
 static bool
-meets(DmlOpening *opening, const char *obstacle)
+is_blocked_by(DmlOpening *opening, const char *obstacle)
 {
 	if (opening->obstacle == NULL)
 		opening->obstacle = obstacle;
@@ -69,7 +70,7 @@ writes_of(const DmlPlan *plan)
 					   foreign_key_changes(plan->statement));
 }
 
-/* What it has been seen to do, rather than what might happen. */
+/* A trigger or function counts only once it has been seen to assign the key or to insert. */
 static const char *
 moved_row_obstacle(const DmlPlan *plan)
 {
@@ -85,7 +86,7 @@ moved_row_obstacle(const DmlPlan *plan)
 	return NULL;
 }
 
-/* As with a view that hides it, rows cannot be known by a primary key that the role may not read. */
+/* A primary key that the role may not read is of no more use than one that a view hides. */
 static bool
 can_read_primary_key(const Source *source)
 {
@@ -99,17 +100,18 @@ can_read_primary_key(const Source *source)
 	return key != NIL;
 }
 
-/* A step that has begun is not given up because its table has grown. */
+/* Once a step has begun by ranges, only rows that move stop it; the table may grow or lose an index. */
 static const char *
 range_obstacle(const DmlOpening *opening, const DmlPlan *plan)
 {
 	const Source *source = plan->source;
 	const char *table = get_rel_name(source->entry->relid);
+	const char *obstacle;
 
 	if (plan->key == NIL)
 		return psprintf("over \"%s\", which has no primary key", table);
-	if (moved_row_obstacle(plan) != NULL || opening->way != NULL)
-		return moved_row_obstacle(plan);
+	if ((obstacle = moved_row_obstacle(plan)) != NULL || opening->way != NULL)
+		return obstacle;
 	if (can_read_primary_key(source) && !key_is_primary(source, plan->key) && !source_is_remote(source))
 		return psprintf("over \"%s\" by a key that another session could change", table);
 	if (unindexed_pages(source, ((KeyPart *) linitial(plan->key))->column) * BLCKSZ > MAX_UNINDEXED_BYTES)
@@ -130,7 +132,10 @@ range_hint(const DmlPlan *plan)
 	return plan->statement->query->commandType == CMD_MERGE ? "Write its source as one subquery: USING (SELECT ...) AS s." : NULL;
 }
 
-/* The rows of a source that is only read are kept in place by repeatable read, which suits a plain INSERT alone. */
+/*
+ * The rows of a source that is only read are not locked, so repeatable read must
+ * keep their ctids valid.  That level is safe only for a plain INSERT.
+ */
 static bool
 can_list(const DmlOpening *opening, const DmlPlan *plan)
 {
@@ -185,10 +190,11 @@ try_source(DmlOpening *opening, const Source *source, const char *key_text)
 	bool		can_range;
 
 	ranges.source = source;
-	if (meets(opening, shape_obstacle(source)) || meets(opening, repeat_obstacle(ranges.statement, source)) ||
-		meets(opening, choose_key(source, key_text, &ranges.key)) ||
-		meets(opening, order_obstacle(ranges.statement, source, ranges.key, opening->step->workers)) ||
-		meets(opening, hidden_obstacle(ranges.statement, source, ranges.environment->footprint)))
+	if (is_blocked_by(opening, shape_obstacle(source)) ||
+		is_blocked_by(opening, repeat_obstacle(ranges.statement, source)) ||
+		is_blocked_by(opening, choose_key(source, key_text, &ranges.key)) ||
+		is_blocked_by(opening, order_obstacle(ranges.statement, source, ranges.key, opening->step->workers)) ||
+		is_blocked_by(opening, hidden_obstacle(ranges.statement, source, ranges.environment->footprint)))
 		return false;
 	list = ranges;
 	list.key = key_text ? ranges.key : NIL;
@@ -202,7 +208,7 @@ try_source(DmlOpening *opening, const Source *source, const char *key_text)
 	}
 	if (!can_range)
 	{
-		meets(opening, may_take(opening, KEY_RANGES) ? range_obstacle(opening, &ranges) : NULL);
+		is_blocked_by(opening, may_take(opening, KEY_RANGES) ? range_obstacle(opening, &ranges) : NULL);
 		opening->hint = range_hint(&ranges);
 		return false;
 	}
@@ -228,7 +234,7 @@ sources_with_key(List *sources, const char *key_text)
 	return fitting;
 }
 
-/* A function in FROM is one that each chunk would run again, and at another time. */
+/* Each chunk would call a function in FROM again, and might get other rows from it. */
 static const char *
 statement_obstacle(const DmlOpening *opening)
 {
@@ -248,7 +254,7 @@ statement_obstacle(const DmlOpening *opening)
 static bool
 try_sources(DmlOpening *opening, List *sources, const Source *target)
 {
-	if (meets(opening, statement_obstacle(opening)))
+	if (is_blocked_by(opening, statement_obstacle(opening)))
 		return false;
 	foreach_ptr(Source, source, sources)
 	{
@@ -256,7 +262,7 @@ try_sources(DmlOpening *opening, List *sources, const Source *target)
 			return true;
 	}
 
-	/* "over" and "key" are only ways to the same result. */
+	/* The target gives the same result, so it may stand in for an "over" or "key" that will not do. */
 	return target != NULL && (sources == NIL || !source_is_target(linitial(sources))) && try_source(opening, target, NULL);
 }
 
@@ -323,7 +329,7 @@ choose_way(DmlOpening *opening)
 	dml->reads_anew = true;
 	if ((may_take(opening, KEY_RANGES) || may_take(opening, LISTED_ROWS)) && try_sources(opening, sources, target))
 	{
-		/* A pass cannot grow to pay for reading another table whole. */
+		/* A chunk ends with its pass, so it cannot grow large enough to make up for a scan of another table. */
 		if (opening->way == NULL && !dml->plan.environment->checking && dml->parts.reader->lists_first &&
 			passes_wanted(&dml->plan) > 1 && find_lookups(statement, dml->plan.source) != NIL &&
 			lookups_are_wasteful(&dml->plan) && try_decided(opening, target, true))

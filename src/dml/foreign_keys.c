@@ -44,7 +44,7 @@ typedef struct KeyAction
 	TableUse	change;
 } KeyAction;
 
-/* Counts the tests that equate two columns, and that no row can pass by. */
+/* Counts the conditions that equate two columns, other than those under an OR. */
 typedef struct JoinSearch
 {
 	TableColumn ends[2];
@@ -160,7 +160,7 @@ count_joins(Node *node, JoinSearch *search)
 	return expression_tree_walker(node, count_joins, search);
 }
 
-/* Rows reached only along the foreign key belong to the chunk that changes them. */
+/* If each mention of the table is joined by the foreign key, a chunk reads only rows that no other chunk changes. */
 static bool
 is_joined_along(Query *query, const ForeignKey *key, int times)
 {

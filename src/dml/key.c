@@ -22,13 +22,20 @@
 #include "query/tree.h"
 #include "rows/table_keys.h"
 
+/* NULL unless the source is a view. */
+static Query *
+view_query(const Source *source)
+{
+	return source->entry->relkind == RELKIND_VIEW ? source_query(source) : NULL;
+}
+
 /* For each column of a source, the table's column that it shows, or zeros. */
 static TableColumn *
 column_origins(const Source *source)
 {
 	int			count = list_length(source->entry->eref->colnames);
 	TableColumn *origins = palloc0(count * sizeof(TableColumn));
-	Query	   *view = source->entry->relkind == RELKIND_VIEW ? source_query(source) : NULL;
+	Query	   *view = view_query(source);
 
 	for (int i = 0; i < count; i++)
 	{
@@ -289,7 +296,7 @@ key_is_primary(const Source *source, List *key)
 static List *
 columns_behind(const Source *source, AttrNumber column)
 {
-	Query	   *view = source->entry->relkind == RELKIND_VIEW ? source_query(source) : NULL;
+	Query	   *view = view_query(source);
 
 	return view == NULL ? list_make1(&column_origins(source)[column - 1]) :
 		table_columns_behind(view, (Node *) get_tle_by_resno(view->targetList, column)->expr);
@@ -302,7 +309,7 @@ key_is_assigned(const Source *source, List *key, List *writes)
 
 	foreach_ptr(KeyPart, part, key)
 	{
-		/* A view's trigger would carry out the assignment. */
+		/* An INSTEAD OF trigger's writes do not show yet, so an assignment to the view's column counts. */
 		if (source_is_target(source) && get_tle_by_resno(level->query->targetList, part->column) != NULL)
 			return true;
 		foreach_ptr(TableColumn, origin, columns_behind(source, part->column))

@@ -23,7 +23,7 @@ typedef struct KeylessRows
 	Oid			table;
 	bool		lists_again;
 
-	/* Each has the current list's bounds, the position in it, and whether a row was missed. */
+	/* Positions.  Each has the current list's bounds, the place in it, and whether a listed row was not found. */
 	Jsonb	   *committed;
 	Jsonb	   *pending;
 	bool		list_is_open;	/* at the committed position */

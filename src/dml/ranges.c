@@ -74,7 +74,7 @@ scan_cost(const DmlPlan *plan, List *conditions, ScanOrder order)
 	return scan_plan(plan, conditions, order)->total_cost;
 }
 
-/* Leaves out mere filters: an error in one could not be skipped here. */
+/* Only conditions that make the scan cheaper go into the reader, since an error there cannot be skipped. */
 static List *
 useful_conditions(const DmlPlan *plan, ScanOrder order)
 {

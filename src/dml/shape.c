@@ -56,7 +56,7 @@ source_column_behind(List *levels, Node *expression)
 														  inner->targetList, column->varattno)->expr);
 }
 
-/* Are values that this operator finds equal also equal as keys? */
+/* If this operator finds two values equal, does the order of the key put them in one chunk? */
 static bool
 keeps_keys_apart(const Var *column, Oid operator_id, Oid collation)
 {
@@ -97,7 +97,7 @@ grouping_by(List *levels, List *clauses, const char *obstacle)
 	return make_grouping(obstacle, columns, false);
 }
 
-/* Whatever is written to the target's column, does its row still join that key only? */
+/* Does the statement leave the target's column alone, or give it the value of the source's column that it is joined to? */
 static bool
 join_column_is_kept(List *levels, AttrNumber target_column, const Var *key)
 {

@@ -14,6 +14,7 @@
 #include "miscadmin.h"
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "effects/footprint.h"
@@ -118,7 +119,10 @@ user_of(const Footprint *footprint, bool is_own_statement)
 	return is_own_statement ? USED_BY_STATEMENT : USED_BY_FUNCTION;
 }
 
-/* A reader runs variants of its query, to lock rows or to find keys.  Any other table there is an inlined function's. */
+/*
+ * The variants of a reader's query, which lock rows or find keys, name only tables
+ * that are known already.  Any other table in their plans is an inlined function's.
+ */
 static bool
 is_readers_table(const Footprint *footprint, Oid table)
 {
@@ -223,7 +227,7 @@ all_writes_to(const Footprint *footprint, Oid table)
 
 	foreach_ptr(TableUse, use, footprint->uses)
 	{
-		/* A reader that writes, such as one that takes from a queue, keeps its own state. */
+		/* A reader's own writes, such as taking from a queue, are how it keeps its place, and are not output. */
 		if (use->is_target && use->user != USED_OUTSIDE_CHUNKS && !is_readers_use(use) && use_covers_table(use, table))
 			writes = lappend(writes, use);
 	}
@@ -287,9 +291,10 @@ footprint_assigned_columns(const Footprint *footprint, Oid table)
 }
 
 bool
-footprint_assigns(const Footprint *footprint, Oid table, const char *column)
+footprint_assigns(const Footprint *footprint, Oid table, AttrNumber column)
 {
-	return columns_overlap(footprint_assigned_columns(footprint, table), list_make1(unconstify(char *, column)));
+	return columns_overlap(footprint_assigned_columns(footprint, table),
+						   list_make1(column == InvalidAttrNumber ? WHOLE_ROW : get_attname(table, column, false)));
 }
 
 bool

@@ -7,7 +7,7 @@
 
 #include "effects/table_use.h"
 
-/* What the step is doing, which says whose the statements are that start. */
+/* What the step is doing.  A statement that starts meanwhile is recorded as that part's. */
 typedef enum StepActivity
 {
 	OUTSIDE_CHUNKS,
@@ -37,13 +37,13 @@ typedef struct Footprint
 /* Lives as long as the current memory context. */
 extern Footprint *footprint_create(void);
 
-/* Notes whether rewritten queries may do more than they show. */
+/* Notes whether rewritten queries call functions or fire triggers whose work analysis cannot see. */
 extern void footprint_expect(Footprint *footprint, List *queries);
 
-/* Does that, and adds what they show. */
+/* The same, and it adds the tables that they name. */
 extern void footprint_declare(Footprint *footprint, List *queries, TableUser user);
 
-/* The same for a read of all columns of a table. */
+/* Adds a read of all columns of a table. */
 extern void footprint_declare_read(Footprint *footprint, Oid table, TableUser user);
 
 /* Adds what every statement of this process uses from now on.  Returns the one watched so far. */
@@ -59,8 +59,10 @@ extern List *footprint_writes_to(const Footprint *footprint, Oid table);
 extern bool footprint_overwrites(const Footprint *footprint, Oid table);
 extern bool footprint_inserts_into(const Footprint *footprint, Oid table);
 extern bool footprint_deletes_from(const Footprint *footprint, Oid table);
-extern bool footprint_assigns(const Footprint *footprint, Oid table, const char *column);
 extern bool footprint_changes_read(const Footprint *footprint, const TableUse *read);
+
+/* Column 0 stands for any. */
+extern bool footprint_assigns(const Footprint *footprint, Oid table, AttrNumber column);
 
 /* The names of the columns that the step assigns. */
 extern List *footprint_assigned_columns(const Footprint *footprint, Oid table);
@@ -71,7 +73,7 @@ extern List *footprint_replaced_columns(const Footprint *footprint, Oid table);
 /* The number of pairs of a read by the reader and a write to the same table. */
 extern int	footprint_conflicts(const Footprint *footprint, bool with_listeners);
 
-/* A table of such a pair, of which analysis does not show both; or InvalidOid. */
+/* A table that the reader reads and the step changes, where a function or trigger does either; or InvalidOid. */
 extern Oid	footprint_hidden_conflict(const Footprint *footprint);
 
 /* May its chunks write tables that analysis does not show? */

@@ -25,9 +25,10 @@ is_unguarded_read(const TableUse *use)
 }
 
 /*
- * Functions, triggers and foreign keys may count on seeing what was committed
- * while they waited for a lock.  So may a statement that uses other rows than
- * the locked ones: the application may change those under the same locks.
+ * Could repeatable read give another result than row locks?  Functions, triggers
+ * and foreign keys may count on seeing what was committed while they waited for
+ * a lock.  So may a statement that uses other rows than the locked ones: the
+ * application may change those under the same locks.
  */
 static bool
 counts_on_read_committed(const Footprint *footprint, List *locked)

@@ -203,7 +203,10 @@ last_altered_by(Oid relation)
 	return xid;
 }
 
-/* A new file changes the catalog rows of the table and of all its indexes, whereas a later GRANT changes one. */
+/*
+ * The transaction that made the table's file changed the catalog rows of the table
+ * and of all its indexes.  A later GRANT changes only one, so the oldest is taken.
+ */
 static TransactionId
 file_made_by(Relation heap)
 {
@@ -285,7 +288,10 @@ has_deleted_row(List *heaps, Jsonb *state)
 	return json_has_key(state, "deleted") && has_samples(heaps, state, "deleted", false);
 }
 
-/* The state may be old, so only those samples count that the step would not have changed since. */
+/*
+ * Does the table still have a sampled row, and none that the step deleted?  The
+ * state may be old, so samples that the step could have changed since are ignored.
+ */
 static bool
 keeps_a_sample(Jsonb *state, List *heaps)
 {
@@ -294,7 +300,10 @@ keeps_a_sample(Jsonb *state, List *heaps)
 		!has_deleted_row(heaps, state);
 }
 
-/* The samples leave out the columns that the step assigns, so only its own work tells a copy from a reload of those. */
+/*
+ * The general samples leave out the columns that the step assigns.  Only a sample
+ * of its own work shows that a copy has kept that work.
+ */
 static bool
 is_faithful_copy(Jsonb *state, List *heaps)
 {
@@ -325,13 +334,13 @@ change_of_same_table(Jsonb *state, Oid table, List *heaps)
 		found = Max(found, here);
 	}
 
-	/* A further ALTER of the column takes its xmin away from the rows that the first one wrote. */
+	/* After a second ALTER of a column, its catalog row no longer has the xmin of the rewritten rows. */
 	if (found == LATER_ROWS && hash_column_types(table, (int) json_int(state, "columns", 0)) != json_int(state, "types", 0))
 		found = REWRITTEN_ROWS;
 	if (found == EARLIER_ROWS || (found == NO_ROWS && json_bool(state, "deletes", false)))
 		return NULL;
 
-	/* Nothing else shows that these rows were not loaded before the rewrite, so even a step that deletes must know one. */
+	/* The table may have been reloaded before it was rewritten, so even a step that deletes must find a sampled row. */
 	if (found == REWRITTEN_ROWS && keeps_a_sample(state, heaps) &&
 		(!json_bool(state, "deletes", false) || has_samples(heaps, state, "any", false)))
 		return NULL;

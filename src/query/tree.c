@@ -8,6 +8,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parser.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "query/tree.h"
@@ -187,6 +188,21 @@ make_column(const char *qualifier, const char *name)
 						  name ? (Node *) makeString(pstrdup(name)) : (Node *) makeNode(A_Star));
 	ref->location = -1;
 	return (Node *) ref;
+}
+
+bool
+is_star(const Node *node)
+{
+	return IsA(node, ColumnRef) && IsA(llast(((const ColumnRef *) node)->fields), A_Star);
+}
+
+RangeVar *
+make_table_name(Oid table, const char *alias)
+{
+	RangeVar   *name = makeRangeVar(get_namespace_name(get_rel_namespace(table)), get_rel_name(table), -1);
+
+	name->alias = alias ? makeAlias(alias, NIL) : NULL;
+	return name;
 }
 
 ResTarget *

@@ -38,6 +38,10 @@ extern bool relation_has_rules(const RangeVar *name);
 
 /* A NULL qualifier leaves the name bare; a NULL name is "*". */
 extern Node *make_column(const char *qualifier, const char *name);
+extern bool is_star(const Node *node);
+
+/* Qualified by its schema.  The alias may be NULL. */
+extern RangeVar *make_table_name(Oid table, const char *alias);
 extern ResTarget *make_target(Node *value, const char *name);
 extern Node *make_subquery(SelectStmt *query, const char *alias, bool lateral);
 extern SelectStmt *make_select(List *targets, List *from_clause);

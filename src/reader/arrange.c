@@ -74,7 +74,7 @@ survey_step(Arrangement *plan)
 	plan->own_output = find_own_output(plan->query, &plan->order, plan->reader->runs_once, plan->environment);
 	plan->moves_rows = OidIsValid(plan->source) && footprint_inserts_into(footprint, plan->source);
 	foreach_ptr(TableColumn, column, plan->order.columns)
-		plan->moves_rows |= footprint_assigns(footprint, column->table, get_attname(column->table, column->column, false));
+		plan->moves_rows |= footprint_assigns(footprint, column->table, column->column);
 }
 
 /* Does a limit or a window pick among rows that the step changes? */
@@ -107,7 +107,7 @@ picks_rows_at_random(const Arrangement *plan)
 	return query_find((Node *) plan->query->analyzed, T_TableSampleClause) != NIL;
 }
 
-/* Would a row that is looked up later be what the query gave, but for other sessions' changes? */
+/* NULL unless looking a row up later gives what the query gave, apart from other sessions' changes. */
 static RowIdentity *
 usable_identity(const Arrangement *plan)
 {
@@ -209,7 +209,7 @@ overwrites_unread_table(const Arrangement *plan)
 	return plan->replaces_values && may_be_outdated(plan) && can_check_unread_tables(plan->environment, plan->query->desc);
 }
 
-/* Without a key, a position holds only while the rows done stay as they were, which a trigger may not let them. */
+/* A cursor without a key can resume only if the rows that are done have not changed, and a trigger might change them. */
 static Way
 choose_for_cursor(const Arrangement *plan)
 {
@@ -357,7 +357,7 @@ open_result(const Arrangement *plan)
 	return reader;
 }
 
-/* Items that were read long ago are only good for naming their rows, if the step overwrites or locks those. */
+/* If the step overwrites or locks the rows of a reader that runs once, each chunk reads its rows again. */
 static Reader *
 keep_current(const Arrangement *plan, Reader *reader)
 {

@@ -143,7 +143,7 @@ select_table_values(const RisingKey *key, int16 strategy, const char *value)
 	Oid			table = key->column.table;
 	Node	   *column = make_column(NULL, get_attname(table, key->column.column, false));
 	SelectStmt *select = make_select(list_make1(make_target(column, NULL)),
-									 list_make1(makeRangeVar(get_namespace_name(get_rel_namespace(table)), get_rel_name(table), -1)));
+									 list_make1(make_table_name(table, NULL)));
 
 	select->whereClause = compare_with(key, column, strategy, value);
 	return select;

@@ -234,7 +234,6 @@ make_check(const ItemEnvironment *environment, TupleDesc items, List *keys, int 
 	const ShownKey *key = list_nth(keys, key_index);
 	Oid			table = key->table;
 	OverwriteCheck *check = palloc0(sizeof(OverwriteCheck));
-	RangeVar   *name = makeRangeVar(get_namespace_name(get_rel_namespace(table)), get_rel_name(table), -1);
 	Bindings   *bindings = bindings_copy(environment->params);
 	List	   *values = NIL;
 	List	   *key_values = NIL;
@@ -242,8 +241,7 @@ make_check(const ItemEnvironment *environment, TupleDesc items, List *keys, int 
 
 	foreach_ptr(char, column, columns)
 		values = lappend(values, checked_column(table, column));
-	name->alias = makeAlias(ROW_ALIAS, NIL);
-	select = select_hashes(values, lappend(make_items_from(items, ITEM_ALIAS), name));
+	select = select_hashes(values, lappend(make_items_from(items, ITEM_ALIAS), make_table_name(table, ROW_ALIAS)));
 	for (int i = 0; i < list_length(key->columns); i++)
 	{
 		AttrNumber	column = (AttrNumber) list_nth_int(key->table_columns, i);

@@ -46,7 +46,7 @@ is_named_twice(const Survey *survey, RangeTblEntry *entry)
 	return false;
 }
 
-/* Code that we cannot see into is taken to write the item's row of the source. */
+/* A write in a function or a trigger is assumed to be to the item's own row of the source. */
 static bool
 is_items_own_row(const Survey *survey, RangeTblEntry *entry, bool runs_once)
 {
@@ -65,11 +65,11 @@ is_items_own_row(const Survey *survey, RangeTblEntry *entry, bool runs_once)
 }
 
 static bool
-has_assigned_column(const Survey *survey, const RowOrder *behind)
+has_assigned_column(const Footprint *footprint, List *columns)
 {
-	foreach_ptr(TableColumn, column, behind->columns)
+	foreach_ptr(TableColumn, column, columns)
 	{
-		if (footprint_assigns(survey->environment->footprint, column->table, get_attname(column->table, column->column, false)))
+		if (footprint_assigns(footprint, column->table, column->column))
 			return true;
 	}
 	return false;
@@ -99,7 +99,8 @@ reaches_values(const Survey *survey, RangeTblEntry *entry)
 
 		if (is_used(survey, i) &&
 			(behind.has_lookups || behind.is_obscure ||
-			 (list_member_ptr(behind.entries, entry) && (entry != survey->source || has_assigned_column(survey, &behind)))))
+			 (list_member_ptr(behind.entries, entry) &&
+			  (entry != survey->source || has_assigned_column(survey->environment->footprint, behind.columns)))))
 			return true;
 	}
 	return false;
@@ -114,7 +115,7 @@ reaches_conditions(const Survey *survey, const TableUse *read)
 		return true;
 	foreach_ptr(Var, column, pull_vars_of_level((Node *) read->query->jointree, 0))
 	{
-		if (column->varattno == InvalidAttrNumber || footprint_assigns(footprint, read->table, get_attname(read->table, column->varattno, false)))
+		if (footprint_assigns(footprint, read->table, column->varattno))
 			return true;
 	}
 	return false;
@@ -166,17 +167,12 @@ find_own_output(const ReaderQuery *query, const RowOrder *order, bool runs_once,
 static bool
 condition_sees_change(const Footprint *footprint, Query *query, Node *condition)
 {
-	foreach_ptr(TableColumn, column, table_columns_behind(query, condition))
-	{
-		if (footprint_assigns(footprint, column->table, get_attname(column->table, column->column, false)))
-			return true;
-	}
 	foreach_ptr(TableUse, read, table_uses_of(condition, USED_BY_READER))
 	{
 		if (footprint_changes_read(footprint, read))
 			return true;
 	}
-	return may_read_unnamed_tables(list_make1(condition));
+	return has_assigned_column(footprint, table_columns_behind(query, condition)) || may_read_unnamed_tables(list_make1(condition));
 }
 
 bool

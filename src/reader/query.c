@@ -26,12 +26,6 @@ parse_without_locks(const char *text, List **locking_clauses)
 	return query;
 }
 
-static bool
-is_star(const Node *node)
-{
-	return IsA(node, ColumnRef) && IsA(llast(((const ColumnRef *) node)->fields), A_Star);
-}
-
 /* Replaces each "*" of the select list by those of its columns that have been stored. */
 static void
 expand_stars(SelectStmt *query, TupleDesc stored, const char *text, Bindings *params)

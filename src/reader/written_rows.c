@@ -193,7 +193,7 @@ keep_only_columns(ShownKey *key, List *wanted)
 static void
 add_constant(ShownKey *key, const Footprint *footprint, AttrNumber number, Node *value)
 {
-	if (footprint_assigns(footprint, key->table, get_attname(key->table, number, false)))
+	if (footprint_assigns(footprint, key->table, number))
 		return;
 	if (query_find(value, T_SubLink) != NIL || contain_volatile_functions(value))
 		key->is_partial = true;

@@ -61,13 +61,11 @@ typedef struct Search
 static Statement *
 build_lookup(const RowFinder *finder)
 {
-	RangeVar   *name = makeRangeVar(get_namespace_name(get_rel_namespace(finder->table)), get_rel_name(finder->table), -1);
 	SelectStmt *select = make_select(list_make3(make_target(make_item_index(), NULL),
 												make_target(make_column(ROW_ALIAS, "ctid"), NULL),
 												make_target(make_column(ROW_ALIAS, "tableoid"), NULL)),
-									 lappend(make_items_from(finder->entries, ENTRY_ALIAS), name));
+									 lappend(make_items_from(finder->entries, ENTRY_ALIAS), make_table_name(finder->table, ROW_ALIAS)));
 
-	name->alias = makeAlias(ROW_ALIAS, NIL);
 	foreach_ptr(char, column, finder->key_names)
 		select->whereClause = make_and(select->whereClause,
 									   make_key_equality(finder->table, get_attnum(finder->table, column),

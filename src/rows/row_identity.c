@@ -282,7 +282,7 @@ has_one_row_per_key(const Query *own)
 		!own->hasTargetSRFs;
 }
 
-/* A limit may let other rows through each time that it runs.  One in a subquery for each row has that row's. */
+/* A limit may let other rows through each time that it runs.  That of a lateral subquery applies to one outer row, and does not count. */
 static bool
 limits_rows(const Query *query)
 {

@@ -103,7 +103,10 @@ row_locks_create(const KeyedQuery *keyed, List *own_clauses, const Footprint *fo
 	return locks->is_demanded ? locks : NULL;
 }
 
-/* The trigger of a delete would not see the copy that a chunk has yet to commit, and leave it behind. */
+/*
+ * A DELETE trigger that removes a row's copy would miss one that a chunk has not
+ * committed yet.  FOR SHARE makes the delete wait for that chunk.
+ */
 List *
 locks_for_live_copy(const KeyedQuery *keyed, Oid table, const Footprint *footprint)
 {

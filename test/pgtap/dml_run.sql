@@ -105,6 +105,11 @@ SELECT is((SELECT count(DISTINCT at) FROM log), 10::bigint, 'also by a default')
 TRUNCATE log;
 CALL stride.run_dml('INSERT INTO log SELECT id % 50, now() FROM t GROUP BY 1', chunk_size => 10);
 SELECT is((SELECT count(DISTINCT at) FROM log), 5::bigint, 'and beside stored rows');
+CREATE TABLE dated (id int PRIMARY KEY, created_at timestamptz DEFAULT now(), updated_at timestamptz CHECK (updated_at >= created_at));
+INSERT INTO dated SELECT generate_series(1, 4);
+CALL stride.run_dml('UPDATE dated SET updated_at = now()', chunk_size => 1,
+	listeners => '{"after_chunk": "UPDATE dated SET created_at = clock_timestamp() WHERE updated_at IS NULL"}');
+SELECT is((SELECT count(updated_at) FROM dated), 4::bigint, 'so a row that is newer than the launch can be stamped');
 SELECT is(stride.switch_clock(stride.switch_clock('2000-01-01', NULL::timestamptz), now()), now(), 'SQL cannot set the clock');
 
 -- Functions that read the target see it as it was.

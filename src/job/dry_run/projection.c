@@ -71,11 +71,7 @@ assigns_indexed_column(const Footprint *footprint, Oid id)
 
 	relation_close(table, NoLock);
 	for (int i = -1; (i = bms_next_member(indexed, i)) >= 0;)
-	{
-		AttrNumber	column = (AttrNumber) (i + FirstLowInvalidHeapAttributeNumber);
-
-		assigns |= footprint_assigns(footprint, id, column == 0 ? WHOLE_ROW : get_attname(id, column, false));
-	}
+		assigns |= footprint_assigns(footprint, id, (AttrNumber) (i + FirstLowInvalidHeapAttributeNumber));
 	return assigns;
 }
 
@@ -119,7 +115,7 @@ changes_index_key(const Projection *projection, const WrittenRelation *written)
 	{
 		AttrNumber	column = index->rd_index->indkey.values[i];
 
-		changes |= column == 0 || footprint_assigns(footprint, table, get_attname(table, column, false));
+		changes |= column == 0 || footprint_assigns(footprint, table, column);
 	}
 	relation_close(index, NoLock);
 	return changes;
