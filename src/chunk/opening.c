@@ -188,6 +188,7 @@ open_pipeline(Opening *opening, Jsonb *bounds)
 
 	close_pipeline(opening);
 	MemoryContextSwitchTo(opening->pipeline_context);
+	footprint_forget_dropped(step->footprint);
 	environment = palloc(sizeof(ItemEnvironment));
 	*environment = step_environment(step);
 	environment->bounds = bounds ? json_copy(bounds, CurrentMemoryContext) : NULL;

@@ -14,6 +14,7 @@
 #include "miscadmin.h"
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
+#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -49,6 +50,17 @@ footprint_forget(Footprint *footprint)
 {
 	MemoryContextReset(footprint->context);
 	footprint->uses = NIL;
+}
+
+void
+footprint_forget_dropped(Footprint *footprint)
+{
+	foreach_ptr(TableUse, use, list_copy(footprint->uses))
+	{
+		LockRelationOid(use->table, AccessShareLock);
+		if (get_rel_name(use->table) == NULL)
+			footprint->uses = list_delete_ptr(footprint->uses, use);
+	}
 }
 
 /* A step with a partitioner declares the same statements for each partition. */

@@ -18,7 +18,7 @@ typedef enum StepActivity
 
 typedef struct Footprint
 {
-	/* TableUses.  They are only ever appended, so their count says whether there is news. */
+	/* TableUses.  While a pipeline is open they are only appended, so their count says whether there is news. */
 	List	   *uses;
 
 	bool		calls_unknown_code; /* which may write any table */
@@ -51,6 +51,9 @@ extern Footprint *footprint_watch(Footprint *footprint);
 
 /* After DDL, the recorded tables and columns may be other ones. */
 extern void footprint_forget(Footprint *footprint);
+
+/* Locks the recorded tables, and forgets those that are gone. */
+extern void footprint_forget_dropped(Footprint *footprint);
 
 /* The TableUses that may write the items' values to a table. */
 extern List *footprint_writes_to(const Footprint *footprint, Oid table);
