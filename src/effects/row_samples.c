@@ -136,7 +136,9 @@ copy_rows(Relation heap, BlockNumber block, int wanted_any)
 		ItemPointerSet(&row.t_self, block, offset);
 		if (!HeapTupleSatisfiesVisibility(&row, SnapshotSelf, buffer))
 		{
+			/* A version from an update that was undone may still carry our lock on the row. */
 			if (rows.deleted == NIL && ItemPointerEquals(&row.t_self, &row.t_data->t_ctid) &&
+				!HEAP_XMAX_IS_LOCKED_ONLY(row.t_data->t_infomask) &&
 				TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmax(row.t_data)))
 				rows.deleted = list_make1(heap_copytuple(&row));
 			continue;

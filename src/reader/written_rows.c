@@ -124,7 +124,7 @@ origin_of(List *queries, Node *expression, List *followed)
 			call = (FuncExpr *) linitial_node(RangeTblFunction, entry->functions)->funcexpr;
 			return (Origin) {IsA(call, FuncExpr) && is_item_scan_function(call->funcid) ? column->varattno - 1 : FROM_FUNCTION};
 		default:
-			return rte_group_expressions(entry) == NIL ? (Origin) {FROM_FUNCTION} :
+			return list_length(rte_group_expressions(entry)) == 0 ? (Origin) {FROM_FUNCTION} :
 				origin_of(queries, list_nth(rte_group_expressions(entry), column->varattno - 1), followed);
 	}
 }

@@ -175,6 +175,16 @@ ALTER TABLE src ALTER n SET NOT NULL;
 CALL restart();
 SELECT is(outcome(), :updated, 'a column that is widened, and then altered again');
 
+CALL reset();
+ALTER TABLE src ADD CHECK (id <> 5 OR done = 0);
+SELECT stride.define_job('copy', ARRAY[stride.chunk('s', stride.paging_reader('SELECT id FROM src', 'id'),
+	stride.sql_writer('UPDATE src SET done = done + 1 FROM items i WHERE src.id = i.id'),
+	chunk_size => 10, skip_limit => 1, listeners => listeners(10))]);
+CALL fail_half_way();
+ALTER TABLE src ALTER n TYPE bigint;
+CALL restart();
+SELECT is(outcome(), 'COMPLETED, 99 updates of 99 rows', 'also after a skip, whose undone updates are no deletes');
+
 CALL reset(partitioned => true); SELECT define_copy(); CALL fail_half_way();
 DROP TABLE src_low;
 CREATE TABLE src_next PARTITION OF src FOR VALUES FROM (201) TO (400);
