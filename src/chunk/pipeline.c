@@ -10,6 +10,7 @@
 #include "dml/dml.h"
 #include "query/analysis.h"
 #include "query/parse.h"
+#include "query/plans.h"
 #include "reader/kinds.h"
 #include "replay/reader.h"
 #include "writer/kinds.h"
@@ -93,6 +94,17 @@ open_statement(Pipeline *pipeline)
 	footprint_declare(pipeline->environment->footprint, pipeline->followed, USED_BY_STATEMENT);
 }
 
+/* Grows when the footprint shows something that the reader may have to be arranged for. */
+static int
+count_conflicts(const Pipeline *pipeline)
+{
+	const Footprint *footprint = pipeline->environment->footprint;
+	const Reader *reader = pipeline->reader;
+
+	return footprint_conflicts(footprint, !reader->reads_once) +
+		(reader->gives_totals && reader->reads_once && footprint_function_replaces(footprint));
+}
+
 /* Where a chunk cannot be done again, what its code may write counts as written. */
 static void
 choose_protection(Pipeline *pipeline)
@@ -109,7 +121,7 @@ choose_protection(Pipeline *pipeline)
 		pipeline->step->listeners[EVENT_BEFORE_CHUNK] == NIL && pipeline->step->listeners[EVENT_AFTER_CHUNK] == NIL &&
 		pipeline->step->listeners[EVENT_ON_SKIP] == NIL;
 	pipeline->reviewed_uses = list_length(environment->footprint->uses);
-	pipeline->reviewed_conflicts = footprint_conflicts(environment->footprint, !reader->reads_once);
+	pipeline->reviewed_conflicts = count_conflicts(pipeline);
 }
 
 Pipeline *
@@ -144,8 +156,7 @@ pipeline_review(Pipeline *pipeline)
 	if (pipeline->dml != NULL)
 		pipeline->is_outdated = dml_is_outdated(pipeline->dml);
 	else if (pipeline->opened_reader->methods->arrange != NULL || pipeline->opened_reader->reads_once)
-		pipeline->is_outdated = pipeline->reviewed_conflicts !=
-			footprint_conflicts(pipeline->environment->footprint, !pipeline->reader->reads_once);
+		pipeline->is_outdated = pipeline->reviewed_conflicts != count_conflicts(pipeline);
 	choose_protection(pipeline);
 }
 
@@ -262,6 +273,10 @@ pipeline_run(Pipeline *pipeline, ItemList *read, Phase *phase, Counters *counts)
 	{
 		counts->n[COUNT_WRITE] += affected;
 		counts->n[COUNT_FILTER] += Max(results.count - affected, 0);
+
+		/* A range of keys also takes the rows that were inserted into it after its keys were read. */
+		if (affected > results.count && !plan_may_repeat_rows(statement_plan(linitial(pipeline->writer->statements))->planTree))
+			counts->n[COUNT_READ] += affected - results.count;
 	}
 	else
 		counts->n[COUNT_WRITE] += results.count - (list_length(item_errors->rejections) - rejected_early);

@@ -362,3 +362,14 @@ footprint_replaced_columns(const Footprint *footprint, Oid table)
 		columns = list_concat(columns, write->replaced_columns);
 	return columns;
 }
+
+bool
+footprint_function_replaces(const Footprint *footprint)
+{
+	foreach_ptr(TableUse, write, footprint->calls_unknown_code ? footprint->uses : NIL)
+	{
+		if (write->user == USED_BY_FUNCTION && write->replaced_columns != NIL)
+			return true;
+	}
+	return false;
+}

@@ -79,6 +79,9 @@ extern int	footprint_conflicts(const Footprint *footprint, bool with_listeners);
 /* A table that the reader reads and the step changes, where a function or trigger does either; or InvalidOid. */
 extern Oid	footprint_hidden_conflict(const Footprint *footprint);
 
+/* Has a function that the processor or a writer calls been seen to replace values? */
+extern bool footprint_function_replaces(const Footprint *footprint);
+
 /* May its chunks write tables that analysis does not show? */
 static inline bool
 footprint_is_open(const Footprint *footprint)

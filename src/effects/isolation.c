@@ -82,7 +82,8 @@ choose_isolation(const Footprint *footprint, const Reader *reader)
 		else if (footprint_changes_read(footprint, read))
 			isolation.needs_turns = true;
 	}
-	if (reader->needs_snapshot)
+	if (reader->needs_snapshot ||
+		(reader->gives_totals && !reader->reads_once && !footprint->writes_remotely && footprint_function_replaces(footprint)))
 		isolation.protection = PROTECT_BY_SNAPSHOT;
 	isolation.may_try_snapshot = isolation.protection == PROTECT_BY_LOCKS &&
 		!counts_on_read_committed(footprint, locked);

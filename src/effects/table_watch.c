@@ -31,7 +31,7 @@
 #define NOTE_TIME_DIVISOR		100
 #define STORE_INTERVAL_USECS	USECS_PER_SEC
 
-/* So many chunks are all noted, while none has left a sample of its work. */
+/* So many chunks are all noted, while none has left a sample of its work or an upsert may overwrite the samples. */
 #define EAGER_NOTES 20
 
 struct TableWatch
@@ -317,8 +317,8 @@ note_table(TableWatch *watch, Oid table, Jsonb *earlier)
 
 	keep_locking(watch, table);
 	watch->pending_unproven_tables += (role.inserts && !json_bool(state, "has_rows", false)) ||
-		((role.inserts || role.deletes || role.assigned_columns != NIL) && !table_state_shows_work(state) &&
-		 watch->notes < EAGER_NOTES);
+		((role.inserts || role.deletes || role.assigned_columns != NIL) && watch->notes < EAGER_NOTES &&
+		 (!table_state_shows_work(state) || (role.inserts && role.assigned_columns != NIL)));
 	SET_LOCKTAG_RELATION(tag, MyDatabaseId, table);
 
 	json_begin(&more);

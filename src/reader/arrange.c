@@ -357,6 +357,14 @@ open_result(const Arrangement *plan)
 	return reader;
 }
 
+/* If we cannot tell which items are outdated, all must be computed again.  A window would take all rows each time. */
+static bool
+may_write_outdated_items(const Arrangement *plan)
+{
+	return !plan->reader->materializes && may_be_outdated(plan) && !ranks_rows(plan->query->analyzed) &&
+		(has_uncheckable_write(plan->environment) || (sums_up_rows(plan->query) && footprint_function_replaces(plan->footprint)));
+}
+
 /* If the step overwrites or locks the rows of a reader that runs once, each chunk reads its rows again. */
 static Reader *
 keep_current(const Arrangement *plan, Reader *reader)
@@ -365,7 +373,7 @@ keep_current(const Arrangement *plan, Reader *reader)
 
 	if (!reader->reads_once || reader->needs_snapshot || (reader->lists_first && must_store_values(plan)))
 		return reader;
-	if ((plan->overwrites || plan->locking_clauses != NIL) && identity != NULL)
+	if (identity != NULL && (plan->overwrites || plan->locking_clauses != NIL || may_write_outdated_items(plan)))
 	{
 		if (plan->query->keyed != NULL && !plan->order.can_change && !plan->moves_rows)
 			identity = identity_by_key(plan->query);
@@ -447,6 +455,8 @@ arrange_query_reader(Reader *base, const ItemEnvironment *environment)
 	arranged->is_undivided |= way == WAY_LIST && plan.own_output != OWN_OUTPUT_NOWHERE;
 	if (reader->rising_key != NULL)
 		arranged = incremental_create(arranged, reader->rising_key, environment);
+
+	arranged->gives_totals = sums_up_rows(plan.query);
 
 	/* A result that is counted or stored is not read again, whatever becomes of its tables. */
 	if (!arranged->reads_once || arranged->has_gone_items || (way == WAY_DIRECT && plan.query->keyed != NULL) ||

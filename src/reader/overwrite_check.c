@@ -325,6 +325,27 @@ can_check_unread_tables(const ItemEnvironment *environment, TupleDesc items)
 	return unread_table_checks(environment, items) != NIL;
 }
 
+bool
+has_uncheckable_write(const ItemEnvironment *environment)
+{
+	foreach_ptr(TableUse, write, environment->footprint->uses)
+	{
+		WrittenRows written;
+
+		if (write->copied_columns == NIL || write->user != USED_BY_STATEMENT)
+			continue;
+		written = written_rows_of(environment, write->table);
+		foreach_ptr(ShownKey, key, written.keys)
+		{
+			if (key->is_partial)
+				return true;
+		}
+		if (written.kind != WRITTEN_BY_KEYS)
+			return true;
+	}
+	return false;
+}
+
 List *
 overwrite_checks(const ItemEnvironment *environment, TupleDesc items, List *keys, bool with_unread)
 {

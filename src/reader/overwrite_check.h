@@ -29,6 +29,9 @@ extern void check_written_rows_are_known(const ItemEnvironment *environment);
 /* Do the writers' statements copy values of the items over known rows of a table that the reader does not read? */
 extern bool can_check_unread_tables(const ItemEnvironment *environment, TupleDesc items);
 
+/* Does a statement copy the items' values over rows that no check could find? */
+extern bool has_uncheckable_write(const ItemEnvironment *environment);
+
 /*
  * The checks on the tables that the reader reads and, if "with_unread", on those others.  "keys" are the items'
  * ShownKeys.  It refuses items that do not say which row of a table that was read they are for.

@@ -127,7 +127,7 @@ sort_into_passes(const Chunk *window, PassPlan plan, int *ends)
 {
 	uint8	   *passes = palloc(window->count);
 	int		   *order = palloc(window->count * sizeof(int));
-	double		share_of_rest[MAX_PASSES];
+	double		share_of_rest[MAX_PASSES] = {0};
 
 	for (int pass = 0; pass < plan.count; pass++)
 	{

@@ -78,6 +78,16 @@ SELECT is(totals(), '200,205,200', 'and from a processor');
 CALL race(step(stride.cursor_reader(:'sums', 'family', materialize => true), :'write_sum'), :'add_to_both');
 SELECT is(outcome() || ' ' || totals(), 'FAILED 23S01 200,205,200', 'a stored copy of the sums fails instead');
 
+CREATE FUNCTION set_total(int, bigint) RETURNS void LANGUAGE plpgsql AS 'BEGIN UPDATE parent SET total = $2 WHERE family = $1; END';
+CALL race(step(stride.cursor_reader(:'sums', 'family'), 'SELECT set_total(family, sum) FROM items'), :'add_to_both');
+SELECT is(totals(), '200,205,200', 'a cursor''s total that a function writes');
+CALL race(step(stride.paging_reader(:'sums', 'family'), 'SELECT set_total(family, sum) FROM items'), :'add_to_both');
+SELECT is(totals(), '200,205,200', 'and a paging reader''s');
+CALL race(step(stride.cursor_reader(:'sums'), 'UPDATE parent p SET total = i.sum FROM items i WHERE p.family = abs(i.family)'), :'add_to_both');
+SELECT is(totals(), '200,205,200', 'a total whose row the writer computes');
+CALL race(step(stride.cursor_reader(:'sums'), 'UPDATE parent p SET total = i.sum FROM items i WHERE abs(p.family) = i.family'), :'add_to_both');
+SELECT is(totals(), '200,205,200', 'or finds by an expression');
+
 CREATE FUNCTION unchanged() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
 CREATE TRIGGER stamping BEFORE UPDATE ON parent FOR EACH ROW EXECUTE FUNCTION unchanged();
 CALL race(step(stride.paging_reader(:'sums', 'family'), :'write_sum'), :'add_to_both');
