@@ -31,7 +31,7 @@
 #define NOTE_TIME_DIVISOR		100
 #define STORE_INTERVAL_USECS	USECS_PER_SEC
 
-/* So many chunks are all noted, while none has left a sample of its work or an upsert may overwrite the samples. */
+/* So many chunks are all noted, while none has left a sample of its work or an upsert or a trigger may change the samples. */
 #define EAGER_NOTES 20
 
 struct TableWatch
@@ -195,13 +195,18 @@ report_change(const char *table, const char *change)
 					 "work done so far still holds, call stride.trust_checkpoint() and restart the job.")));
 }
 
-/* A copy is known by the step's work in it, all of which other workers may have done. */
-static Jsonb *
-state_with_work(const TableWatch *watch, const char *name, Jsonb *own)
+/* A copy is known by the step's work in it, which other workers may have done or carried further. */
+static const char *
+change_of_table(const TableWatch *watch, const char *name, Oid table, bool may_be_swapped)
 {
-	Jsonb	   *stored = table_state_shows_work(own) ? NULL : json_child(step_basis(watch->step_id).tables, name);
+	Jsonb	   *own = json_child(watch->states, name);
+	Jsonb	   *stored = table == json_int(own, "oid", 0) ? NULL : json_child(step_basis(watch->step_id).tables, name);
 
-	return stored != NULL && table_state_shows_work(stored) ? stored : own;
+	if (stored == NULL || !table_state_shows_work(stored))
+		return table_state_change(own, table, may_be_swapped);
+	if (table_state_shows_work(own) && table_state_change(own, table, may_be_swapped) == NULL)
+		return NULL;
+	return table_state_change(stored, table, may_be_swapped);
 }
 
 /* Returns false if a table has been swapped for a copy. */
@@ -218,8 +223,7 @@ check_states(TableWatch *watch, bool may_be_swapped)
 
 		if (!OidIsValid(table) || json_bool(state, "is_scratch", false))
 			continue;
-		change = table_state_change(table == json_int(state, "oid", 0) ? state : state_with_work(watch, name, state),
-									table, may_be_swapped);
+		change = change_of_table(watch, name, table, may_be_swapped);
 		if (change != NULL)
 			report_change(name, change);
 		are_same &= list_member_oid(watch->locked, table) || table == json_int(state, "oid", 0);
@@ -318,7 +322,7 @@ note_table(TableWatch *watch, Oid table, Jsonb *earlier)
 	keep_locking(watch, table);
 	watch->pending_unproven_tables += (role.inserts && !json_bool(state, "has_rows", false)) ||
 		((role.inserts || role.deletes || role.assigned_columns != NIL) && watch->notes < EAGER_NOTES &&
-		 (!table_state_shows_work(state) || (role.inserts && role.assigned_columns != NIL)));
+		 (!table_state_shows_work(state) || ((role.inserts || footprint->fires_triggers) && role.assigned_columns != NIL)));
 	SET_LOCKTAG_RELATION(tag, MyDatabaseId, table);
 
 	json_begin(&more);
@@ -367,7 +371,8 @@ table_watch_note(TableWatch *watch)
 Jsonb *
 table_watch_committed(TableWatch *watch)
 {
-	bool		is_news = watch->pending_uses != watch->noted_uses || watch->pending_unproven_tables != watch->unproven_tables;
+	bool		is_news = watch->pending_uses != watch->noted_uses || watch->pending_unproven_tables != watch->unproven_tables ||
+		(watch->unproven_tables > 0 && watch->notes <= EAGER_NOTES);
 
 	if (watch->pending == NULL)
 		return NULL;

@@ -369,9 +369,9 @@ may_write_outdated_items(const Arrangement *plan)
 static Reader *
 keep_current(const Arrangement *plan, Reader *reader)
 {
-	const RowIdentity *identity = plan->identity;
+	const RowIdentity *identity = reader->lists_first && must_store_values(plan) ? NULL : plan->identity;
 
-	if (!reader->reads_once || reader->needs_snapshot || (reader->lists_first && must_store_values(plan)))
+	if (!reader->reads_once || reader->needs_snapshot)
 		return reader;
 	if (identity != NULL && (plan->overwrites || plan->locking_clauses != NIL || may_write_outdated_items(plan)))
 	{

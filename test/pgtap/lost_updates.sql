@@ -78,6 +78,11 @@ SELECT is(totals(), '200,205,200', 'and from a processor');
 CALL race(step(stride.cursor_reader(:'sums', 'family', materialize => true), :'write_sum'), :'add_to_both');
 SELECT is(outcome() || ' ' || totals(), 'FAILED 23S01 200,205,200', 'a stored copy of the sums fails instead');
 
+CREATE FUNCTION total_of(int) RETURNS bigint STABLE LANGUAGE sql AS 'SELECT total FROM parent WHERE family = $1';
+CALL race(step(stride.cursor_reader('SELECT family, total_of(family) + 1 AS sum FROM t WHERE id % 2 = 1', 'family DESC', materialize => true),
+	:'write_sum'), 'UPDATE parent SET total = total + 5 WHERE family = 0');
+SELECT is(outcome() || ' ' || totals(), 'FAILED 23S01 read=2 write=2 205,201,201', 'as does a stored value that a function has read there');
+
 CREATE FUNCTION set_total(int, bigint) RETURNS void LANGUAGE plpgsql AS 'BEGIN UPDATE parent SET total = $2 WHERE family = $1; END';
 CALL race(step(stride.cursor_reader(:'sums', 'family'), 'SELECT set_total(family, sum) FROM items'), :'add_to_both');
 SELECT is(totals(), '200,205,200', 'a cursor''s total that a function writes');

@@ -37,8 +37,8 @@ sub may_distrust_checkpoint
 
 	return 1 if $run->{redefined} || any { $_->{kind} eq 'reload' } @history;
 
-	# The driver's correction of a named statement goes into its subquery, whose values have been stored.
-	return 1 if $job->{named} && $job->{read_in} eq 'join' && $run->{outcome}{message} =~ /has stored values/;
+	# The driver's correction of a named statement cannot apply to values that have been stored.
+	return 1 if $job->{named} && $run->{resumes} && $run->{outcome}{message} =~ /has stored values/;
 	return 1 if is_rewritten_and_written($run);
 	return $run->{resumes}
 	  && any { $_->{kind} eq 'swap table' || ($job->{reader} eq 'keyless cursor' && is_write($_)) } @history;
