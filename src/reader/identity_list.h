@@ -34,6 +34,6 @@ extern Reader *current_rows_create(Reader *source, const int *key_columns, const
 								   const RowLocks *locks);
 
 /* Its source is an identity list with places, of this query. */
-extern void current_rows_use_places(Reader *reader, const ReaderQuery *query);
+extern void current_rows_use_places(Reader *base, const ReaderQuery *query);
 
 #endif							/* STRIDE_READER_IDENTITY_LIST_H */
