@@ -99,10 +99,10 @@ static int
 count_conflicts(const Pipeline *pipeline)
 {
 	const Footprint *footprint = pipeline->environment->footprint;
-	const Reader *reader = pipeline->reader;
 
-	return footprint_conflicts(footprint, !reader->reads_once) +
-		(reader->gives_totals && reader->reads_once && footprint_function_replaces(footprint));
+	return footprint_conflicts(footprint, !pipeline->reader->reads_once) +
+		(pipeline->dml == NULL && pipeline->opened_reader->queries != NIL &&
+		 footprint_overwrites_unread(footprint, USED_BY_FUNCTION));
 }
 
 /* Where a chunk cannot be done again, what its code may write counts as written. */
@@ -113,7 +113,7 @@ choose_protection(Pipeline *pipeline)
 	const Reader *reader = pipeline->reader;
 	ChunkIsolation *isolation = &pipeline->isolation;
 
-	*isolation = choose_isolation(environment->footprint, reader);
+	*isolation = choose_isolation(environment->footprint, reader, pipeline->dml == NULL);
 	if (environment->cannot_redo && environment->footprint->calls_unknown_code && pipeline->dml == NULL &&
 		isolation->protection == PROTECT_NOTHING && OidIsValid(reader->source) && !reader->reads_once)
 		isolation->protection = PROTECT_BY_SNAPSHOT;

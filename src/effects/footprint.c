@@ -20,6 +20,7 @@
 
 #include "effects/footprint.h"
 #include "query/analysis.h"
+#include "query/plans.h"
 #include "query/remote_write.h"
 #include "query/statement.h"
 #include "repository/store.h"
@@ -81,6 +82,7 @@ void
 footprint_expect(Footprint *footprint, List *queries)
 {
 	footprint->calls_unknown_code |= calls_unknown_code((Node *) queries);
+	footprint->calls_reading_code |= may_read_unnamed_tables(queries);
 	foreach_ptr(Query, query, writing_queries(queries))
 		footprint->fires_triggers |= has_user_trigger(rt_fetch(query->resultRelation, query->rtable)->relid, 0);
 }
@@ -148,7 +150,7 @@ is_readers_table(const Footprint *footprint, Oid table)
 
 static bool
 is_recorded(const Footprint *footprint, const RangeTblEntry *entry, const RTEPermissionInfo *rights,
-			TableUser user, bool has_later_snapshot)
+			TableUser user, bool has_later_snapshot, bool copies_values)
 {
 	foreach_ptr(TableUse, known, footprint->uses)
 	{
@@ -157,6 +159,7 @@ is_recorded(const Footprint *footprint, const RangeTblEntry *entry, const RTEPer
 			known->is_target == (entry->rellockmode == RowExclusiveLock) &&
 			known->is_locked == (entry->rellockmode == RowShareLock) &&
 			(known->inserts || !(rights->requiredPerms & ACL_INSERT)) &&
+			(known->copies_values || !copies_values) &&
 			(known->deletes || !(rights->requiredPerms & ACL_DELETE)) &&
 			(known->is_target || bms_is_subset(rights->selectedCols, known->read_numbers)) &&
 			bms_is_subset(rights->updatedCols, known->assigned_numbers))
@@ -182,19 +185,22 @@ record_plan(Footprint *footprint, const QueryDesc *query)
 		const RTEPermissionInfo *rights;
 		MemoryContext caller;
 		TableUse   *use;
+		bool		copies_values;
 
 		if (!is_table_entry(entry) || entry->relid < FirstNormalObjectId)
 			continue;
 		if (footprint->check_write != NULL && entry->rellockmode == RowExclusiveLock)
 			footprint->check_write(entry->relid);
 		rights = getRTEPermissionInfo(query->plannedstmt->permInfos, entry);
+		copies_values = user == USED_BY_FUNCTION && !bms_is_empty(rights->updatedCols) && plan_copies_values(query->plannedstmt);
 		if ((is_own_statement && footprint->activity == READING_ITEMS && is_readers_table(footprint, entry->relid)) ||
-			is_recorded(footprint, entry, rights, user, has_later_snapshot))
+			is_recorded(footprint, entry, rights, user, has_later_snapshot, copies_values))
 			continue;
 
 		caller = MemoryContextSwitchTo(footprint->context);
 		use = table_use_create(entry, rights, user);
 		use->has_later_snapshot = has_later_snapshot;
+		use->copies_values = copies_values;
 		footprint->uses = lappend(footprint->uses, use);
 		MemoryContextSwitchTo(caller);
 	}
@@ -363,12 +369,23 @@ footprint_replaced_columns(const Footprint *footprint, Oid table)
 	return columns;
 }
 
-bool
-footprint_function_replaces(const Footprint *footprint)
+static bool
+reader_reads(const Footprint *footprint, const TableUse *write)
 {
-	foreach_ptr(TableUse, write, footprint->calls_unknown_code ? footprint->uses : NIL)
+	foreach_ptr(TableUse, read, footprint->uses)
 	{
-		if (write->user == USED_BY_FUNCTION && write->replaced_columns != NIL)
+		if (is_readers_use(read) && uses_overlap(read, write))
+			return true;
+	}
+	return false;
+}
+
+bool
+footprint_overwrites_unread(const Footprint *footprint, TableUser user)
+{
+	foreach_ptr(TableUse, write, footprint->uses)
+	{
+		if (write->user == user && (write->copies_values || write->deletes) && !reader_reads(footprint, write))
 			return true;
 	}
 	return false;

@@ -22,6 +22,7 @@ typedef struct Footprint
 	List	   *uses;
 
 	bool		calls_unknown_code; /* which may write any table */
+	bool		calls_reading_code; /* which may read any table */
 	bool		fires_triggers;
 	bool		writes_remotely;	/* through an extension such as Citus */
 
@@ -79,8 +80,15 @@ extern int	footprint_conflicts(const Footprint *footprint, bool with_listeners);
 /* A table that the reader reads and the step changes, where a function or trigger does either; or InvalidOid. */
 extern Oid	footprint_hidden_conflict(const Footprint *footprint);
 
-/* Has a function that the processor or a writer calls been seen to replace values? */
-extern bool footprint_function_replaces(const Footprint *footprint);
+/* Does that user delete from a table that the reader does not read, or copy values over its rows in a function? */
+extern bool footprint_overwrites_unread(const Footprint *footprint, TableUser user);
+
+/* No check can tell whether those rows have changed, so the items must be current. */
+static inline bool
+footprint_needs_current_items(const Footprint *footprint)
+{
+	return footprint_overwrites_unread(footprint, USED_BY_FUNCTION) || footprint_overwrites_unread(footprint, USED_BY_STATEMENT);
+}
 
 /* May its chunks write tables that analysis does not show? */
 static inline bool

@@ -63,8 +63,19 @@ feeds_other_overwrite(const Footprint *footprint, const TableUse *read, List *lo
 	return false;
 }
 
+/*
+ * Any value of an item may decide what a function overwrites, or which rows a
+ * writer deletes.  A trigger's own lookups are not part of an item.
+ */
+static bool
+feeds_unchecked_overwrite(const Footprint *footprint, const TableUse *read)
+{
+	return (read->user != USED_BY_FUNCTION || footprint->calls_reading_code) && !footprint->writes_remotely &&
+		footprint_needs_current_items(footprint);
+}
+
 ChunkIsolation
-choose_isolation(const Footprint *footprint, const Reader *reader)
+choose_isolation(const Footprint *footprint, const Reader *reader, bool passes_items)
 {
 	List	   *locked = reader->locked_tables;
 	ChunkIsolation isolation = {locked != NIL ? PROTECT_BY_LOCKS : PROTECT_NOTHING};
@@ -75,15 +86,15 @@ choose_isolation(const Footprint *footprint, const Reader *reader)
 		if (!is_unguarded_read(read) || (is_readers_use(read) && reader->reads_once) ||
 			(read->user == USED_BY_READER && list_member_oid(locked, read->table)))
 			continue;
-		if (footprint_overwrites(footprint, read->table) || feeds_other_overwrite(footprint, read, locked))
+		if (footprint_overwrites(footprint, read->table) || feeds_other_overwrite(footprint, read, locked) ||
+			(passes_items && feeds_unchecked_overwrite(footprint, read)))
 			isolation.protection = PROTECT_BY_SNAPSHOT;
 		if (read->user == USED_BY_READER && read->table == reader->source && !has_met_source)
 			has_met_source = true;
 		else if (footprint_changes_read(footprint, read))
 			isolation.needs_turns = true;
 	}
-	if (reader->needs_snapshot ||
-		(reader->gives_totals && !reader->reads_once && !footprint->writes_remotely && footprint_function_replaces(footprint)))
+	if (reader->needs_snapshot)
 		isolation.protection = PROTECT_BY_SNAPSHOT;
 	isolation.may_try_snapshot = isolation.protection == PROTECT_BY_LOCKS &&
 		!counts_on_read_committed(footprint, locked);

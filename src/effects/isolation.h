@@ -29,7 +29,8 @@ typedef struct ChunkIsolation
 	bool		needs_turns;
 } ChunkIsolation;
 
-extern ChunkIsolation choose_isolation(const Footprint *footprint, const Reader *reader);
+/* Without "passes_items", one statement makes the reads and the writes. */
+extern ChunkIsolation choose_isolation(const Footprint *footprint, const Reader *reader, bool passes_items);
 
 /* Under repeatable read, fails if a table has been replaced since the snapshot.  Those in "locked" cannot have been. */
 extern void check_tables_unaltered(const Footprint *footprint, List *locked);

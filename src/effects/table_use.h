@@ -35,6 +35,7 @@ typedef struct TableUse
 	bool		is_target;
 	bool		inserts;
 	bool		deletes;
+	bool		copies_values;	/* a function's statement replaces columns with values that may be an item's */
 	bool		is_locked;		/* read with FOR UPDATE or the like */
 	bool		has_later_snapshot; /* so it sees what the calling statement has written */
 

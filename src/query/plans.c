@@ -8,7 +8,7 @@
 #include "query/item_relation.h"
 #include "query/plans.h"
 
-static List *
+List *
 child_plans(const Plan *plan)
 {
 	List	   *children = NIL;

@@ -7,6 +7,7 @@
 
 #include "nodes/plannodes.h"
 
+extern List *child_plans(const Plan *plan);
 extern bool plan_contains(const Plan *plan, NodeTag tag);
 
 /* Is it without foreign and custom scans, such as those of Citus? */
@@ -23,5 +24,8 @@ extern bool plan_blocks_on_input(const Plan *plan);
  * taken last is the one that any result row or error belongs to.
  */
 extern bool plan_streams_items(const Plan *plan);
+
+/* Does it set a column to a value that it was given or has read elsewhere, without regard to the old one? */
+extern bool plan_copies_values(const PlannedStmt *plan);
 
 #endif							/* STRIDE_QUERY_PLANS_H */

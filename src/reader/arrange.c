@@ -22,6 +22,7 @@
 #include "query/tree.h"
 #include "reader/arrange.h"
 #include "reader/counted.h"
+#include "reader/function_reads.h"
 #include "reader/identity_list.h"
 #include "reader/incremental.h"
 #include "reader/own_output.h"
@@ -53,7 +54,7 @@ typedef struct Arrangement
 	OwnOutput	own_output;
 
 	bool		overwrites;		/* a table that the reader reads */
-	bool		replaces_values;	/* in any table */
+	bool		replaces_values;	/* or deletes rows, in any table */
 	bool		changes_reads;
 	bool		moves_rows;		/* it assigns the key, or inserts into the source */
 } Arrangement;
@@ -65,7 +66,7 @@ survey_step(Arrangement *plan)
 
 	foreach_ptr(TableUse, read, footprint->uses)
 	{
-		plan->replaces_values |= read->replaced_columns != NIL;
+		plan->replaces_values |= read->replaced_columns != NIL || read->deletes;
 		if (!is_readers_use(read) || read->is_target)
 			continue;
 		plan->overwrites |= footprint_overwrites(footprint, read->table);
@@ -209,11 +210,27 @@ overwrites_unread_table(const Arrangement *plan)
 	return plan->replaces_values && may_be_outdated(plan) && can_check_unread_tables(plan->environment, plan->query->desc);
 }
 
+/* If we cannot tell which items are outdated, all must be computed again.  A window would take all rows each time. */
+static bool
+may_write_outdated_items(const Arrangement *plan)
+{
+	return !plan->reader->materializes && may_be_outdated(plan) && !ranks_rows(plan->query->analyzed) &&
+		(has_uncheckable_write(plan->environment) || footprint_needs_current_items(plan->footprint));
+}
+
+/* Items that do not show which row they are from can be read again only through a list. */
+static bool
+needs_list_to_stay_current(const Arrangement *plan)
+{
+	return plan->identity != NULL && plan->identity->item_columns == NULL && may_write_outdated_items(plan) &&
+		(plan->query->keyed == NULL || plan->order.can_change || plan->moves_rows);
+}
+
 /* A cursor without a key can resume only if the rows that are done have not changed, and a trigger might change them. */
 static Way
 choose_for_cursor(const Arrangement *plan)
 {
-	if (plan->overwrites && plan->identity != NULL)
+	if ((plan->overwrites && plan->identity != NULL) || needs_list_to_stay_current(plan))
 		return WAY_LIST;
 	if (asks_for_copy(plan) || plan->overwrites || plan->changes_reads ||
 		(plan->query->keyed != NULL ? plan->order.can_change : footprint_is_open(plan->footprint)))
@@ -357,14 +374,6 @@ open_result(const Arrangement *plan)
 	return reader;
 }
 
-/* If we cannot tell which items are outdated, all must be computed again.  A window would take all rows each time. */
-static bool
-may_write_outdated_items(const Arrangement *plan)
-{
-	return !plan->reader->materializes && may_be_outdated(plan) && !ranks_rows(plan->query->analyzed) &&
-		(has_uncheckable_write(plan->environment) || (sums_up_rows(plan->query) && footprint_function_replaces(plan->footprint)));
-}
-
 /* If the step overwrites or locks the rows of a reader that runs once, each chunk reads its rows again. */
 static Reader *
 keep_current(const Arrangement *plan, Reader *reader)
@@ -403,16 +412,34 @@ check_ranges_still_hold(const Arrangement *plan)
 						 "or the step a cursor_reader with materialize => true.")));
 }
 
-/* What a function reads or writes shows only in the first chunk.  A step that has changed nothing is then planned anew. */
+/*
+ * What a function reads or writes shows only as it runs.  After this error, a
+ * step that has changed nothing is planned anew.
+ */
 static Way
 way_taken(const Arrangement *plan)
 {
 	const ItemEnvironment *environment = plan->environment;
 	Way			way = way_of_bounds(environment->bounds);
 
-	if (way != WAY_RESULT && must_store_values(plan) && environment->replay_id == 0 &&
-		step_has_changed_nothing(environment->step_id))
-		report_unfit_checkpoint("The reader has turned out to read what the step writes for other items.");
+	if (environment->replay_id != 0)
+		return way;
+	if (way != WAY_RESULT && must_store_values(plan) &&
+		(step_has_changed_nothing(environment->step_id) || has_unforeseen_read(plan->query, plan->footprint)))
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
+				 errmsg("cannot go on with the step, since its reader has turned out to read what it writes"),
+				 errdetail("A function makes the read, which did not show when the step began."),
+				 errhint("Close this instance with stride.abandon_job().  Then make the read in the reader's own SQL, "
+						 "or in the processor.")));
+	if (way != WAY_LIST && plan->reader->runs_once && !must_store_values(plan) && needs_list_to_stay_current(plan) &&
+		footprint_overwrites_unread(plan->footprint, USED_BY_FUNCTION))
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
+				 errmsg("cannot go on with the step, since it has turned out to overwrite rows with values that may be outdated"),
+				 errdetail("A function or trigger makes the write, and the reader's items do not say which rows they came from."),
+				 errhint("Close this instance with stride.abandon_job().  Then select the primary key of \"%s\" in the reader.",
+						 get_rel_name(plan->source))));
 	return way;
 }
 
@@ -426,6 +453,8 @@ arrange_query_reader(Reader *base, const ItemEnvironment *environment)
 	Way			way;
 
 	declare_stored_reads(environment);
+	if (environment->bounds == NULL)
+		declare_foreseen_reads(plan.query, environment->footprint);
 	plan.source = source ? source->relid : InvalidOid;
 	survey_step(&plan);
 
@@ -455,8 +484,6 @@ arrange_query_reader(Reader *base, const ItemEnvironment *environment)
 	arranged->is_undivided |= way == WAY_LIST && plan.own_output != OWN_OUTPUT_NOWHERE;
 	if (reader->rising_key != NULL)
 		arranged = incremental_create(arranged, reader->rising_key, environment);
-
-	arranged->gives_totals = sums_up_rows(plan.query);
 
 	/* A result that is counted or stored is not read again, whatever becomes of its tables. */
 	if (!arranged->reads_once || arranged->has_gone_items || (way == WAY_DIRECT && plan.query->keyed != NULL) ||

@@ -118,7 +118,6 @@ struct Reader
 	/* What it reads. */
 	List	   *queries;		/* rewritten; once it is arranged, only those that it will run again */
 	Oid			source;			/* the table that its position is in, or InvalidOid */
-	bool		gives_totals;	/* its items sum up rows, so a function may write one over a change to those */
 	bool		reads_once;		/* its items do not show what has changed since it began */
 	Query	   *stored_query;	/* the part that it runs once and stores unasked, so that no correction applies; or NULL */
 	struct HeldResult *held;	/* the items that remain, if seek() computes them all; or NULL */

@@ -33,7 +33,7 @@ lock_strength(List *tables, const Footprint *footprint)
 
 /* NULL unless every mention of these tables is in the query's own FROM list. */
 static LockingClause *
-make_locking_clause(SelectStmt *query, List *tables, const Footprint *footprint)
+make_locking_clause(SelectStmt *query, List *tables, LockClauseStrength strength)
 {
 	LockingClause *clause = makeNode(LockingClause);
 
@@ -51,7 +51,7 @@ make_locking_clause(SelectStmt *query, List *tables, const Footprint *footprint)
 		clause->lockedRels = lappend(clause->lockedRels,
 									 makeRangeVar(NULL, name->alias ? name->alias->aliasname : name->relname, -1));
 	}
-	clause->strength = lock_strength(tables, footprint);
+	clause->strength = strength;
 	clause->waitPolicy = LockWaitBlock;
 	return list_length(clause->lockedRels) == list_length(tables) ? clause : NULL;
 }
@@ -78,29 +78,46 @@ can_lock(const KeyedQuery *keyed, SelectStmt *query)
 	return error == NULL;
 }
 
+/* Does nothing if the rows of those tables cannot be locked. */
+static void
+add_locks(RowLocks *locks, const KeyedQuery *keyed, List *tables, LockClauseStrength strength)
+{
+	List	   *earlier = locks->query->lockingClause;
+	LockingClause *clause = tables != NIL ? make_locking_clause(locks->query, tables, strength) : NULL;
+
+	if (clause == NULL)
+		return;
+	locks->query->lockingClause = lappend(list_copy(earlier), clause);
+	if (can_lock(keyed, locks->query))
+		locks->tables = list_concat(locks->tables, tables);
+	else
+		locks->query->lockingClause = earlier;
+}
+
 RowLocks *
 row_locks_create(const KeyedQuery *keyed, List *own_clauses, const Footprint *footprint, bool assumes_writes)
 {
 	RowLocks   *locks = palloc(sizeof(RowLocks));
 	List	   *tables = tables_read(keyed->analyzed);
-	LockingClause *clause = NULL;
+	List	   *overwritten = NIL;
+	List	   *others = NIL;
 	ListCell   *cell;
 
 	*locks = (RowLocks) {NIL, copyObject(keyed->query), own_clauses != NIL, list_length(tables) > 1};
+	locks->query->lockingClause = own_clauses;
 	foreach(cell, tables)
 	{
 		if (assumes_writes || footprint_overwrites(footprint, lfirst_oid(cell)))
-			locks->tables = lappend_oid(locks->tables, lfirst_oid(cell));
+			overwritten = lappend_oid(overwritten, lfirst_oid(cell));
+		else
+			others = lappend_oid(others, lfirst_oid(cell));
 	}
-	if (locks->tables != NIL && (clause = make_locking_clause(locks->query, locks->tables, footprint)) != NULL)
-	{
-		locks->query->lockingClause = lappend(list_copy(own_clauses), clause);
-		if (can_lock(keyed, locks->query))
-			return locks;
-	}
-	locks->tables = NIL;
-	locks->query->lockingClause = own_clauses;
-	return locks->is_demanded ? locks : NULL;
+	add_locks(locks, keyed, overwritten, lock_strength(overwritten, footprint));
+
+	/* A function may copy their values over other rows.  Locks disturb it less than repeatable read would. */
+	if (footprint_overwrites_unread(footprint, USED_BY_FUNCTION))
+		add_locks(locks, keyed, others, LCS_FORSHARE);
+	return locks->query->lockingClause != NIL ? locks : NULL;
 }
 
 /*
@@ -110,19 +127,14 @@ row_locks_create(const KeyedQuery *keyed, List *own_clauses, const Footprint *fo
 List *
 locks_for_live_copy(const KeyedQuery *keyed, Oid table, const Footprint *footprint)
 {
-	SelectStmt *query = copyObject(keyed->query);
-	LockingClause *clause = NULL;
+	RowLocks	locks = {.query = copyObject(keyed->query)};
 	bool		inserts = false;
 
 	foreach_ptr(TableUse, use, footprint->uses)
 		inserts |= use->inserts && use->query != NULL;
 	if (inserts && !footprint_overwrites(footprint, table) && has_user_trigger(table, TRIGGER_TYPE_DELETE))
-		clause = make_locking_clause(query, list_make1_oid(table), footprint);
-	if (clause == NULL)
-		return NIL;
-	clause->strength = LCS_FORSHARE;
-	query->lockingClause = list_make1(clause);
-	return can_lock(keyed, query) ? query->lockingClause : NIL;
+		add_locks(&locks, keyed, list_make1_oid(table), LCS_FORSHARE);
+	return locks.tables != NIL ? locks.query->lockingClause : NIL;
 }
 
 /* Repeatable read fails the chunk instead, when it writes a row that has changed. */

@@ -10,7 +10,7 @@
 
 typedef struct RowLocks
 {
-	List	   *tables;			/* OIDs of those that are locked because the step overwrites them */
+	List	   *tables;			/* OIDs of those that are locked because the step overwrites them, or rows that depend on them */
 	SelectStmt *query;			/* the reader's, with locking clauses */
 	bool		is_demanded;	/* the reader has such a clause of its own */
 

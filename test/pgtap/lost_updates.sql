@@ -105,6 +105,65 @@ CALL race(step(stride.cursor_reader('SELECT id AS family, n AS sum FROM t', 'fam
 SELECT is(outcome() || ' ' || list('SELECT family FROM parent ORDER BY 1'), 'COMPLETED read=6 write=5 filter=1 0,1,3,4,5,6',
 	'a cursor does not put back a row that was deleted with its source');
 
+-- The application keeps a copy of n in another table, and changes both.
+\set copies 'SELECT id, n FROM t WHERE id < 3'
+\set set_copy 'SELECT set_total(id, n) FROM items'
+\set change_both 'UPDATE t SET n = 105 WHERE id = 2; UPDATE parent SET total = 105 WHERE family = 2'
+CALL race(step(stride.paging_reader(:'copies', 'id'), :'set_copy'), :'change_both');
+SELECT is(totals(), '200,100,105', 'a value that a function copies');
+CALL race(step(stride.paging_reader(:'copies'), :'set_copy'), :'change_both');
+SELECT is(totals(), '200,100,105', 'from a paging reader without a key');
+CALL race(step(stride.cursor_reader(:'copies', 'id'), :'set_copy'), :'change_both');
+SELECT is(totals(), '200,100,105', 'from a cursor');
+CALL race(step(stride.cursor_reader(:'copies'), :'set_copy'), :'change_both');
+SELECT is(totals(), '200,100,105', 'from a cursor without a key');
+CALL race(step(stride.cursor_reader('SELECT id + 0 AS id, n FROM t WHERE id < 3'), :'set_copy'), :'change_both');
+SELECT is(totals(), '200,100,105', 'from a cursor that does not show its key');
+CALL race(step(stride.paging_reader('SELECT id FROM t WHERE id < 3', 'id'), :'set_copy', 'SELECT item.id, n_of(item.id) AS n'),
+	:'change_both');
+SELECT is(totals(), '200,100,105', 'from a processor');
+
+CREATE FUNCTION put_total(int, bigint) RETURNS void LANGUAGE sql AS
+	'INSERT INTO parent VALUES ($1, $2) ON CONFLICT (family) DO UPDATE SET total = excluded.total';
+CALL race(step(stride.paging_reader(:'copies', 'id'), 'SELECT put_total(id, n) FROM items'), :'change_both');
+SELECT is(totals(), '200,100,105', 'by an upsert');
+
+CREATE TABLE inbox (id int, n int);
+CREATE FUNCTION deliver() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+	UPDATE parent SET total = NEW.n WHERE family = NEW.id;
+	RETURN NULL;
+END $$;
+CREATE TRIGGER deliver AFTER INSERT ON inbox FOR EACH ROW EXECUTE FUNCTION deliver();
+CALL race(step(stride.paging_reader(:'copies', 'id'), 'INSERT INTO inbox TABLE items'), :'change_both');
+SELECT is(totals(), '200,100,105', 'a value that a trigger copies');
+CALL race(step(stride.cursor_reader(:'copies', 'id'), 'INSERT INTO inbox TABLE items'), :'change_both');
+SELECT is(totals(), '200,100,105', 'also from a cursor');
+
+-- The application holds a row of the source, which a step that only adds to other rows need not wait for.
+CREATE FUNCTION add_to_total(int, bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	UPDATE parent p SET total = p.total + $2 * k FROM generate_series(1, 1) k WHERE family = $1;
+	INSERT INTO parent VALUES ($1, $2) ON CONFLICT (family) DO UPDATE SET total = parent.total + excluded.total;
+	MERGE INTO parent USING (SELECT $1 AS f) s ON family = f WHEN MATCHED THEN UPDATE SET total = total + $2;
+END $$;
+CALL fill();
+SELECT in_session('app', 'BEGIN; UPDATE t SET n = 105 WHERE id = 2');
+CALL run(step(stride.paging_reader(:'copies', 'id'), 'SELECT add_to_total(id, n) FROM items'));
+SELECT in_session('app', 'COMMIT');
+SELECT is(totals(), '200,500,500', 'a function that builds on the old values locks nothing');
+
+\set unchanged 'SELECT id FROM t WHERE id < 3 AND n < 105'
+CREATE FUNCTION drop_total(int) RETURNS void LANGUAGE plpgsql AS 'BEGIN DELETE FROM parent WHERE family = $1; END';
+CALL race(step(stride.paging_reader(:'unchanged', 'id'), 'SELECT drop_total(id) FROM items'), :'change_both');
+SELECT is(totals(), '200,105', 'a function does not delete for a row that no longer qualifies');
+CALL race(step(stride.cursor_reader(:'unchanged', 'id'), 'SELECT drop_total(id) FROM items'), :'change_both');
+SELECT is(totals(), '200,105', 'nor with a cursor');
+CALL race(step(stride.paging_reader(:'unchanged', 'id'), 'DELETE FROM parent USING items i WHERE family = i.id'), :'change_both');
+SELECT is(totals(), '200,105', 'nor does a statement');
+CALL race(step(stride.cursor_reader(:'unchanged', 'id'), 'DELETE FROM parent USING items i WHERE family = i.id'), :'change_both');
+SELECT is(totals(), '200,105', 'with either reader');
+
 -- Each of these reads a row that another item writes.
 CREATE PROCEDURE run_filled(step jsonb) LANGUAGE plpgsql AS $$
 BEGIN
@@ -122,6 +181,22 @@ CALL run_filled(step(stride.paging_reader('SELECT id, (SELECT max(n) FROM t) AS 
 SELECT is(values_of_t(), '101,101,101,101,101,101', 'nor through a subquery');
 CALL run_filled(step(stride.paging_reader('SELECT id, n_of(id - 2) AS n FROM t WHERE id > 2', 'id'), :'write'));
 SELECT is(values_of_t(), '100,100,101,101,101,101', 'nor through a stable function');
+CREATE FUNCTION late_n_of(row_id int) RETURNS int LANGUAGE plpgsql AS $$
+BEGIN
+	IF row_id < 1 THEN
+		RETURN 0;
+	END IF;
+	RETURN (SELECT n FROM t WHERE id = row_id);
+END $$;
+CALL run_filled(step(stride.paging_reader('SELECT id, late_n_of(id - 2) AS n FROM t WHERE id > 2', 'id'), :'write'));
+SELECT is(values_of_t(), '100,100,101,101,101,101', 'nor through a volatile one');
+ALTER FUNCTION late_n_of STABLE;
+CALL run_filled(step(stride.paging_reader('SELECT id, late_n_of(id - 4) AS n FROM t', 'id'), :'write'));
+SELECT is(values_of_t(), '1,1,1,1,101,101', 'nor if it reads nothing for the first chunk');
+CREATE FUNCTION hidden_read(int) RETURNS int LANGUAGE plpgsql STABLE AS 'BEGIN RETURN late_n_of($1); END';
+CALL run_filled(step(stride.paging_reader('SELECT id, hidden_read(id - 4) AS n FROM t', 'id'), :'write'));
+SELECT is(outcome() || ' ' || values_of_t(), 'FAILED ST010 read=2 write=2 1,1,100,100,100,100',
+	'a read that could not be foreseen fails the step');
 CALL run_filled(step(stride.paging_reader($$SELECT id FROM t a WHERE id < 3 OR EXISTS (SELECT FROM t b WHERE b.id = a.id - 2 AND b.n = 0)$$, 'id'),
 	'UPDATE t SET n = 0 WHERE id IN (SELECT id FROM items)'));
 SELECT is(values_of_t(), '0,0,100,100,100,100', 'a row that qualifies only through the step''s writes is left out');

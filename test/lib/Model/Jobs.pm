@@ -88,6 +88,7 @@ my %effects = (
 			item => [ '*', 'SELECT item.id AS target, item.n * 2 + 1 AS v', $update_src ],
 			processor => [ 'id, at, no', 'SELECT id AS target, n * 2 + 1 AS v FROM src WHERE id = item.id', $update_src ],
 			'function in reader' => [ 'id, at, no, id AS target, src_n(id) * 2 + 1 AS v', undef, $update_src ],
+			'volatile function in reader' => [ 'id, at, no, id AS target, volatile_src_n(id) * 2 + 1 AS v', undef, $update_src ],
 			'function in processor' =>
 			  [ 'id, at, no', 'SELECT item.id AS target, volatile_src_n(item.id) * 2 + 1 AS v', $update_src ],
 			writer => [ 'id, at, no', undef, 'UPDATE src s SET n = n * 2 + 1 <assign> FROM items i WHERE s.id = i.id' ],
