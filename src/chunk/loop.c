@@ -265,6 +265,8 @@ run_chunk(void *arg)
 	}
 	if (loop->writes_totals)
 		pacer_note_totals(loop->pacer, skipping->chunk, loop->step->added.n[COUNT_AFFECTED]);
+	if (loop->pipeline->processor != NULL && processor_wants_larger_chunks(loop->pipeline->processor))
+		pacer_allow_more_bytes(loop->pacer, skipping->chunk);
 	commit_chunk(loop);
 	pacer_note_commit(loop->pacer, skipping->chunk, skipping->settled, skipping->settled < wanted,
 					  (double) (GetCurrentTimestamp() - loop->started) / 1000);

@@ -121,6 +121,13 @@ choose_aim_ms(Pacer *pacer, int items, double elapsed_ms)
 	return Max((double) pacer->target_ms, FIXED_COST_MULTIPLE * pacer->fixed_ms);
 }
 
+void
+pacer_allow_more_bytes(Pacer *pacer, const Chunk *chunk)
+{
+	if (chunk->bytes >= pacer->bytes)
+		pacer->bytes = Min(2 * pacer->bytes, LARGE_CHUNK_BYTES);
+}
+
 static double
 adapted_size(Pacer *pacer, const Chunk *chunk, int committed, double elapsed_ms)
 {
@@ -138,9 +145,8 @@ adapted_size(Pacer *pacer, const Chunk *chunk, int committed, double elapsed_ms)
 	/* A short last chunk is mostly fixed cost, and says little. */
 	if (chunk->is_last && committed == chunk->count && elapsed_ms < (double) pacer->target_ms)
 		return pacer->size;
-	if (chunk->bytes >= pacer->bytes && pacer->fixed_ms > HIGH_FIXED_COST_MS &&
-		FIXED_COST_MULTIPLE * pacer->fixed_ms > elapsed_ms)
-		pacer->bytes = Min(2 * pacer->bytes, LARGE_CHUNK_BYTES);
+	if (pacer->fixed_ms > HIGH_FIXED_COST_MS && FIXED_COST_MULTIPLE * pacer->fixed_ms > elapsed_ms)
+		pacer_allow_more_bytes(pacer, chunk);
 
 	/* If one item is too slow, a chunk of two is tried once, to see whether the cost is fixed. */
 	size = committed * pacer->aim_ms / Max(elapsed_ms, 0.001);
@@ -173,8 +179,8 @@ pacer_note_commit(Pacer *pacer, const Chunk *chunk, int committed, bool was_cut_
 void
 pacer_note_totals(Pacer *pacer, const Chunk *chunk, int64 totals)
 {
-	if (chunk->bytes >= pacer->bytes && 2 * totals <= chunk->count && totals * ITEMS_PER_TOTAL > chunk->count)
-		pacer->bytes = Min(2 * pacer->bytes, LARGE_CHUNK_BYTES);
+	if (2 * totals <= chunk->count && totals * ITEMS_PER_TOTAL > chunk->count)
+		pacer_allow_more_bytes(pacer, chunk);
 }
 
 static int

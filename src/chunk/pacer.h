@@ -62,6 +62,9 @@ extern void pacer_limit_time(const Pacer *pacer);
 extern void pacer_note_commit(Pacer *pacer, const Chunk *chunk, int committed, bool was_cut_short,
 							  double elapsed_ms);
 
+/* If the limit on bytes has ended this chunk, the next may have twice as many. */
+extern void pacer_allow_more_bytes(Pacer *pacer, const Chunk *chunk);
+
 /* For a chunk whose items were grouped into so many rows.  The next may well write them all again, so it should be larger. */
 extern void pacer_note_totals(Pacer *pacer, const Chunk *chunk, int64 totals);
 

@@ -1,11 +1,18 @@
 /*
  * processor.c
  *		A query over one "item", run for a whole list of items at once.
+ *
+ * It is planned for a few items, so a join looks each up in an index.  For a
+ * large chunk, hashing the table may be several times faster, or slower.  The
+ * planner cannot tell, since it does not know whether the keys come in order.
+ * So both plans are timed.
  */
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "utils/timestamp.h"
 
+#include "base/errors.h"
 #include "base/values.h"
 #include "chunk/processor.h"
 #include "pg_stride.h"
@@ -16,9 +23,20 @@
 #define ITEM_ALIAS		"item"
 #define RESULT_ALIAS	"stride result"
 
+/* The plans are compared from this size of chunk on, and the second is made for the larger one. */
+#define MIN_TIMED_ITEMS		2000
+#define LARGE_CHUNK_ITEMS	50000
+
+/* A hash join that takes less than this gains little from being run less often. */
+#define SLOW_HASHING_US		5000
+
+/* Its time is forgotten bit by bit, so that one stall does not rule it out. */
+#define HASHING_TIME_DECAY	0.99
+
 typedef struct ProcessorRun
 {
 	Processor  *processor;
+	Statement  *statement;
 	ItemList	remaining;
 	Chunk	   *output;
 	bool		in_order;
@@ -50,7 +68,7 @@ resolve_item_in_from(SelectStmt *query)
 static Processor *
 create_from_select(SelectStmt *select, const char *text, Bindings *params)
 {
-	Processor  *processor = palloc(sizeof(Processor));
+	Processor  *processor = palloc0(sizeof(Processor));
 	TupleDesc	columns;
 
 	select->targetList = lappend(select->targetList, make_target(make_item_index(), NULL));
@@ -94,9 +112,11 @@ keep_result(TupleTableSlot *row, void *arg)
 }
 
 static void
-process_remaining(ProcessorRun *run)
+process_remaining(void *arg)
 {
-	statement_run_on(run->processor->statement, &run->remaining, keep_result, run);
+	ProcessorRun *run = arg;
+
+	statement_run_on(run->statement, &run->remaining, keep_result, run);
 }
 
 /* Goes on after the item that was rejected last, keeping what the earlier ones gave. */
@@ -149,18 +169,87 @@ restore_order(Chunk *output)
 	output->items = sorted;
 }
 
-ItemList
-processor_run(Processor *processor, ItemList *items)
+/* NULL unless the planner would hash for a large chunk. */
+static Statement *
+plan_hashing(Processor *processor)
 {
-	ProcessorRun run = {processor, *items, chunk_create(Max(items->count, 1), MAX_CHUNK_BYTES), true};
-	ItemErrors	   *item_errors = items->item_errors;
+	Statement  *usual = processor->statement;
+	MemoryContext caller;
+	Statement  *hashing;
+
+	if (processor->has_effects || !plan_has_join(statement_plan(usual)->planTree))
+		return NULL;
+	caller = MemoryContextSwitchTo(GetMemoryChunkContext(processor));
+	hashing = statement_create((Node *) usual->raw, usual->text, usual->bindings, STATEMENT_LOOKS_UP);
+	MemoryContextSwitchTo(caller);
+	hashing->expected_items = LARGE_CHUNK_ITEMS;
+	return plan_contains(statement_plan(hashing)->planTree, T_HashJoin) ? hashing : NULL;
+}
+
+static void
+process_by_lookups(ProcessorRun *run)
+{
+	Processor  *processor = run->processor;
+	ItemErrors *item_errors = run->remaining.item_errors;
 
 	if (item_errors->may_reject != NULL && !processor->has_effects &&
 		plan_streams_items(statement_plan(processor->statement)->planTree))
-		run_rejecting_items(item_errors, PHASE_PROCESS, process_after_rejections, &run);
+		run_rejecting_items(item_errors, PHASE_PROCESS, process_after_rejections, run);
 	else
-		process_remaining(&run);
+		process_remaining(run);
+}
+
+/* Returns false after an error, which may come from a row that no item joins to.  The lookups then decide. */
+static bool
+process_by_hashing(ProcessorRun *run)
+{
+	Processor  *processor = run->processor;
+	Statement  *hashing = processor->hashing;
+
+	/* After any error, a timeout too, it is not tried again. */
+	processor->hashing = NULL;
+	run->statement = hashing;
+	if (raise_if_interruption(try_in_subtransaction(process_remaining, run)) == NULL)
+		processor->hashing = hashing;
+	else
+	{
+		run->statement = processor->statement;
+		run->remaining.item_errors->suspect = -1;
+		chunk_clear(run->output);
+	}
+	return processor->hashing != NULL;
+}
+
+ItemList
+processor_run(Processor *processor, ItemList *items)
+{
+	ProcessorRun run = {processor, processor->statement, *items, chunk_create(Max(items->count, 1), MAX_CHUNK_BYTES), true};
+	TimestampTz start = GetCurrentTimestamp();
+	bool		has_hashed = processor->hashing != NULL && items->count >= MIN_TIMED_ITEMS &&
+		processor->hashing_us < processor->lookup_us * items->count && process_by_hashing(&run);
+	double		elapsed_us;
+
+	if (!has_hashed)
+		process_by_lookups(&run);
 	if (!run.in_order)
 		restore_order(run.output);
-	return (ItemList) {processor->desc, run.output->items, run.output->count, item_errors, items->places};
+
+	elapsed_us = (double) Max(GetCurrentTimestamp() - start, 1);
+	if (has_hashed)
+		processor->hashing_us = elapsed_us;
+	else if (items->count >= MIN_TIMED_ITEMS)
+	{
+		if (processor->lookup_us == 0)
+			processor->hashing = plan_hashing(processor);
+		processor->lookup_us = elapsed_us / items->count;
+		processor->hashing_us *= HASHING_TIME_DECAY;
+	}
+	return (ItemList) {processor->desc, run.output->items, run.output->count, items->item_errors, items->places};
+}
+
+bool
+processor_wants_larger_chunks(const Processor *processor)
+{
+	return processor->hashing != NULL && processor->hashing_us > SLOW_HASHING_US &&
+		processor->hashing_us < processor->lookup_us * LARGE_CHUNK_ITEMS;
 }

@@ -12,6 +12,11 @@ typedef struct Processor
 	Statement  *statement;
 	TupleDesc	desc;			/* of what it makes; blessed */
 	bool		has_effects;	/* it calls code that may write */
+
+	/* The same query with a hash join, planned for a large chunk; or NULL. */
+	Statement  *hashing;
+	double		hashing_us;		/* what it took for a chunk; 0 until it has run */
+	double		lookup_us;		/* what the usual plan took for an item; 0 until a chunk was large enough */
 } Processor;
 
 extern Processor *processor_create(SelectStmt *query, const char *text, Bindings *params,
@@ -23,5 +28,8 @@ extern Processor *processor_create_for_values(SelectStmt *query, const char *tex
 
 /* What it makes of an item has that item's ordinal, and keeps its place in the order. */
 extern ItemList processor_run(Processor *processor, ItemList *items);
+
+/* Would it be faster, since it could hash a table once for more items? */
+extern bool processor_wants_larger_chunks(const Processor *processor);
 
 #endif							/* STRIDE_CHUNK_PROCESSOR_H */

@@ -73,11 +73,12 @@ stride_chunk_rows_support(PG_FUNCTION_ARGS)
 {
 	SupportRequestRows *request = (SupportRequestRows *) PG_GETARG_POINTER(0);
 
-	if (!IsA(request, SupportRequestRows) || request->root == NULL || request->root->parse->groupClause == NIL ||
-		bms_membership(request->root->all_baserels) != BMS_SINGLETON)
+	if (!IsA(request, SupportRequestRows) || request->root == NULL)
 		PG_RETURN_POINTER(NULL);
-	request->rows = GROUPED_ITEMS_ESTIMATE;
-	PG_RETURN_POINTER(request);
+	request->rows = active_expected_items();
+	if (request->root->parse->groupClause != NIL && bms_membership(request->root->all_baserels) == BMS_SINGLETON)
+		request->rows = GROUPED_ITEMS_ESTIMATE;
+	PG_RETURN_POINTER(request->rows > 0 ? request : NULL);
 }
 
 /* A row type may have columns that the items lack; a column list may not. */

@@ -47,10 +47,15 @@ plan_is_local(const PlannedStmt *plan)
 }
 
 bool
+plan_has_join(const Plan *plan)
+{
+	return plan_contains(plan, T_NestLoop) || plan_contains(plan, T_HashJoin) || plan_contains(plan, T_MergeJoin);
+}
+
+bool
 plan_may_repeat_rows(const Plan *plan)
 {
-	return plan_contains(plan, T_NestLoop) || plan_contains(plan, T_HashJoin) || plan_contains(plan, T_MergeJoin) ||
-		plan_contains(plan, T_ProjectSet);
+	return plan_has_join(plan) || plan_contains(plan, T_ProjectSet);
 }
 
 bool

@@ -9,6 +9,7 @@
 
 extern List *child_plans(const Plan *plan);
 extern bool plan_contains(const Plan *plan, NodeTag tag);
+extern bool plan_has_join(const Plan *plan);
 
 /* Is it without foreign and custom scans, such as those of Citus? */
 extern bool plan_is_local(const PlannedStmt *plan);

@@ -182,6 +182,12 @@ statement_is_active(void)
 	return active != NULL;
 }
 
+int
+active_expected_items(void)
+{
+	return active ? active->expected_items : 0;
+}
+
 static void
 adjust_planner(const Statement *statement)
 {

@@ -43,6 +43,7 @@ typedef struct Statement
 	const char *text;			/* what the locations in "raw" refer to */
 	Bindings   *bindings;
 	int			flags;
+	int			expected_items; /* what the planner is told of its items; 0 for the default */
 	TupleDesc	columns;		/* of the result, as first analyzed */
 	uint64		runs;
 	uint64		rows;			/* processed by all of them */
@@ -77,6 +78,9 @@ extern Statement *statement_of(const QueryDesc *query);
 
 /* Is one being planned or run? */
 extern bool statement_is_active(void);
+
+/* The expected_items of that statement, or 0. */
+extern int	active_expected_items(void);
 
 /* Runs a query and returns a copy of the first value of its first row. */
 extern Datum statement_value(Statement *statement, bool *isnull);
