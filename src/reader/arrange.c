@@ -226,11 +226,18 @@ needs_list_to_stay_current(const Arrangement *plan)
 		(plan->query->keyed == NULL || plan->order.can_change || plan->moves_rows);
 }
 
+/* A copy is of no use if each chunk must read its rows again. */
+static bool
+needs_list_for_copy(const Arrangement *plan)
+{
+	return plan->identity != NULL && asks_for_copy(plan) && (plan->overwrites || may_write_outdated_items(plan));
+}
+
 /* A cursor without a key can resume only if the rows that are done have not changed, and a trigger might change them. */
 static Way
 choose_for_cursor(const Arrangement *plan)
 {
-	if ((plan->overwrites && plan->identity != NULL) || needs_list_to_stay_current(plan))
+	if ((plan->overwrites && plan->identity != NULL) || needs_list_to_stay_current(plan) || needs_list_for_copy(plan))
 		return WAY_LIST;
 	if (asks_for_copy(plan) || plan->overwrites || plan->changes_reads ||
 		(plan->query->keyed != NULL ? plan->order.can_change : footprint_is_open(plan->footprint)))
@@ -424,6 +431,8 @@ way_taken(const Arrangement *plan)
 
 	if (environment->replay_id != 0)
 		return way;
+	if (way == WAY_RESULT && plan->reader->runs_once && needs_list_for_copy(plan) && step_has_changed_nothing(environment->step_id))
+		report_unfit_checkpoint("The step has turned out to depend on rows that its reader has copied.");
 	if (way != WAY_RESULT && must_store_values(plan) &&
 		(step_has_changed_nothing(environment->step_id) || has_unforeseen_read(plan->query, plan->footprint)))
 		ereport(ERROR,
@@ -490,8 +499,9 @@ arrange_query_reader(Reader *base, const ItemEnvironment *environment)
 		environment->replay_id != 0)
 		arranged->queries = base->queries;
 
-	/* A copy that was asked for is the job's own data, whatever becomes of its source. */
-	arranged->source = asks_for_copy(&plan) && way == WAY_RESULT && !arranged->has_gone_items ? InvalidOid : plan.source;
+	/* A copy that was asked for is the job's own data, whatever becomes of its source, unless its rows are read again. */
+	arranged->source = asks_for_copy(&plan) && way == WAY_RESULT && arranged->reads_once && !arranged->has_gone_items ?
+		InvalidOid : plan.source;
 	return arranged;
 }
 

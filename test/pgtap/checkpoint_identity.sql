@@ -137,12 +137,32 @@ CALL reset(); SELECT define_copy(); CALL pause_early();
 TRUNCATE src; SELECT fill('src'); DELETE FROM paused;
 SELECT is(outcome(), 'table public.src has been emptied and loaded again, 30 copies of 30 rows', 'a reload under a running step');
 
+CREATE FUNCTION mark_done(int) RETURNS void LANGUAGE plpgsql AS 'BEGIN UPDATE src SET done = done + 1 WHERE id = $1; END';
+CREATE FUNCTION mark_rate(int, int) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	UPDATE rate SET n = $2 WHERE id = $1;
+	INSERT INTO dst VALUES ($1, $2);
+END $$;
+CALL reset();
+SELECT stride.define_job('copy', ARRAY[stride.chunk('s', stride.cursor_reader('TABLE src', 'id'),
+	stride.sql_writer('SELECT mark_rate(id, n) FROM items'), chunk_size => 10, workers => 2, pause_while => :pause)]);
+CALL pause_early();
+TRUNCATE src; SELECT fill('src'); DELETE FROM paused;
+SELECT alike(outcome(), 'table public.src has been emptied and loaded again%', 'also if workers share a cursor whose rows they read again');
+
 -- A step that has committed nothing starts over
 
 CALL reset(); SELECT define_copy(fail_after => 0); CALL fail_half_way();
 TRUNCATE src; SELECT fill('src', 101);
 CALL restart();
 SELECT is(outcome(), :copied, 'a reload after a failure in the first chunk');
+
+CALL reset();
+SELECT stride.define_job('copy', ARRAY[stride.chunk('s', stride.cursor_reader('SELECT id FROM src', 'id', materialize => true),
+	stride.sql_writer('SELECT mark_done(id) FROM items'), pause_while => 'SELECT EXISTS (TABLE paused)')]);
+CALL pause_early();
+TRUNCATE src; SELECT fill('src', 101); DELETE FROM paused;
+SELECT is(outcome(), :updated, 'or before the first chunk shows that a function writes the source of a copy');
 
 CALL reset(); SELECT define_copy(stride.paging_reader('SELECT * FROM src WHERE id <= 20', 'id'), 0); CALL fail_half_way();
 SELECT define_copy();

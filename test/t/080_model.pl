@@ -55,7 +55,10 @@ sub fault_in_ending
 	return if $status eq 'COMPLETED';
 
 	# A reader that runs only once cannot bring a value up to date, so its item is turned down.
-	return if $sqlstate eq '23S01' && $hint ne '' && $job->{reader} =~ /cursor|materialized/
+	# That may use up the one skip that was meant for the spoiled row.
+	my $turned_down = ($sqlstate eq '23S01' && $hint ne '') || ($sqlstate eq '23514' && $run->{stale_skips});
+
+	return if $turned_down && $job->{reader} =~ /cursor|materialized/
 	  && any { is_write($_) } @{ $run->{history} };
 	return "$status $sqlstate" unless $sqlstate eq 'ST010' || ($sqlstate eq '0A000' && !$run->{written});
 	return 'a refusal without advice' if $hint eq '';

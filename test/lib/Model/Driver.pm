@@ -308,10 +308,11 @@ sub run_case
 	$run->{start} = $self->cells;
 	$run->{outcome} = $self->run_job($events);
 	$run->{end} = $self->cells;
-	@$run{qw(wrong_totals unbalanced written)} = map { @$_ } $operator->rows(
+	@$run{qw(wrong_totals unbalanced written stale_skips)} = map { @$_ } $operator->rows(
 		q{SELECT (SELECT count(*) FROM parent p WHERE total <> (SELECT coalesce(sum(n), 0) FROM src WHERE family = p.family)),
 				 count(*) FILTER (WHERE read_count <> write_count + filter_count + process_skip_count + write_skip_count),
-				 coalesce(sum(write_count), 0)
+				 coalesce(sum(write_count), 0),
+				 (SELECT count(*) FROM stride.skipped_items WHERE sqlstate = '23S01')
 		  FROM stride.step_executions});
 	$operator->run('SELECT stride.drop_job(name) FROM stride.jobs');
 	return;
