@@ -217,6 +217,38 @@ listing_must_end(void)
 	return stop_is_due(running_job);
 }
 
+typedef struct Division
+{
+	const Pipeline *pipeline;
+	int			workers;
+	List	   *bounds;
+	bool		has_written;
+} Division;
+
+static void
+make_division(void *arg)
+{
+	Division   *division = arg;
+	Reader	   *reader = division->pipeline->reader;
+
+	division->bounds = reader->methods->divide(reader, division->workers);
+	division->has_written = footprint_reader_writes(division->pipeline->environment->footprint);
+}
+
+/* Returns NIL, with nothing done, if a function has changed data for rows that the chunks would compute again. */
+static List *
+divide_unless_it_writes(const Pipeline *pipeline, int workers)
+{
+	Division	division = {pipeline, workers};
+	ErrorData  *error;
+
+	if (!pipeline->reader->may_write_twice)
+		return pipeline->reader->methods->divide(pipeline->reader, workers);
+	if ((error = try_and_undo_if(make_division, &division, &division.has_written)) != NULL)
+		ReThrowError(error);
+	return division.has_written ? NIL : division.bounds;
+}
+
 /*
  * A list takes as long as its query, whatever a chunk may take.  The hashes of a
  * stored result must come from the snapshot of its rows.
@@ -246,8 +278,15 @@ divide_work(Opening *opening, int workers)
 	}
 	meter_switch(&step->meter, ACTIVITY_READ);
 	step->footprint->activity = READING_ITEMS;
-	bounds = reader->methods->divide(reader, workers);
+	bounds = divide_unless_it_writes(pipeline, workers);
 	step->footprint->activity = OUTSIDE_CHUNKS;
+
+	/* Now that the footprint shows the write, the reader's result is stored. */
+	if (bounds == NIL)
+	{
+		open_pipeline(opening, NULL);
+		return divide_work(opening, step->can_divide ? workers : 1);
+	}
 	if (reader->stored_query != NULL)
 	{
 		int64		digest = digest_stored_query(reader);
@@ -288,10 +327,11 @@ List *
 plan_pipeline(StepRun *step)
 {
 	Opening    *opening = opening_of(step);
-	Pipeline   *pipeline = open_pipeline(opening, NULL);
-	List	   *bounds = divide_work(opening, step->can_divide ? step->definition->workers : 1);
+	List	   *bounds;
 
-	step->total = pipeline->reader->total;
+	open_pipeline(opening, NULL);
+	bounds = divide_work(opening, step->can_divide ? step->definition->workers : 1);
+	step->total = opening->pipeline->reader->total;
 	table_watch_note(opening->tables);
 	step_note_tables(step->id, table_watch_committed(opening->tables));
 	return bounds;

@@ -101,8 +101,8 @@ count_conflicts(const Pipeline *pipeline)
 	const Footprint *footprint = pipeline->environment->footprint;
 
 	return footprint_conflicts(footprint, !pipeline->reader->reads_once) +
-		(pipeline->dml == NULL && pipeline->opened_reader->queries != NIL &&
-		 footprint_overwrites_unread(footprint, USED_BY_FUNCTION));
+		(OidIsValid(pipeline->reader->source) ?
+		 footprint_overwrites_unread(footprint, USED_BY_FUNCTION) + footprint_reader_writes(footprint) : 0);
 }
 
 /* Where a chunk cannot be done again, what its code may write counts as written. */
@@ -133,6 +133,7 @@ pipeline_open(const StepDefinition *step, bool splits_statement, ItemEnvironment
 	pipeline->environment = environment;
 	environment->cannot_redo = json_bool(step->options, "external_effects", false);
 	environment->workers = step->workers;
+	environment->has_workers = step->workers > 1;
 	environment->footprint->activity = READING_ITEMS;
 	if (splits_statement)
 		open_statement(pipeline);

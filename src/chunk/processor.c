@@ -156,17 +156,23 @@ compare_results(const void *a, const void *b)
 
 /* A hash or merge join may have changed the order. */
 static void
-restore_order(Chunk *output)
+restore_order(ProcessorRun *run)
 {
-	ChunkItem **order = palloc(output->count * sizeof(ChunkItem *));
-	ChunkItem  *sorted = palloc(output->count * sizeof(ChunkItem));
+	Chunk	   *output = run->output;
+	ChunkItem **order;
+	ChunkItem  *sorted;
 
+	if (run->in_order)
+		return;
+	order = palloc(output->count * sizeof(ChunkItem *));
+	sorted = palloc(output->count * sizeof(ChunkItem));
 	for (int i = 0; i < output->count; i++)
 		order[i] = &output->items[i];
 	qsort(order, output->count, sizeof(ChunkItem *), compare_results);
 	for (int i = 0; i < output->count; i++)
 		sorted[i] = *order[i];
 	output->items = sorted;
+	run->in_order = true;
 }
 
 /* NULL unless the planner would hash for a large chunk. */
@@ -197,27 +203,45 @@ process_by_lookups(ProcessorRun *run)
 		run_rejecting_items(item_errors, PHASE_PROCESS, process_after_rejections, run);
 	else
 		process_remaining(run);
+	restore_order(run);
 }
 
-/* Returns false after an error, which may come from a row that no item joins to.  The lookups then decide. */
+static bool
+has_several_results(const Chunk *output)
+{
+	for (int i = 1; i < output->count; i++)
+		if (output->items[i].ordinal == output->items[i - 1].ordinal)
+			return true;
+	return false;
+}
+
+/*
+ * Returns false, and is not tried again, if the lookups could give another
+ * outcome.  An error may come from a row that no item joins to, or from the size
+ * of the hash table; and the results of one item may come in another order.
+ */
 static bool
 process_by_hashing(ProcessorRun *run)
 {
 	Processor  *processor = run->processor;
-	Statement  *hashing = processor->hashing;
+	ErrorData  *error;
 
-	/* After any error, a timeout too, it is not tried again. */
+	run->statement = processor->hashing;
 	processor->hashing = NULL;
-	run->statement = hashing;
-	if (raise_if_interruption(try_in_subtransaction(process_remaining, run)) == NULL)
-		processor->hashing = hashing;
-	else
+	error = try_in_subtransaction(process_remaining, run);
+	if (error != NULL && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_INSUFFICIENT_RESOURCES)
+		raise_if_interruption(error);
+	if (error == NULL)
+		restore_order(run);
+	if (error == NULL && !has_several_results(run->output))
 	{
-		run->statement = processor->statement;
-		run->remaining.item_errors->suspect = -1;
-		chunk_clear(run->output);
+		processor->hashing = run->statement;
+		return true;
 	}
-	return processor->hashing != NULL;
+	run->statement = processor->statement;
+	run->remaining.item_errors->suspect = -1;
+	run->output = chunk_create(run->remaining.count, MAX_CHUNK_BYTES);
+	return false;
 }
 
 ItemList
@@ -231,8 +255,6 @@ processor_run(Processor *processor, ItemList *items)
 
 	if (!has_hashed)
 		process_by_lookups(&run);
-	if (!run.in_order)
-		restore_order(run.output);
 
 	elapsed_us = (double) Max(GetCurrentTimestamp() - start, 1);
 	if (has_hashed)

@@ -20,7 +20,7 @@
 
 #include "effects/footprint.h"
 #include "query/analysis.h"
-#include "query/plans.h"
+#include "query/assignments.h"
 #include "query/remote_write.h"
 #include "query/statement.h"
 #include "repository/store.h"
@@ -386,6 +386,17 @@ footprint_overwrites_unread(const Footprint *footprint, TableUser user)
 	foreach_ptr(TableUse, write, footprint->uses)
 	{
 		if (write->user == user && (write->copies_values || write->deletes) && !reader_reads(footprint, write))
+			return true;
+	}
+	return false;
+}
+
+bool
+footprint_reader_writes(const Footprint *footprint)
+{
+	foreach_ptr(TableUse, use, footprint->uses)
+	{
+		if (is_readers_use(use) && use->is_target)
 			return true;
 	}
 	return false;

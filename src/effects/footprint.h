@@ -80,6 +80,8 @@ extern int	footprint_conflicts(const Footprint *footprint, bool with_listeners);
 /* A table that the reader reads and the step changes, where a function or trigger does either; or InvalidOid. */
 extern Oid	footprint_hidden_conflict(const Footprint *footprint);
 
+extern bool footprint_reader_writes(const Footprint *footprint);
+
 /* Does that user delete from a table that the reader does not read, or copy values over its rows in a function? */
 extern bool footprint_overwrites_unread(const Footprint *footprint, TableUser user);
 

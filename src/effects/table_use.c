@@ -8,13 +8,13 @@
 #include "access/sysattr.h"
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
-#include "optimizer/optimizer.h"
 #include "parser/parse_relation.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "effects/table_use.h"
 #include "query/analysis.h"
+#include "query/assignments.h"
 #include "query/tree.h"
 
 /* The server's sets of columns are shifted, to make room for system columns. */
@@ -109,12 +109,8 @@ find_replaced_columns(TableUse *target)
 
 	foreach_ptr(TargetEntry, assignment, assignments_of(target->query))
 	{
-		bool		keeps_old_value = assignment->resjunk;
-
-		foreach_ptr(Var, column, pull_vars_of_level((Node *) assignment->expr, 0))
-			keeps_old_value |= IsA(column, Var) && column->varno == target->query->resultRelation &&
-				column->varattno == assignment->resno;
-		if (keeps_old_value || !bms_is_member(SET_MEMBER(assignment->resno), target->assigned_numbers))
+		if (assignment->resjunk || !bms_is_member(SET_MEMBER(assignment->resno), target->assigned_numbers) ||
+			assignment_keeps_old_value(target->query, assignment))
 			continue;
 		replaced = bms_add_member(replaced, SET_MEMBER(assignment->resno));
 

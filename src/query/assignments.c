@@ -1,78 +1,106 @@
 /*
  * assignments.c
- *		What a plan's SET lists compute their values from.
+ *		What a SET list computes its values from.
  *
- * A statement in a function or a trigger shows only as it runs, when its query
- * is gone.  "SET n = n + 1" keeps another session's change, and "SET at = now()"
- * cannot be outdated.  Any other value may come from an earlier read.
+ * "SET n = n + 1" keeps another session's change, and "SET at = now()" cannot be
+ * outdated.  Any other value may come from an earlier read.  A statement in a
+ * function or a trigger shows only as it runs, so there we ask its plan.
  */
 #include "postgres.h"
 
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 
 #include "compat.h"
+#include "query/assignments.h"
 #include "query/plans.h"
 
 typedef struct Assignment
 {
-	const ModifyTable *write;
-	List	   *columns;		/* those of its SET list; NIL for an UPDATE, which has them for each partition */
-	int			index;			/* in that list */
+	/* The target, or each of its partitions, and for each the numbers of the columns that are set. */
+	List	   *relations;
+	List	   *column_lists;
+	int			index;			/* of this assignment in those lists */
 	const Plan *node;			/* that computes the expression; NULL if it has no input from below */
 
-	bool		has_old_value;
 	bool		has_other_value;
 } Assignment;
 
 static bool
 is_old_value(const Assignment *assignment, const Var *column)
 {
-	const ModifyTable *write = assignment->write;
-
-	for (int i = 0; i < list_length(write->resultRelations); i++)
+	for (int i = 0; i < list_length(assignment->column_lists); i++)
 	{
-		if (list_nth_int(write->resultRelations, i) == column->varno)
-			return column->varattno ==
-				list_nth_int(assignment->columns ? assignment->columns : list_nth(write->updateColnosLists, i), assignment->index);
+		if (list_nth_int(assignment->relations, i) == column->varno)
+			return column->varattno == list_nth_int(list_nth(assignment->column_lists, i), assignment->index);
 	}
 	return false;
 }
 
+static bool keeps_old_value(Node *expression, Assignment *assignment);
+
 static bool
-find_inputs(Node *expression, Assignment *assignment)
+column_keeps_old_value(const Var *column, Assignment *assignment)
 {
 	const Plan *node = assignment->node;
-	const Var  *column = (Var *) expression;
+	bool		keeps;
 
-	if (expression == NULL)
-		return false;
-	if (!IsA(expression, Var))
+	if (node == NULL || (column->varno != OUTER_VAR && column->varno != INNER_VAR) || child_plans(node) == NIL)
 	{
-		assignment->has_other_value |= IsA(expression, Const) || IsA(expression, Param);
-		return expression_tree_walker(expression, find_inputs, assignment);
+		assignment->has_other_value |= !is_old_value(assignment, column);
+		return is_old_value(assignment, column);
 	}
-	if (node != NULL && (column->varno == OUTER_VAR || column->varno == INNER_VAR) && child_plans(node) != NIL)
+	assignment->node = column->varno == INNER_VAR ? innerPlan(node) : linitial(child_plans(node));
+	keeps = keeps_old_value(list_nth(assignment->node->targetlist, column->varattno - 1), assignment);
+	assignment->node = node;
+	return keeps;
+}
+
+/* A choice discards the old value if one of its branches does, as in "SET n = coalesce($1, n)". */
+static bool
+keeps_old_value(Node *expression, Assignment *assignment)
+{
+	switch (expression ? nodeTag(expression) : T_Invalid)
 	{
-		assignment->node = column->varno == INNER_VAR ? innerPlan(node) : linitial(child_plans(node));
-		find_inputs(list_nth(assignment->node->targetlist, column->varattno - 1), assignment);
-		assignment->node = node;
+		case T_Invalid:
+			return false;
+		case T_Var:
+			return column_keeps_old_value((Var *) expression, assignment);
+		case T_Const:
+		case T_Param:
+			assignment->has_other_value = true;
+			return false;
+		case T_CoalesceExpr:
+			return keeps_old_value(linitial(((CoalesceExpr *) expression)->args), assignment);
+		case T_CaseExpr:
+			foreach_ptr(CaseWhen, branch, ((CaseExpr *) expression)->args)
+			{
+				if (!keeps_old_value((Node *) branch->result, assignment))
+					return false;
+			}
+			return keeps_old_value((Node *) ((CaseExpr *) expression)->defresult, assignment);
+		case T_SubLink:
+			return keeps_old_value((Node *) pull_vars_of_level(expression, 0), assignment);
+		default:
+			return expression_tree_walker(expression, keeps_old_value, assignment);
 	}
-	else if (is_old_value(assignment, column))
-		assignment->has_old_value = true;
-	else
-		assignment->has_other_value = true;
-	return false;
+}
+
+bool
+assignment_keeps_old_value(const Query *query, const TargetEntry *assignment)
+{
+	return keeps_old_value((Node *) assignment->expr,
+						   &(Assignment) {list_make1_int(query->resultRelation), list_make1(list_make1_int(assignment->resno))});
 }
 
 static bool
-list_copies_values(const ModifyTable *write, List *values, List *columns, const Plan *node)
+list_copies_values(const ModifyTable *write, List *values, List *column_lists, const Plan *node)
 {
-	for (int i = 0; i < list_length(columns ? columns : linitial(write->updateColnosLists)); i++)
+	for (int i = 0; i < list_length(linitial(column_lists)); i++)
 	{
-		Assignment	assignment = {write, columns, i, node};
+		Assignment	assignment = {write->resultRelations, column_lists, i, node};
 
-		find_inputs(list_nth(values, i), &assignment);
-		if (assignment.has_other_value && !assignment.has_old_value)
+		if (!keeps_old_value(list_nth(values, i), &assignment) && assignment.has_other_value)
 			return true;
 	}
 	return false;
@@ -86,13 +114,14 @@ node_copies_values(const Plan *node)
 	if (node == NULL || !IsA(node, ModifyTable))
 		return false;
 	if (write->operation == CMD_UPDATE)
-		return list_copies_values(write, outerPlan(node)->targetlist, NIL, outerPlan(node));
+		return list_copies_values(write, outerPlan(node)->targetlist, write->updateColnosLists, outerPlan(node));
 	foreach_ptr(MergeAction, action, write->mergeActionLists ? linitial(write->mergeActionLists) : NIL)
 	{
-		if (action->commandType == CMD_UPDATE && list_copies_values(write, action->targetList, action->updateColnos, NULL))
+		if (action->commandType == CMD_UPDATE &&
+			list_copies_values(write, action->targetList, list_make1(action->updateColnos), NULL))
 			return true;
 	}
-	return write->onConflictCols != NIL && list_copies_values(write, write->onConflictSet, write->onConflictCols, NULL);
+	return list_copies_values(write, write->onConflictSet, list_make1(write->onConflictCols), NULL);
 }
 
 bool

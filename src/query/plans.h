@@ -26,7 +26,4 @@ extern bool plan_blocks_on_input(const Plan *plan);
  */
 extern bool plan_streams_items(const Plan *plan);
 
-/* Does it set a column to a value that it was given or has read elsewhere, without regard to the old one? */
-extern bool plan_copies_values(const PlannedStmt *plan);
-
 #endif							/* STRIDE_QUERY_PLANS_H */

@@ -18,6 +18,7 @@
 #include "base/json.h"
 #include "base/values.h"
 #include "pg_stride.h"
+#include "query/analysis.h"
 #include "query/plans.h"
 #include "query/tree.h"
 #include "reader/arrange.h"
@@ -53,6 +54,7 @@ typedef struct Arrangement
 	List	   *locking_clauses;
 	OwnOutput	own_output;
 
+	bool		has_effects;	/* its query changes data, so no row may be computed twice */
 	bool		overwrites;		/* a table that the reader reads */
 	bool		replaces_values;	/* or deletes rows, in any table */
 	bool		changes_reads;
@@ -114,7 +116,7 @@ usable_identity(const Arrangement *plan)
 {
 	RowIdentity *identity;
 
-	if (ranks_changed_rows(plan) || picks_rows_at_random(plan) ||
+	if (plan->has_effects || ranks_changed_rows(plan) || picks_rows_at_random(plan) ||
 		(plan->reader->runs_once && plan->own_output != OWN_OUTPUT_NOWHERE))
 		return NULL;
 	identity = row_identity_of(plan->query, &plan->order);
@@ -177,7 +179,7 @@ choose_for_paging(const Arrangement *plan)
 	bool		may_move_rows = plan->moves_rows ||
 		(footprint_is_open(plan->footprint) && plan->identity != NULL && !plan->order.has_groups && is_local(plan));
 
-	if (must_store_values(plan))
+	if (must_store_values(plan) || plan->has_effects)
 		return WAY_RESULT;
 	if (may_move_rows || plan->own_output != OWN_OUTPUT_NOWHERE ||
 		(plan->query->keyed ? plan->order.can_change : !can_walk_identity(plan)) || ranks_changed_rows(plan))
@@ -233,13 +235,18 @@ needs_list_for_copy(const Arrangement *plan)
 	return plan->identity != NULL && asks_for_copy(plan) && (plan->overwrites || may_write_outdated_items(plan));
 }
 
-/* A cursor without a key can resume only if the rows that are done have not changed, and a trigger might change them. */
+/*
+ * A cursor without a key can resume only if the rows that are done have not
+ * changed, and a trigger might change them.  One that calls a volatile function
+ * might not give its rows a second time.
+ */
 static Way
 choose_for_cursor(const Arrangement *plan)
 {
 	if ((plan->overwrites && plan->identity != NULL) || needs_list_to_stay_current(plan) || needs_list_for_copy(plan))
 		return WAY_LIST;
 	if (asks_for_copy(plan) || plan->overwrites || plan->changes_reads ||
+		(OidIsValid(plan->source) && calls_unknown_code((Node *) plan->query->analyzed)) ||
 		(plan->query->keyed != NULL ? plan->order.can_change : footprint_is_open(plan->footprint)))
 		return WAY_RESULT;
 	return WAY_DIRECT;
@@ -255,6 +262,19 @@ way_of_bounds(Jsonb *bounds)
 	if (strcmp(way, STORED_RESULT) != 0 && strcmp(way, IDENTITY_LIST) != 0)
 		report_unfit_checkpoint("The step was begun as another kind of step.");
 	return strcmp(way, STORED_RESULT) == 0 ? WAY_RESULT : WAY_LIST;
+}
+
+/* A step that has begun to read its rows in chunks must go on so. */
+static bool
+reader_has_effects(const Arrangement *plan)
+{
+	const ItemEnvironment *environment = plan->environment;
+	Jsonb	   *bounds = environment->bounds;
+
+	if (plan->reader->rising_key != NULL || (bounds != NULL && way_of_bounds(bounds) != WAY_RESULT))
+		return false;
+	return footprint_reader_writes(plan->footprint) || (bounds != NULL && json_bool(bounds, "has_effects", false)) ||
+		(environment->cannot_redo && calls_unknown_code((Node *) plan->query->analyzed));
 }
 
 static RowLocks *
@@ -359,8 +379,17 @@ open_checked(const Arrangement *plan)
 	return checked_reader_create(open_direct(plan, query, true), columns_with_key(query), plan->query->desc->natts, &checks);
 }
 
+/* A function or trigger may yet show that the stored rows must be read again, by a key that the items lack. */
+static bool
+may_need_row_keys(const Arrangement *plan)
+{
+	return footprint_is_open(plan->footprint) && !plan->reader->materializes && plan->identity != NULL &&
+		plan->identity->is_primary_key && plan->identity->item_columns == NULL;
+}
+
+/* It may give the plan an identity by columns that only the stored rows have. */
 static Reader *
-open_result(const Arrangement *plan)
+open_result(Arrangement *plan)
 {
 	Jsonb	   *bounds = plan->environment->bounds;
 	const ReaderQuery *query = plan->query;
@@ -371,8 +400,16 @@ open_result(const Arrangement *plan)
 
 	if (bounds == NULL && must_store_values(plan))
 		check_written_rows_are_known(plan->environment);
-	if (bounds ? has_added_keys(row_list_columns(bounds)) : recomputes || needs_overwrite_checks(plan->footprint))
+	if (bounds ? has_added_keys(row_list_columns(bounds)) :
+		recomputes || needs_overwrite_checks(plan->footprint) || may_need_row_keys(plan))
+	{
+		RowOrder	order;
+
 		query = with_row_keys(query, &source.row_keys);
+		order = row_order_of(query);
+		if (may_need_row_keys(plan))
+			plan->identity = row_identity_of(query, &order);
+	}
 	source.reader = open_direct(plan, query, true);
 	source.columns = columns_with_key(query);
 	source.recompute = recomputes ? open_recompute(plan, query, source.row_keys) : NULL;
@@ -431,7 +468,8 @@ way_taken(const Arrangement *plan)
 
 	if (environment->replay_id != 0)
 		return way;
-	if (way == WAY_RESULT && plan->reader->runs_once && needs_list_for_copy(plan) && step_has_changed_nothing(environment->step_id))
+	if (way == WAY_RESULT && !environment->has_workers && needs_list_for_copy(plan) &&
+		step_has_changed_nothing(environment->step_id))
 		report_unfit_checkpoint("The step has turned out to depend on rows that its reader has copied.");
 	if (way != WAY_RESULT && must_store_values(plan) &&
 		(step_has_changed_nothing(environment->step_id) || has_unforeseen_read(plan->query, plan->footprint)))
@@ -441,15 +479,18 @@ way_taken(const Arrangement *plan)
 				 errdetail("A function makes the read, which did not show when the step began."),
 				 errhint("Close this instance with stride.abandon_job().  Then make the read in the reader's own SQL, "
 						 "or in the processor.")));
-	if (way != WAY_LIST && plan->reader->runs_once && !must_store_values(plan) && needs_list_to_stay_current(plan) &&
-		footprint_overwrites_unread(plan->footprint, USED_BY_FUNCTION))
-		ereport(ERROR,
-				(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
-				 errmsg("cannot go on with the step, since it has turned out to overwrite rows with values that may be outdated"),
-				 errdetail("A function or trigger makes the write, and the reader's items do not say which rows they came from."),
-				 errhint("Close this instance with stride.abandon_job().  Then select the primary key of \"%s\" in the reader.",
-						 get_rel_name(plan->source))));
 	return way;
+}
+
+/*
+ * A copy that was asked for does not depend on its source, unless its rows are
+ * read again.  Workers cannot start over once a function has shown that they must be.
+ */
+static bool
+is_own_data(const Arrangement *plan, const Reader *copy)
+{
+	return asks_for_copy(plan) && copy->reads_once && !copy->has_gone_items &&
+		!(plan->environment->has_workers && plan->identity != NULL && footprint_is_open(plan->footprint));
 }
 
 Reader *
@@ -470,6 +511,7 @@ arrange_query_reader(Reader *base, const ItemEnvironment *environment)
 	/* A row that moves or is added goes past the end of an incremental run, and belongs to the next. */
 	if (reader->rising_key != NULL)
 		plan.moves_rows = plan.order.can_change = false;
+	plan.has_effects = reader_has_effects(&plan);
 	plan.identity = usable_identity(&plan);
 	plan.locking_clauses = reader->locking_clauses;
 	if (plan.locking_clauses == NIL && plan.identity != NULL && !reader->runs_once)
@@ -491,6 +533,8 @@ arrange_query_reader(Reader *base, const ItemEnvironment *environment)
 
 	/* The order of its chunks decides which rows still qualify. */
 	arranged->is_undivided |= way == WAY_LIST && plan.own_output != OWN_OUTPUT_NOWHERE;
+	arranged->may_write_twice = calls_unknown_code((Node *) plan.query->analyzed) &&
+		(way == WAY_LIST || (way == WAY_DIRECT && !reader->runs_once && reader->rising_key == NULL));
 	if (reader->rising_key != NULL)
 		arranged = incremental_create(arranged, reader->rising_key, environment);
 
@@ -499,9 +543,7 @@ arrange_query_reader(Reader *base, const ItemEnvironment *environment)
 		environment->replay_id != 0)
 		arranged->queries = base->queries;
 
-	/* A copy that was asked for is the job's own data, whatever becomes of its source, unless its rows are read again. */
-	arranged->source = asks_for_copy(&plan) && way == WAY_RESULT && arranged->reads_once && !arranged->has_gone_items ?
-		InvalidOid : plan.source;
+	arranged->source = way == WAY_RESULT && is_own_data(&plan, arranged) ? InvalidOid : plan.source;
 	return arranged;
 }
 

@@ -4,11 +4,11 @@
  *
  * A function may look at a table for only some rows.  If none of them is in the
  * first chunk, the read shows too late to store the values from before the step.
- * So we search the function's text for the table.  A false match costs only the
- * storing.
+ * So we search the function's text for a FROM list that has the table.
  */
 #include "postgres.h"
 
+#include "catalog/pg_collation.h"
 #include "catalog/pg_proc.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -16,34 +16,32 @@
 #include "query/tree.h"
 #include "reader/function_reads.h"
 
+/* What comes before a table in a FROM list: a keyword or a comma, and perhaps a schema. */
+#define BEFORE_TABLE "(\\m(from|join|only|table)\\s|\\mfrom\\s[^;()]*,)\\s*(\"?\\w+\"?\\.)?\"?"
+#define ALL_COLUMNS	 "(\\mselect\\s*|\\.)\\*"
+
+/* Strings are searched too, since they may be run with EXECUTE. */
 static bool
-is_name_character(char c)
+text_matches(Datum text, const char *before, const char *name)
 {
-	return isalnum((unsigned char) c) || c == '_' || IS_HIGHBIT_SET(c);
+	StringInfoData pattern;
+
+	initStringInfo(&pattern);
+	appendStringInfoString(&pattern, before);
+	for (const char *c = name; *c != '\0'; c++)
+		appendStringInfo(&pattern, "%s%c", !IS_HIGHBIT_SET(*c) && ispunct((unsigned char) *c) ? "\\" : "", *c);
+	appendStringInfoString(&pattern, "(?!\\w)");
+	return DatumGetBool(DirectFunctionCall2Coll(texticregexeq, C_COLLATION_OID, text, CStringGetTextDatum(pattern.data)));
 }
 
-/* Strings count too, since they may be run with EXECUTE. */
 static bool
-text_has_name(const char *text, const char *name)
+text_names_write(Datum text, const TableUse *write)
 {
-	size_t		length = strlen(name);
-
-	for (const char *c = text; *c != '\0'; c++)
-	{
-		if ((c == text || !is_name_character(c[-1])) && pg_strncasecmp(c, name, length) == 0 && !is_name_character(c[length]))
-			return true;
-	}
-	return false;
-}
-
-static bool
-text_names_write(const char *text, const TableUse *write)
-{
-	bool		names_change = write->inserts || write->deletes || strchr(text, '*') != NULL;
+	bool		names_change = write->inserts || write->deletes || text_matches(text, ALL_COLUMNS, "");
 
 	foreach_ptr(char, column, write->assigned_columns)
-		names_change |= text_has_name(text, column);
-	return names_change && text_has_name(text, get_rel_name(write->table));
+		names_change |= text_matches(text, "\\W", column);
+	return names_change && text_matches(text, BEFORE_TABLE, get_rel_name(write->table));
 }
 
 static bool
@@ -52,7 +50,7 @@ functions_name_write(const ReaderQuery *query, const TableUse *write)
 	foreach_ptr(FuncExpr, call, query_find((Node *) query->analyzed, T_FuncExpr))
 	{
 		if (call->funcid >= FirstNormalObjectId && func_volatile(call->funcid) != PROVOLATILE_IMMUTABLE &&
-			text_names_write(TextDatumGetCString(DirectFunctionCall1(pg_get_functiondef, ObjectIdGetDatum(call->funcid))), write))
+			text_names_write(DirectFunctionCall1(pg_get_functiondef, ObjectIdGetDatum(call->funcid)), write))
 			return true;
 	}
 	return false;

@@ -121,25 +121,14 @@ reaches_conditions(const Survey *survey, const TableUse *read)
 	return false;
 }
 
-static bool
-reader_writes(const Footprint *footprint)
-{
-	foreach_ptr(TableUse, use, footprint->uses)
-	{
-		if (is_readers_use(use) && use->is_target)
-			return true;
-	}
-	return false;
-}
-
 /*
  * Values can be stored only if the rows that they overwrite can be told later.
- * A function that writes must run in the transaction of its item.
+ * A function that writes is meant to see what it has written.
  */
 static bool
 can_store_values(const Survey *survey, const TableUse *read)
 {
-	if (read->entry == NULL && reader_writes(survey->environment->footprint))
+	if (read->entry == NULL && footprint_reader_writes(survey->environment->footprint))
 		return false;
 	foreach_ptr(TableUse, write, footprint_writes_to(survey->environment->footprint, read->table))
 	{

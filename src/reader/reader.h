@@ -41,6 +41,7 @@ typedef struct ItemEnvironment
 	/* These are set once the writers are open. */
 	Query	   *processor;		/* rewritten; NULL if there is none */
 	int			workers;		/* that its rows are to be divided among */
+	bool		has_workers;	/* several, whether on its rows or on partitions */
 	bool		needs_order;	/* the order of the items shows in the result */
 	bool		cannot_redo;	/* a chunk has effects that no rollback undoes */
 } ItemEnvironment;
@@ -125,6 +126,7 @@ struct Reader
 	/* How its chunks are to be run. */
 	List	   *locked_tables;	/* OIDs of those whose rows are locked, unless under repeatable read */
 	bool		needs_snapshot; /* repeatable read, in any case */
+	bool		may_write_twice;	/* divide() calls volatile functions that the chunks call again */
 	bool		lists_first;	/* divide() runs its whole query */
 	bool		needs_its_process;	/* another might fail to find the position */
 	bool		has_gone_items; /* it may set their "is_gone" */

@@ -128,6 +128,25 @@ CREATE FUNCTION put_total(int, bigint) RETURNS void LANGUAGE sql AS
 CALL race(step(stride.paging_reader(:'copies', 'id'), 'SELECT put_total(id, n) FROM items'), :'change_both');
 SELECT is(totals(), '200,100,105', 'by an upsert');
 
+CALL race(step(stride.paging_reader(:'copies', 'id'), 'UPDATE parent SET total = coalesce(i.n, total) FROM items i WHERE family = i.id'),
+	:'change_both');
+SELECT is(totals(), '200,100,105', 'by a statement that would keep the old value only in place of a null');
+CREATE FUNCTION maybe_set_total(int, bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	IF $1 < 3 THEN
+		UPDATE parent SET total = CASE WHEN $2 > 0 THEN $2 ELSE total END WHERE family = $1;
+	END IF;
+END $$;
+CALL race(step(stride.paging_reader(:'copies', 'id'), 'SELECT maybe_set_total(id, n) FROM items'), :'change_both');
+SELECT is(totals(), '200,100,105', 'or by a function that keeps it in one case');
+CALL race(step(stride.cursor_reader('SELECT id + 0 AS id, n FROM t ORDER BY t.id DESC'), 'SELECT maybe_set_total(id, n) FROM items'),
+	:'change_both');
+SELECT is(outcome() || ' ' || totals(), 'COMPLETED read=6 write=6 200,100,105', 'by a function that first writes in a later chunk');
+CALL fill();
+CALL run(stride.chunk('s', stride.cursor_reader('SELECT id + 0 AS id, n FROM t WHERE family = params.family'),
+	stride.sql_writer('SELECT set_total(id, n) FROM items'), partitioner => 'SELECT family FROM parent', workers => 2));
+SELECT is(outcome() || ' ' || totals(), 'COMPLETED read=6 write=6 200,100,100', 'or in each partition');
+
 CREATE TABLE inbox (id int, n int);
 CREATE FUNCTION deliver() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -193,6 +212,13 @@ SELECT is(values_of_t(), '100,100,101,101,101,101', 'nor through a volatile one'
 ALTER FUNCTION late_n_of STABLE;
 CALL run_filled(step(stride.paging_reader('SELECT id, late_n_of(id - 4) AS n FROM t', 'id'), :'write'));
 SELECT is(values_of_t(), '1,1,1,1,101,101', 'nor if it reads nothing for the first chunk');
+CREATE FUNCTION doubled(r t) RETURNS int LANGUAGE plpgsql STABLE AS $$
+BEGIN
+	-- The new value of t.n.
+	RETURN (SELECT r.n * 2 FROM parent t LIMIT 1);
+END $$;
+CALL race(step(stride.cursor_reader('SELECT id, doubled(t) AS n FROM t'), :'write'), :'add_five');
+SELECT is(values_of_t(), '201,201,211,201,201,201', 'a function that only mentions the table is not taken to read it');
 CREATE FUNCTION hidden_read(int) RETURNS int LANGUAGE plpgsql STABLE AS 'BEGIN RETURN late_n_of($1); END';
 CALL run_filled(step(stride.paging_reader('SELECT id, hidden_read(id - 4) AS n FROM t', 'id'), :'write'));
 SELECT is(outcome() || ' ' || values_of_t(), 'FAILED ST010 read=2 write=2 1,1,100,100,100,100',

@@ -24,6 +24,16 @@ SELECT results_eq('SELECT id, share FROM result ORDER BY n', 'TABLE expected ORD
 SELECT lives_ok($$SELECT wait_until('SELECT pg_stat_get_numscans(''rates''::regclass) > 0 FROM pg_stat_clear_snapshot()')$$,
 	'has tried hashing the table');
 
+CALL run(joining() || '{"settings": {"work_mem": "64kB", "temp_file_limit": "0"}}');
+SELECT is(status, 'COMPLETED', 'a hash table that does not fit fails nothing') FROM last_job;
+
+CREATE TABLE lines AS SELECT code, k FROM (TABLE rates LIMIT 20000) r, generate_series(1, 3) k;
+ALTER TABLE lines ADD PRIMARY KEY (code, k);
+ANALYZE lines;
+CALL run(joining() || '{"processor": "SELECT item.id, k AS share FROM lines WHERE code = item.code"}');
+SELECT results_eq('SELECT id, share FROM result ORDER BY n', 'SELECT id, k FROM t JOIN lines USING (code) ORDER BY 1, 2',
+	'the results of one item keep their order');
+
 INSERT INTO rates VALUES ('unused', 0);
 CALL run(joining());
 SELECT is(outcome(), format('COMPLETED read=30000 write=%s filter=%s', count(*), 30000 - count(*)),
