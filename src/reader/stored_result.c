@@ -229,6 +229,9 @@ check_plan_still_holds(const ItemEnvironment *environment)
 				 errmsg("cannot go on with the step, since it has turned out to write table \"%s\", which its reader reads",
 						get_rel_name(table)),
 				 errdetail("A function or trigger makes the read or the write, which did not show when the step began."),
+				 environment->bounds != NULL && json_bool(environment->bounds, "has_effects", false) ?
+				 errhint("Make that write in the writer's own SQL, and restart the job.  The reader has changed "
+						 "data, so abandoning this instance would lose its items.") :
 				 errhint("Close this instance with stride.abandon_job().  Then name the table in the reader's and "
 						 "the writer's own SQL, or use a paging_reader.")));
 }

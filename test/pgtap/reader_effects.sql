@@ -44,4 +44,15 @@ BEGIN
 END $$;
 SELECT is(result, 'COMPLETED 10,20,30,40,50,60', reader || ' and ' || writer) FROM cases;
 
+-- The reader cannot run again to bring its items up to date, and they must not be lost.
+CREATE FUNCTION set_n(int, int) RETURNS void LANGUAGE plpgsql AS 'BEGIN UPDATE t SET n = $2 WHERE id = $1; END';
+\set reader 'stride.paging_reader(''SELECT id, n + take(id) AS v FROM t'', ''id'')'
+UPDATE t SET n = 0;
+INSERT INTO parcel SELECT id, id * 10 FROM t;
+CALL run(stride.chunk('s', :reader, stride.sql_writer('SELECT set_n(id, v) FROM items')));
+SELECT is(outcome(), 'FAILED ST010', 'a function that turns out to overwrite the source fails the step');
+SELECT alike(error_hint, '%would lose its items%', 'with a warning against abandoning it') FROM last_job;
+CALL restart(stride.chunk('s', :reader, stride.sql_writer('UPDATE t SET n = i.v FROM items i WHERE t.id = i.id')));
+SELECT is(list('SELECT n FROM t ORDER BY id'), '10,20,30,40,50,60', 'and the advice works');
+
 SELECT * FROM finish();
