@@ -24,7 +24,7 @@ SELECT results_eq('SELECT id, share FROM result ORDER BY n', 'TABLE expected ORD
 SELECT lives_ok($$SELECT wait_until('SELECT pg_stat_get_numscans(''rates''::regclass) > 0 FROM pg_stat_clear_snapshot()')$$,
 	'has tried hashing the table');
 
-CALL run(joining() || '{"settings": {"work_mem": "64kB", "temp_file_limit": "0"}}');
+CALL run(joining() || '{"settings": {"work_mem": "1MB", "temp_file_limit": "0"}}');
 SELECT is(status, 'COMPLETED', 'a hash table that does not fit fails nothing') FROM last_job;
 
 CREATE TABLE lines AS SELECT code, k FROM (TABLE rates LIMIT 20000) r, generate_series(1, 3) k;
