@@ -147,7 +147,7 @@ CALL reset();
 SELECT stride.define_job('copy', ARRAY[stride.chunk('s', stride.cursor_reader('TABLE src', 'id'),
 	stride.sql_writer('SELECT mark_rate(id, n) FROM items'), chunk_size => 10, workers => 2, pause_while => :pause)]);
 CALL pause_early();
-TRUNCATE src; SELECT fill('src'); DELETE FROM paused;
+BEGIN; TRUNCATE src; SELECT fill('src'); DELETE FROM paused; COMMIT;
 SELECT alike(outcome(), 'table public.src has been emptied and loaded again%', 'also if workers share a cursor whose rows they read again');
 
 -- A step that has committed nothing starts over
@@ -161,7 +161,7 @@ CALL reset();
 SELECT stride.define_job('copy', ARRAY[stride.chunk('s', stride.cursor_reader('SELECT id FROM src', 'id', materialize => true),
 	stride.sql_writer('SELECT mark_done(id) FROM items'), pause_while => 'SELECT EXISTS (TABLE paused)')]);
 CALL pause_early();
-TRUNCATE src; SELECT fill('src', 101); DELETE FROM paused;
+BEGIN; TRUNCATE src; SELECT fill('src', 101); DELETE FROM paused; COMMIT;
 SELECT is(outcome(), :updated, 'or before the first chunk shows that a function writes the source of a copy');
 
 CALL reset(); SELECT define_copy(stride.paging_reader('SELECT * FROM src WHERE id <= 20', 'id'), 0); CALL fail_half_way();
