@@ -26,9 +26,9 @@
 #define IN_PAGE_BYTES		95
 
 /* Finding and computing a row takes about as long as this many logged changes. */
-#define ROW_EFFORT			2
+#define ROW_EFFORT			1
 
-/* A change in a later pass takes this many times as long, since it must first clear its page of old versions. */
+/* Moving a row in a later pass takes this many times as long, since the pages must first be cleared of old versions. */
 #define LATER_PASS_EFFORT	2
 
 /* A new worker must fill its caches and store the step's records, which a rehearsal does not show. */
@@ -166,7 +166,7 @@ record_bytes(Projection *projection, const WrittenRelation *relation)
 		row_shares(projection, relation).in_page * Min(projection->chunk->items, relation->records);
 
 	projection->measured_records += relation->records;
-	projection->typical_records += (share * (relation->records - locks) + in_page) *
+	projection->typical_records += in_page + share * (relation->records - locks) *
 		(goes_in_passes(projection, relation->heap) ? LATER_PASS_EFFORT : search_effort(projection, relation));
 	return projection->chunk->scale * (share * (relation->record_bytes - locks * ROW_LOCK_BYTES) + in_page * IN_PAGE_BYTES);
 }
