@@ -47,8 +47,9 @@ column_keeps_old_value(const Var *column, Assignment *assignment)
 
 	if (node == NULL || (column->varno != OUTER_VAR && column->varno != INNER_VAR) || child_plans(node) == NIL)
 	{
-		assignment->has_other_value |= !is_old_value(assignment, column);
-		return is_old_value(assignment, column);
+		keeps = is_old_value(assignment, column);
+		assignment->has_other_value |= !keeps;
+		return keeps;
 	}
 	assignment->node = column->varno == INNER_VAR ? innerPlan(node) : linitial(child_plans(node));
 	keeps = keeps_old_value(list_nth(assignment->node->targetlist, column->varattno - 1), assignment);
@@ -56,7 +57,10 @@ column_keeps_old_value(const Var *column, Assignment *assignment)
 	return keeps;
 }
 
-/* A choice discards the old value if one of its branches does, as in "SET n = coalesce($1, n)". */
+/*
+ * A choice discards the old value if one of its branches does, as in
+ * "SET n = coalesce($1, n)".  Any of its other parts may then be an item's value.
+ */
 static bool
 keeps_old_value(Node *expression, Assignment *assignment)
 {
@@ -71,8 +75,10 @@ keeps_old_value(Node *expression, Assignment *assignment)
 			assignment->has_other_value = true;
 			return false;
 		case T_CoalesceExpr:
+			assignment->has_other_value = true;
 			return keeps_old_value(linitial(((CoalesceExpr *) expression)->args), assignment);
 		case T_CaseExpr:
+			assignment->has_other_value = true;
 			foreach_ptr(CaseWhen, branch, ((CaseExpr *) expression)->args)
 			{
 				if (!keeps_old_value((Node *) branch->result, assignment))

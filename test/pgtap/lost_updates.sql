@@ -147,6 +147,11 @@ CALL run(stride.chunk('s', stride.cursor_reader('SELECT id + 0 AS id, n FROM t W
 	stride.sql_writer('SELECT set_total(id, n) FROM items'), partitioner => 'SELECT family FROM parent', workers => 2));
 SELECT is(outcome() || ' ' || totals(), 'COMPLETED read=6 write=6 200,100,100', 'or in each partition');
 
+CREATE FUNCTION set_unless_negative(int, bigint) RETURNS void LANGUAGE plpgsql AS
+	'BEGIN UPDATE parent SET total = CASE WHEN total < 0 THEN txid_current() ELSE $2 END WHERE family = $1; END';
+CALL race(step(stride.paging_reader(:'copies', 'id'), 'SELECT set_unless_negative(id, n) FROM items'), :'change_both');
+SELECT is(totals(), '200,100,105', 'or by a function that copies it only in a later branch');
+
 CREATE TABLE inbox (id int, n int);
 CREATE FUNCTION deliver() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
