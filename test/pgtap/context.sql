@@ -35,7 +35,7 @@ SELECT is((attempt(:id, 'count')).context, '{"n": 5}', 'the search for a bad ite
 
 SELECT stride.define_job('parts', ARRAY[stride.chunk('p', stride.paging_reader('SELECT id FROM source WHERE id % 2 = params.k', 'id'),
 	stride.sql_writer($$SELECT stride.context_set('sum', to_jsonb(stride.context_get('base')::int + sum(id))) FROM items$$),
-	partitioner => 'SELECT generate_series(0, 1) AS k', workers => 2,
+	partitioner => 'SELECT generate_series(0, 1) AS k', workers => 2, chunk_size => 10,
 	listeners => jsonb_build_object('before_step', $$SELECT stride.context_set('base', '100')$$))]);
 SELECT stride.start_job('parts') AS id \gset
 SELECT is(final_status(:id), 'COMPLETED');
