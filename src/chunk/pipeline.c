@@ -99,13 +99,14 @@ static int
 count_conflicts(const Pipeline *pipeline)
 {
 	const Footprint *footprint = pipeline->environment->footprint;
+	const Reader *reader = pipeline->reader;
 
-	return footprint_conflicts(footprint, !pipeline->reader->reads_once) +
-		(OidIsValid(pipeline->reader->source) ?
-		 footprint_overwrites_unread(footprint, USED_BY_FUNCTION) + footprint_reader_writes(footprint) : 0);
+	return footprint_conflicts(footprint, !reader->reads_once) +
+		(OidIsValid(reader->source) && footprint_reader_writes(footprint)) +
+		((OidIsValid(reader->source) || reader->can_be_outdated) && !assumes_unseen_writes(pipeline->environment) &&
+		 footprint_overwrites_unread(footprint, USED_BY_FUNCTION));
 }
 
-/* Where a chunk cannot be done again, what its code may write counts as written. */
 static void
 choose_protection(Pipeline *pipeline)
 {
@@ -114,7 +115,7 @@ choose_protection(Pipeline *pipeline)
 	ChunkIsolation *isolation = &pipeline->isolation;
 
 	*isolation = choose_isolation(environment->footprint, reader, pipeline->dml == NULL);
-	if (environment->cannot_redo && environment->footprint->calls_unknown_code && pipeline->dml == NULL &&
+	if (assumes_unseen_writes(environment) && pipeline->dml == NULL &&
 		isolation->protection == PROTECT_NOTHING && OidIsValid(reader->source) && !reader->reads_once)
 		isolation->protection = PROTECT_BY_SNAPSHOT;
 	isolation->may_try_snapshot &= !environment->cannot_redo && pipeline->step->isolation == ISOLATION_UNSET &&

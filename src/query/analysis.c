@@ -205,24 +205,37 @@ changes_foreign_rows(List *queries)
 	return false;
 }
 
+Query *
+subquery_of(const Query *query, const RangeTblEntry *entry)
+{
+	foreach_ptr(CommonTableExpr, cte, entry->rtekind == RTE_CTE && entry->ctelevelsup == 0 ? query->cteList : NIL)
+	{
+		if (strcmp(cte->ctename, entry->ctename) == 0 && cte->cterefcount == 1 &&
+			((Query *) cte->ctequery)->commandType == CMD_SELECT)
+			return (Query *) cte->ctequery;
+	}
+	return entry->rtekind == RTE_SUBQUERY ? entry->subquery : NULL;
+}
+
 /* Looks one level behind a column of a join or a subquery; NULL if it cannot. */
 static Node *
-column_definition(Query **query, const Var *column)
+column_definition(Query **query, const Var *column, bool enters_with)
 {
 	RangeTblEntry *entry = rt_fetch(column->varno, (*query)->rtable);
+	Query	   *inner = enters_with || entry->rtekind == RTE_SUBQUERY ? subquery_of(*query, entry) : NULL;
 
 	if (entry->rtekind == RTE_JOIN)
 		return list_nth(entry->joinaliasvars, column->varattno - 1);
 	if (list_length(rte_group_expressions(entry)) > 0)
 		return list_nth(rte_group_expressions(entry), column->varattno - 1);
-	if (entry->rtekind != RTE_SUBQUERY || entry->subquery->setOperations != NULL)
+	if (inner == NULL || inner->setOperations != NULL)
 		return NULL;
-	*query = entry->subquery;
-	return (Node *) get_tle_by_resno(entry->subquery->targetList, column->varattno)->expr;
+	*query = inner;
+	return (Node *) get_tle_by_resno(inner->targetList, column->varattno)->expr;
 }
 
-bool
-trace_to_table_column(Query *query, Node *expression, TableColumn *origin)
+static bool
+trace_column(Query *query, Node *expression, bool enters_with, TableColumn *origin)
 {
 	for (;;)
 	{
@@ -237,8 +250,20 @@ trace_to_table_column(Query *query, Node *expression, TableColumn *origin)
 			*origin = (TableColumn) {entry->relid, column->varattno};
 			return true;
 		}
-		expression = column_definition(&query, column);
+		expression = column_definition(&query, column, enters_with);
 	}
+}
+
+bool
+trace_to_table_column(Query *query, Node *expression, TableColumn *origin)
+{
+	return trace_column(query, expression, false, origin);
+}
+
+bool
+trace_through_with_queries(Query *query, Node *expression, TableColumn *origin)
+{
+	return trace_column(query, expression, true, origin);
 }
 
 List *
@@ -255,7 +280,7 @@ table_columns_behind(Query *query, Node *expression)
 			origins = lappend(origins, origin);
 		else if (column->varattno > 0)
 		{
-			Node	   *definition = column_definition(&inner, column);
+			Node	   *definition = column_definition(&inner, column, false);
 
 			origins = list_concat(origins, table_columns_behind(inner, definition));
 		}
@@ -281,7 +306,7 @@ depends_on_volatile(Query *query, Node *expression)
 	foreach_ptr(Var, column, pull_vars_of_level(expression, 0))
 	{
 		Query	   *inner = query;
-		Node	   *definition = column->varattno > 0 ? column_definition(&inner, column) : NULL;
+		Node	   *definition = column->varattno > 0 ? column_definition(&inner, column, false) : NULL;
 
 		if (depends_on_volatile(inner, definition))
 			return true;

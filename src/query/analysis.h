@@ -42,6 +42,12 @@ typedef struct TableColumn
 /* Follows a bare column through subqueries and views to the table it is from. */
 extern bool trace_to_table_column(Query *query, Node *expression, TableColumn *origin);
 
+/* The same, and through those of each query's own WITH queries that could be written as subqueries. */
+extern bool trace_through_with_queries(Query *query, Node *expression, TableColumn *origin);
+
+/* NULL unless the entry is a subquery, or such a WITH query. */
+extern Query *subquery_of(const Query *query, const RangeTblEntry *entry);
+
 /* The TableColumns that an expression is computed from. */
 extern List *table_columns_behind(Query *query, Node *expression);
 

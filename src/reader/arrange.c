@@ -12,16 +12,15 @@
 #include "reader/arrange.h"
 #include "reader/counted.h"
 #include "reader/incremental.h"
+#include "reader/item_checks.h"
 #include "reader/stored_result.h"
-#include "reader/written_rows.h"
 #include "rows/key_pages.h"
 #include "rows/row_list.h"
 
 static RowLocks *
 locks_for(const Arrangement *plan, const KeyedQuery *keyed)
 {
-	return row_locks_create(keyed, plan->locking_clauses, plan->footprint,
-							plan->environment->cannot_redo && plan->footprint->calls_unknown_code);
+	return row_locks_create(keyed, plan->locking_clauses, plan->footprint, assumes_unseen_writes(plan->environment));
 }
 
 static Reader *
@@ -77,24 +76,6 @@ open_direct(const Arrangement *plan, const ReaderQuery *query, bool runs_once)
 	return reader;
 }
 
-/* A copy that was asked for does not depend on its source any more. */
-static Recompute *
-open_recompute(const Arrangement *plan, const ReaderQuery *query, List *keys)
-{
-	RowOrder	order = row_order_of(query);
-	RowIdentity *identity = row_identity_of(query, &order);
-
-	if (plan->identity == NULL || identity == NULL || identity->item_columns == NULL || plan->reader->materializes)
-		return NULL;
-	foreach_ptr(TableUse, write, plan->footprint->uses)
-	{
-		if (write->is_target && write->query != NULL)
-			keys = list_concat_copy(keys, written_rows_of(plan->environment, write->table).keys);
-	}
-	return recompute_create(identity, keys,
-							must_store_values(plan) && identity->is_primary_key && !step_may_disqualify_rows(query, plan->footprint));
-}
-
 static TupleDesc
 columns_with_key(const ReaderQuery *query)
 {
@@ -106,8 +87,9 @@ open_checked(const Arrangement *plan)
 {
 	List	   *keys = shown_keys(plan->query);
 	ReaderQuery *query = with_row_keys(plan->query, &keys);
-	ItemChecks	checks = {overwrite_checks(plan->environment, query->desc, keys, true), query->desc,
-	open_recompute(plan, query, keys)};
+	ItemChecks	checks = plan_item_checks(plan, query, keys);
+
+	checks.checks = overwrite_checks(plan->environment, query->desc, keys, checks_unread_tables(plan));
 
 	/* As in open_direct(), a paging reader without a key goes by the identity of its rows. */
 	if (query->keyed == NULL && !plan->reader->runs_once)
@@ -134,14 +116,14 @@ open_result(Arrangement *plan)
 	Jsonb	   *bounds = plan->environment->bounds;
 	const ReaderQuery *query = plan->query;
 	ResultSource source = {.shown_columns = query->desc->natts, .row_keys = shown_keys(query),
-	.checks_unread = overwrites_unread_table(plan), .refetches_by_key = query->keyed != NULL && !plan->moves_rows};
-	bool		recomputes = source.checks_unread || must_store_values(plan);
+	.checks_unread = checks_unread_tables(plan), .refetches_by_key = query->keyed != NULL && !plan->moves_rows};
 	Reader	   *reader;
 
 	if (bounds == NULL && must_store_values(plan))
 		check_written_rows_are_known(plan->environment);
 	if (bounds ? has_added_keys(row_list_columns(bounds)) :
-		recomputes || needs_overwrite_checks(plan->footprint) || may_need_row_keys(plan))
+		source.checks_unread || must_store_values(plan) || needs_overwrite_checks(plan->footprint) || may_need_row_keys(plan) ||
+		may_come_to_check_all(plan))
 	{
 		RowOrder	order;
 
@@ -152,7 +134,7 @@ open_result(Arrangement *plan)
 	}
 	source.reader = open_direct(plan, query, true);
 	source.columns = columns_with_key(query);
-	source.recompute = recomputes ? open_recompute(plan, query, source.row_keys) : NULL;
+	source.checks = plan_item_checks(plan, query, source.row_keys);
 	reader = stored_result_create(&source, plan->environment);
 	reader->stored_query = plan->reader->materializes ? NULL : plan->query->analyzed;
 	return reader;
@@ -164,7 +146,7 @@ keep_current(const Arrangement *plan, Reader *reader)
 {
 	const RowIdentity *identity = reader->lists_first && must_store_values(plan) ? NULL : plan->identity;
 
-	if (!reader->reads_once || reader->needs_snapshot)
+	if (!reader->reads_once || (reader->has_row_checks && (plan->identity != NULL || plan->reader->locking_clauses == NIL)))
 		return reader;
 	if (identity != NULL && (plan->overwrites || plan->locking_clauses != NIL || may_write_outdated_items(plan)))
 	{
@@ -221,7 +203,7 @@ arrange_query_reader(Reader *base, const ItemEnvironment *environment)
 		arranged = keep_current(&plan, open_direct(&plan, plan.query, reader->runs_once));
 
 		/* Without an index for its key, a paging reader runs once too. */
-		if (reader->rising_key == NULL && arranged->reads_once && overwrites_unread_table(&plan))
+		if (arranged->reads_once && (checks_unread_tables(&plan) || checks_all_items(&plan)))
 			arranged = open_checked(&plan);
 	}
 	else
@@ -240,6 +222,7 @@ arrange_query_reader(Reader *base, const ItemEnvironment *environment)
 		arranged->queries = base->queries;
 
 	arranged->source = way == WAY_RESULT && is_own_data(&plan, arranged) ? InvalidOid : plan.source;
+	arranged->can_be_outdated = arranged->reads_once && may_come_to_check_all(&plan);
 	return arranged;
 }
 
@@ -247,13 +230,25 @@ Reader *
 arrange_unseen_query(Reader *reader, bool materializes, const ItemEnvironment *environment)
 {
 	bool		is_stored;
+	bool		checks_unread;
+	ItemChecks	checks = {.columns = reader->desc};
 
 	declare_stored_reads(environment);
 	is_stored = environment->bounds ? way_of_bounds(environment->bounds) == WAY_RESULT :
 		materializes || environment->workers > 1 || OidIsValid(footprint_hidden_conflict(environment->footprint));
+	if (!materializes)
+		checks = plan_unseen_item_checks((CountedReader *) reader, environment);
+	checks_unread = checks.confirmation != NULL && !checks.suspects_all && can_check_unread_tables(environment, reader->desc);
 	if (is_stored)
-		reader = stored_result_create(&(ResultSource) {reader, reader->desc, reader->desc->natts}, environment);
-	if (!reader->needs_snapshot && needs_overwrite_checks(environment->footprint))
+		reader = stored_result_create(&(ResultSource) {reader, reader->desc, reader->desc->natts, NIL, checks_unread, checks},
+									  environment);
+	if (!reader->has_row_checks && needs_overwrite_checks(environment->footprint))
 		check_plan_still_holds(environment);
+	if (!is_stored && (checks_unread || checks.suspects_all))
+	{
+		checks.checks = overwrite_checks(environment, reader->desc, NIL, checks_unread);
+		reader = checked_reader_create(reader, reader->desc, reader->desc->natts, &checks);
+	}
+	reader->can_be_outdated = checks.can_suspect_all;
 	return reader;
 }

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "utils/memutils.h"
 
@@ -30,7 +31,6 @@ typedef struct CheckedReader
 typedef struct Hashing
 {
 	CheckedReader *reader;
-	ItemHasher *hasher;
 	TupleTableSlot *row;
 	MemoryContext scratch;
 	Chunk	   *batch;			/* in that, or NULL */
@@ -60,7 +60,7 @@ static void
 hash_batch(Hashing *hashing)
 {
 	MemoryContext caller = MemoryContextSwitchTo(hashing->scratch);
-	List	   *hashes = item_hasher_run(hashing->hasher, hashing->batch);
+	List	   *hashes = hash_overwritten_rows(&hashing->reader->checks, hashing->batch);
 	TupleTableSlot *row = hashing->row;
 
 	for (int n = 0; n < hashing->batch->count; n++)
@@ -98,7 +98,7 @@ checked_seek(Reader *base, Jsonb *bounds, Jsonb *position)
 {
 	CheckedReader *reader = (CheckedReader *) base;
 	TupleDesc	columns = CreateTemplateTupleDesc(list_length(reader->checks.checks));
-	Hashing		hashing = {reader, item_hasher_create(&reader->checks),
+	Hashing		hashing = {reader,
 	.scratch = AllocSetContextCreate(CurrentMemoryContext, "pg_stride hashing", ALLOCSET_DEFAULT_SIZES)};
 
 	foreach_ptr(OverwriteCheck, check, reader->checks.checks)
@@ -107,6 +107,7 @@ checked_seek(Reader *base, Jsonb *bounds, Jsonb *position)
 
 	reader->source->methods->seek(reader->source, bounds, position);
 	base->total = reader->source->total;
+	reader->checks.read_at = GetCurrentTransactionStartTimestamp();
 	held_result_clear(reader->hashes);
 	held_result_scan(reader->source->held, add_to_batch, &hashing);
 	if (hashing.batch != NULL)

@@ -115,23 +115,28 @@ pass_done_rows(CountedReader *reader)
 	held_result_discard(reader->base.held, reader->rows);
 }
 
+/* A scan that joined another in mid-table would not be repeatable. */
+void
+counted_reader_fill(CountedReader *reader, HeldResult *held)
+{
+	int			guc_level = NewGUCNestLevel();
+
+	role_scope_set("synchronize_seqscans", "off");
+	held_result_clear(held);
+	reader->fill(reader, held);
+	AtEOXact_GUC(true, guc_level);
+}
+
 static void
 counted_seek(Reader *base, Jsonb *bounds, Jsonb *position)
 {
 	CountedReader *reader = (CountedReader *) base;
-	int			guc_level;
 
 	check_bounds_mark(bounds, BOUNDS_MARK);
 	find_digested_columns(reader, bounds);
 	reader->rows = json_int(position, "rows", 0);
 	reader->digest = (uint64) json_int(position, "digest", 0);
-
-	/* A scan that joined another in mid-table would not be repeatable. */
-	guc_level = NewGUCNestLevel();
-	role_scope_set("synchronize_seqscans", "off");
-	held_result_clear(reader->base.held);
-	reader->fill(reader, reader->base.held);
-	AtEOXact_GUC(true, guc_level);
+	counted_reader_fill(reader, reader->base.held);
 
 	base->total = (double) held_result_row_count(reader->base.held);
 	if (reader->rows > 0)

@@ -28,6 +28,9 @@ struct CountedReader
 extern void counted_reader_init(CountedReader *reader,
 								void (*fill) (CountedReader *reader, HeldResult *held));
 
+/* Runs the query, and replaces the rows of "held" with its result. */
+extern void counted_reader_fill(CountedReader *reader, HeldResult *held);
+
 /* Runs a query once. */
 extern Reader *counted_query_create(SelectStmt *query, const char *text, TupleDesc desc, Bindings *params);
 

@@ -206,12 +206,6 @@ require_equal(SelectStmt *select, Oid table, AttrNumber column, Node *value)
 								   make_key_equality(table, column, checked_column(table, get_attname(table, column, false)), value));
 }
 
-static SelectStmt *
-select_hashes(List *values, List *from)
-{
-	return make_select(list_make2(make_target(make_item_index(), NULL), make_target(make_row_hash(values), NULL)), from);
-}
-
 /* Its name changes with its meaning, so that a stored hash is compared only with its like. */
 static char *
 check_name(TupleDesc items, const ShownKey *key, List *columns, int key_index)
@@ -236,20 +230,19 @@ make_check(const ItemEnvironment *environment, TupleDesc items, List *keys, int 
 	OverwriteCheck *check = palloc0(sizeof(OverwriteCheck));
 	Bindings   *bindings = bindings_copy(environment->params);
 	List	   *values = NIL;
-	List	   *key_values = NIL;
 	SelectStmt *select;
 
 	foreach_ptr(char, column, columns)
 		values = lappend(values, checked_column(table, column));
-	select = select_hashes(values, lappend(make_items_from(items, ITEM_ALIAS), make_table_name(table, ROW_ALIAS)));
+	select = make_select(list_make2(make_target(make_item_index(), NULL), make_target(make_row_hash(values), NULL)),
+						 lappend(make_items_from(items, ITEM_ALIAS), make_table_name(table, ROW_ALIAS)));
 	for (int i = 0; i < list_length(key->columns); i++)
 	{
 		AttrNumber	column = (AttrNumber) list_nth_int(key->table_columns, i);
 		Form_pg_attribute given = TupleDescAttr(items, list_nth_int(key->columns, i));
 
-		key_values = lappend(key_values,
-							 as_column_type(make_column(ITEM_ALIAS, NameStr(given->attname)), given->atttypid, table, column));
-		require_equal(select, table, column, llast(key_values));
+		require_equal(select, table, column,
+					  as_column_type(make_column(ITEM_ALIAS, NameStr(given->attname)), given->atttypid, table, column));
 	}
 	foreach_ptr(TargetEntry, constant, key->constants)
 		require_equal(select, table, constant->resno,
@@ -260,7 +253,6 @@ make_check(const ItemEnvironment *environment, TupleDesc items, List *keys, int 
 	check->table = table;
 	check->minds_absence = linitial_int(key->table_columns) < 0 || has_upsert(environment->footprint, table);
 	check->statement = statement_create((Node *) select, "", bindings, STATEMENT_LOOKS_UP);
-	check->key_statement = statement_create((Node *) select_hashes(key_values, make_items_from(items, ITEM_ALIAS)), "", bindings, 0);
 	return check;
 }
 
@@ -325,7 +317,7 @@ can_check_unread_tables(const ItemEnvironment *environment, TupleDesc items)
 	return unread_table_checks(environment, items) != NIL;
 }
 
-bool
+static bool
 has_uncheckable_write(const ItemEnvironment *environment)
 {
 	foreach_ptr(TableUse, write, environment->footprint->uses)
@@ -344,6 +336,13 @@ has_uncheckable_write(const ItemEnvironment *environment)
 			return true;
 	}
 	return false;
+}
+
+bool
+needs_current_items(const ItemEnvironment *environment)
+{
+	return assumes_unseen_writes(environment) || footprint_needs_current_items(environment->footprint) ||
+		has_uncheckable_write(environment);
 }
 
 List *
@@ -375,32 +374,25 @@ add_row_hash(TupleTableSlot *row, void *hashes)
 	return true;
 }
 
-static NullableDatum *
-run_hashing(Statement *statement, ItemList *items, bool starts_null)
+NullableDatum *
+current_hashes(const OverwriteCheck *check, ItemList *items)
 {
 	NullableDatum *hashes = palloc(items->count * sizeof(NullableDatum));
 
 	for (int i = 0; i < items->count; i++)
-		hashes[i] = (NullableDatum) {UInt64GetDatum(0), starts_null};
-	statement_run_on(statement, items, add_row_hash, hashes);
+		hashes[i] = (NullableDatum) {UInt64GetDatum(0), !check->minds_absence};
+	statement_run_on(check->statement, items, add_row_hash, hashes);
 	return hashes;
-}
-
-NullableDatum *
-current_hashes(const OverwriteCheck *check, ItemList *items)
-{
-	return run_hashing(check->statement, items, !check->minds_absence);
-}
-
-NullableDatum *
-key_hashes(const OverwriteCheck *check, ItemList *items)
-{
-	return run_hashing(check->key_statement, items, false);
 }
 
 ErrorData *
 changed_row_error(const OverwriteCheck *check)
 {
+	if (check == NULL)
+		return error_create(ERRCODE_STRIDE_ITEM_NOT_APPLIED, "item has changed since it was read",
+							"The reader ran once, and the step cannot see which rows the item would overwrite.",
+							"Read a table by its primary key, or set skip_limit to leave such items out.  "
+							"To write the items as they were, use a cursor_reader with materialize => true.");
 	return error_create(ERRCODE_STRIDE_ITEM_NOT_APPLIED,
 						psprintf("item would overwrite a row of \"%s\" that has changed since it was read",
 								 get_rel_name(check->table)),

@@ -17,7 +17,6 @@ typedef struct OverwriteCheck
 	bool		is_of_read_table;
 	bool		minds_absence;	/* a row that is gone would be put back, or may only have left its ctid */
 	Statement  *statement;		/* gives an item's index and a hash, for each row that it matches */
-	Statement  *key_statement;	/* gives each item's index, and a hash of the key that it matches rows by */
 } OverwriteCheck;
 
 /* Does the step replace values of, or delete from, a table that its reader reads? */
@@ -29,8 +28,8 @@ extern void check_written_rows_are_known(const ItemEnvironment *environment);
 /* Do the writers' statements copy values of the items over known rows of a table that the reader does not read? */
 extern bool can_check_unread_tables(const ItemEnvironment *environment, TupleDesc items);
 
-/* Does a statement copy the items' values over rows that no check could find? */
-extern bool has_uncheckable_write(const ItemEnvironment *environment);
+/* Does the step overwrite or delete rows that no check could find? */
+extern bool needs_current_items(const ItemEnvironment *environment);
 
 /*
  * The checks on the tables that the reader reads and, if "with_unread", on those others.  "keys" are the items'
@@ -44,9 +43,7 @@ extern bool is_overwrite_check(const char *column);
 /* For each item, the hash of its rows as they are now.  It is null if they have been deleted. */
 extern NullableDatum *current_hashes(const OverwriteCheck *check, ItemList *items);
 
-/* For each item, the hash of its key in the checked table. */
-extern NullableDatum *key_hashes(const OverwriteCheck *check, ItemList *items);
-
+/* "check" is NULL if the rows that the item would overwrite are not known. */
 extern ErrorData *changed_row_error(const OverwriteCheck *check);
 
 #endif							/* STRIDE_READER_OVERWRITE_CHECK_H */

@@ -46,6 +46,13 @@ typedef struct ItemEnvironment
 	bool		cannot_redo;	/* a chunk has effects that no rollback undoes */
 } ItemEnvironment;
 
+/* Where a chunk cannot be done again, what its code may write counts as written. */
+static inline bool
+assumes_unseen_writes(const ItemEnvironment *environment)
+{
+	return environment->cannot_redo && environment->footprint->calls_unknown_code;
+}
+
 /* Where an item came from, for the record of a skip. */
 typedef struct ItemOrigin
 {
@@ -120,12 +127,14 @@ struct Reader
 	List	   *queries;		/* rewritten; once it is arranged, only those that it will run again */
 	Oid			source;			/* the table that its position is in, or InvalidOid */
 	bool		reads_once;		/* its items do not show what has changed since it began */
+	bool		can_be_outdated;	/* and they must be checked if a function turns out to overwrite other rows */
 	Query	   *stored_query;	/* the part that it runs once and stores unasked, so that no correction applies; or NULL */
 	struct HeldResult *held;	/* the items that remain, if seek() computes them all; or NULL */
 
 	/* How its chunks are to be run. */
 	List	   *locked_tables;	/* OIDs of those whose rows are locked, unless under repeatable read */
 	bool		needs_snapshot; /* repeatable read, in any case */
+	bool		has_row_checks; /* it compares the rows that its items overwrite with what they were */
 	bool		may_write_twice;	/* divide() calls volatile functions that the chunks call again */
 	bool		lists_first;	/* divide() runs its whole query */
 	bool		needs_its_process;	/* another might fail to find the position */

@@ -5,6 +5,7 @@
 #ifndef STRIDE_READER_RECOMPUTE_H
 #define STRIDE_READER_RECOMPUTE_H
 
+#include "reader/reader.h"
 #include "rows/row_identity.h"
 
 typedef struct Recompute Recompute;
@@ -14,6 +15,10 @@ typedef struct Recompute Recompute;
  * "checks_all", every item is looked up, to leave out those that no longer qualify.
  */
 extern Recompute *recompute_create(const RowIdentity *identity, List *keys, bool checks_all);
+
+/* For a query that uses rows which the step changes.  It may show more columns than its items. */
+extern void recompute_minds_own_output(Recompute *recompute, const ReaderQuery *query, int shown_columns,
+									   const ItemEnvironment *environment);
 
 /* Gives stale items their new values, and clears their flags in "is_stale".  Those whose flags stay set have none. */
 extern void recompute_items(Recompute *recompute, Chunk *chunk, bool *is_stale);

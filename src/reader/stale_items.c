@@ -4,23 +4,21 @@
  *
  * When the reader runs, each item gets a hash of the values that it will
  * overwrite.  Each chunk compares those with the hashes of the rows as they are.
+ * Where those rows are not known, as when a function writes them, every item
+ * counts as stale until the reader has given it again.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "miscadmin.h"
-#include "utils/hsearch.h"
 
+#include "query/clock.h"
 #include "reader/stale_items.h"
 
-/* About what an entry of a hash table takes. */
-#define BYTES_PER_SEEN_KEY 32
-
-struct ItemHasher
+typedef struct Settling
 {
 	const ItemChecks *checks;
-	HTAB	   *seen_keys;		/* their hashes */
-};
+	Chunk	   *chunk;
+} Settling;
 
 TupleDesc
 with_hash_columns(TupleDesc columns, List *names)
@@ -35,16 +33,6 @@ with_hash_columns(TupleDesc columns, List *names)
 	return all;
 }
 
-ItemHasher *
-item_hasher_create(const ItemChecks *checks)
-{
-	ItemHasher *hasher = palloc(sizeof(ItemHasher));
-	HASHCTL		layout = {.keysize = sizeof(uint64), .entrysize = sizeof(uint64), .hcxt = CurrentMemoryContext};
-
-	*hasher = (ItemHasher) {checks, hash_create("pg_stride seen keys", 256, &layout, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT)};
-	return hasher;
-}
-
 static ItemList
 readable_items(const ItemChecks *checks, const Chunk *chunk, ItemErrors *item_errors)
 {
@@ -56,43 +44,16 @@ readable_items(const ItemChecks *checks, const Chunk *chunk, ItemErrors *item_er
 	return items;
 }
 
-/*
- * An item would take an earlier item's write to its row for another session's,
- * and fail.  Once maintenance_work_mem is used up, further rows are not noted.
- */
-static void
-exempt_repeated_rows(ItemHasher *hasher, int check_index, ItemList *items, NullableDatum *hashes)
-{
-	NullableDatum *keys = key_hashes(list_nth(hasher->checks->checks, check_index), items);
-	int64		max_keys = (int64) maintenance_work_mem * 1024 / BYTES_PER_SEEN_KEY;
-
-	for (int i = 0; i < items->count; i++)
-	{
-		uint64		key = DatumGetUInt64(keys[i].value) + check_index;
-		bool		found;
-
-		hash_search(hasher->seen_keys, &key, hash_get_num_entries(hasher->seen_keys) < max_keys ? HASH_ENTER : HASH_FIND, &found);
-		if (found)
-			hashes[i] = (NullableDatum) {NOT_CHECKED, false};
-	}
-}
-
 List *
-item_hasher_run(ItemHasher *hasher, const Chunk *chunk)
+hash_overwritten_rows(const ItemChecks *checks, const Chunk *chunk)
 {
 	ItemErrors	item_errors = {.suspect = -1};
-	ItemList	items = readable_items(hasher->checks, chunk, &item_errors);
-	List	   *all = NIL;
+	ItemList	items = readable_items(checks, chunk, &item_errors);
+	List	   *hashes = NIL;
 
-	foreach_ptr(OverwriteCheck, check, hasher->checks->checks)
-	{
-		NullableDatum *hashes = current_hashes(check, &items);
-
-		if (!check->is_of_read_table && hasher->checks->recompute == NULL)
-			exempt_repeated_rows(hasher, list_length(all), &items, hashes);
-		all = lappend(all, hashes);
-	}
-	return all;
+	foreach_ptr(OverwriteCheck, check, checks->checks)
+		hashes = lappend(hashes, current_hashes(check, &items));
+	return hashes;
 }
 
 static bool
@@ -103,13 +64,13 @@ has_changed(const OverwriteCheck *check, const ChunkItem *item, NullableDatum no
 	return !now.isnull && (item->isnull[check->column] || (then != now.value && then != NOT_CHECKED));
 }
 
-void
-settle_stale_items(const ItemChecks *checks, Chunk *chunk)
+/* For each item, a check that it fails, or NULL.  Those of the tables that were read come first. */
+static const OverwriteCheck **
+run_checks(const ItemChecks *checks, const Chunk *chunk)
 {
 	ItemErrors	item_errors = {.suspect = -1};
 	ItemList	items = readable_items(checks, chunk, &item_errors);
-	const OverwriteCheck **failed = palloc(chunk->count * sizeof(OverwriteCheck *));
-	bool	   *is_stale = palloc0(chunk->count * sizeof(bool));
+	const OverwriteCheck **failed = palloc0(chunk->count * sizeof(OverwriteCheck *));
 
 	foreach_ptr(OverwriteCheck, check, checks->checks)
 	{
@@ -119,16 +80,43 @@ settle_stale_items(const ItemChecks *checks, Chunk *chunk)
 		{
 			int			n = items.items[i].ordinal;
 
-			if (has_changed(check, &chunk->items[n], hashes[i]))
-			{
-				is_stale[n] = true;
+			if (failed[n] == NULL && has_changed(check, &chunk->items[n], hashes[i]))
 				failed[n] = check;
-			}
 		}
 	}
+	return failed;
+}
+
+static void
+settle(void *arg)
+{
+	const ItemChecks *checks = ((Settling *) arg)->checks;
+	Chunk	   *chunk = ((Settling *) arg)->chunk;
+	const OverwriteCheck **failed = run_checks(checks, chunk);
+	bool	   *is_stale = palloc(chunk->count * sizeof(bool));
+	bool	   *is_suspect = palloc(chunk->count * sizeof(bool));
+
+	for (int n = 0; n < chunk->count; n++)
+		is_stale[n] = failed[n] != NULL || (checks->suspects_all && chunk->items[n].values != NULL);
 	if (checks->recompute != NULL)
 		recompute_items(checks->recompute, chunk, is_stale);
+
+	/* A reader that reads the overwritten table could give the same item from the step's own writes. */
 	for (int n = 0; n < chunk->count; n++)
-		if (is_stale[n])
+	{
+		is_suspect[n] = is_stale[n] && (failed[n] == NULL || !failed[n]->is_of_read_table);
+		is_stale[n] &= !is_suspect[n];
+	}
+	if (checks->confirmation != NULL)
+		confirm_items(checks->confirmation, chunk, is_suspect);
+	for (int n = 0; n < chunk->count; n++)
+		if (is_stale[n] || is_suspect[n])
 			chunk_reject_item(chunk, n, changed_row_error(failed[n]));
+}
+
+void
+settle_stale_items(const ItemChecks *checks, Chunk *chunk)
+{
+	if (has_item_checks(checks) || checks->recompute != NULL)
+		run_as_of(checks->read_at, settle, &(Settling) {checks, chunk});
 }

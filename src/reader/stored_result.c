@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/namespace.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -39,7 +40,7 @@ result_of(Reader *list)
 
 /* Returns false if that was the source's last chunk. */
 static bool
-copy_chunk(RowList *list, ListBuilder *builder, ItemHasher *hasher)
+copy_chunk(RowList *list, ListBuilder *builder)
 {
 	StoredResult *result = list->fill_arg;
 	Reader	   *source = result->source;
@@ -50,7 +51,7 @@ copy_chunk(RowList *list, ListBuilder *builder, ItemHasher *hasher)
 
 	chunk->mark_ties = true;
 	source->methods->read(source, chunk);
-	hashes = item_hasher_run(hasher, chunk);
+	hashes = hash_overwritten_rows(&result->checks, chunk);
 	for (int n = 0; n < chunk->count; n++)
 	{
 		for (int i = 0; i < list->columns->natts; i++)
@@ -72,7 +73,6 @@ static void
 copy_source(RowList *list, ListBuilder *builder)
 {
 	Reader	   *source = result_of(&list->base)->source;
-	ItemHasher *hasher = item_hasher_create(&result_of(&list->base)->checks);
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "pg_stride block", ALLOCSET_DEFAULT_SIZES);
 	bool		has_more;
 
@@ -81,7 +81,7 @@ copy_source(RowList *list, ListBuilder *builder)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
 
-		has_more = copy_chunk(list, builder, hasher);
+		has_more = copy_chunk(list, builder);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	} while (has_more);
@@ -92,24 +92,23 @@ static List *
 stored_divide(Reader *list, int workers)
 {
 	List	   *parts = result_of(list)->list_methods->divide(list, workers);
+	const Footprint *footprint = ((RowList *) list)->environment->footprint;
 	List	   *tables = NIL;
-	bool		has_effects = false;
 	JsonBuilder more;
 	Jsonb	   *facts;
 	ListCell   *cell;
 
-	foreach_ptr(TableUse, use, ((RowList *) list)->environment->footprint->uses)
+	foreach_ptr(TableUse, use, footprint->uses)
 	{
-		if (use->user != USED_BY_READERS_FUNCTION || get_rel_name(use->table) == NULL)
-			continue;
-		has_effects |= use->is_target;
-		if (!use->is_target)
+		if (use->user == USED_BY_READERS_FUNCTION && !use->is_target && get_rel_name(use->table) != NULL)
 			tables = lappend(tables, quote_qualified_identifier(get_namespace_name(get_rel_namespace(use->table)),
 																get_rel_name(use->table)));
 	}
+	result_of(list)->checks.read_at = GetCurrentTransactionStartTimestamp();
 	json_begin(&more);
 	json_put_texts(&more, "reads", tables);
-	json_put_bool(&more, "has_effects", has_effects);
+	json_put_bool(&more, "has_effects", footprint_reader_writes(footprint));
+	json_put_int(&more, "read_at", result_of(list)->checks.read_at);
 	facts = json_finish(&more);
 	foreach(cell, parts)
 		lfirst(cell) = json_merge(lfirst(cell), facts);
@@ -173,6 +172,22 @@ stored_hash_names(Jsonb *bounds)
 	return names;
 }
 
+/* The rows may have been stored before the step's SQL was corrected. */
+static void
+find_stored_hashes(ItemChecks *checks, TupleDesc columns)
+{
+	foreach_ptr(OverwriteCheck, check, list_copy(checks->checks))
+	{
+		if ((check->column = column_index(columns, check->name)) >= 0)
+			continue;
+		if (check->is_of_read_table || !checks->can_suspect_all)
+			report_unfit_checkpoint(psprintf("The step now overwrites other columns of table \"%s\" than it did "
+											 "when its rows were stored.", get_rel_name(check->table)));
+		checks->checks = list_delete_ptr(checks->checks, check);
+		checks->suspects_all = true;
+	}
+}
+
 Reader *
 stored_result_create(const ResultSource *from, const ItemEnvironment *environment)
 {
@@ -182,19 +197,17 @@ stored_result_create(const ResultSource *from, const ItemEnvironment *environmen
 	RowList    *list;
 
 	*result = (StoredResult) {.source = source, .width = from->columns->natts, .refetches_by_key = from->refetches_by_key,
-	.checks = {NIL, source->desc, from->recompute}};
+	.checks = from->checks};
 	if (environment->bounds == NULL || names != NIL)
 		result->checks.checks = overwrite_checks(environment, source->desc, from->row_keys, from->checks_unread);
+	else
+		result->checks.suspects_all |= from->checks_unread && result->checks.can_suspect_all;
+	result->checks.read_at = json_int(environment->bounds, "read_at", 0);
 	foreach_ptr(OverwriteCheck, check, environment->bounds ? NIL : result->checks.checks)
 		names = lappend(names, check->name);
 
 	list = row_list_create(STORED_RESULT, with_hash_columns(from->columns, names), from->shown_columns, environment);
-	foreach_ptr(OverwriteCheck, check, result->checks.checks)
-	{
-		if ((check->column = column_index(list->columns, check->name)) < 0)
-			report_unfit_checkpoint(psprintf("The step now overwrites other columns of table \"%s\" than it did "
-											 "when its rows were stored.", get_rel_name(check->table)));
-	}
+	find_stored_hashes(&result->checks, list->columns);
 	list->fill = copy_source;
 	list->fill_arg = result;
 	result->list_methods = list->base.methods;
@@ -207,8 +220,9 @@ stored_result_create(const ResultSource *from, const ItemEnvironment *environmen
 	list->base.total = source->total;
 	list->base.statements = source->statements;
 	list->base.reads_once = true;
-	list->base.has_gone_items = from->recompute != NULL;
-	list->base.needs_snapshot = result->checks.checks != NIL;
+	list->base.has_gone_items = result->checks.recompute != NULL;
+	list->base.needs_snapshot = has_item_checks(&result->checks);
+	list->base.has_row_checks = result->checks.checks != NIL;
 	list->base.locked_tables = source->locked_tables;
 	list->base.way = "The reader runs once, and its result is stored.";
 	return &list->base;

@@ -14,7 +14,7 @@ typedef struct ResultSource
 	int			shown_columns;
 	List	   *row_keys;		/* ShownKeys */
 	bool		checks_unread;	/* also the overwritten tables that it does not read */
-	Recompute  *recompute;		/* NULL if a stale item is an error */
+	ItemChecks	checks;			/* all but their list */
 	bool		refetches_by_key;	/* a skipped item is read again by that reader */
 } ResultSource;
 

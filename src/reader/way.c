@@ -64,7 +64,7 @@ ranks_changed_rows(const Arrangement *plan)
 	return false;
 }
 
-static bool
+bool
 picks_rows_at_random(const Arrangement *plan)
 {
 	foreach_ptr(Query, query, query_find((Node *) plan->query->analyzed, T_Query))
@@ -159,29 +159,38 @@ asks_for_copy(const Arrangement *plan)
 	return plan->reader->materializes || (plan->reader->runs_once && plan->environment->workers > 1);
 }
 
-/*
- * An item that is written over a row of a table that the reader does not read
- * can still be outdated, as a sum is once a session has changed a part and the
- * total.  But rows without a key, and a copy that was asked for, are data to load.
- */
 static bool
+reads_tables(const Arrangement *plan)
+{
+	return table_uses_of((Node *) plan->query->analyzed, USED_BY_READER) != NIL ||
+		may_read_unnamed_tables(list_make1(plan->query->analyzed));
+}
+
+/*
+ * A copy that was asked for, and what a reader has taken from a queue, are data to
+ * load.  A sum is not: it stands for rows that go on changing along with their total.
+ */
+bool
 may_be_outdated(const Arrangement *plan)
 {
-	return OidIsValid(plan->source) &&
-		(sums_up_rows(plan->query) || (plan->identity != NULL && plan->identity->is_primary_key && !plan->reader->materializes));
+	if (plan->reader->materializes || plan->has_effects)
+		return OidIsValid(plan->source) && sums_up_rows(plan->query);
+	return reads_tables(plan);
 }
 
 bool
-overwrites_unread_table(const Arrangement *plan)
+can_recompute(const Arrangement *plan)
 {
-	return plan->replaces_values && may_be_outdated(plan) && can_check_unread_tables(plan->environment, plan->query->desc);
+	RangeTblEntry *source = source_entry_of(plan->query, &plan->order);
+
+	return plan->identity != NULL && source != NULL && !plan->reader->materializes &&
+		(sums_up_rows(plan->query) || !adds_place_of(plan->query, source));
 }
 
 bool
 may_write_outdated_items(const Arrangement *plan)
 {
-	return !plan->reader->materializes && may_be_outdated(plan) && !ranks_rows(plan->query->analyzed) &&
-		(has_uncheckable_write(plan->environment) || footprint_needs_current_items(plan->footprint));
+	return can_recompute(plan) && !ranks_rows(plan->query->analyzed) && needs_current_items(plan->environment);
 }
 
 /* Items that do not show which row they are from can be read again only through a list. */
@@ -272,6 +281,7 @@ survey_reader(const QueryReader *reader, const ItemEnvironment *environment)
 {
 	Arrangement plan = {reader, reader->query, environment, environment->footprint, row_order_of(reader->query)};
 	RangeTblEntry *source = source_entry_of(plan.query, &plan.order);
+	const ReaderQuery *unlimited = without_limit(plan.query);
 
 	declare_stored_reads(environment);
 	if (environment->bounds == NULL)
@@ -287,6 +297,15 @@ survey_reader(const QueryReader *reader, const ItemEnvironment *environment)
 	plan.locking_clauses = reader->locking_clauses;
 	if (plan.locking_clauses == NIL && plan.identity != NULL && !reader->runs_once)
 		plan.locking_clauses = locks_for_live_copy(plan.identity->rows, plan.source, plan.footprint);
+	if (unlimited != plan.query)
+	{
+		QueryReader *variant = memcpy(palloc(sizeof(QueryReader)), reader, sizeof(QueryReader));
+		Arrangement *survey = palloc(sizeof(Arrangement));
+
+		variant->query = unconstify(ReaderQuery *, unlimited);
+		*survey = survey_reader(variant, environment);
+		plan.unlimited = survey;
+	}
 	return plan;
 }
 

@@ -39,6 +39,8 @@ typedef struct Arrangement
 	List	   *locking_clauses;
 	OwnOutput	own_output;
 
+	const struct Arrangement *unlimited;	/* for the query without its LIMIT, or NULL if it has none */
+
 	bool		has_effects;	/* its query changes data, so no row may be computed twice */
 	bool		overwrites;		/* a table that the reader reads */
 	bool		replaces_values;	/* or deletes rows, in any table */
@@ -58,9 +60,15 @@ extern bool must_store_values(const Arrangement *plan);
 /* Workers can share a cursor only through a copy. */
 extern bool asks_for_copy(const Arrangement *plan);
 
-extern bool overwrites_unread_table(const Arrangement *plan);
+extern bool picks_rows_at_random(const Arrangement *plan);
 
-/* If we cannot tell which items are outdated, all must be computed again.  A window would take all rows each time. */
+/* Are its items computed from rows that can change while they wait? */
+extern bool may_be_outdated(const Arrangement *plan);
+
+/* Does its identity find an item's rows cheaply, wherever they have moved? */
+extern bool can_recompute(const Arrangement *plan);
+
+/* If we cannot tell which items are outdated, all must be read again.  A window would take all rows each time. */
 extern bool may_write_outdated_items(const Arrangement *plan);
 
 extern Way way_of_bounds(Jsonb *bounds);

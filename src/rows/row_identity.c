@@ -20,6 +20,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/values.h"
+#include "query/analysis.h"
 #include "query/tree.h"
 #include "rows/row_identity.h"
 #include "rows/table_keys.h"
@@ -46,6 +47,19 @@ reader_query_create(SelectStmt *raw, const char *text, List *key, Bindings *para
 	query->desc = leading_columns(statement_columns(all), statement_columns(all)->natts);
 	query->analyzed = linitial(statement_queries(all));
 	return query;
+}
+
+const ReaderQuery *
+without_limit(const ReaderQuery *query)
+{
+	SelectStmt *raw;
+
+	if (query->raw->limitCount == NULL && query->raw->limitOffset == NULL)
+		return query;
+	raw = copyObject(query->raw);
+	raw->limitCount = raw->limitOffset = NULL;
+	raw->limitOption = LIMIT_OPTION_COUNT;
+	return reader_query_create(raw, query->text, copyObject(query->key), query->params);
 }
 
 static Query *
@@ -116,6 +130,15 @@ trace_with_query(RowOrder *order, List *queries, const RangeTblEntry *entry, Att
 }
 
 static void
+note_volatility(RowOrder *order, Node *expression)
+{
+	bool		is_volatile = contain_volatile_functions(expression);
+
+	order->is_volatile |= is_volatile;
+	order->is_random |= is_volatile && !calls_unknown_code(expression);
+}
+
+static void
 trace_column(RowOrder *order, List *queries, const Var *column, bool is_grouped)
 {
 	RangeTblEntry *entry = rt_fetch(column->varno, linitial_node(Query, queries)->rtable);
@@ -134,7 +157,10 @@ trace_column(RowOrder *order, List *queries, const Var *column, bool is_grouped)
 	else if (entry->rtekind == RTE_CTE)
 		trace_with_query(order, queries, entry, column->varattno, is_grouped);
 	else
+	{
 		order->is_obscure = true;
+		note_volatility(order, (Node *) entry->functions);
+	}
 }
 
 static void
@@ -149,6 +175,7 @@ trace_expression(RowOrder *order, List *queries, Node *expression, bool is_group
 		may_read_unnamed_tables(list_make1(expression));
 	order->is_computed |= contain_windowfuncs(expression) || expression_returns_set(expression) ||
 		contain_volatile_functions(expression);
+	note_volatility(order, expression);
 	for (int level = 0; level < list_length(queries); level++)
 	{
 		foreach_ptr(Var, column, pull_vars_of_level(expression, level))
@@ -175,8 +202,8 @@ first_table_entry(const Query *query)
 {
 	foreach_ptr(RangeTblEntry, entry, query->rtable)
 	{
-		RangeTblEntry *inner = entry->rtekind == RTE_SUBQUERY && entry->subquery->setOperations == NULL ?
-			first_table_entry(entry->subquery) : NULL;
+		const Query *subquery = subquery_of(query, entry);
+		RangeTblEntry *inner = subquery != NULL && subquery->setOperations == NULL ? first_table_entry(subquery) : NULL;
 
 		if (inner != NULL || (entry->rtekind == RTE_RELATION && entry->relkind != RELKIND_VIEW))
 			return inner ? inner : entry;
@@ -234,7 +261,7 @@ shows_column(const ReaderQuery *query, int index, const RangeTblEntry *entry, At
 	Node	   *column = (Node *) list_nth_node(TargetEntry, query->analyzed->targetList, index)->expr;
 	TableColumn origin;
 
-	return trace_to_table_column(query->analyzed, column, &origin) && origin.table == entry->relid &&
+	return trace_through_with_queries(query->analyzed, column, &origin) && origin.table == entry->relid &&
 		origin.column == number && list_member_ptr(columns_behind(query, index).entries, entry);
 }
 
@@ -350,6 +377,12 @@ with_row_keys(const ReaderQuery *query, List **keys)
 }
 
 bool
+adds_place_of(const ReaderQuery *query, RangeTblEntry *entry)
+{
+	return table_row_key(entry->relid) == NIL && table_has_places(entry->relid) && can_add_columns(own_query(query), entry);
+}
+
+bool
 has_added_keys(TupleDesc columns)
 {
 	return column_index(columns, psprintf(ADDED_COLUMN, 0)) >= 0;
@@ -398,7 +431,7 @@ shown_grouping_columns(const Query *own)
 	return columns;
 }
 
-static RowIdentity *
+RowIdentity *
 identity_by_columns(const ReaderQuery *query, SelectStmt *raw, List *columns)
 {
 	RowIdentity *identity = palloc0(sizeof(RowIdentity));

@@ -21,6 +21,9 @@ typedef struct ReaderQuery
 /* "key" is a list of SortBy nodes, or NIL. */
 extern ReaderQuery *reader_query_create(SelectStmt *raw, const char *text, List *key, Bindings *params);
 
+/* The query itself, unless it ends in LIMIT or OFFSET. */
+extern const ReaderQuery *without_limit(const ReaderQuery *query);
+
 /* What the key, or else the query's own ORDER BY, is computed from. */
 typedef struct RowOrder
 {
@@ -30,6 +33,8 @@ typedef struct RowOrder
 	bool		has_groups;		/* they are columns that a query groups by */
 	bool		is_obscure;		/* it also depends on something else, such as the branch of a UNION */
 	bool		is_computed;	/* by a window, or a volatile or set-returning function */
+	bool		is_volatile;	/* by a volatile function */
+	bool		is_random;		/* by one that reads no table, such as random() or nextval() */
 	bool		has_lookups;	/* by a subquery, an aggregate, a window or a user's function */
 } RowOrder;
 
@@ -66,6 +71,9 @@ typedef struct RowIdentity
 /* Rows with the same identity have the same place in the order.  NULL if there is none. */
 extern RowIdentity *row_identity_of(const ReaderQuery *query, const RowOrder *order);
 
+/* "raw" is a variant of the query, and "columns" are indexes among its own. */
+extern RowIdentity *identity_by_columns(const ReaderQuery *query, SelectStmt *raw, List *columns);
+
 /* For a key that cannot change. */
 extern RowIdentity *identity_by_key(const ReaderQuery *query);
 
@@ -87,5 +95,8 @@ extern List *shown_keys(const ReaderQuery *query);
 /* The query with such columns added for the other tables in its own FROM list.  Appends to "keys". */
 extern ReaderQuery *with_row_keys(const ReaderQuery *query, List **keys);
 extern bool has_added_keys(TupleDesc columns);
+
+/* Would it add the ctid of this table, for want of a key? */
+extern bool adds_place_of(const ReaderQuery *query, RangeTblEntry *entry);
 
 #endif							/* STRIDE_ROWS_ROW_IDENTITY_H */

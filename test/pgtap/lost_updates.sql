@@ -1,41 +1,8 @@
 -- A step overwrites no change that it has not seen, wherever its read is, and does not read its own output.
-\ir ../lib/steps.sql
-\ir ../lib/sessions.sql
+\ir ../lib/races.sql
 SELECT no_plan();
 SET client_min_messages = error;
 
-CREATE TABLE t (id int PRIMARY KEY, family int, n int, active boolean DEFAULT true);
-CREATE INDEX ON t (family);
-CREATE TABLE parent (family int PRIMARY KEY, total bigint);
-CREATE PROCEDURE fill() LANGUAGE sql AS $$
-	TRUNCATE t, parent;
-	INSERT INTO t SELECT id, (id - 1) / 2, 100 FROM generate_series(1, 6) id;
-	INSERT INTO parent SELECT family, sum(n) FROM t GROUP BY 1
-$$;
-CREATE FUNCTION n_of(row_id int) RETURNS int LANGUAGE plpgsql STABLE AS $$
-BEGIN
-	RETURN (SELECT n FROM t WHERE id = row_id);
-END $$;
-CREATE FUNCTION values_of_t() RETURNS text LANGUAGE sql RETURN list('SELECT n FROM t ORDER BY id');
-
--- The application commits its change once the step, which has read by then, waits for it in mid-chunk.
-CREATE PROCEDURE race(step jsonb, change text) LANGUAGE plpgsql AS $$
-DECLARE
-	id bigint;
-BEGIN
-	CALL fill();
-	COMMIT;
-	PERFORM in_session('app', 'BEGIN; ' || change);
-	id := start(step);
-	COMMIT;
-	PERFORM wait_until(format('SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND %s = ANY (pg_blocking_pids(pid)))',
-		session_pid('app')));
-	PERFORM in_session('app', 'COMMIT');
-	CALL await(id);
-END $$;
-CREATE FUNCTION step(reader jsonb, writer text, processor text DEFAULT NULL) RETURNS jsonb LANGUAGE sql
-RETURN stride.chunk('s', reader, stride.sql_writer(writer, assert_updates => false), processor,
-					chunk_size => 2, lock_timeout => '0');
 \set write 'UPDATE t SET n = i.n + 1 FROM items i WHERE t.id = i.id'
 \set add_five 'UPDATE t SET n = n + 5 WHERE id = 3'
 
@@ -64,7 +31,6 @@ SELECT is(list('SELECT total FROM parent ORDER BY family'), '200,205,200', 'a su
 \set sums 'SELECT family, sum(n) FROM t GROUP BY 1'
 \set write_sum 'UPDATE parent p SET total = i.sum FROM items i WHERE p.family = i.family'
 \set add_to_both 'UPDATE t SET n = n + 5 WHERE id = 3; UPDATE parent SET total = total + 5 WHERE family = 1'
-CREATE FUNCTION totals() RETURNS text LANGUAGE sql RETURN list('SELECT total FROM parent ORDER BY family');
 CALL race(step(stride.cursor_reader(:'sums', 'family'), :'write_sum'), :'add_to_both');
 SELECT is(totals(), '200,205,200', 'also from a cursor');
 CALL race(step(stride.cursor_reader(:'sums'), $$INSERT INTO parent TABLE items ON CONFLICT (family) DO UPDATE SET total = excluded.total$$),
@@ -83,7 +49,6 @@ CALL race(step(stride.cursor_reader('SELECT family, total_of(family) + 1 AS sum 
 	:'write_sum'), 'UPDATE parent SET total = total + 5 WHERE family = 0');
 SELECT is(outcome() || ' ' || totals(), 'FAILED 23S01 read=2 write=2 205,201,201', 'as does a stored value that a function has read there');
 
-CREATE FUNCTION set_total(int, bigint) RETURNS void LANGUAGE plpgsql AS 'BEGIN UPDATE parent SET total = $2 WHERE family = $1; END';
 CALL race(step(stride.cursor_reader(:'sums', 'family'), 'SELECT set_total(family, sum) FROM items'), :'add_to_both');
 SELECT is(totals(), '200,205,200', 'a cursor''s total that a function writes');
 CALL race(step(stride.paging_reader(:'sums', 'family'), 'SELECT set_total(family, sum) FROM items'), :'add_to_both');
@@ -189,12 +154,6 @@ CALL race(step(stride.cursor_reader(:'unchanged', 'id'), 'DELETE FROM parent USI
 SELECT is(totals(), '200,105', 'with either reader');
 
 -- Each of these reads a row that another item writes.
-CREATE PROCEDURE run_filled(step jsonb) LANGUAGE plpgsql AS $$
-BEGIN
-	CALL fill();
-	COMMIT;
-	CALL run(step);
-END $$;
 CALL run_filled(step(stride.paging_reader('SELECT id + 2 AS id, n FROM t', 'id'), :'write'));
 SELECT is(values_of_t(), '100,100,101,101,101,101', 'a paging reader does not see what the step wrote to later rows');
 CALL run_filled(step(stride.paging_reader('SELECT id + 2 AS target, n FROM t'), :'write', 'SELECT item.target AS id, item.n'));
@@ -242,6 +201,12 @@ SELECT throws_like($$SELECT start(step(stride.paging_reader('SELECT id, n FROM t
 CALL race(stride.chunk('s', stride.paging_reader(:'own_parent', 'k'), stride.sql_writer(:'write'), chunk_size => 1, lock_timeout => '0'),
 	:'add_five');
 SELECT is(n_of(3), 108, 'items that read the row they write see every change to it');
+
+CALL race(step(stride.paging_reader('SELECT id, n + (SELECT max(n) FROM t) AS n FROM t', 'id'), :'write'), :'add_five');
+SELECT is(outcome() || ' ' || values_of_t(), 'FAILED 23S01 read=2 write=2 201,201,105,100,100,100',
+	'an item is not computed again from what the step has written to other rows');
+CALL race(step(stride.paging_reader('SELECT id, n_of(id) AS n, now() AS at, random() FROM t', 'id'), :'write'), :'add_five');
+SELECT is(values_of_t(), '101,101,106,101,101,101', 'but it is from its own row');
 
 \set shifted 'SELECT id + 2 AS id, n FROM t'
 CALL fill();
