@@ -90,6 +90,7 @@
 #define rte_group_expressions(rte) NIL
 #define returning_list(statement) ((statement)->returningList)
 #define set_returning_list(statement, list) ((statement)->returningList = (list))
+#define vacuum_may_truncate(rel) ((rel)->rd_options == NULL || ((StdRdOptions *) (rel)->rd_options)->vacuum_truncate)
 #else
 #include "commands/explain_state.h"
 
@@ -102,6 +103,9 @@
 			(statement)->returningClause = makeNode(ReturningClause); \
 		(statement)->returningClause->exprs = (list); \
 	} while (0)
+#define vacuum_may_truncate(rel) \
+	((rel)->rd_options != NULL && ((StdRdOptions *) (rel)->rd_options)->vacuum_truncate_set ? \
+	 ((StdRdOptions *) (rel)->rd_options)->vacuum_truncate : vacuum_truncate)
 #endif
 
 #endif							/* STRIDE_COMPAT_H */

@@ -24,6 +24,7 @@
 #include "repository/history.h"
 #include "repository/instances.h"
 #include "repository/one_offs.h"
+#include "repository/shrink.h"
 #include "shmem/slots.h"
 #include "step/listeners.h"
 #include "step/session.h"
@@ -197,6 +198,12 @@ trim_history(void *instance)
 }
 
 static void
+shrink_tables(void *arg)
+{
+	shrink_busy_tables();
+}
+
+static void
 run_claimed(ExecutionState *state, Instance *instance)
 {
 	state->run.job_step = running_step;
@@ -207,6 +214,8 @@ run_claimed(ExecutionState *state, Instance *instance)
 	/* A trim reads all the runs that it keeps, so it is done only now and then. */
 	if (stride_history_runs > 0 && instance->series_run % Max(stride_history_runs / 20, 1) == 0)
 		log_secondary_error(try_at_top_level(trim_history, instance));
+	if (state->run.job_step == NULL)
+		log_secondary_error(try_at_top_level(shrink_tables, NULL));
 }
 
 Outcome
