@@ -8,9 +8,10 @@ SELECT no_plan();
 	\set rows 20000
 \endif
 
-CREATE TABLE shapes (name text, key text, sql text, after_checkpoint boolean);
+-- The last checkpoint decides which pages are logged whole: none, those of the indexes, which the vacuum leaves alone, or all.
+CREATE TABLE shapes (name text, key text, sql text, checkpoint text);
 INSERT INTO shapes
-SELECT name, key, sql, after_checkpoint
+SELECT name, key, sql, checkpoint
 FROM (VALUES
 	('backfill', 'UPDATE orders SET cents = total * 100'),
 	('sparse backfill', 'UPDATE orders SET cents = total * 100 WHERE n % 50 = 0'),
@@ -18,8 +19,8 @@ FROM (VALUES
 	('indexed column', 'UPDATE orders SET customer = customer + 1'),
 	('purge', format('DELETE FROM orders WHERE n <= %s / 4', :rows)),
 	('copy', 'INSERT INTO archive SELECT * FROM orders')) shape(name, sql),
-	unnest('{bigint,uuid}'::text[]) key, unnest('{f,t}'::boolean[]) after_checkpoint
-WHERE after_checkpoint = (key = 'uuid') OR name = 'backfill' OR :rows > 20000;
+	unnest('{bigint,uuid}'::text[]) key, unnest('{before load,after load,after vacuum}'::text[]) checkpoint
+WHERE (key, checkpoint) IN (('bigint', 'before load'), ('uuid', 'after vacuum')) OR name LIKE '%backfill' OR :rows > 20000;
 
 CREATE PROCEDURE make_tables(key text, rows int) LANGUAGE plpgsql AS $$
 BEGIN
@@ -42,16 +43,15 @@ CREATE TABLE outcomes (
 	name text, way text, projected_time interval, projected_wal bigint, projected_growth bigint,
 	time interval, wal bigint, growth bigint, size bigint);
 
--- So that none starts by itself meanwhile.
-CHECKPOINT;
-
 -- The rehearsal leaves dead rows and page images behind, so the real run gets the tables anew.
+-- Each load follows a checkpoint, or the server would start one by itself in one of the two loads and not in the other.
 -- Its chunk has a fixed size, since an adaptive one would depend on the machine's load.
 SELECT command
 FROM shapes,
-	LATERAL (SELECT ARRAY[format('CALL make_tables(%L, %s)', key, :rows), 'VACUUM (FREEZE, ANALYZE) orders',
-		CASE WHEN after_checkpoint THEN 'CHECKPOINT' ELSE 'DO $$BEGIN END$$' END] AS prepare,
-		concat_ws(', ', name, key, CASE WHEN after_checkpoint THEN 'after a checkpoint' END) AS title) s,
+	LATERAL (SELECT array_remove(ARRAY['CHECKPOINT',
+			format('CALL make_tables(%L, %s)', key, :rows), CASE checkpoint WHEN 'after load' THEN 'CHECKPOINT' END,
+			'VACUUM (FREEZE, ANALYZE) orders', CASE checkpoint WHEN 'after vacuum' THEN 'CHECKPOINT' END], NULL) AS prepare,
+		format('%s, %s, checkpoint %s', name, key, checkpoint) AS title) s,
 	unnest(prepare || format($$
 		INSERT INTO outcomes SELECT %L, way, projected_time, projected_wal_bytes, projected_growth_bytes
 		FROM stride.dry_run(%L, chunk_size => 5000)$$, title, sql) ||
@@ -63,7 +63,7 @@ FROM shapes,
 			(time, wal) = (SELECT ended_at - started_at, wal_bytes FROM stride.step_executions ORDER BY id DESC LIMIT 1)
 		WHERE name = %L$$, title)]) command \gexec
 
-SELECT diag(format('%-45s time %5s  WAL %5s  growth %5s (%s%%)', name,
+SELECT diag(format('%-50s time %5s  WAL %5s  growth %5s (%s%%)', name,
 	round(extract(epoch FROM projected_time) / extract(epoch FROM time), 2), round(projected_wal::numeric / wal, 2),
 	round(projected_growth::numeric / nullif(growth, 0), 2), 100 * growth / size))
 FROM outcomes ORDER BY name;
