@@ -9,7 +9,7 @@ SELECT no_plan();
 \endif
 
 -- The last checkpoint decides which pages are logged whole: none, those of the indexes, which the vacuum leaves alone, or all.
-CREATE TABLE shapes (name text, key text, sql text, checkpoint text);
+CREATE TABLE shapes (name text, key text, sql text, checkpoint text, rows int DEFAULT :rows, width int DEFAULT 2, options text);
 INSERT INTO shapes
 SELECT name, key, sql, checkpoint
 FROM (VALUES
@@ -22,14 +22,21 @@ FROM (VALUES
 	unnest('{bigint,uuid}'::text[]) key, unnest('{before load,after load,after vacuum}'::text[]) checkpoint
 WHERE (key, checkpoint) IN (('bigint', 'before load'), ('uuid', 'after vacuum')) OR name LIKE '%backfill' OR :rows > 20000;
 
-CREATE PROCEDURE make_tables(key text, rows int) LANGUAGE plpgsql AS $$
+-- An update within a page logs all that it changes.  And chunks in the order of a uuid make passes by themselves.
+INSERT INTO shapes VALUES
+	('long values', 'bigint', 'UPDATE orders SET note = upper(note)', 'before load', :rows / 2, 20, NULL),
+	('scattered order', 'uuid', 'UPDATE orders SET cents = total * 100', 'before load', greatest(:rows, 150000), 2,
+		$$key => 'id', chunk_size => 5000$$);
+
+CREATE PROCEDURE make_tables(key text, rows int, width int DEFAULT 2) LANGUAGE plpgsql AS $$
 BEGIN
 	DROP TABLE IF EXISTS orders, archive, projected;
 	EXECUTE format($f$
 		CREATE TABLE orders WITH (autovacuum_enabled = off) AS
 		SELECT %s AS id, n, hashint4(n) %% 5000 AS customer, timestamptz '2020-01-01' + n * interval '1 min' AS at,
-			n %% 1000 AS total, repeat(md5(n::text), 2) AS note, NULL::bigint AS cents
-		FROM generate_series(1, %s) n$f$, CASE key WHEN 'uuid' THEN 'md5(n::text)::uuid' ELSE 'n::bigint' END, rows);
+			n %% 1000 AS total, repeat(md5(n::text), %s) AS note, NULL::bigint AS cents
+		FROM generate_series(1, %s) n$f$, CASE key WHEN 'uuid' THEN 'md5(n::text)::uuid' ELSE 'n::bigint' END,
+		width, rows);
 	ALTER TABLE orders ADD PRIMARY KEY (id);
 	CREATE INDEX ON orders (customer);
 	CREATE INDEX ON orders (at);
@@ -49,15 +56,15 @@ CREATE TABLE outcomes (
 SELECT command
 FROM shapes,
 	LATERAL (SELECT array_remove(ARRAY['CHECKPOINT',
-			format('CALL make_tables(%L, %s)', key, :rows), CASE checkpoint WHEN 'after load' THEN 'CHECKPOINT' END,
+			format('CALL make_tables(%L, %s, %s)', key, rows, width), CASE checkpoint WHEN 'after load' THEN 'CHECKPOINT' END,
 			'VACUUM (FREEZE, ANALYZE) orders', CASE checkpoint WHEN 'after vacuum' THEN 'CHECKPOINT' END], NULL) AS prepare,
 		format('%s, %s, checkpoint %s', name, key, checkpoint) AS title) s,
 	unnest(prepare || format($$
 		INSERT INTO outcomes SELECT %L, way, projected_time, projected_wal_bytes, projected_growth_bytes
-		FROM stride.dry_run(%L, chunk_size => 5000)$$, title, sql) ||
+		FROM stride.dry_run(%L, %s)$$, title, sql, coalesce(options, 'chunk_size => 5000')) ||
 		prepare || ARRAY[
 		format('UPDATE outcomes SET size = size_now() WHERE name = %L', title),
-		format('CALL stride.run_dml(%L)', sql),
+		format('CALL stride.run_dml(%L%s)', sql, ', ' || options),
 		format($$
 		UPDATE outcomes SET growth = size_now() - size,
 			(time, wal) = (SELECT ended_at - started_at, wal_bytes FROM stride.step_executions ORDER BY id DESC LIMIT 1)

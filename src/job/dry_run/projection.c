@@ -18,12 +18,13 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "chunk/pacer.h"
 #include "job/dry_run/projection.h"
 #include "rows/list_builder.h"
 
-/* The WAL for locking a row; and for an update within a page, with its share of the pruning. */
+/* The WAL for locking a row; and for an update within a page, with its share of the pruning but not the row's data. */
 #define ROW_LOCK_BYTES		54
-#define IN_PAGE_BYTES		95
+#define IN_PAGE_BYTES		85
 
 /* Finding and computing a row takes about as long as this many logged changes. */
 #define ROW_EFFORT			1
@@ -37,11 +38,14 @@
 /* Between passes, a B-tree whose key stays the same makes room by deleting most of the old entries. */
 #define UNCHANGED_KEY_GROWTH (1.0 / 3)
 
+/* Fewer visits to each page than these may be only an error in the estimate of the rows. */
+#define MIN_PASSES			2
+
 typedef struct Projection
 {
 	const Pipeline *pipeline;
 	const ChunkMeasure *chunk;
-	double		first_pass_share;	/* 1 without passes */
+	double		listed_share;	/* of a list's rows, in its first passes; 1 if it has none */
 
 	/* Time is taken to go by WAL records. */
 	double		measured_records;	/* of the measured chunk */
@@ -56,10 +60,80 @@ typedef struct RowShares
 	double		in_page;		/* stay on their page */
 } RowShares;
 
-static bool
-goes_in_passes(const Projection *projection, const WrittenRelation *heap)
+/* The pages that the whole step could change.  The partitions that the chunk did not write are taken to be alike. */
+static double
+pages_within_reach(const Projection *projection, const WrittenRelation *relation)
 {
-	return projection->first_pass_share < 1 && !heap->is_toast && heap->target == projection->pipeline->reader->source;
+	double		all = 0;
+	double		written = 0;
+
+	foreach_ptr(WrittenRelation, other, projection->chunk->written.all)
+	{
+		if (other->target != relation->target || other->heap != other || other->is_toast)
+			continue;
+		all += other->pages;
+		written += other->records > 0 ? other->pages : 0;
+	}
+	return relation->pages * (written > 0 ? all / written : 1);
+}
+
+/* How often a chunk of the whole step changes a page.  One chunk ends on the page where the next begins. */
+static double
+page_changes(const Projection *projection, const WrittenRelation *relation)
+{
+	return 1 + (relation->changed_pages - 1) * projection->chunk->scale;
+}
+
+/* The step's chunks may be larger than the measured one, whose size came from a trial with cold caches. */
+static double
+chunks_of_step(const Projection *projection)
+{
+	const ChunkMeasure *chunk = projection->chunk;
+	int			size = projection->pipeline->step->pacing.chunk_size;
+
+	return Max(chunk->scale * (size > 0 ? (double) chunk->items / size : 1000 * chunk->seconds / TARGET_CHUNK_MS), 1);
+}
+
+static bool
+has_listed_passes(const Projection *projection, const WrittenRelation *heap)
+{
+	return projection->listed_share < 1 && !heap->is_toast && heap->target == projection->pipeline->reader->source;
+}
+
+/*
+ * The share of the updates that leave their page to make room for later ones; 1 without passes.
+ *
+ * Chunks that come back to the same pages, as they do in the order of a uuid,
+ * make passes too.  Their rows fall on a page by chance, so it needs room for
+ * about two standard deviations more than the mean.
+ */
+static double
+first_pass_share(const Projection *projection, const WrittenRelation *heap)
+{
+	double		chunks = chunks_of_step(projection);
+	double		visits;
+	double		page_rows;
+	double		visit_rows;
+
+	if (has_listed_passes(projection, heap))
+		return projection->listed_share;
+	if (heap->updated_rows <= 0 || heap->inserted_rows > 0 || heap->changed_pages == 0)
+		return 1;
+	visits = page_changes(projection, heap) / pages_within_reach(projection, heap);
+	if (visits < MIN_PASSES)
+		return 1;
+	page_rows = visits * heap->updated_rows / heap->changed_pages;
+
+	/* Smaller chunks than the measured one come more often, though no chunk comes twice, or without a row. */
+	visits *= Max(chunks / projection->chunk->scale, 1);
+	visit_rows = Max(page_rows / Min(visits, chunks), 1);
+	return Min((visit_rows + 2 * sqrt(visit_rows)) / page_rows, 1);
+}
+
+static bool
+goes_in_passes(const WrittenRelation *heap)
+{
+	return heap->first_pass_share < 1;
 }
 
 static bool
@@ -79,14 +153,14 @@ assigns_indexed_column(const Footprint *footprint, Oid id)
 static RowShares
 row_shares(const Projection *projection, const WrittenRelation *heap)
 {
-	double		moved = projection->first_pass_share;
+	double		moved = heap->first_pass_share;
 
-	if (!goes_in_passes(projection, heap))
+	if (!goes_in_passes(heap))
 		return (RowShares) {1, 1, 0};
 	if (heap->rows > 0 && heap->added_pages > 0 && heap->new_entries > 0)
 	{
 		double		old_size = heap->pages / heap->rows;
-		double		new_size = heap->added_pages / heap->new_entries;
+		double		new_size = heap->rows_per_page > 0 ? 1 / heap->rows_per_page : heap->added_pages / heap->new_entries;
 
 		moved += (1 - moved) * Max(1 - old_size / new_size, 0);
 	}
@@ -129,7 +203,7 @@ growth_pages(const Projection *projection, const WrittenRelation *relation)
 	double		pages = relation != heap && heap->rows > heap->new_entries ?
 		heap->new_entries * relation->pages / heap->rows : relation->added_pages;
 
-	if (relation != heap && goes_in_passes(projection, heap) && !changes_index_key(projection, relation))
+	if (relation != heap && goes_in_passes(heap) && !changes_index_key(projection, relation))
 		pages *= UNCHANGED_KEY_GROWTH;
 	return pages * projection->chunk->scale * share_like_chunk(projection, relation);
 }
@@ -167,37 +241,23 @@ record_bytes(Projection *projection, const WrittenRelation *relation)
 
 	projection->measured_records += relation->records;
 	projection->typical_records += in_page + share * (relation->records - locks) *
-		(goes_in_passes(projection, relation->heap) ? LATER_PASS_EFFORT : search_effort(projection, relation));
-	return projection->chunk->scale * (share * (relation->record_bytes - locks * ROW_LOCK_BYTES) + in_page * IN_PAGE_BYTES);
+		(goes_in_passes(relation->heap) ? LATER_PASS_EFFORT : search_effort(projection, relation));
+	return projection->chunk->scale * (share * (relation->record_bytes - locks * ROW_LOCK_BYTES) +
+									   in_page * (IN_PAGE_BYTES + relation->in_page_data));
 }
 
-/* The pages that the whole step could change.  The partitions that the chunk did not write are taken to be alike. */
-static double
-pages_within_reach(const Projection *projection, const WrittenRelation *relation)
-{
-	double		all = 0;
-	double		written = 0;
-
-	foreach_ptr(WrittenRelation, other, projection->chunk->written.all)
-	{
-		if (other->target != relation->target || other->heap != other || other->is_toast)
-			continue;
-		all += other->pages;
-		written += other->records > 0 ? other->pages : 0;
-	}
-	return relation->pages * (written > 0 ? all / written : 1);
-}
-
-/* The WAL for images of pages.  A page that the next chunk or a later pass changes again counts once. */
+/* The WAL for images of pages.  A list's passes over a page follow closely on each other, and count once. */
 static double
 image_bytes(const Projection *projection, const WrittenRelation *relation, double checkpoints)
 {
-	double		changes = 1 + (relation->changed_pages - 1) * projection->chunk->scale;
+	double		changes = page_changes(projection, relation);
 
 	if (!fullPageWrites || relation->changed_pages == 0)
 		return 0;
-	if (goes_in_passes(projection, relation->heap))
-		changes *= relation->heap == relation ? projection->first_pass_share : share_like_chunk(projection, relation);
+	if (relation->heap != relation)
+		changes *= share_like_chunk(projection, relation);
+	else if (has_listed_passes(projection, relation))
+		changes *= projection->listed_share;
 	return relation->image_bytes * (relation->images_due + checkpoints) *
 		Min(changes / (1 + checkpoints), pages_within_reach(projection, relation));
 }
@@ -229,6 +289,8 @@ project_step(const Pipeline *pipeline, const ChunkMeasure *chunk, Expense openin
 	double		effort = ROW_EFFORT * Max(chunk->items, 1);
 	double		checkpoints;
 
+	foreach_ptr(WrittenRelation, relation, chunk->written.all)
+		relation->first_pass_share = first_pass_share(&projection, relation);
 	foreach_ptr(WrittenRelation, relation, chunk->written.all)
 	{
 		expense.wal_bytes += record_bytes(&projection, relation);

@@ -27,12 +27,22 @@ typedef struct WrittenRelation
 	double		added_pages;
 	double		changed_pages;	/* of those that it had before */
 	double		new_entries;	/* row versions that need entries in the indexes */
+	double		inserted_rows;
+	double		updated_rows;
 	double		records;		/* in the WAL */
 	double		record_bytes;	/* without images of pages */
+	double		added_rows;		/* on the added pages */
+	double		rows_per_page;	/* on those of them that it filled; 0 if it filled none */
+
+	/* The old versions of the first rows that it updated, and the mean bytes that an update within a page logs of one. */
+	List	   *updated_places;
+	double		in_page_data;
 
 	/* If it changed any pages: the mean bytes of one's image, and the share whose next change logs one. */
 	double		image_bytes;
 	double		images_due;
+
+	double		first_pass_share;	/* of the whole step, once it is projected */
 } WrittenRelation;
 
 typedef struct WrittenRelations

@@ -8,21 +8,26 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
+#include "access/heapam_xlog.h"
 #include "access/relation.h"
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "access/xlogreader.h"
 #include "access/xlogutils.h"
+#include "catalog/catalog.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "utils/fmgrprotos.h"
 #include "utils/hsearch.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 #include "job/dry_run/projection.h"
 
 #define SAMPLED_PAGES 32
+#define SAMPLED_UPDATES 256
 
 typedef struct ChangedPage
 {
@@ -34,6 +39,7 @@ typedef struct PageEntry
 {
 	ChangedPage page;
 	WrittenRelation *relation;	/* kept, since there may be thousands to search */
+	bool		is_added;
 } PageEntry;
 
 static WrittenRelation *
@@ -47,14 +53,18 @@ find_by_file(List *relations, Oid file)
 	return NULL;
 }
 
-static double
-new_entries_so_far(Oid table)
+/* The server counts for the whole transaction, so its counts are subtracted before the chunk and added after it. */
+static void
+add_row_counts(WrittenRelation *relation, int sign)
 {
-	Datum		id = ObjectIdGetDatum(table);
+	Datum		id = ObjectIdGetDatum(relation->id);
+	int64		inserted = DatumGetInt64(DirectFunctionCall1(pg_stat_get_xact_tuples_inserted, id));
+	int64		updated = DatumGetInt64(DirectFunctionCall1(pg_stat_get_xact_tuples_updated, id));
+	int64		heap_only = DatumGetInt64(DirectFunctionCall1(pg_stat_get_xact_tuples_hot_updated, id));
 
-	return (double) (DatumGetInt64(DirectFunctionCall1(pg_stat_get_xact_tuples_inserted, id)) +
-					 DatumGetInt64(DirectFunctionCall1(pg_stat_get_xact_tuples_updated, id)) -
-					 DatumGetInt64(DirectFunctionCall1(pg_stat_get_xact_tuples_hot_updated, id)));
+	relation->inserted_rows += (double) (sign * inserted);
+	relation->updated_rows += (double) (sign * updated);
+	relation->new_entries += (double) (sign * (inserted + updated - heap_only));
 }
 
 /* With its indexes and its TOAST table.  A trigger may have dropped a table that it wrote. */
@@ -74,9 +84,9 @@ add_relation(WrittenRelations *written, Oid id, Oid target, WrittenRelation *hea
 		*added = (WrittenRelation) {
 			.id = id, .file = RelationGetRelFileNumber(relation), .target = target, .heap = heap ? heap : added,
 			.is_toast = relation->rd_rel->relkind == RELKIND_TOASTVALUE,
-			.pages = RelationGetNumberOfBlocks(relation), .rows = relation->rd_rel->reltuples,
-			.new_entries = -new_entries_so_far(id)
+			.pages = RelationGetNumberOfBlocks(relation), .rows = relation->rd_rel->reltuples
 		};
+		add_row_counts(added, -1);
 		written->all = lappend(written->all, added);
 		foreach(cell, heap ? NIL : RelationGetIndexList(relation))
 			add_relation(written, lfirst_oid(cell), target, added);
@@ -99,6 +109,23 @@ written_relations_open(const Footprint *footprint)
 	}
 	written.wal_start = GetXLogInsertRecPtr();
 	return written;
+}
+
+static void
+note_update(XLogReaderState *record, WrittenRelation *heap)
+{
+	uint8		operation = XLogRecGetInfo(record) & XLOG_HEAP_OPMASK;
+	ItemPointer place;
+
+	if (XLogRecGetRmid(record) != RM_HEAP_ID || (operation != XLOG_HEAP_UPDATE && operation != XLOG_HEAP_HOT_UPDATE) ||
+		list_length(heap->updated_places) == SAMPLED_UPDATES)
+		return;
+
+	/* The old version's page comes second, unless it is the new one's too. */
+	place = palloc(sizeof(ItemPointerData));
+	ItemPointerSet(place, XLogRecGetBlock(record, XLogRecHasBlockRef(record, 1) ? 1 : 0)->blkno,
+				   ((xl_heap_update *) XLogRecGetData(record))->old_offnum);
+	heap->updated_places = lappend(heap->updated_places, place);
 }
 
 /* A record counts for the relation of its first page. */
@@ -129,13 +156,22 @@ count_record(XLogReaderState *record, List *relations, HTAB *seen)
 		is_new = block->blkno >= relation->pages || (block->flags & BKPBLOCK_WILL_INIT);
 		if (block->apply_image && !is_new)
 			bytes -= block->bimg_len;
-		relation->added_pages += !was_seen && is_new;
-		relation->changed_pages += !was_seen && !is_new;
+		if (!was_seen)
+		{
+			/* A page is added when the one before it is full. */
+			if (is_new && relation->added_pages > 0)
+				relation->rows_per_page = relation->added_rows / relation->added_pages;
+			entry->is_added = is_new;
+			relation->added_pages += is_new;
+			relation->changed_pages += !is_new;
+		}
+		relation->added_rows += entry->is_added && i == 0;
 	}
 	if (owner == NULL)
 		return;
 	owner->records++;
 	owner->record_bytes += bytes;
+	note_update(record, owner);
 }
 
 static void
@@ -217,6 +253,53 @@ sample_page_images(WrittenRelation *written, Relation relation, HTAB *imaged)
 	}
 }
 
+/* A copy, or NULL. */
+static HeapTuple
+fetch_version(Relation relation, ItemPointerData place)
+{
+	HeapTupleData tuple = {.t_self = place};
+	HeapTuple	copy;
+	Buffer		buffer;
+
+	if (!heap_fetch(relation, SnapshotAny, &tuple, &buffer, false))
+		return NULL;
+	copy = heap_copytuple(&tuple);
+	ReleaseBuffer(buffer);
+	return copy;
+}
+
+/* Within a page, the server leaves out the start and the end that two versions share, unless logical decoding needs them. */
+static int
+logged_data_length(Relation relation, HeapTuple before, HeapTuple after)
+{
+	const char *old_data = (char *) before->t_data + before->t_data->t_hoff;
+	const char *new_data = (char *) after->t_data + after->t_data->t_hoff;
+	int			old_end = (int) before->t_len - before->t_data->t_hoff;
+	int			new_end = (int) after->t_len - after->t_data->t_hoff;
+	int			start = 0;
+
+	if (RelationIsLogicallyLogged(relation))
+		return new_end;
+	while (start < Min(old_end, new_end) && old_data[start] == new_data[start])
+		start++;
+	for (; start < Min(old_end, new_end) && old_data[old_end - 1] == new_data[new_end - 1]; old_end--)
+		new_end--;
+	return new_end - start;
+}
+
+static void
+sample_updates(WrittenRelation *written, Relation relation)
+{
+	foreach_ptr(ItemPointerData, place, written->updated_places)
+	{
+		HeapTuple	before = fetch_version(relation, *place);
+		HeapTuple	after = before ? fetch_version(relation, before->t_data->t_ctid) : NULL;
+
+		if (after != NULL)
+			written->in_page_data += (double) logged_data_length(relation, before, after) / list_length(written->updated_places);
+	}
+}
+
 void
 written_relations_measure(const WrittenRelations *written, XLogRecPtr first_write)
 {
@@ -230,11 +313,14 @@ written_relations_measure(const WrittenRelations *written, XLogRecPtr first_writ
 
 		if (!RelationNeedsWAL(relation))
 			each->added_pages = Max(extension, 0);
-		each->new_entries += new_entries_so_far(each->id);
+		add_row_counts(each, 1);
 
 		/* A trigger may have truncated it. */
-		if (each->changed_pages > 0 && extension >= 0)
+		if (each->changed_pages > 0 && extension >= 0 && RelationGetRelFileNumber(relation) == each->file)
+		{
 			sample_page_images(each, relation, imaged);
+			sample_updates(each, relation);
+		}
 		relation_close(relation, NoLock);
 	}
 	hash_destroy(imaged);
