@@ -79,6 +79,14 @@ SELECT ok(projected_wal BETWEEN wal / 2 AND wal * 2, 'WAL: ' || name) FROM outco
 SELECT ok(projected_growth BETWEEN growth / 2 - size / 50 AND growth * 2 + size / 50, 'growth: ' || name) FROM outcomes;
 SELECT is_empty($$SELECT FROM outcomes WHERE name LIKE 'backfill%' AND way NOT LIKE '%passes%'$$, 'a backfill goes in passes');
 
+-- Pages that a purge has emptied take the new rows.
+CALL make_tables('bigint', 20000);
+CREATE TABLE purged WITH (autovacuum_enabled = off, vacuum_truncate = off) AS TABLE orders;
+DELETE FROM purged;
+VACUUM purged;
+SELECT cmp_ok(projected_growth_bytes, '<', pg_relation_size('orders') / 20, 'a table with room is not projected to grow')
+FROM stride.dry_run('INSERT INTO purged TABLE orders');
+
 -- A list is counted to its end, though only its start is stored.
 CALL make_tables('bigint', 100000);
 SELECT is(projected_rows, 100000::bigint, 'listed rows are counted exactly')

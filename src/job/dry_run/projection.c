@@ -205,7 +205,7 @@ growth_pages(const Projection *projection, const WrittenRelation *relation)
 
 	if (relation != heap && goes_in_passes(heap) && !changes_index_key(projection, relation))
 		pages *= UNCHANGED_KEY_GROWTH;
-	return pages * projection->chunk->scale * share_like_chunk(projection, relation);
+	return Max(pages * projection->chunk->scale * share_like_chunk(projection, relation) - relation->empty_pages, 0);
 }
 
 /* A rehearsal locks its rows, where the step would rely on repeatable read. */

@@ -21,6 +21,7 @@ typedef struct WrittenRelation
 
 	/* Before the chunk. */
 	double		pages;
+	double		empty_pages;	/* of a table; they are filled before it grows */
 	double		rows;			/* as the planner knows; negative if it does not */
 
 	/* Of the chunk. */

@@ -19,6 +19,7 @@
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "storage/freespace.h"
 #include "utils/fmgrprotos.h"
 #include "utils/hsearch.h"
 #include "utils/rel.h"
@@ -28,6 +29,7 @@
 
 #define SAMPLED_PAGES 32
 #define SAMPLED_UPDATES 256
+#define SAMPLED_MAP_ENTRIES 256
 
 typedef struct ChangedPage
 {
@@ -67,6 +69,19 @@ add_row_counts(WrittenRelation *relation, int sign)
 	relation->new_entries += (double) (sign * (inserted + updated - heap_only));
 }
 
+/* A purge leaves such pages, and so does the server when it extends a table ahead of need. */
+static double
+count_empty_pages(Relation table)
+{
+	uint64		pages = RelationGetNumberOfBlocks(table);
+	uint64		step = pages / SAMPLED_MAP_ENTRIES + 1;
+	uint64		empty = 0;
+
+	for (uint64 page = step / 2; page < pages; page += step)
+		empty += GetRecordedFreeSpace(table, (BlockNumber) page) >= MaxHeapTupleSize ? step : 0;
+	return (double) empty;
+}
+
 /* With its indexes and its TOAST table.  A trigger may have dropped a table that it wrote. */
 static void
 add_relation(WrittenRelations *written, Oid id, Oid target, WrittenRelation *heap)
@@ -84,7 +99,8 @@ add_relation(WrittenRelations *written, Oid id, Oid target, WrittenRelation *hea
 		*added = (WrittenRelation) {
 			.id = id, .file = RelationGetRelFileNumber(relation), .target = target, .heap = heap ? heap : added,
 			.is_toast = relation->rd_rel->relkind == RELKIND_TOASTVALUE,
-			.pages = RelationGetNumberOfBlocks(relation), .rows = relation->rd_rel->reltuples
+			.pages = RelationGetNumberOfBlocks(relation), .rows = relation->rd_rel->reltuples,
+			.empty_pages = heap ? 0 : count_empty_pages(relation)
 		};
 		add_row_counts(added, -1);
 		written->all = lappend(written->all, added);
