@@ -51,7 +51,6 @@ typedef struct ChunkLoop
 	MemoryContext context;
 	bool		owns_checkpoint;	/* the partition's is our copy of the last one committed */
 	bool		writer_is_ahead;	/* of that, after a rollback */
-	int			retries;		/* since the last commit */
 	bool		has_committed;
 	bool		is_done;
 
@@ -59,7 +58,6 @@ typedef struct ChunkLoop
 	AwaitedLock lock;
 	bool		must_await_lock;
 	int			yields;			/* since the last commit */
-	int			ways_given;		/* to waiters since then, by chunks that could be no smaller */
 
 	/* Of the current chunk. */
 	Skipping	skipping;
@@ -141,10 +139,10 @@ begin_chunk(ChunkLoop *loop, Chunk *chunk, bool diagnosing)
 	StepRun    *step = loop->step;
 	Skipping   *skipping = &loop->skipping;
 
-	*skipping = (Skipping) {step, loop->pipeline, &loop->memory, chunk, .retries = loop->retries,
+	*skipping = (Skipping) {step, loop->pipeline, &loop->memory, chunk, .retries = step->tries.retries,
 	.diagnosing = diagnosing, .item_errors.suspect = -1};
 	step_transaction_open(step, chunk_needs_snapshot(loop->pipeline));
-	watchdog_yield(step_yield_policy(step, YIELD_ALWAYS), &loop->lock);
+	step_yield(step, YIELD_ALWAYS, &loop->lock);
 	if (!protect_transaction(step, loop->pipeline))
 		return false;
 
@@ -242,7 +240,8 @@ commit_chunk(ChunkLoop *loop)
 	keep_checkpoint(loop, checkpoint);
 	loop->writer_is_ahead = false;
 	loop->has_committed = true;
-	loop->retries = loop->yields = loop->ways_given = 0;
+	loop->yields = 0;
+	step->tries = (Tries) {0};
 	loop->is_done = is_last;
 }
 
@@ -373,7 +372,9 @@ plan_around_lock(ChunkLoop *loop)
 {
 	LockTagType type = loop->lock.tag.locktag_type;
 
-	if (type == LOCKTAG_TRANSACTION || type == LOCKTAG_TUPLE)
+	if (my_slot->asked_to_park_at != 0)
+		loop->must_await_lock = true;
+	else if (type == LOCKTAG_TRANSACTION || type == LOCKTAG_TUPLE)
 		loop->must_await_lock = !pacer_narrow(loop->pacer, loop->skipping.end);
 	else
 	{
@@ -392,11 +393,9 @@ recover_from_yield(ChunkLoop *loop, WatchdogVerdict verdict)
 		plan_around_lock(loop);
 		return true;
 	}
-	if (!pacer_shrink(loop->pacer, loop->skipping.end) && verdict == GIVEN_UP_FOR_WAITER)
-		loop->ways_given++;
 
 	/* One that ran out of time may have had a waiter too, which the next must not overtake. */
-	return give_way_to_waiter(loop->step, loop->ways_given);
+	return give_way_to_waiter(loop->step, !pacer_shrink(loop->pacer, loop->skipping.end) && verdict == GIVEN_UP_FOR_WAITER);
 }
 
 /* Returns false if the job is to stop. */
@@ -423,14 +422,14 @@ recover(ChunkLoop *loop, ErrorData *error)
 		return true;
 	}
 	if (lost_to_other_writer(step, loop->pipeline, error) && step->definition->faults.retry_limit == LIMIT_UNSET)
-		loop->retries = Min(loop->retries, MAX_COUNTED_CONFLICTS);
-	if (!retry_is_due(&step->definition->faults, error->sqlerrcode, loop->retries))
+		step->tries.retries = Min(step->tries.retries, MAX_COUNTED_CONFLICTS);
+	if (!retry_is_due(&step->definition->faults, error->sqlerrcode, step->tries.retries))
 		fail_on_error(loop, error);
 
 	/* A size that the user fixed gives way only to conflicts that persist. */
-	if (error_is_conflict(error->sqlerrcode) && (pacer_is_adaptive(loop->pacer) || loop->retries >= 2))
+	if (error_is_conflict(error->sqlerrcode) && (pacer_is_adaptive(loop->pacer) || step->tries.retries >= 2))
 		pacer_shrink(loop->pacer, items);
-	return wait_to_retry(step, error, &loop->retries);
+	return wait_to_retry(step, error);
 }
 
 static void
@@ -460,11 +459,12 @@ share_work(ChunkLoop *loop)
 	step_recruit(step, workers_due(loop));
 }
 
-/* A new process would count its tries from the start, and must not come before the throttles have been paid. */
+/* A new process must not come before the throttles have been paid. */
 static void
 offer_to_park(const ChunkLoop *loop)
 {
-	loop->step->can_park = !loop->reader->needs_its_process && loop->retries == 0 && loop->ways_given == 0;
+	loop->step->can_park = true;
+	loop->step->reader_needs_process = loop->reader->needs_its_process;
 	my_slot->throttled_until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), throttle_delay_ms(loop->pacer->throttle));
 	my_slot->throttled_tunings = loop->pacer->tuning.signals_seen;
 }

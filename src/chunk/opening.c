@@ -347,7 +347,7 @@ open_for_partition(void *arg)
 	Jsonb	   *bounds = partition->bounds;
 
 	step_transaction_begin(step);
-	watchdog_yield(step_yield_policy(step, YIELD_FOR_TABLES), NULL);
+	step_yield(step, YIELD_FOR_TABLES, NULL);
 	if (partition->params != NULL && step->params == step->own_params)
 		bind_partition_values(step, partition->params);
 	open_pipeline(opening, step_is_replay(step) ? replay_original_bounds(bounds) : bounds);

@@ -55,7 +55,7 @@ bool
 begin_reading(StepRun *step, Pipeline *pipeline)
 {
 	step_transaction_open(step, pipeline->reader->needs_snapshot);
-	watchdog_yield(step_yield_policy(step, YIELD_FOR_TABLES), NULL);
+	step_yield(step, YIELD_FOR_TABLES, NULL);
 	if (!protect_transaction(step, pipeline))
 		return false;
 	meter_switch(&step->meter, ACTIVITY_READ);

@@ -21,6 +21,7 @@
 #include "query/script.h"
 #include "repository/jobs.h"
 #include "shmem/slots.h"
+#include "step/lock_wait.h"
 #include "step/retry.h"
 #include "step/transaction.h"
 
@@ -248,6 +249,7 @@ evaluate_pause(void *arg)
 	ErrorContextCallback scope;
 
 	step_transaction_begin(step);
+	step_yield(step, YIELD_FOR_TABLES, NULL);
 	meter_switch(&step->meter, ACTIVITY_WAIT);
 	if (throttle->pause_signals != throttle->tuning->signals_seen)
 		throttle->pause_query = NULL;

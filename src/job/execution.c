@@ -106,7 +106,7 @@ run_body(void *arg)
 		notify_job_listeners(job, EVENT_BEFORE_JOB, NULL);
 		commit_job_transaction(COMMIT_ASYNC);
 	}
-	state->outcome = job->execution->replay_of != 0 ? replay_run(job) :
+	state->outcome = job->execution->replay_of != 0 ? replay_run(job, state->parked) :
 		flow_run(job, job->definition->flow, 0, state->parked);
 }
 
@@ -141,6 +141,16 @@ notify_and_record_end(void *arg)
 	commit_job_transaction(COMMIT_DURABLE);
 }
 
+/* Nobody asked for this stop, so it must not pass unnoticed. */
+static void
+fail_if_evicted(Outcome *outcome)
+{
+	ErrorData  *error = eviction_error();
+
+	if (error != NULL && outcome->status == STRIDE_STOPPED)
+		*outcome = (Outcome) {STRIDE_FAILED, NULL, error};
+}
+
 static void
 finish(ExecutionState *state)
 {
@@ -148,6 +158,7 @@ finish(ExecutionState *state)
 
 	if (my_slot->stop)
 		QueryCancelPending = false;
+	fail_if_evicted(&state->outcome);
 	if (job->definition->listeners[EVENT_AFTER_JOB] != NIL && job->params != NULL)
 	{
 		ErrorData  *error = try_at_top_level(notify_and_record_end, state);
@@ -158,6 +169,7 @@ finish(ExecutionState *state)
 			state->outcome = outcome_of_error(job, error);
 		else
 			log_secondary_error(error);
+		fail_if_evicted(&state->outcome);
 	}
 	bookkeeping_begin();
 	record_end(state);

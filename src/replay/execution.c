@@ -99,29 +99,37 @@ replay_adapt_definition(JobDefinition *definition)
 }
 
 Outcome
-replay_run(JobRun *job)
+replay_run(JobRun *job, const ParkedStep *parked)
 {
-	Outcome		result = {STRIDE_COMPLETED};
+	StepAttempt *attempt = NULL;
 	List	   *names;
 
 	bookkeeping_begin();
 	names = replay_step_names(job->execution->instance_id);
+	if (parked != NULL)
+	{
+		attempt = step_find(parked->id);
+		job->history = parked->history;
+	}
 	bookkeeping_commit(COMMIT_ASYNC);
 
 	foreach_ptr(StepDefinition, step, job->definition->steps)
 	{
-		StepAttempt *attempt;
 		Outcome		outcome;
 
-		if (!list_member(names, makeString(pstrdup(step->name))) || find_obstacle(step) != NULL)
+		if (parked != NULL ? strcmp(step->name, attempt->name) != 0 :
+			!list_member(names, makeString(pstrdup(step->name))) || find_obstacle(step) != NULL)
 			continue;
-		if (stop_is_due(job))
+		if (parked != NULL)
+			outcome = step_continue(job, step, attempt, parked);
+		else if (stop_is_due(job))
 			return (Outcome) {STRIDE_STOPPED};
-		outcome = step_run(job, step, NULL, 0, &attempt);
+		else
+			outcome = step_run(job, step, NULL, 0, &attempt);
 		if (outcome.status != STRIDE_COMPLETED)
 			return outcome;
-		if (strcmp(outcome_exit_code(&outcome), EXIT_CODE_WITH_SKIPS) == 0)
-			result.exit_code = EXIT_CODE_WITH_SKIPS;
+		job->history.had_skips |= strcmp(outcome_exit_code(&outcome), EXIT_CODE_WITH_SKIPS) == 0;
+		parked = NULL;
 	}
-	return result;
+	return (Outcome) {STRIDE_COMPLETED, job->history.had_skips ? EXIT_CODE_WITH_SKIPS : NULL};
 }

@@ -14,7 +14,7 @@ extern int64 replay_launch(const Job *job, const Execution *execution, Timestamp
 /* Makes a definition into that of its replay. */
 extern void replay_adapt_definition(JobDefinition *definition);
 
-/* In the place of the flow: runs each step that has items to replay. */
-extern Outcome replay_run(JobRun *job);
+/* In the place of the flow: runs each step that has items to replay, from the parked one if there is one. */
+extern Outcome replay_run(JobRun *job, const ParkedStep *parked);
 
 #endif							/* STRIDE_REPLAY_EXECUTION_H */

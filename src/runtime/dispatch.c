@@ -26,6 +26,11 @@ static Started *started;
 static bool postmaster_is_full;
 static bool is_turn_of_launches;
 
+/* Of the current dispatch. */
+static bool lacks_process;
+static bool has_launched;
+static bool has_continued;
+
 void
 dispatch_init(void)
 {
@@ -98,7 +103,10 @@ register_worker(const WorkerSlot *slot, const Assignment *work)
 
 	/* Neither a new helper nor an inspection is worth a job's process. */
 	if (postmaster_is_full && (work->kind != WORKER_HELPER || slot->state == SLOT_PARKED) && !work->only_inspects)
+	{
+		lacks_process = true;
 		ask_one_to_park();
+	}
 	return !postmaster_is_full;
 }
 
@@ -124,10 +132,9 @@ continue_parked_job(void)
 		!register_worker(slot, &slot->work))
 		return false;
 	slot->state = SLOT_LAUNCHING;
-	slot->can_park = false;
 	slot->idle_since = slot->asked_to_park_at = 0;
 	slot->parked_us = now - slot->parked_at;
-	is_turn_of_launches = true;
+	is_turn_of_launches = has_continued = true;
 	return true;
 }
 
@@ -202,6 +209,7 @@ start_launches(void)
 		started[slot - shared->slots].request = request;
 		launch_was_started(&request);
 		is_turn_of_launches = false;
+		has_launched = true;
 	}
 	return true;
 }
@@ -221,11 +229,23 @@ start_helpers(const WorkerSlot *leader, Team *team)
 		team->wanted--;
 }
 
+static Shortage
+find_shortage(void)
+{
+	if (lacks_process)
+		return SHORT_OF_PROCESSES;
+	return shared->work_is_waiting && blocked_workers_take_slots() ? SHORT_OF_SLOTS : SHORT_OF_NOTHING;
+}
+
 bool
 dispatch(void)
 {
-	postmaster_is_full = false;
+	WorkerSignal eviction;
+	bool		evicts;
+
+	postmaster_is_full = lacks_process = has_launched = has_continued = false;
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	withdraw_requests_to_park();
 	foreach_slot(slot)
 		if (slot->state == SLOT_LAUNCHING)
 			reclaim_unborn(slot);
@@ -243,6 +263,9 @@ dispatch(void)
 	foreach_slot(slot)
 		for (int i = 0; !shared->work_is_waiting && slot->state == SLOT_RUNNING && i < slot->team_count; i++)
 			start_helpers(slot, &slot->teams[i]);
+	evicts = relieve_shortage(find_shortage(), has_launched || (lacks_process && has_continued), &eviction);
 	LWLockRelease(shared->lock);
+	if (evicts)
+		signal_workers(&eviction);
 	return !postmaster_is_full;
 }

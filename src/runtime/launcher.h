@@ -8,7 +8,7 @@
 #include "nodes/pg_list.h"
 #include "postmaster/bgworker.h"
 
-#include "shmem/shared.h"
+#include "shmem/slots.h"
 
 /* catalog_watch.c.  The lists are new ones, of OIDs.  Changes count from the function's last call. */
 extern void catalog_watch_init(void);
@@ -56,6 +56,12 @@ extern bool make_room_for_helper(const WorkerSlot *leader);
 /* Is it idle, and no longer owed time for having waited? */
 extern bool has_had_its_turn(const WorkerSlot *slot, TimestampTz now);
 
+/* Has it been waiting for a lock within its transaction for some seconds? */
+extern bool is_long_blocked(const WorkerSlot *slot, TimestampTz now);
+
+/* Are more workers blocked than the limit is raised for? */
+extern bool blocked_workers_take_slots(void);
+
 /* To the workers that have work again.  Returns false if one is left waiting. */
 extern bool return_lent_slots(void);
 
@@ -67,10 +73,27 @@ extern bool has_leaving_helper(const Team *team);
 extern bool has_process_to_spare(void);
 extern bool make_room_for_process(void);
 
-/* Returns false if no job can park. */
+/* Would one more worker take the last process that the server is likely to have? */
+extern bool is_down_to_last_process(void);
+
+/* Returns false if every idle job is tied to its process. */
 extern bool ask_one_to_park(void);
+extern void ask_to_park(WorkerSlot *slot, ProcessTie tie_to_break);
+extern void withdraw_requests_to_park(void);
 
 /* The parked job that should get a worker again next, or NULL. */
 extern WorkerSlot *next_parked_job(void);
+
+/* shortage.c.  What work waits for, that only tied workers may be able to give. */
+typedef enum Shortage
+{
+	SHORT_OF_NOTHING,
+	SHORT_OF_SLOTS,
+	SHORT_OF_PROCESSES
+} Shortage;
+
+/* After each dispatch.  Returns true if the caller is to send the signal, once it has released the lock. */
+extern bool relieve_shortage(Shortage shortage, bool has_eased, WorkerSignal *signal);
+extern bool job_has_tied_worker(Oid database, int64 job_id);
 
 #endif							/* STRIDE_RUNTIME_LAUNCHER_H */

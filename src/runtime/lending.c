@@ -133,7 +133,7 @@ make_room(int limit, bool may_borrow, bool must_be_long_idle)
 }
 
 /* The server may leave the start of a cancelled wait behind. */
-static bool
+bool
 is_long_blocked(const WorkerSlot *slot, TimestampTz now)
 {
 	PGPROC	   *process = slot->process;
@@ -145,15 +145,29 @@ is_long_blocked(const WorkerSlot *slot, TimestampTz now)
 	return since != 0 && TimestampDifferenceExceeds(since, now, LONG_IDLE_MS);
 }
 
-/* At most twice the setting, or a queue of jobs that want one row would take every process, and then all run at once. */
 static int
-limit_with_blocked_workers(void)
+count_blocked(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	int			blocked = 0;
 
 	foreach_slot(slot)
 		blocked += is_long_blocked(slot, now);
+	return blocked;
+}
+
+bool
+blocked_workers_take_slots(void)
+{
+	return stride_max_workers > 0 && count_blocked() > stride_max_workers;
+}
+
+/* At most twice the setting, or a queue of jobs that want one row would take every process, and then all run at once. */
+static int
+limit_with_blocked_workers(void)
+{
+	int			blocked = count_blocked();
+
 	return stride_max_workers + Min(blocked, stride_max_workers);
 }
 

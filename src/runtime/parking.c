@@ -42,11 +42,38 @@ has_process_to_spare(void)
 	return count_processes() < Min(2 * workers, Max(workers + 1, max_worker_processes - OTHER_PROCESSES));
 }
 
-/* Jobs that cannot park may take all that the server has. */
+bool
+is_down_to_last_process(void)
+{
+	return count_processes() >= max_worker_processes - OTHER_PROCESSES;
+}
+
+/* Jobs that are tied to their processes may take all that the server has, until shortage.c steps in. */
 bool
 make_room_for_process(void)
 {
 	return has_process_to_spare() || !ask_one_to_park();
+}
+
+void
+ask_to_park(WorkerSlot *slot, ProcessTie tie_to_break)
+{
+	slot->tie_to_break = tie_to_break;
+	if (slot->asked_to_park_at == 0)
+		slot->asked_to_park_at = GetCurrentTimestamp();
+	SetLatch(slot->latch);
+}
+
+/* A blocked worker may have got its lock first, and must not roll back at some later wait. */
+void
+withdraw_requests_to_park(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	foreach_slot(slot)
+		if (slot->asked_to_park_at != 0 && slot->idle_since == 0 &&
+			TimestampDifferenceExceeds(slot->asked_to_park_at, now, PARKING_TIMEOUT_MS))
+			slot->asked_to_park_at = 0;
 }
 
 bool
@@ -57,20 +84,20 @@ ask_one_to_park(void)
 
 	foreach_slot(slot)
 	{
-		if (slot->state != SLOT_RUNNING || !slot->can_park)
+		if (slot->state != SLOT_RUNNING)
 			continue;
 		if (slot->asked_to_park_at != 0)
 		{
 			if (!TimestampDifferenceExceeds(slot->asked_to_park_at, now, PARKING_TIMEOUT_MS))
 				return true;
 		}
-		else if (has_had_its_turn(slot, now) && (longest_idle == NULL || slot->idle_since < longest_idle->idle_since))
+		else if (slot->tie == TIE_NONE && has_had_its_turn(slot, now) &&
+				 (longest_idle == NULL || slot->idle_since < longest_idle->idle_since))
 			longest_idle = slot;
 	}
 	if (longest_idle == NULL)
 		return false;
-	longest_idle->asked_to_park_at = now;
-	SetLatch(longest_idle->latch);
+	ask_to_park(longest_idle, TIE_NONE);
 	return true;
 }
 

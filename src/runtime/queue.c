@@ -118,7 +118,21 @@ launch_was_started(const Request *request)
 	withdraw_launch(request);
 }
 
-/* Launches of other jobs pass those that max_concurrent holds back. */
+/*
+ * Where one execution of a job idles tied to its process, the next would too.
+ * So it waits for that one, rather than drive it out or take the last worker.
+ */
+static bool
+waits_for_own_job(const Request *request)
+{
+	int64		job_id = request->execution.job_id;
+
+	if (request->max_concurrent != 0 && count_executions_locked(request->database, job_id) >= request->max_concurrent)
+		return true;
+	return (is_down_to_last_process() || blocked_workers_take_slots()) && job_has_tied_worker(request->database, job_id);
+}
+
+/* Launches of other jobs pass those that wait for their own. */
 static const Request *
 first_ready(RoleQueue *queue)
 {
@@ -131,8 +145,7 @@ first_ready(RoleQueue *queue)
 
 		if (held != NULL && held->database == request->database && held->execution.job_id == request->execution.job_id)
 			continue;
-		if (request->max_concurrent == 0 ||
-			count_executions_locked(request->database, request->execution.job_id) < request->max_concurrent)
+		if (!waits_for_own_job(request))
 			return request;
 		held = request;
 	}

@@ -92,6 +92,25 @@ typedef struct FlowHistory
 	int64		failed_step;	/* the last whose failure a transition has handled, or 0 */
 } FlowHistory;
 
+/* The transactions in a row that have got a step no further. */
+typedef struct Tries
+{
+	int			retries;
+	int			ways_given;		/* to waiters, by those that could be no smaller */
+} Tries;
+
+/* What keeps an idle worker from parking, from the weakest up; see runtime/shortage.c. */
+typedef enum ProcessTie
+{
+	TIE_NONE,
+	TIE_TRANSACTION,			/* it is blocked in one that can be done again */
+	TIE_PRECAUTION,				/* a new process may fail, but cannot go wrong */
+
+	/* With these it cannot go on in a new process. */
+	TIE_SESSION_STATE,
+	TIE_STATEMENT				/* it is in the middle of what cannot be done again */
+} ProcessTie;
+
 /* A step that a parked worker was in. */
 typedef struct ParkedStep
 {
@@ -100,6 +119,7 @@ typedef struct ParkedStep
 	int			workers;
 	bool		is_shared;
 	FlowHistory history;
+	Tries		tries;
 } ParkedStep;
 
 typedef enum SlotState
@@ -119,6 +139,7 @@ typedef struct WorkerSlot
 	int			pid;
 	Latch	   *latch;
 	struct PGPROC *process;
+	TimestampTz attached_at;
 	int			team_count;
 	Team		teams[MAX_TEAMS];
 
@@ -129,8 +150,11 @@ typedef struct WorkerSlot
 	TimestampTz kept_until;
 
 	/* Parking; see runtime/parking.c.  */
-	bool		can_park;
+	ProcessTie	tie;			/* while it is idle */
+	volatile ProcessTie tie_if_blocked; /* written by the worker, without the lock */
 	volatile TimestampTz asked_to_park_at;
+	volatile ProcessTie tie_to_break;	/* the strongest that this request overrides */
+	ProcessTie	evicted_for;	/* why it was stopped, unless an operator did that */
 	ParkedStep	parked_in[MAX_PARKED_STEPS + 1];	/* from the outermost in */
 	TimestampTz throttled_until;	/* written by the worker, without the lock */
 	uint32		throttled_tunings;	/* that time holds until there are more */

@@ -67,6 +67,8 @@ slot_attach(int index)
 	my_slot->pid = MyProcPid;
 	my_slot->latch = MyLatch;
 	my_slot->process = MyProc;
+	my_slot->attached_at = GetCurrentTimestamp();
+	my_slot->tie_if_blocked = TIE_STATEMENT;
 
 	/* These stand if log_min_messages hides the real ones from us. */
 	my_slot->sqlerrcode = ERRCODE_STRIDE_INTERRUPTED;
@@ -85,7 +87,7 @@ slot_set_unfinished(bool unfinished)
 }
 
 void
-slot_begin_idle(bool can_park)
+slot_begin_idle(ProcessTie tie)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	bool		is_wanted = false;
@@ -97,10 +99,10 @@ slot_begin_idle(bool can_park)
 		is_wanted = shared->work_is_waiting;
 	}
 	my_slot->asked_back_at = 0;
-	my_slot->can_park = can_park;
+	my_slot->tie = tie;
 
 	/* The launcher can then ask another. */
-	if (!can_park && my_slot->asked_to_park_at != 0)
+	if (tie > my_slot->tie_to_break && my_slot->asked_to_park_at != 0)
 	{
 		my_slot->asked_to_park_at = 0;
 		is_wanted = true;
@@ -118,7 +120,6 @@ slot_try_end_idle(void)
 
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
 	my_slot->idle_since = my_slot->asked_to_park_at = 0;
-	my_slot->can_park = false;
 	is_lent = my_slot->is_lent;
 	if (is_lent && my_slot->asked_back_at == 0)
 		my_slot->asked_back_at = now;

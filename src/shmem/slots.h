@@ -16,7 +16,7 @@ extern void slot_attach(int index);
 extern void slot_set_unfinished(bool unfinished);
 
 /* From now on the launcher may lend the slot, and perhaps ask the worker to park. */
-extern void slot_begin_idle(bool can_park);
+extern void slot_begin_idle(ProcessTie tie);
 
 /* Returns false while the slot is lent.  The launcher sets the latch when it is back. */
 extern bool slot_try_end_idle(void);

@@ -25,15 +25,16 @@
 static uint32 tunings_at_start;
 
 /* A rollback would not undo external effects, and the next try would repeat them. */
-YieldPolicy
-step_yield_policy(const StepRun *step, YieldPolicy wanted)
+void
+step_yield(const StepRun *step, YieldPolicy policy, const AwaitedLock *known)
 {
 	const StepDefinition *definition = step->definition;
 
 	if (definition->lock_timeout_ms != LIMIT_UNSET || json_has_key(definition->settings, "lock_timeout") ||
 		json_bool(definition->options, "external_effects", false))
-		return YIELD_NEVER;
-	return wanted;
+		policy = YIELD_NEVER;
+	watchdog_yield(policy, known);
+	step_offer_rollback(step);
 }
 
 static bool

@@ -8,8 +8,11 @@
 #include "step/run.h"
 #include "step/watchdog.h"
 
-/* "wanted", unless the step is to wait for locks as any transaction does. */
-extern YieldPolicy step_yield_policy(const StepRun *step, YieldPolicy wanted);
+/*
+ * For a transaction that is done again if the watchdog gives it up.  As
+ * watchdog_yield(), unless the step is to wait for locks as any transaction does.
+ */
+extern void step_yield(const StepRun *step, YieldPolicy policy, const AwaitedLock *known);
 
 /*
  * Outside a transaction, waits until a lock that was given up for is worth

@@ -4,8 +4,8 @@
  *
  * The worker notes the steps that it is in and exits, with their partitions
  * still claimed.  A later process goes back into the same steps.  The job must
- * not be able to tell, so a process that holds anything that the job's SQL may
- * rely on does not park.
+ * not be able to tell, so the worker tells the launcher what ties it to its
+ * process, and never parks if that holds anything that the job's SQL may rely on.
  */
 #include "postgres.h"
 
@@ -63,25 +63,46 @@ has_session_state(const StepRun *step)
 	return has_objects || hash_session_settings() != step->settings_hash;
 }
 
-/* Declared effects may go through a connection that the job has opened. */
 static bool
-may_park(const StepRun *step)
+declares_effects(const StepRun *step)
 {
+	return json_bool(step->definition->options, "external_effects", false);
+}
+
+static ProcessTie
+find_tie(const StepRun *step)
+{
+	/* Declared effects may go through a connection that the job has opened. */
+	bool		is_wary = step->reader_needs_process || declares_effects(step);
 	int			depth = 0;
 
-	if (!step->can_park || step->has_session_state || stop_is_due(step->job) ||
-		json_bool(step->definition->options, "external_effects", false))
-		return false;
+	if (step->has_session_state)
+		return TIE_SESSION_STATE;
+	if (!step->can_park || stop_is_due(step->job))
+		return TIE_STATEMENT;
 	for (; step != NULL; step = step->outer)
-		if (!step->job->definition->restartable || step_is_replay(step) || ++depth > MAX_PARKED_STEPS)
-			return false;
-	return true;
+	{
+		if (++depth > MAX_PARKED_STEPS)
+			return TIE_STATEMENT;
+		is_wary |= !step->job->definition->restartable;
+	}
+
+	/* A process that has done no work since the job was parked has nothing more to lose. */
+	return is_wary && my_slot->parked_us == 0 ? TIE_PRECAUTION : TIE_NONE;
 }
 
 void
 step_begin_idle(StepRun *step)
 {
-	slot_begin_idle(may_park(step));
+	slot_begin_idle(find_tie(step));
+}
+
+void
+step_offer_rollback(const StepRun *step)
+{
+	ProcessTie	tie = find_tie(step);
+
+	my_slot->tie_if_blocked = declares_effects(step) ? TIE_STATEMENT : Max(tie, TIE_TRANSACTION);
 }
 
 /* Stores the times and counts that no checkpoint has.  Returns the number of steps noted. */
@@ -91,7 +112,8 @@ note_steps(StepRun *step, ParkedStep *steps)
 	int			count = step->outer != NULL ? note_steps(step->outer, steps) : 0;
 	Partition  *partition = step->partition;
 
-	steps[count] = (ParkedStep) {step->id, partition ? partition->number : 0, step->workers, step->is_shared, step->history};
+	steps[count] = (ParkedStep) {step->id, partition ? partition->number : 0, step->workers, step->is_shared, step->history,
+	step->tries};
 	if (partition != NULL)
 	{
 		meter_take(&step->meter, &partition->counters);
@@ -108,15 +130,36 @@ step_park_if_asked(StepRun *step)
 
 	if (my_slot->asked_to_park_at == 0 || stop_is_due(step->job))
 		return;
-	if ((step->has_session_state = has_session_state(step)))
+	step->has_session_state = has_session_state(step);
+	if (find_tie(step) > my_slot->tie_to_break)
 	{
-		slot_begin_idle(false);
+		step_begin_idle(step);
 		return;
 	}
 	bookkeeping_begin();
 	count = note_steps(step, steps);
 	bookkeeping_commit(COMMIT_ASYNC);
 	slot_park(steps, count, step->job->execution->deadline);
+}
+
+ErrorData *
+eviction_error(void)
+{
+	bool		has_state = my_slot->evicted_for == TIE_SESSION_STATE;
+
+	if (my_slot->evicted_for == TIE_NONE)
+		return NULL;
+	return error_create(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED,
+						"idle job cannot keep the last background worker from other jobs",
+						has_state ?
+						"It could not go on in another process, since it had a temporary table, an advisory lock, "
+						"a prepared statement, a held cursor or a changed setting." :
+						"It could not go on in another process, since it was waiting in the middle of work "
+						"that cannot be repeated unasked.",
+						has_state ?
+						"Use ordinary tables, max_concurrent and the step's settings instead, or raise "
+						"max_worker_processes.  Then restart the job." :
+						"Restart the job when fewer jobs are idle, or raise max_worker_processes and stride.max_workers.");
 }
 
 const ParkedStep *

@@ -7,8 +7,10 @@
 #include <math.h>
 
 #include "common/pg_prng.h"
+#include "utils/timestamp.h"
 
 #include "definition/error_set.h"
+#include "shmem/slots.h"
 #include "step/listeners.h"
 #include "step/lock_wait.h"
 #include "step/retry.h"
@@ -57,26 +59,39 @@ note_rollback(StepRun *step, const ErrorData *error)
 	notify_of_error(step, EVENT_ON_ERROR, error);
 }
 
+/* If the job is parked meanwhile, its next process does not come before the time is up. */
+static bool
+back_off(StepRun *step, double milliseconds, const char *waiting_for)
+{
+	TimestampTz until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), (int64) milliseconds);
+
+	if (until > my_slot->throttled_until)
+	{
+		my_slot->throttled_until = until;
+		my_slot->throttled_tunings = my_slot->tunings;
+	}
+	return step_sleep(step, (int64) milliseconds, waiting_for);
+}
+
 bool
-wait_to_retry(StepRun *step, const ErrorData *error, int *retries)
+wait_to_retry(StepRun *step, const ErrorData *error)
 {
 	double		first = (double) step->definition->faults.backoff_ms;
-	double		wait = Min(ldexp(first, Min(*retries, 30)), Max(first * MAX_BACKOFF_GROWTH, MAX_BACKOFF_MS));
+	double		wait = Min(ldexp(first, Min(step->tries.retries, 30)), Max(first * MAX_BACKOFF_GROWTH, MAX_BACKOFF_MS));
 
-	/* A new process would count the tries from the start. */
-	step->can_park = false;
-	++*retries;
+	step->tries.retries++;
 	if (step->partition != NULL)
 		step->partition->counters.n[COUNT_RETRY]++;
 	notify_of_error(step, EVENT_ON_RETRY, error);
 
 	/* Jitter parts the workers that collided. */
-	return step_sleep(step, (int64) (wait * (1 + pg_prng_double(&pg_global_prng_state) / 2)), "retry");
+	return back_off(step, wait * (1 + pg_prng_double(&pg_global_prng_state) / 2), "retry");
 }
 
 bool
-give_way_to_waiter(StepRun *step, int tries)
+give_way_to_waiter(StepRun *step, bool is_smallest)
 {
+	int			tries = step->tries.ways_given += is_smallest;
 	double		share = Min(ldexp(FIRST_GIVING_WAY, tries), LONGEST_GIVING_WAY);
 
 	if (tries >= DEFAULT_CONFLICT_RETRIES)
@@ -87,8 +102,7 @@ give_way_to_waiter(StepRun *step, int tries)
 						   "had waited for its locks for nearly %d ms.", tries, tolerable_wait_ms()),
 				 errhint("Make its SQL quicker, or restart the job when those rows are less busy.  "
 						 "To let other sessions wait, give the step lock_timeout => '0'.")));
-	step->can_park = false;
-	return step_sleep(step, (int64) (share * tolerable_wait_ms()), "other sessions");
+	return back_off(step, share * tolerable_wait_ms(), "other sessions");
 }
 
 /* Returns false if the job was stopped first. */
@@ -106,8 +120,7 @@ await_lock_unless_stopped(StepRun *step, const AwaitedLock *lock)
 static bool
 run_with_policy(StepRun *step, const FaultPolicy *policy, Action action, void *arg)
 {
-	int			retries = 0;
-	int			ways_given = 0;
+	Tries		before = step->tries;
 	ErrorData  *error;
 
 	while ((error = try_at_top_level(action, arg)) != NULL)
@@ -119,16 +132,19 @@ run_with_policy(StepRun *step, const FaultPolicy *policy, Action action, void *a
 		if (verdict == GIVEN_UP_FOR_LOCK || verdict == GIVEN_UP_FOR_WAITER)
 		{
 			if (!(verdict == GIVEN_UP_FOR_LOCK ? await_lock_unless_stopped(step, &lock) :
-				  give_way_to_waiter(step, ++ways_given)))
+				  give_way_to_waiter(step, true)))
 				return false;
 			continue;
 		}
 		note_rollback(step, error);
-		if (!retry_is_due(policy, error->sqlerrcode, retries))
+		if (!retry_is_due(policy, error->sqlerrcode, step->tries.retries))
 			ReThrowError(error);
-		if (!wait_to_retry(step, error, &retries))
+		if (!wait_to_retry(step, error))
 			return false;
 	}
+
+	/* The action may only have prepared for the one that was being retried when the job was parked. */
+	step->tries = before;
 	return true;
 }
 

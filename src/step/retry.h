@@ -19,14 +19,14 @@ extern bool error_is_conflict(int sqlerrcode);
 extern void note_rollback(StepRun *step, const ErrorData *error);
 
 /* Counts and waits for the next try, outside a transaction.  False if stopped. */
-extern bool wait_to_retry(StepRun *step, const ErrorData *error, int *retries);
+extern bool wait_to_retry(StepRun *step, const ErrorData *error);
 
 /*
  * After a transaction was given up for a session that waited for it: leaves that
- * session time to take the locks.  "tries" counts such transactions in a row that
- * could be no smaller; too many are an error.  False if stopped.
+ * session time to take the locks.  Too many in a row that could be no smaller
+ * are an error.  False if stopped.
  */
-extern bool give_way_to_waiter(StepRun *step, int tries);
+extern bool give_way_to_waiter(StepRun *step, bool is_smallest);
 
 /*
  * Runs an action that makes its own transaction, until it succeeds.  Returns

@@ -47,6 +47,7 @@ typedef struct StepRun
 	int			noted_footprint;	/* its size when the step's unlogged and foreign tables were noted */
 	TransactionId noted_by;
 	Meter		meter;
+	Tries		tries;			/* since it last got further */
 
 	struct Listeners *listeners;
 	struct Pacer *pacer;
@@ -63,6 +64,7 @@ typedef struct StepRun
 	/* Parking. */
 	bool		can_park;		/* a new process that ran the partition from its stored state would do the same */
 	FlowHistory history;
+	bool		reader_needs_process;	/* but it may fail to find that state again */
 	bool		was_parked;		/* in this partition */
 	const ParkedStep *parked_within;	/* the steps within it that it is to go back into, or NULL */
 	uint32		settings_hash;	/* before any of its SQL has run */
@@ -106,6 +108,12 @@ extern bool step_lacks_slot(StepRun *step);
  */
 extern void step_begin_idle(StepRun *step);
 extern void step_park_if_asked(StepRun *step);
+
+/* Until the running transaction ends, the launcher may have it rolled back while it is blocked, to park the job. */
+extern void step_offer_rollback(const StepRun *step);
+
+/* Why the launcher has stopped this worker's job, or NULL if it has not. */
+extern ErrorData *eviction_error(void);
 
 /* After session_prepare(). */
 extern void step_note_settings(StepRun *step);

@@ -120,7 +120,8 @@ run_partition(StepState *state)
 	}
 	meter_take(&step->meter, &partition->counters);
 	meter_switch(&step->meter, ACTIVITY_NONE);
-	step->can_hand_back = step->can_park = step->was_parked = false;
+	step->can_hand_back = step->can_park = step->reader_needs_process = step->was_parked = false;
+	step->tries = (Tries) {0};
 	step->parked_within = NULL;
 	if (state->outcome.status == STRIDE_STARTING)
 		step_hand_back_partition(step);
@@ -158,6 +159,7 @@ return_to_partition(StepState *state)
 	state->parked = NULL;
 	step->workers = parked->workers;
 	step->is_shared = parked->is_shared;
+	step->tries = parked->tries;
 	if (parked->partition != 0)
 	{
 		bookkeeping_begin();
@@ -217,7 +219,7 @@ plan_in_transaction(void *arg)
 	StepRun    *step = arg;
 
 	step_transaction_begin(step);
-	watchdog_yield(step_yield_policy(step, YIELD_FOR_TABLES), NULL);
+	step_yield(step, YIELD_FOR_TABLES, NULL);
 	meter_switch(&step->meter, ACTIVITY_READ);
 	partitions_store(step->id, step->job->execution->job_id,
 					 step->type->plan ? step->type->plan(step) : list_make1(partition_create(NULL, NULL)));
@@ -232,11 +234,14 @@ make_plan(StepState *state)
 	StepRun    *step = &state->run;
 	bool		is_made;
 
+	if (state->parked != NULL)
+		step->tries = state->parked->tries;
 	state->parked = NULL;
 	is_returning_to_step = false;
 	step->can_park = true;
 	is_made = step_end_idle(step) && run_with_retry(step, plan_in_transaction, step);
 	step->can_park = false;
+	step->tries = (Tries) {0};
 	return is_made;
 }
 
@@ -384,6 +389,8 @@ finish(StepState *state)
 	StepRun    *step = &state->run;
 
 	name_step_in_error(step, state->outcome.error);
+	step->can_park = false;
+	step->tries = (Tries) {0};
 
 	/* The cancel of an immediate stop has done its work, or has come too late. */
 	if (my_slot->stop)

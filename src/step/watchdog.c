@@ -7,7 +7,8 @@
  * it; and it does not say which lock was wanted.  So a timer looks at this
  * process a hundred times a second, and cancels it as statement_timeout would.
  * It does so when the transaction has waited too long for others, when others
- * have waited too long for it, or when it has passed a limit of time.
+ * have waited too long for it or for its process, or when it has passed a limit
+ * of time.
  */
 #include "postgres.h"
 
@@ -153,6 +154,12 @@ keeps_others_waiting(TimestampTz now, int64 since_last_tick)
 	return my_slot->waited_for == watch.started;
 }
 
+static bool
+must_give_up_process(void)
+{
+	return my_slot != NULL && my_slot->asked_to_park_at != 0 && my_slot->tie_if_blocked <= my_slot->tie_to_break;
+}
+
 /* A signal handler. */
 static void
 tick(void)
@@ -176,7 +183,8 @@ tick(void)
 		verdict = GIVEN_UP_FOR_WAITER;
 	else if ((watch.limit != 0 && now >= watch.limit) || (watch.ends != NULL && watch.ends()))
 		verdict = GIVEN_UP_FOR_TIME;
-	if (waits && policy_covers(&lock) && (has_waited_enough(&lock, waited_us) || verdict == GIVEN_UP_FOR_TIME))
+	if (waits && (must_give_up_process() ||
+				  (policy_covers(&lock) && (has_waited_enough(&lock, waited_us) || verdict == GIVEN_UP_FOR_TIME))))
 	{
 		given_up_lock = lock;
 		verdict = GIVEN_UP_FOR_LOCK;
@@ -202,6 +210,8 @@ note_transaction_end(XactEvent event, void *arg)
 	else if (watch.policy != YIELD_NEVER)
 		missed_turns = 0;
 	watch.policy = YIELD_NEVER;
+	if (my_slot != NULL)
+		my_slot->tie_if_blocked = TIE_STATEMENT;
 }
 
 void

@@ -14,6 +14,7 @@
 #include "step/check.h"
 #include "step/kinds/kinds.h"
 #include "step/rehearsal.h"
+#include "step/lock_wait.h"
 #include "step/retry.h"
 #include "step/transaction.h"
 
@@ -40,6 +41,7 @@ decide(void *arg)
 	bool		isnull;
 
 	step_transaction_begin(step);
+	step_yield(step, YIELD_FOR_TABLES, NULL);
 	query = prepare_query(step);
 	type = getBaseType(TupleDescAttr(statement_columns(query), 0)->atttypid);
 	answer = statement_value(query, &isnull);
@@ -58,7 +60,8 @@ decide(void *arg)
 static Status
 decider_run(StepRun *step)
 {
-	return run_with_retry(step, decide, step) ? STRIDE_COMPLETED : STRIDE_STOPPED;
+	step->can_park = true;
+	return step_end_idle(step) && run_with_retry(step, decide, step) ? STRIDE_COMPLETED : STRIDE_STOPPED;
 }
 
 static void

@@ -120,7 +120,7 @@ look_ahead(void *arg)
 	Script	   *script = script_create(tasklet_sql(step->definition), step->params, NULL, 0);
 
 	step_transaction_begin(step);
-	watchdog_yield(step_yield_policy(step, YIELD_FOR_TABLES), NULL);
+	step_yield(step, YIELD_FOR_TABLES, NULL);
 	for (int i = 0; i < list_length(script->trees); i++)
 		if (is_dml_or_query(list_nth_node(RawStmt, script->trees, i)->stmt))
 			foresee_writes(script_statement(script, i));
@@ -175,7 +175,7 @@ run_in_one_transaction(void *arg)
 	step_transaction_begin(tasklet->step);
 
 	/* A round of a repeating tasklet is a chunk.  Any other tasklet may have hours of work to lose. */
-	watchdog_yield(step_yield_policy(tasklet->step, tasklet->repeats ? YIELD_ALWAYS : YIELD_FOR_DDL), NULL);
+	step_yield(tasklet->step, tasklet->repeats ? YIELD_ALWAYS : YIELD_FOR_DDL, NULL);
 	notify_step_listeners(tasklet->step, EVENT_BEFORE_CHUNK, NULL);
 
 	/* Each statement takes its own snapshot; ours would hold back vacuum until the last. */
@@ -241,7 +241,7 @@ run_statement_by_statement(void *arg)
 
 		/* Only DDL yields and is tried again: other statements may run code that has effects elsewhere. */
 		if (!is_dml_or_query(statement) && !IsA(statement, DoStmt) && !IsA(statement, CallStmt))
-			watchdog_yield(step_yield_policy(step, YIELD_FOR_DDL), NULL);
+			step_yield(step, YIELD_FOR_DDL, NULL);
 		if (IsA(statement, IndexStmt) && ((IndexStmt *) statement)->concurrent)
 			run_index_build(run_next_statement, tasklet);
 		else
@@ -316,6 +316,7 @@ tasklet_run(StepRun *step)
 		MemoryContextReset(round_context);
 		if (stop_is_due(step->job) || !run_round(&tasklet))
 			return STRIDE_STOPPED;
+		step->tries = (Tries) {0};
 	}
 	return STRIDE_COMPLETED;
 }
