@@ -19,6 +19,7 @@
 #include "chunk/sharing.h"
 #include "chunk/skip_log.h"
 #include "pg_stride.h"
+#include "query/analysis.h"
 #include "replay/reader.h"
 #include "repository/steps.h"
 #include "shmem/slots.h"
@@ -111,9 +112,12 @@ seek_to_checkpoint(void *arg)
 	Reader	   *reader = loop->reader;
 	double		estimate = reader->total;
 	Jsonb	   *checkpoint;
+	ListCell   *cell;
 
 	if (!begin_reading(step, loop->pipeline))
 		return;
+	foreach(cell, reader->locked_tables)
+		step->locks_elsewhere |= has_foreign_rows(lfirst_oid(cell));
 	reader->methods->seek(reader, partition->bounds, json_child(partition->checkpoint, "reader"));
 	writer_seek(loop->pipeline->writer, writer_position(loop));
 	if (partition->checkpoint != NULL)
@@ -158,6 +162,8 @@ begin_chunk(ChunkLoop *loop, Chunk *chunk, bool diagnosing)
 
 	chunk->mark_ties = diagnosing || skipping->deadline != 0 || policy_drops_items(&step->definition->faults);
 	meter_switch(&step->meter, ACTIVITY_READ);
+	if (step->locks_elsewhere)
+		watchdog_assume_waiter();
 	skipping->end = pipeline_read(loop->pipeline, chunk, !pacer_is_adaptive(loop->pacer));
 	meter_switch(&step->meter, ACTIVITY_WRITE);
 	if (chunk->is_early)
@@ -167,6 +173,8 @@ begin_chunk(ChunkLoop *loop, Chunk *chunk, bool diagnosing)
 	}
 	if (!loop->has_committed && !diagnosing)
 		pacer_limit_time(loop->pacer);
+	if (step->writes_elsewhere)
+		watchdog_assume_waiter();
 	return true;
 }
 

@@ -8,6 +8,7 @@
 #include "chunk/pacer.h"
 #include "pg_stride.h"
 #include "shmem/slots.h"
+#include "step/lock_wait.h"
 #include "step/transaction.h"
 #include "step/watchdog.h"
 
@@ -26,6 +27,9 @@
 
 /* A first chunk also fills caches, and its size is a guess, so it has longer. */
 #define FIRST_OVERRUN_MULTIPLE 10
+
+/* A chunk with locks on another server grows only to this part of the tolerable wait. */
+#define REMOTE_SHARE		0.5
 
 Pacer *
 step_pacer(StepRun *step)
@@ -164,6 +168,10 @@ pacer_note_commit(Pacer *pacer, const Chunk *chunk, int committed, bool was_cut_
 		size = Min(size, pacer->tuning.pacing.chunk_size);
 	else if (committed > 0)
 		size = adapted_size(pacer, chunk, committed, elapsed_ms);
+
+	/* Such a chunk is given up even if nobody waits, so it must not grow into that. */
+	if (step_holds_remote_locks(pacer->step) && step_may_yield(pacer->step))
+		size = Min(size, Max(pacer->size, committed * REMOTE_SHARE * tolerable_wait_ms() / Max(elapsed_ms, 0.001)));
 
 	/* What is read and not committed is read again. */
 	if (was_cut_short)

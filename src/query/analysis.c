@@ -190,17 +190,23 @@ writing_queries(List *queries)
 }
 
 bool
+has_foreign_rows(Oid table)
+{
+	ListCell   *cell;
+
+	foreach(cell, find_all_inheritors(table, AccessShareLock, NULL))
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
+			return true;
+	return false;
+}
+
+bool
 changes_foreign_rows(List *queries)
 {
 	foreach_ptr(Query, query, writing_queries(queries))
 	{
-		ListCell   *cell;
-
-		if (query->commandType == CMD_INSERT)
-			continue;
-		foreach(cell, find_all_inheritors(rt_fetch(query->resultRelation, query->rtable)->relid, AccessShareLock, NULL))
-			if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
-				return true;
+		if (query->commandType != CMD_INSERT && has_foreign_rows(rt_fetch(query->resultRelation, query->rtable)->relid))
+			return true;
 	}
 	return false;
 }

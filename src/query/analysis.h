@@ -33,6 +33,9 @@ extern List *writing_queries(List *queries);
 /* Does one of them update or delete rows of a foreign table? */
 extern bool changes_foreign_rows(List *queries);
 
+/* Is this table, or one of its partitions or children, a foreign table? */
+extern bool has_foreign_rows(Oid table);
+
 typedef struct TableColumn
 {
 	Oid			table;

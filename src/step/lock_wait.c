@@ -25,15 +25,19 @@
 static uint32 tunings_at_start;
 
 /* A rollback would not undo external effects, and the next try would repeat them. */
-void
-step_yield(const StepRun *step, YieldPolicy policy, const AwaitedLock *known)
+bool
+step_may_yield(const StepRun *step)
 {
 	const StepDefinition *definition = step->definition;
 
-	if (definition->lock_timeout_ms != LIMIT_UNSET || json_has_key(definition->settings, "lock_timeout") ||
-		json_bool(definition->options, "external_effects", false))
-		policy = YIELD_NEVER;
-	watchdog_yield(policy, known);
+	return definition->lock_timeout_ms == LIMIT_UNSET && !json_has_key(definition->settings, "lock_timeout") &&
+		!json_bool(definition->options, "external_effects", false);
+}
+
+void
+step_yield(const StepRun *step, YieldPolicy policy, const AwaitedLock *known)
+{
+	watchdog_yield(step_may_yield(step) ? policy : YIELD_NEVER, known);
 	step_offer_rollback(step);
 }
 

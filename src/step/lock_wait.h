@@ -8,10 +8,10 @@
 #include "step/run.h"
 #include "step/watchdog.h"
 
-/*
- * For a transaction that is done again if the watchdog gives it up.  As
- * watchdog_yield(), unless the step is to wait for locks as any transaction does.
- */
+/* False if the step is to wait for locks as any transaction does. */
+extern bool step_may_yield(const StepRun *step);
+
+/* watchdog_yield() as far as the step may, for a transaction that is done again if it is given up. */
 extern void step_yield(const StepRun *step, YieldPolicy policy, const AwaitedLock *known);
 
 /*

@@ -98,6 +98,10 @@ give_way_to_waiter(StepRun *step, bool is_smallest)
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_IN_USE),
 				 errmsg("could not finish a transaction without keeping other sessions waiting"),
+				 step_holds_remote_locks(step) ?
+				 errdetail("It cannot be made smaller, and was rolled back %d times in a row because it had run for "
+						   "nearly %d ms with locks on another server, where sessions may have been waiting.",
+						   tries, tolerable_wait_ms()) :
 				 errdetail("It cannot be made smaller, and was rolled back %d times in a row because another session "
 						   "had waited for its locks for nearly %d ms.", tries, tolerable_wait_ms()),
 				 errhint("Make its SQL quicker, or restart the job when those rows are less busy.  "

@@ -53,6 +53,7 @@ typedef struct StepRun
 	struct Pacer *pacer;
 	bool		has_external_effects;
 	bool		writes_elsewhere;	/* on other servers, whatever external_effects says */
+	bool		locks_elsewhere;	/* its reader locks rows on other servers */
 	bool		has_seen_stop;	/* stride.stop_requested() has returned true */
 	int			workers;		/* that it has recruited for; 0 before it has */
 	bool		is_shared;		/* other workers may be on it too */
@@ -125,6 +126,12 @@ extern const ParkedStep *take_parked_steps(void);
 extern bool is_returning_to_step;
 
 extern ItemEnvironment step_environment(const StepRun *step);
+
+static inline bool
+step_holds_remote_locks(const StepRun *step)
+{
+	return step->writes_elsewhere || step->locks_elsewhere;
+}
 
 static inline bool
 step_is_replay(const StepRun *step)

@@ -41,6 +41,7 @@
 static volatile struct
 {
 	YieldPolicy policy;
+	bool		assumes_waiter;
 	TimestampTz limit;			/* 0 for none */
 	bool		(*ends) (void);
 
@@ -141,11 +142,14 @@ another_session_waits(void)
 static bool
 keeps_others_waiting(TimestampTz now, int64 since_last_tick)
 {
-	if (watch.policy != YIELD_ALWAYS || !another_session_waits())
+	if (watch.policy != YIELD_ALWAYS || !(watch.assumes_waiter || another_session_waits()))
 		return false;
 	watch.others_wait_us += since_last_tick;
-	if ((double) watch.others_wait_us >= WAITER_SHARE * tolerable_wait_ms() * 1000 &&
-		TimestampDifferenceExceeds(watch.asked_at, now, ASKING_MS))
+	if ((double) watch.others_wait_us < WAITER_SHARE * tolerable_wait_ms() * 1000)
+		return false;
+	if (watch.assumes_waiter)
+		return true;
+	if (TimestampDifferenceExceeds(watch.asked_at, now, ASKING_MS))
 	{
 		watch.asked_at = now;
 		my_slot->asks_about = watch.started;
@@ -224,6 +228,7 @@ watchdog_start(void)
 		is_registered = true;
 	}
 	watch.policy = YIELD_NEVER;
+	watch.assumes_waiter = false;
 	watch.limit = 0;
 	watch.ends = NULL;
 	watch.started = watch.last_tick = GetCurrentTimestamp();
@@ -245,6 +250,12 @@ void
 watchdog_note_missed_turn(void)
 {
 	missed_turns = Min(missed_turns + 1, MAX_MISSED_TURNS);
+}
+
+void
+watchdog_assume_waiter(void)
+{
+	watch.assumes_waiter = true;
 }
 
 void

@@ -46,6 +46,9 @@ extern void watchdog_yield(YieldPolicy policy, const AwaitedLock *known);
  */
 extern void watchdog_note_missed_turn(void);
 
+/* From now on the transaction may hold locks on another server, whose waiters cannot be seen.  So one is assumed. */
+extern void watchdog_assume_waiter(void);
+
 /* Gives up after so long from now. */
 extern void watchdog_limit_time(int64 limit_ms);
 

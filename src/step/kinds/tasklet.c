@@ -176,6 +176,8 @@ run_in_one_transaction(void *arg)
 
 	/* A round of a repeating tasklet is a chunk.  Any other tasklet may have hours of work to lose. */
 	step_yield(tasklet->step, tasklet->repeats ? YIELD_ALWAYS : YIELD_FOR_DDL, NULL);
+	if (tasklet->step->writes_elsewhere)
+		watchdog_assume_waiter();
 	notify_step_listeners(tasklet->step, EVENT_BEFORE_CHUNK, NULL);
 
 	/* Each statement takes its own snapshot; ours would hold back vacuum until the last. */
