@@ -46,10 +46,20 @@ SET key = encode(substr(sha256(concat(salt, key)::bytea), 1, 16), 'hex')::uuid,
 	series = encode(substr(sha256(concat(salt, series)::bytea), 1, 16), 'hex')::uuid
 FROM stride.job WHERE job.id = job_id;
 
--- It knew a one-off job only by its name.
-UPDATE stride.job j SET work = '{}'
-FROM stride.job_definition d
+/*
+ * It knew a one-off job only by its name, a plain digest that would confirm a
+ * guess at the statement.  The job is now found by its definition, and gets a
+ * title as new ones do: see job/one_off.c.
+ */
+UPDATE stride.job j
+SET work = '{}', name = 'dml_' || left(encode(sha256(uuid_send(gen_random_uuid())), 'hex'), 20),
+	title = format('%s%s #%s', left(line, 32), CASE WHEN length(line) > 32 THEN '...' END, j.id)
+FROM stride.job_definition d, btrim(regexp_replace(d.body #>> '{steps,0,sql}', '[[:space:]]+', ' ', 'g')) line
 WHERE d.id = j.definition_id AND j.name ~ '^dml_[0-9a-f]{20}$' AND d.body #>> '{steps,0,name}' = 'dml';
+
+-- A worker shows this name in pg_stat_activity.
+UPDATE stride.job_definition d SET body = d.body || jsonb_build_object('name', j.name)
+FROM stride.job j WHERE j.id = d.job_id AND j.work IS NOT NULL;
 
 UPDATE stride.job_instance i SET caller_settings = '{}'
 FROM stride.job j, stride.job_execution e
@@ -162,10 +172,10 @@ BEGIN
 	END LOOP;
 END $$;
 
--- ANALYZE leaves the old statistics of such a column in place.  Those of the keys are from before the salt.
+-- ANALYZE leaves the old statistics of such a column in place.  Those of the keys and names hold the old digests.
 DELETE FROM pg_statistic USING pg_attribute JOIN pg_class c ON c.oid = attrelid
 WHERE (starelid, staattnum) = (attrelid, attnum) AND relnamespace = 'stride'::regnamespace
-  AND (attstattarget = 0 OR atttypid = 'uuid'::regtype);
+  AND (attstattarget = 0 OR atttypid = 'uuid'::regtype OR attname = 'name');
 
 /*
  * Functions and views.

@@ -37,13 +37,22 @@ CALL expect(estimate('hush') = estimate('loud'), 'old statistics tell another ro
 DELETE FROM stride.skipped_item WHERE job_id = 0;
 CALL expect(is_true('NOT EXISTS (SELECT FROM stride.job_instance i, old_keys old WHERE old.key IN (i.key, i.series))'),
 			'nor do old keys');
+CALL expect(is_true($$count(*) = 3 AND bool_and(
+						NOT EXISTS (SELECT FROM stride.job j WHERE strpos(j::text, old.name) > 0) AND
+						NOT EXISTS (SELECT FROM stride.job_definition d WHERE strpos(d::text, old.name) > 0) AND
+						NOT EXISTS (SELECT FROM pg_stats s WHERE schemaname = 'stride' AND attname = 'name' AND strpos(s::text, old.name) > 0))
+					  FROM old_names old WHERE name LIKE 'dml\_%'$$), 'the digests of statements are gone');
+CALL expect(is_true($$count(*) = 1 FROM stride.jobs WHERE name ~ '^UPDATE resent SET v = v [+] 1 #[0-9]+$'$$),
+			'a one-off job is shown by its statement');
+CALL expect(is_true($$bool_and(j.name = old.name) FROM stride.job j JOIN old_names old USING (id) WHERE j.work IS NULL$$),
+			'other jobs keep their names');
 
 DROP TRIGGER obstacle ON counter;
 SELECT stride.start_next('cutoff');
 SELECT stride.replay_skipped(last_execution_id) FROM stride.job_instances WHERE job_name = 'skips';
 SELECT stride.restart_job(last_execution_id) FROM stride.job_instances
-WHERE status IN ('FAILED', 'STOPPED') AND job_name NOT LIKE 'dml\_%' AND job_name <> 'interrupted';
-SELECT format('CALL stride.wait(%s)', max(id)) FROM stride.job_executions WHERE job_name NOT LIKE 'dml\_%' GROUP BY job_name \gexec
+WHERE status IN ('FAILED', 'STOPPED') AND job_name NOT LIKE 'UPDATE %' AND job_name <> 'interrupted';
+SELECT format('CALL stride.wait(%s)', max(id)) FROM stride.job_executions WHERE job_name NOT LIKE 'UPDATE %' GROUP BY job_name \gexec
 
 CALL expect(is_true('bool_and(touched = 1) FROM counter'), 'every row is touched once');
 CALL expect(is_true($$bool_and(written = 1000) FROM (SELECT sum(write_count) AS written FROM stride.step_executions
@@ -62,7 +71,7 @@ SELECT name FROM stride.jobs WHERE definition #>> '{steps,0,sql}' LIKE '%correct
 CALL stride.run_dml('UPDATE corrected SET v = v + 1 WHERE v < 8', name => :'name');
 CALL expect(is_true('bool_and(v = 1) FROM (TABLE resent UNION ALL TABLE respelt UNION ALL TABLE corrected) t'),
 			'one-off jobs go on where they were');
-CALL expect(is_true('NOT EXISTS (SELECT name FROM stride.jobs EXCEPT TABLE old_names)'), 'under their old names');
+CALL expect(is_true('NOT EXISTS (SELECT id FROM stride.job EXCEPT SELECT id FROM old_names)'), 'as the jobs that they were');
 
 CALL expect(error_of($$SELECT stride.start_job('daily', '{"day": "2027-01-01"}')$$) = 'ST002', 'a completed instance stays so');
 CALL expect(error_of($$SELECT stride.start_job('daily')$$) = 'ST002', 'also one whose value came from a default');

@@ -101,7 +101,7 @@ CALL wait_until($$SELECT array_agg(job_name) = '{interrupted}' FROM stride.runni
 UPDATE resent SET v = 0 WHERE id = 550;
 UPDATE respelt SET v = 0 WHERE id = 550;
 UPDATE corrected SET v = 0 WHERE id = 550;
-CREATE TABLE old_names AS SELECT name FROM stride.jobs;
+CREATE TABLE old_names AS SELECT id, name FROM stride.job;
 
 -- Statistics that hold a private text.
 INSERT INTO stride.skipped_item (job_id, step_execution_id, partition_number, phase, sqlstate, detail, skipped_at)
