@@ -76,6 +76,9 @@ extern bool make_room_for_process(void);
 /* Would one more worker take the last process that the server is likely to have? */
 extern bool is_down_to_last_process(void);
 
+/* Has its job or its role so many idle executions that it must wait for them? */
+extern bool would_crowd_out_others(const Request *launch);
+
 /* Returns false if every idle job is tied to its process. */
 extern bool ask_one_to_park(void);
 extern void ask_to_park(WorkerSlot *slot, ProcessTie tie_to_break);

@@ -24,6 +24,9 @@
 /* A worker that has not left by then may be stuck in its own SQL. */
 #define PARKING_TIMEOUT_MS	1000
 
+/* Of the places for parked jobs. */
+#define KEPT_FOR_OTHER_JOBS 20
+
 static int
 count_processes(void)
 {
@@ -53,6 +56,28 @@ bool
 make_room_for_process(void)
 {
 	return has_process_to_spare() || !ask_one_to_park();
+}
+
+/*
+ * Shared memory has room for only so many parked jobs.  As it fills, the rest is
+ * kept first for other jobs, and then for other roles.
+ */
+bool
+would_crowd_out_others(const Request *launch)
+{
+	int			idle = 0;
+	bool		is_of_job = false;
+	bool		is_of_role = false;
+
+	foreach_slot(slot)
+	{
+		if (!slot_is_live(slot) || !slot->is_lent)
+			continue;
+		idle++;
+		is_of_job |= slot->work.database == launch->database && slot->work.executions[0].job_id == launch->execution.job_id;
+		is_of_role |= slot->work.role == launch->role;
+	}
+	return (is_of_job && idle >= MAX_PARKED_JOBS - KEPT_FOR_OTHER_JOBS) || (is_of_role && idle >= MAX_PARKED_JOBS);
 }
 
 void

@@ -118,18 +118,18 @@ launch_was_started(const Request *request)
 	withdraw_launch(request);
 }
 
-/*
- * Where one execution of a job idles tied to its process, the next would too.
- * So it waits for that one, rather than drive it out or take the last worker.
- */
 static bool
-waits_for_own_job(const Request *request)
+waits_for_its_own(const Request *request)
 {
 	int64		job_id = request->execution.job_id;
 
 	if (request->max_concurrent != 0 && count_executions_locked(request->database, job_id) >= request->max_concurrent)
 		return true;
-	return (is_down_to_last_process() || blocked_workers_take_slots()) && job_has_tied_worker(request->database, job_id);
+
+	/* Where one execution idles tied to its process, the next would too, and would only drive it out. */
+	if ((is_down_to_last_process() || blocked_workers_take_slots()) && job_has_tied_worker(request->database, job_id))
+		return true;
+	return would_crowd_out_others(request);
 }
 
 /* Launches of other jobs pass those that wait for their own. */
@@ -145,7 +145,7 @@ first_ready(RoleQueue *queue)
 
 		if (held != NULL && held->database == request->database && held->execution.job_id == request->execution.job_id)
 			continue;
-		if (!waits_for_own_job(request))
+		if (!waits_for_its_own(request))
 			return request;
 		held = request;
 	}

@@ -141,4 +141,19 @@ tiny_job_runs('twice as many blocked tasklets as there are slots');
 $holder->run('COMMIT');
 all_complete(2, @ids);
 
+# More paused executions than can be parked, first of one job and then of one role.
+my $started = "SELECT count(*) FROM stride.job_executions WHERE status = 'STARTED'";
+alter_system($node, max_worker_processes => 8, 'stride.max_workers' => 4);
+restart_node($node, 'fast');
+sql(q{SELECT stride.define_job('paused ' || n, ARRAY[copying('a') || '{"pause_while": "true"}'], params => 'n int')
+	  FROM generate_series(0, 50) n;
+	  SELECT stride.start_job('paused 0', jsonb_build_object('n', n)) FROM generate_series(1, 130) n});
+wait_until($node, "SELECT ($started) >= 80");
+tiny_job_runs('a long queue of one paused job');
+sql(q{SELECT stride.start_job('paused ' || n, '{"n": 1}') FROM generate_series(1, 50) n});
+wait_until($node, "SELECT ($started) >= 100");
+sql(q{SELECT pg_sleep(3); SET ROLE other; SELECT stride.define_job('tiny too', ARRAY[stride.tasklet('only', 'SELECT')])});
+is(final_status($node, sql("SET ROLE other; SELECT stride.start_job('tiny too')")),
+	'COMPLETED', "a job runs beside a long queue of another role's paused jobs");
+
 done_testing();
