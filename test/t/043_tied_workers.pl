@@ -53,6 +53,7 @@ sql(q{
 	ALTER TABLE source ADD PRIMARY KEY (id);
 	CREATE TABLE copied (job text, id int);
 	CREATE TABLE gate AS SELECT true AS is_paused;
+	CREATE FUNCTION is_open() RETURNS boolean LANGUAGE plpgsql AS 'BEGIN RETURN NOT is_paused FROM gate; END';
 	GRANT ALL ON source, copied, gate TO PUBLIC;
 	SELECT stride.define_job('tiny', ARRAY[stride.tasklet('only', 'SELECT')]);
 
@@ -78,6 +79,14 @@ wait_until($node, "SELECT count(*) = 3 FROM pg_locks WHERE waitstart < clock_tim
 tiny_job_runs('jobs that are blocked within their transactions');
 $holder->run('COMMIT');
 all_complete(102, @ids);
+
+$holder->run('BEGIN; LOCK gate');
+@ids = (
+	(map { start_idle("asking $_", "copying('$_') || '{\"pause_while\": \"SELECT is_open() IS NULL\"}'", 'lock') } 1 .. 3),
+	(map { start_idle("deciding $_", "stride.decider('s', 'SELECT is_open()')", 'lock') } 1 .. 3));
+tiny_job_runs('conditions and deciders that wait for a table');
+$holder->run('COMMIT');
+all_complete(300, @ids);
 
 my $retry = "retry => '{22012}', retry_limit => 1, backoff => '6s'";
 sql('CREATE SEQUENCE tries_1; CREATE SEQUENCE tries_2; CREATE SEQUENCE tries_3; CREATE SEQUENCE tries_4');
