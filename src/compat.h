@@ -37,6 +37,10 @@
 #define check_can_set_role(member, role) check_is_member_of_role(member, role)
 #define RelationGetRelFileNumber(rel) ((rel)->rd_node.relNode)
 #define logged_file_number(block) ((block)->rnode.relNode)
+#define RelFileLocator RelFileNode
+#define relation_file(rel) ((rel)->rd_node)
+#define logged_file(block) ((block)->rnode)
+#define file_number(file) ((file).relNode)
 #define INDEX_ATTR_BITMAP_HOT_BLOCKING INDEX_ATTR_BITMAP_ALL
 #define query_updated_columns(query, rte) ((rte)->updatedCols)
 #define RTEPermissionInfo RangeTblEntry
@@ -53,6 +57,9 @@
 	object_aclcheck(DatabaseRelationId, database, role, mode)
 #define RelationGetRelFileNumber(rel) ((rel)->rd_locator.relNumber)
 #define logged_file_number(block) ((block)->rlocator.relNumber)
+#define relation_file(rel) ((rel)->rd_locator)
+#define logged_file(block) ((block)->rlocator)
+#define file_number(file) ((file).relNumber)
 #define query_updated_columns(query, rte) \
 	(getRTEPermissionInfo((query)->rteperminfos, rte)->updatedCols)
 #define rte_has_permissions(rte) ((rte)->perminfoindex != 0)

@@ -20,6 +20,7 @@
 #include "reader/incremental.h"
 #include "reader/key_mark.h"
 #include "reader/key_probes.h"
+#include "reader/mark_audit.h"
 #include "rows/key_bounds.h"
 
 /* Fewer rows than this are not worth another worker. */
@@ -35,6 +36,7 @@ typedef struct Incremental
 	const ItemEnvironment *environment;
 	MemoryContext context;
 	LateRows   *late;			/* NULL until a range needs it */
+	Jsonb	   *seal;			/* from its last poll, until a chunk has stored it */
 	int			poll_interval_ms;
 
 	/* Of the part. */
@@ -237,6 +239,7 @@ await_late_rows(Incremental *reader, Chunk *chunk)
 		MemoryContextSwitchTo(caller);
 	}
 	late_rows_poll(reader->late);
+	keep(reader, &reader->seal, mark_seal(reader->late));
 	reader->poll_interval_ms = reader->late->are_all_in ? 0 : Min(2 * reader->poll_interval_ms + 1, MAX_POLL_INTERVAL_MS);
 	chunk->is_early = true;
 	chunk->wait = (ChunkWait) {reader->late->waiting_for, reader->late->awaited_pid, reader->poll_interval_ms};
@@ -325,6 +328,8 @@ incremental_checkpoint(Reader *base, Chunk *chunk, int count)
 		unread_range_delete(json_int(reader->bounds, "mark", 0), range);
 	else
 		unread_range_save(json_int(reader->bounds, "mark", 0), range);
+	if (reader->seal != NULL)
+		mark_seal_add(json_int(reader->bounds, "mark", 0), reader->seal);
 	return position;
 }
 
@@ -336,6 +341,7 @@ incremental_advance(Reader *base)
 	if (reader->range == NULL)
 		return;
 	reader->source->methods->advance(reader->source);
+	keep(reader, &reader->seal, NULL);
 	reader->ranges_done = reader->range_number + reader->ends_range;
 	keep(reader, &reader->source_after, reader->range->after);
 	if (reader->ends_source)

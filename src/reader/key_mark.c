@@ -158,8 +158,8 @@ key_mark_take_new_rows(const RisingKey *key, const ItemEnvironment *environment,
 		check_same_key(mark->key_column, rising_key_name(key));
 	foreach_ptr(UnreadRange, range, work.ranges)
 		check_same_key(range->signature, signature);
-	check_no_null_keys(key);
 	mark_audit(key, mark);
+	check_no_null_keys(key);
 
 	/*
 	 * A transaction that began after the launch may be waiting for this job, so
@@ -185,7 +185,7 @@ key_mark_take_new_rows(const RisingKey *key, const ItemEnvironment *environment,
 		unread_range_add(mark, range);
 		work.ranges = lappend(work.ranges, range);
 		mark->value = work.late->target;
-		mark->evidence = mark_evidence(key, work.late->are_all_in);
+		mark_audit_moved(key, mark, work.late);
 	}
 	mark->key_column = rising_key_name(key);
 	mark->checked_at = key->source == KEY_IS_LAGGING_TIME ? instant - key->lag_us : instant;
@@ -202,6 +202,6 @@ key_mark_set(const RisingKey *key, int64 job_id, const char *step_name, const ch
 	mark->value = value;
 	mark->key_column = rising_key_name(key);
 	mark->checked_at = 0;
-	mark->evidence = NULL;
+	mark_audit_set(key, mark);
 	mark_save(mark);
 }

@@ -10,7 +10,6 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -18,7 +17,6 @@
 #include "pg_stride.h"
 #include "query/tree.h"
 #include "reader/key_probes.h"
-#include "rows/passes.h"
 #include "rows/table_keys.h"
 
 /* A search for a gap is part of a chunk, and must leave it time. */
@@ -31,12 +29,6 @@ typedef struct GapSearch
 	int64		previous;
 	bool		has_moved;
 } GapSearch;
-
-typedef struct LastRows
-{
-	MemoryContext context;
-	List	   *keys;
-} LastRows;
 
 static Node *
 compare_with(const RisingKey *key, Node *column, int16 strategy, const char *value)
@@ -92,13 +84,24 @@ probe_has_more_rows(const RisingKey *key, const char *after, const char *through
 	return statement_run(make_probe(key, select_values(key, after, through), SORTBY_ASC, rows + 1), NULL, NULL) > (uint64) rows;
 }
 
-bool
-probe_has_key(const RisingKey *key, const char *value)
+char *
+probe_highest_among(const RisingKey *key, List *values)
 {
 	SelectStmt *select = select_values(key, NULL, NULL);
+	A_ArrayExpr *array = makeNode(A_ArrayExpr);
+	TypeCast   *cast = makeNode(TypeCast);
+	bool		isnull;
+	Datum		value;
 
-	select->whereClause = compare_with(key, key->keyed->keyset->columns[0].expression, BTEqualStrategyNumber, value);
-	return statement_run(make_probe(key, select, SORTBY_ASC, 1), NULL, NULL) > 0;
+	foreach_ptr(char, text, values)
+		array->elements = lappend(array->elements, make_string(text));
+	array->location = cast->location = -1;
+	cast->arg = (Node *) array;
+	cast->typeName = makeTypeNameFromOid(get_array_type(key->type), -1);
+	select->whereClause = (Node *) makeA_Expr(AEXPR_OP_ANY, btree_operator_name(key->type, BTEqualStrategyNumber),
+											  copyObject(key->keyed->keyset->columns[0].expression), (Node *) cast, -1);
+	value = statement_value(make_probe(key, select, SORTBY_DESC, 1), &isnull);
+	return isnull ? NULL : value_to_text(value, key->type);
 }
 
 static bool
@@ -138,14 +141,14 @@ has_own_index(const RisingKey *key)
 
 /* The column in the table itself, without the reader's conditions. */
 static SelectStmt *
-select_table_values(const RisingKey *key, int16 strategy, const char *value)
+select_table_values(const RisingKey *key, const char *after)
 {
 	Oid			table = key->column.table;
 	Node	   *column = make_column(NULL, get_attname(table, key->column.column, false));
 	SelectStmt *select = make_select(list_make1(make_target(column, NULL)),
 									 list_make1(make_table_name(table, NULL)));
 
-	select->whereClause = compare_with(key, column, strategy, value);
+	select->whereClause = compare_with(key, column, BTGreaterStrategyNumber, after);
 	return select;
 }
 
@@ -166,43 +169,9 @@ probe_first_gap(const RisingKey *key, const char *after)
 	else if (pg_sub_s64_overflow(sequence->seqmin, search.increment, &search.previous))
 		return after;
 
-	statement_run(make_probe(key, select_table_values(key, BTGreaterStrategyNumber, after), SORTBY_ASC, MAX_GAP_SEARCH_ROWS),
+	statement_run(make_probe(key, select_table_values(key, after), SORTBY_ASC, MAX_GAP_SEARCH_ROWS),
 				  extend_run, &search);
 	return search.has_moved ? psprintf(INT64_FORMAT, search.previous) : after;
-}
-
-bool
-can_probe_last_rows(const RisingKey *key)
-{
-	return may_read_table(key) && (has_own_index(key) || table_pages(key->column.table) < SMALL_TABLE_PAGES);
-}
-
-static bool
-collect_placed_key(TupleTableSlot *row, void *arg)
-{
-	LastRows   *last = arg;
-	MemoryContext caller = MemoryContextSwitchTo(last->context);
-	PlacedKey  *key = palloc(sizeof(PlacedKey));
-	Form_pg_attribute column = TupleDescAttr(row->tts_tupleDescriptor, 0);
-
-	slot_getallattrs(row);
-	*key = (PlacedKey) {
-		datumCopy(row->tts_values[0], column->attbyval, column->attlen), *(ItemPointer) DatumGetPointer(row->tts_values[1])
-	};
-	last->keys = lappend(last->keys, key);
-	MemoryContextSwitchTo(caller);
-	return true;
-}
-
-List *
-probe_last_rows(const RisingKey *key, const char *through, int rows)
-{
-	SelectStmt *select = select_table_values(key, BTLessEqualStrategyNumber, through);
-	LastRows	last = {CurrentMemoryContext};
-
-	select->targetList = lappend(select->targetList, make_target(make_column(NULL, "ctid"), NULL));
-	statement_run(make_probe(key, select, SORTBY_DESC, rows), collect_placed_key, &last);
-	return last.keys;
 }
 
 void

@@ -104,6 +104,8 @@ poll_into(LateRows *late)
 	else
 		find_writers(late);
 	late->are_all_in = late->knows_writers && late->writers == NIL;
+	if (late->are_all_in)
+		late->all_in_through = late->target;
 	if (late->writers == NIL)
 		return;
 	note_awaited(late, oldest = linitial(late->writers));

@@ -19,7 +19,7 @@ typedef struct LateRows
 	List	   *writers;		/* OpenTransactions */
 
 	bool		are_all_in;
-	const char *all_in_through; /* else a lower value up to which they are, or NULL */
+	const char *all_in_through; /* the target if so; else another value up to which they are, or NULL */
 	const char *waiting_for;
 	int			awaited_pid;	/* or 0 */
 } LateRows;

@@ -2,25 +2,23 @@
  * mark_audit.c
  *		Noticing that rows have arrived behind a mark, or are going to.
  *
- * A sequence can be restarted, a clock set back, and a default overridden.  While
- * the sequence or the clock is behind the mark, that is plain to see.  Once it has
- * passed the mark again, only the rows tell: some of those just behind the mark
- * were inserted after it was moved.  So a mark keeps the next transaction id of
- * that moment.
+ * A sequence can be restarted, a clock set back, a default overridden, and a lag
+ * exceeded.  While the sequence or the clock is behind the mark, that is plain to
+ * see.  Otherwise only the rows tell.  So once the late rows up to some key are
+ * in, that key is sealed with a horizon, and each run looks for rows that later
+ * transactions have written up to it.  The run's own horizon then replaces those
+ * of the seals that it has checked.
  *
- * A rewrite of the table gives all rows new transaction ids, as does a move to
- * another partition.  There we go by whether the sequence was restarted or the
+ * A rewrite of the table gives all rows new transaction ids, as does a copy that
+ * takes its place.  There we go by whether the sequence was restarted or the
  * table reloaded.
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
 #include "access/relation.h"
-#include "access/transam.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_sequence.h"
 #include "commands/sequence.h"
-#include "storage/bufmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -29,14 +27,15 @@
 
 #include "base/json.h"
 #include "base/values.h"
+#include "effects/row_samples.h"
 #include "effects/table_state.h"
 #include "pg_stride.h"
 #include "reader/key_probes.h"
 #include "reader/mark_audit.h"
+#include "reader/stray_check.h"
+#include "repository/open_transactions.h"
 #include "repository/store.h"
-
-/* How many of the rows behind the mark each run looks at. */
-#define AUDITED_ROWS 100
+#include "rows/table_keys.h"
 
 #define NEVER_READ "New rows would arrive behind the mark, and would never be read."
 #define SET_MARK_HINT "Say where to go on with stride.set_mark()."
@@ -114,29 +113,6 @@ check_clock_is_past(const Mark *mark)
 				 errhint("Correct the clock.  " SET_MARK_HINT)));
 }
 
-Jsonb *
-mark_evidence(const RisingKey *key, bool is_settled)
-{
-	JsonBuilder evidence;
-
-	if (key->source != KEY_FROM_SEQUENCE && key->source != KEY_FROM_CLOCK)
-		return NULL;
-	json_begin(&evidence);
-	json_put_text(&evidence, "database", store_database());
-	json_put_text(&evidence, "storage", table_storage(key->column.table));
-	json_put_int(&evidence, "next_xid", (int64) U64FromFullTransactionId(ReadNextFullTransactionId()));
-	json_put_bool(&evidence, "is_settled", is_settled);
-	if (key->source == KEY_FROM_SEQUENCE)
-	{
-		SequenceState sequence = read_sequence(key->sequence);
-
-		json_put_text(&evidence, "sequence", sequence.definition);
-		json_put_int(&evidence, "sequence_file", sequence.file);
-		json_put_child(&evidence, "table", table_state_take(key->column.table, (TableRole) {.is_source = true}, NULL));
-	}
-	return json_finish(&evidence);
-}
-
 /* RESTART gives a sequence a new file.  So does a change of its type or its increment. */
 static bool
 sequence_was_restarted(const RisingKey *key, Jsonb *evidence)
@@ -150,59 +126,38 @@ sequence_was_restarted(const RisingKey *key, Jsonb *evidence)
 		sequence.file != json_int(evidence, "sequence_file", 0);
 }
 
-/* A new version of an old row does not count. */
 static bool
-was_inserted_since(Relation table, ItemPointer place, int64 first_xid)
+has_history(List *heaps, HeapHistory history)
 {
-	HeapTupleData row = {.t_self = *place};
-	Buffer		buffer;
-	FullTransactionId next = ReadNextFullTransactionId();
-	TransactionId xmin;
-	bool		is_update;
-
-	if (!heap_fetch(table, GetActiveSnapshot(), &row, &buffer, false))
-		return false;
-	LockBuffer(buffer, BUFFER_LOCK_SHARE);
-	xmin = HeapTupleHeaderGetXmin(row.t_data);
-	is_update = (row.t_data->t_infomask & HEAP_UPDATED) != 0;
-	UnlockReleaseBuffer(buffer);
-	return !is_update && TransactionIdIsNormal(xmin) &&
-		(int64) U64FromFullTransactionId(next) - (uint32) (XidFromFullTransactionId(next) - xmin) >= first_xid;
-}
-
-/*
- * Late rows may have been due when the mark was moved, though not at its very
- * number.  A reader may leave out the rows whose keys the application chooses, so
- * those do not count, unless the sequence was restarted.
- */
-static void
-check_no_arrivals(const RisingKey *key, const Mark *mark, bool was_restarted)
-{
-	bool		is_settled = json_bool(mark->evidence, "is_settled", false);
-	int64		first_xid = json_int(mark->evidence, "next_xid", 0);
-	Relation	table = relation_open(key->column.table, AccessShareLock);
-
-	foreach_ptr(PlacedKey, row, probe_last_rows(key, mark->value, is_settled ? AUDITED_ROWS : 1))
+	foreach_ptr(ChangedHeap, heap, heaps)
 	{
-		char	   *value = was_inserted_since(table, &row->place, first_xid) ? value_to_text(row->value, key->type) : NULL;
-
-		if (value == NULL || !(is_settled || (key->source == KEY_FROM_SEQUENCE && strcmp(value, mark->value) == 0)) ||
-			!(was_restarted || probe_has_key(key, value)))
-			continue;
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("row with key %s was inserted behind the step's mark, which is %s", value, mark->value),
-				 errdetail("No run would read it.  Either %s, or the application chose the key.",
-						   key->source == KEY_FROM_SEQUENCE ? "the sequence was set back" : "the server's clock was set back"),
-				 errhint(SET_MARK_HINT "  If the application chooses keys, give the reader a lag.")));
+		if (heap->history == history)
+			return true;
 	}
-	relation_close(table, NoLock);
+	return false;
+}
+
+/* Some kinds of rewrite are taken for a reload, though the rows are as they were. */
+static const char *
+table_change(const StraySearch *search, Jsonb *state)
+{
+	const char *change = table_state_change(state, search->key->column.table, true);
+	List	   *samples = json_children(state, "any");
+	List	   *relations = NIL;
+
+	if (change == NULL || samples == NIL || !has_history(search->heaps, HEAP_IS_REWRITTEN))
+		return change;
+	foreach_ptr(ChangedHeap, heap, search->heaps)
+		relations = lappend(relations, heap->relation);
+	return find_samples(relations, samples, 1) ? NULL : change;
 }
 
 static void
-check_not_reloaded(const RisingKey *key, const Mark *mark, bool was_restarted)
+check_not_reloaded(const StraySearch *search, const Mark *mark)
 {
-	const char *change = was_restarted ? NULL : table_state_change(json_child(mark->evidence, "table"), key->column.table, true);
+	const RisingKey *key = search->key;
+	bool		was_restarted = sequence_was_restarted(key, mark->evidence);
+	const char *change = was_restarted ? NULL : table_change(search, json_child(mark->evidence, "table"));
 
 	if ((was_restarted || change != NULL) && probe_highest_key(key, NULL, mark->value) != NULL)
 		ereport(ERROR,
@@ -213,36 +168,222 @@ check_not_reloaded(const RisingKey *key, const Mark *mark, bool was_restarted)
 				 errhint(SET_MARK_HINT)));
 }
 
-/* Returns false if the evidence is out of date. */
+/*
+ * A stray row is known to be the reader's by its key.  That fails where the
+ * application counts for each tenant apart, and the reader has one of them.
+ */
 static bool
-check_evidence(const RisingKey *key, const Mark *mark)
+can_be_audited(const RisingKey *key)
 {
-	bool		has_same_storage;
-	bool		was_restarted;
+	if (key->source != KEY_IS_LAGGING_VALUE || OidIsValid(key->sequence))
+		return true;
+	foreach_ptr(TableIndex, index, table_indexes(key->column.table))
+	{
+		if (index->identifies && list_length(index->columns) == 1 && linitial_int(index->columns) == key->column.column)
+			return true;
+	}
+	return false;
+}
 
-	if (strcmp(json_text(mark->evidence, "database"), store_database()) != 0)
-		return false;
-	has_same_storage = strcmp(json_text(mark->evidence, "storage"), table_storage(key->column.table)) == 0;
-	was_restarted = sequence_was_restarted(key, mark->evidence);
-	if (has_same_storage && !has_subclass(key->column.table) && can_probe_last_rows(key))
-		check_no_arrivals(key, mark, was_restarted);
-	else if (was_restarted || (!has_same_storage && key->source == KEY_FROM_SEQUENCE))
-		check_not_reloaded(key, mark, was_restarted);
-	return has_same_storage && !was_restarted;
+static int
+compare_values(const RisingKey *key, const char *a, const char *b)
+{
+	return keyset_compare(key->keyed->keyset, rising_key_at(key, a), rising_key_at(key, b));
+}
+
+/* NULL is lower than any value. */
+static const char *
+lower_of(const RisingKey *key, const char *a, const char *b)
+{
+	return a == NULL || b == NULL ? NULL : compare_values(key, a, b) <= 0 ? a : b;
+}
+
+Jsonb *
+mark_seal(const LateRows *late)
+{
+	if (late->all_in_through == NULL)
+		return NULL;
+	return json_with_text(json_with_child(NULL, "horizon", horizon_store(horizon_now())), "through", late->all_in_through);
+}
+
+/* For a mark that no run has moved to where it is.  A user may have set it ahead of the rows. */
+static Jsonb *
+seal_if_settled(const RisingKey *key, const char *value)
+{
+	LateRows   *late;
+
+	if (value == NULL || key->source == KEY_IS_LAGGING_VALUE)
+		return NULL;
+	if (key->source != KEY_FROM_SEQUENCE)
+		value = lower_of(key, value, rising_key_before(key, GetCurrentTimestamp()));
+	else
+	{
+		SequenceState sequence = read_sequence(key->sequence);
+
+		if (!sequence.is_called)
+			return NULL;
+		value = psprintf(INT64_FORMAT, Min(pg_strtoint64(value), sequence.last));
+	}
+	late_rows_poll(late = late_rows_create(key, value));
+	return mark_seal(late);
+}
+
+/* Adds a stored seal, if there is one, and raises "highest" to it. */
+static void
+add_seal(StraySearch *search, const Mark *mark, Jsonb *stored, const char **highest)
+{
+	const RisingKey *key = search->key;
+	const char *through = lower_of(key, json_text(stored, "through"), mark->value);
+	Seal	   *seal;
+
+	if (through == NULL)
+		return;
+	seal = palloc(sizeof(Seal));
+	*seal = (Seal) {value_from_text(through, key->type, -1), horizon_load(json_child(stored, "horizon"))};
+	search->seals = lappend(search->seals, seal);
+	if (*highest == NULL || compare_values(key, *highest, through) < 0)
+		*highest = through;
+}
+
+/* Returns the highest value that they cover, or NULL. */
+static const char *
+load_seals(StraySearch *search, const Mark *mark, List *of_chunks)
+{
+	const char *highest = NULL;
+
+	add_seal(search, mark, mark->evidence, &highest);
+	add_seal(search, mark, json_child(mark->evidence, "seal"), &highest);
+	search->seal_of_heaps = search->seals != NIL ? llast(search->seals) : NULL;
+	foreach_ptr(Jsonb, stored, of_chunks)
+		add_seal(search, mark, stored, &highest);
+	return highest;
+}
+
+/* Returns where the next search must begin in the WAL, to find the rows of the transactions that are still open. */
+static XLogRecPtr
+check_no_strays(StraySearch *search, const Mark *mark)
+{
+	XLogRecPtr	wal_start = (XLogRecPtr) json_int(mark->evidence, "wal_start", 0);
+	const Stray *stray;
+
+	search->until = horizon_of_queries();
+	search->oldest_writer = PG_INT64_MAX;
+	changed_pages_find(search->heaps, search->since, wal_start);
+	if ((stray = find_stray(search, XLogRecPtrIsInvalid(wal_start) ? search->since->lsn : wal_start)) != NULL)
+	{
+		/* That says more, if it is so. */
+		if (has_history(search->heaps, HEAP_IS_REFILED))
+			check_not_reloaded(search, mark);
+		report_stray(search->key, stray, mark->value);
+	}
+	if (search->oldest_writer == PG_INT64_MAX)
+		return search->until->lsn;
+	return search->oldest_writer >= search->since->next_xid ? search->since->lsn : wal_start;
+}
+
+/* The same, when nothing is sealed. */
+static XLogRecPtr
+begin_watching(StraySearch *search)
+{
+	search->until = horizon_now();
+	if (search->until->running != NIL && transactions_writing(find_all_inheritors(search->key->column.table, NoLock, NULL)) != NIL)
+		return InvalidXLogRecPtr;
+	return search->until->lsn;
+}
+
+static Jsonb *
+take_table_state(const RisingKey *key)
+{
+	return table_state_take(key->column.table, (TableRole) {.is_source = true}, NULL);
+}
+
+static Jsonb *
+make_evidence(const StraySearch *search, const char *through, XLogRecPtr wal_start, Jsonb *table)
+{
+	const RisingKey *key = search->key;
+	JsonBuilder evidence;
+
+	json_begin(&evidence);
+	json_put_text(&evidence, "database", store_database());
+	json_put_int(&evidence, "oid", key->column.table);
+	json_put_child(&evidence, "files", changed_heaps_files(search->heaps));
+	json_put_child(&evidence, "table", table);
+	json_put_child(&evidence, "horizon", horizon_store(search->until));
+	json_put_text(&evidence, "through", through);
+	json_put_int(&evidence, "wal_start", (int64) wal_start);
+	if (key->source == KEY_FROM_SEQUENCE)
+	{
+		SequenceState sequence = read_sequence(key->sequence);
+
+		json_put_text(&evidence, "sequence", sequence.definition);
+		json_put_int(&evidence, "sequence_file", sequence.file);
+	}
+	return json_finish(&evidence);
+}
+
+/* Transaction ids mean nothing in a restored copy of the database. */
+static bool
+has_evidence(const Mark *mark)
+{
+	return mark->value != NULL && json_has_key(mark->evidence, "horizon") &&
+		strcmp(json_text(mark->evidence, "database"), store_database()) == 0;
+}
+
+static void
+audit_rows(const RisingKey *key, Mark *mark)
+{
+	List	   *seals = mark_seals_take(mark->id);
+	bool		is_same_table = has_evidence(mark) && json_int(mark->evidence, "oid", 0) == key->column.table;
+	StraySearch search = {key};
+	const char *through = NULL;
+	bool		keeps_xmins;
+	bool		keeps_files;
+	XLogRecPtr	wal_start;
+
+	if (is_same_table)
+	{
+		search.since = horizon_load(json_child(mark->evidence, "horizon"));
+		through = load_seals(&search, mark, seals);
+	}
+	search.heaps = changed_heaps_open(key->column.table, is_same_table ? json_child(mark->evidence, "files") : NULL, search.since);
+	keeps_xmins = is_same_table && !has_history(search.heaps, HEAP_IS_REWRITTEN);
+	keeps_files = keeps_xmins && !has_history(search.heaps, HEAP_IS_REFILED);
+	if (has_evidence(mark) && (!keeps_xmins || (!keeps_files && sequence_was_restarted(key, mark->evidence))))
+		check_not_reloaded(&search, mark);
+
+	wal_start = through != NULL ? check_no_strays(&search, mark) : begin_watching(&search);
+	mark->evidence = make_evidence(&search, through, wal_start,
+								   keeps_files ? json_child(mark->evidence, "table") : take_table_state(key));
+	if (through == NULL)
+		mark->evidence = json_with_child(mark->evidence, "seal", seal_if_settled(key, mark->value));
+	changed_heaps_close(search.heaps);
 }
 
 void
 mark_audit(const RisingKey *key, Mark *mark)
 {
-	if (mark->value == NULL)
-		return;
-	if (key->source == KEY_FROM_SEQUENCE)
+	if (mark->value != NULL && key->source == KEY_FROM_SEQUENCE)
 		check_sequence_is_past(key, mark->value, "the step's mark",
 							   "Move the sequence on with setval(), or the mark back with stride.set_mark().");
-	else if (key->source == KEY_FROM_CLOCK)
+	else if (mark->value != NULL && key->source == KEY_FROM_CLOCK)
 		check_clock_is_past(mark);
+	if (can_be_audited(key))
+		audit_rows(key, mark);
 	else
 		mark->evidence = NULL;
-	if (mark->evidence != NULL && !check_evidence(key, mark))
-		mark->evidence = mark_evidence(key, json_bool(mark->evidence, "is_settled", false));
+}
+
+void
+mark_audit_moved(const RisingKey *key, Mark *mark, const LateRows *late)
+{
+	if (mark->evidence != NULL)
+		mark->evidence = json_with_child(json_with_child(mark->evidence, "seal", mark_seal(late)), "table", take_table_state(key));
+}
+
+void
+mark_audit_set(const RisingKey *key, Mark *mark)
+{
+	mark->evidence = NULL;
+	if (can_be_audited(key))
+		audit_rows(key, mark);
 }

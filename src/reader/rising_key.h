@@ -41,6 +41,13 @@ extern char *rising_key_name(const RisingKey *key);
 /* The highest whole key that has this value; for NULL, one with no values. */
 extern Key	rising_key_at(const RisingKey *key, const char *value);
 
+/* Compares two values, as datums, in the order of the key. */
+static inline int
+rising_key_compare(const RisingKey *key, Datum a, Datum b)
+{
+	return ApplySortComparator(a, false, b, false, &key->keyed->keyset->columns[0].comparator);
+}
+
 /* For a time: the highest value that only rows from before that instant can have. */
 extern char *rising_key_before(const RisingKey *key, TimestampTz instant);
 

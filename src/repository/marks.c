@@ -71,7 +71,26 @@ mark_forget_progress(int64 mark_id)
 {
 	while (STORE("DELETE FROM stride.unread_range WHERE mark_id = $1", ARG_INT(mark_id))->count > 0)
 		;
+	STORE("DELETE FROM stride.mark_seal WHERE mark_id = $1", ARG_INT(mark_id));
 	STORE("DELETE FROM stride.loaded_file WHERE mark_id = $1", ARG_INT(mark_id));
+}
+
+void
+mark_seal_add(int64 mark_id, Jsonb *seal)
+{
+	STORE("INSERT INTO stride.mark_seal (mark_id, job_id, seal) SELECT id, job_id, $2 FROM stride.mark WHERE id = $1",
+		  ARG_INT(mark_id), arg_json(seal));
+}
+
+List *
+mark_seals_take(int64 mark_id)
+{
+	Rows	   *rows = STORE("DELETE FROM stride.mark_seal WHERE mark_id = $1 RETURNING seal", ARG_INT(mark_id));
+	List	   *seals = NIL;
+
+	for (uint64 row = 0; row < rows->count; row++)
+		seals = lappend(seals, row_json(rows, row, "seal"));
+	return seals;
 }
 
 static List *
@@ -154,6 +173,7 @@ void
 marks_delete_job(int64 job_id)
 {
 	STORE("WITH marks AS (DELETE FROM stride.mark WHERE job_id = $1 RETURNING id),"
+		  "  seals AS (DELETE FROM stride.mark_seal WHERE mark_id = ANY (ARRAY(TABLE marks))),"
 		  "  ranges AS (DELETE FROM stride.unread_range WHERE mark_id = ANY (ARRAY(TABLE marks))) "
 		  "DELETE FROM stride.loaded_file WHERE mark_id = ANY (ARRAY(TABLE marks))", ARG_INT(job_id));
 }

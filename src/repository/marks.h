@@ -34,8 +34,12 @@ typedef struct Mark
 extern Mark *mark_lock(int64 job_id, const char *step_name, Jsonb *params);
 extern void mark_save(const Mark *mark);
 
-/* Deletes its unread ranges and its loaded files. */
+/* Deletes its unread ranges, its seals and its loaded files. */
 extern void mark_forget_progress(int64 mark_id);
+
+/* A chunk may not lock the mark, so it leaves its evidence for the next run to take. */
+extern void mark_seal_add(int64 mark_id, Jsonb *seal);
+extern List *mark_seals_take(int64 mark_id);
 
 /* The key's values are the member "key" of "after" and "through".  A range is known by the second. */
 typedef struct UnreadRange

@@ -28,6 +28,15 @@ CREATE TABLE stride.unread_range (
 	PRIMARY KEY (mark_id, through)
 ) WITH (fillfactor = 50);
 
+-- Evidence from a chunk that waited for late rows.  The next run moves it into the mark.
+CREATE TABLE stride.mark_seal (
+	mark_id bigint NOT NULL,
+	id uuid DEFAULT gen_random_uuid(),
+	job_id bigint NOT NULL,
+	seal jsonb NOT NULL,
+	PRIMARY KEY (mark_id, id)
+);
+
 CREATE TABLE stride.loaded_file (
 	mark_id bigint NOT NULL,
 	path text[] COLLATE "C" NOT NULL,	-- one element; see the note on row security in 10_tables.sql

@@ -106,6 +106,14 @@ CREATE TABLE stride.unread_range (
 	PRIMARY KEY (mark_id, through)
 ) WITH (fillfactor = 50);
 
+CREATE TABLE stride.mark_seal (
+	mark_id bigint NOT NULL,
+	id uuid DEFAULT gen_random_uuid(),
+	job_id bigint NOT NULL,
+	seal jsonb NOT NULL,
+	PRIMARY KEY (mark_id, id)
+);
+
 CREATE TABLE stride.loaded_file (
 	mark_id bigint NOT NULL,
 	path text[] COLLATE "C" NOT NULL,
@@ -119,13 +127,15 @@ CREATE TABLE stride.loaded_file (
 	PRIMARY KEY (mark_id, path)
 );
 
-GRANT SELECT ON stride.mark, stride.mark_id_seq, stride.unread_range, stride.loaded_file TO PUBLIC;
+GRANT SELECT ON stride.mark, stride.mark_id_seq, stride.unread_range, stride.mark_seal, stride.loaded_file TO PUBLIC;
 ALTER TABLE stride.mark ENABLE ROW LEVEL SECURITY;
 ALTER TABLE stride.unread_range ENABLE ROW LEVEL SECURITY;
+ALTER TABLE stride.mark_seal ENABLE ROW LEVEL SECURITY;
 ALTER TABLE stride.loaded_file ENABLE ROW LEVEL SECURITY;
 SELECT pg_extension_config_dump('stride.mark', '');
 SELECT pg_extension_config_dump('stride.mark_id_seq', '');
 SELECT pg_extension_config_dump('stride.unread_range', '');
+SELECT pg_extension_config_dump('stride.mark_seal', '');
 SELECT pg_extension_config_dump('stride.loaded_file', '');
 
 ALTER TABLE stride.partition_execution

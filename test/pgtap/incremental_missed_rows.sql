@@ -97,6 +97,9 @@ INSERT INTO happening VALUES
 	('id', 'UPDATE event SET n = 2; CREATE INDEX ON event (id); CLUSTER event USING event_id_idx', 'COMPLETED read=30'),
 	('id', 'ALTER TABLE event ALTER id TYPE bigint', 'COMPLETED read=30'),
 	('id', 'ALTER TABLE event ADD noise float DEFAULT random()', 'COMPLETED read=30'),
+	('id', 'ALTER TABLE event ADD noise float DEFAULT random(); ALTER TABLE event ALTER noise SET NOT NULL', 'COMPLETED read=30'),
+	('at', 'ALTER TABLE event SET UNLOGGED', 'COMPLETED read=30'),
+	('id', 'BEGIN; UPDATE event SET n = 2; COMMIT; CREATE INDEX ON event (id); CLUSTER event USING event_id_idx', 'COMPLETED read=30'),
 	('id', 'ALTER SEQUENCE event_id_seq RESTART WITH 1000', 'COMPLETED read=30'),
 	('at', 'INSERT INTO event (at) SELECT at FROM event WHERE id = 7', 'was inserted behind'),
 	('at', 'UPDATE event SET n = 2', 'COMPLETED read=30'),
@@ -111,6 +114,109 @@ SELECT format('CALL begin_case(%L, %L)', key, partitioning), what, 'CALL add(30)
 	   format('SELECT matches(ending(), %L, %L)', ending, concat_ws(' ', key, partitioning, what)),
 	   'CALL add(30)', 'CALL tick()', format('SELECT matches(ending(), %L, %L)', ending, 'and so does the next run')
 FROM happening \gexec
+
+-- The same far behind the mark, in tables that have no index, and that the job's owner knows only through a view.
+-- A large one that has not been vacuumed is searched by way of the WAL, and the others by their visibility maps.
+CREATE ROLE missed_rows_owner LOGIN;
+GRANT USAGE ON SCHEMA stride TO missed_rows_owner;
+GRANT ALL ON seen TO missed_rows_owner;
+CREATE SEQUENCE event_number;
+CREATE PROCEDURE begin_wide_case(key text, shape text) LANGUAGE plpgsql AS $$
+BEGIN
+	PERFORM stride.drop_job('j', if_exists => true);
+	DROP TABLE IF EXISTS event CASCADE;
+	EXECUTE format($sql$CREATE %s TABLE event (id int DEFAULT nextval('event_number'), n int,
+						at timestamptz NOT NULL DEFAULT clock_timestamp(), filler text DEFAULT repeat('x', %s)) %s$sql$,
+				   CASE shape WHEN 'unlogged' THEN shape END, CASE shape WHEN 'large' THEN 1900 ELSE 1 END,
+				   CASE shape WHEN 'partitioned' THEN 'PARTITION BY LIST (n)' ELSE 'WITH (autovacuum_enabled = off)' END);
+	IF shape = 'partitioned' THEN
+		CREATE TABLE event_1 PARTITION OF event FOR VALUES IN (1);
+		CREATE TABLE event_2 (filler text, at timestamptz NOT NULL, n int, id int);
+		ALTER TABLE event ATTACH PARTITION event_2 DEFAULT;
+	END IF;
+	PERFORM setval('event_number', 1, false);
+	CALL add(1000);
+	DELETE FROM event WHERE id = 7;
+	CREATE VIEW narrow_event AS SELECT id, at FROM event;
+	GRANT SELECT ON narrow_event TO missed_rows_owner;
+	SET ROLE missed_rows_owner;
+	PERFORM define('TABLE narrow_event', key);
+	RESET ROLE;
+	COMMIT;
+	CALL tick();
+END $$;
+CREATE PROCEDURE set_back() LANGUAGE sql AS $$
+	SELECT setval('event_number', 6);
+	INSERT INTO event (n) VALUES (1);
+	SELECT setval('event_number', 1000);
+$$;
+\set copied :scratch /missed_rows.csv
+COPY (VALUES (2000, 1), (7, 1)) TO :'copied';
+SELECT format('COPY event (id, n) FROM %L; DELETE FROM event WHERE id = 2000', :'copied') AS copy_7,
+	   'UPDATE event SET filler = NULL WHERE id = 7' AS update_7, 'key 7 was inserted behind' AS noticed,
+	   'COMPLETED read=3 write=3' AS completed \gset
+CREATE TABLE mishap (key text, what text[], ending text, shapes text[] DEFAULT '{small, large, partitioned}');
+INSERT INTO mishap (key, what, ending) VALUES
+	('id', ARRAY['CALL set_back()'], :'noticed'),
+	('id', ARRAY['ALTER SEQUENCE event_number RESTART 7', 'CALL add(1)', 'ALTER SEQUENCE event_number RESTART 1001'], :'noticed'),
+	('id', ARRAY['CALL set_back()', 'VACUUM FREEZE event'], :'noticed'),
+	('id', ARRAY['CALL set_back()', 'VACUUM FULL event'], :'noticed'),
+	('id', ARRAY['CALL set_back()', :'update_7', 'VACUUM event'], :'noticed'),
+	('id', ARRAY['CALL set_back()', 'UPDATE event SET n = 2', 'VACUUM event'], :'noticed'),
+	('id', ARRAY['CHECKPOINT', 'CALL set_back()', :'update_7', 'VACUUM FULL event'], :'noticed'),
+	('id', ARRAY[:'copy_7', :'update_7', 'VACUUM event'], :'noticed'),
+	('id', ARRAY['CHECKPOINT', :'copy_7', :'update_7', 'VACUUM event'], :'noticed'),
+	('id', ARRAY['ALTER TABLE event ADD noise float DEFAULT random()', 'CALL set_back()'], :'noticed'),
+	('id', ARRAY[$$SELECT stride.set_mark('j', 's', 1000)$$, 'CALL set_back()'], :'noticed'),
+	('id', ARRAY['CALL add(1)', 'UPDATE event SET id = 7, n = 2 WHERE id = 1001'], '(updated to key 7,|key 7 was inserted) behind'),
+	('at', ARRAY[$$INSERT INTO event (n, at) SELECT 1, min(at) - interval '1 us' FROM event$$], 'was inserted behind'),
+	('id', ARRAY['UPDATE event SET n = 2'], :'completed'),
+	('id', ARRAY['UPDATE event SET n = 2', 'UPDATE event SET n = 1 WHERE id < 500', 'VACUUM FREEZE event'], :'completed'),
+	('id', ARRAY['UPDATE event SET n = 2', 'VACUUM FULL event'], :'completed'),
+	('id', ARRAY['UPDATE event SET id = 7 WHERE id = 8'], :'completed'),
+	('id', ARRAY['BEGIN', 'INSERT INTO event (id, n) VALUES (8, 1)', 'ROLLBACK'], :'completed'),
+	('id', ARRAY['CALL set_back()', 'DELETE FROM event WHERE id = 7'], :'completed'),
+	('at', ARRAY['ALTER TABLE event ADD noise float DEFAULT random()'], :'completed');
+INSERT INTO mishap VALUES
+	('id', ARRAY['CALL set_back()', 'VACUUM event'], :'noticed', '{unlogged}'),
+	('id', ARRAY['TRUNCATE event_2', 'INSERT INTO event (id, n) VALUES (7, 2)'], :'noticed', '{partitioned}'),
+	('id', ARRAY['CREATE TABLE event_3 (LIKE event); INSERT INTO event_3 VALUES (7, 3, now())', 'CALL tick()',
+				 'ALTER TABLE event ATTACH PARTITION event_3 FOR VALUES IN (3)'], 'key 7 was attached behind', '{partitioned}'),
+	('id', ARRAY['CREATE TABLE event_3 PARTITION OF event FOR VALUES IN (3)', 'UPDATE event SET n = 3', 'DROP TABLE event_1'],
+	 :'completed', '{partitioned}'),
+	('at', ARRAY[format('CREATE OR REPLACE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS %L', :'stamps'),
+				 'CREATE TRIGGER stamp BEFORE UPDATE ON event FOR EACH ROW EXECUTE FUNCTION stamp()',
+				 'SET session_replication_role = replica', $$UPDATE event SET at = at + '1 us' WHERE id = 1$$,
+				 'RESET session_replication_role'], 'was updated to key', '{small}');
+SELECT statement FROM mishap, unnest(shapes) shape,
+	unnest(format('CALL begin_wide_case(%L, %L)', key, shape) || what ||
+		   ARRAY['CALL add(3)', 'CALL tick()',
+				 format('SELECT matches(ending(), %L, %L)', ending, concat_ws(' ', key, shape, what))]) statement \gexec
+
+CALL begin_wide_case('id', 'large');
+INSERT INTO event (id) VALUES (7);
+CALL tick();
+SELECT matches(ending(), :'noticed', 'a run with nothing new notices it too');
+SELECT stride.drop_job('j');
+DROP TABLE event CASCADE;
+DROP OWNED BY missed_rows_owner;
+DROP ROLE missed_rows_owner;
+
+-- Lags.  Each tenant has its own numbers.
+CREATE TABLE entry (id int PRIMARY KEY, tenant int, number int, label text UNIQUE NOT NULL, at timestamp);
+CREATE PROCEDURE begin_lagging_case(key text) LANGUAGE plpgsql AS $$
+BEGIN
+	DELETE FROM entry;
+	INSERT INTO entry VALUES (5, 1, 1, 'e', '2001-01-01');
+	PERFORM stride.drop_job('j', if_exists => true);
+	PERFORM stride.define_job('j', ARRAY[stride.chunk('s', stride.paging_reader('SELECT * FROM entry WHERE tenant = 1', key,
+		incremental => true, lag => '0'), stride.sql_writer('INSERT INTO seen SELECT id FROM items'))]);
+	CALL tick();
+END $$;
+SELECT format('CALL begin_lagging_case(%L)', key), format($$INSERT INTO entry VALUES (4, %s, 1, 'd', '2000-01-01')$$, tenant),
+	   'CALL tick()', format('SELECT matches(ending(), %L, %L)', ending, format('%s of tenant %s, after its lag', key, tenant))
+FROM (VALUES ('id', 1, 'inserted behind'), ('label', 1, 'inserted behind'), ('at', 1, 'inserted behind'),
+	('id', 2, 'COMPLETED'), ('number', 2, 'COMPLETED')) t (key, tenant, ending) \gexec
 
 CALL begin_case('id');
 TRUNCATE event RESTART IDENTITY;

@@ -1,0 +1,267 @@
+/*
+ * changed_pages.c
+ *		Finding the pages of a table that may have had rows written since some moment.
+ *
+ * The WAL names them, and is short on a quiet server.  The visibility map rules
+ * out the others, and leaves few of a table that has been vacuumed.  Both miss
+ * none, so we take the one that costs less.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/visibilitymap.h"
+#include "access/xlog.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "base/json.h"
+#include "compat.h"
+#include "reader/changed_pages.h"
+#include "reader/heap_wal.h"
+
+/* As in visibilitymap.c. */
+#define PAGES_PER_MAP_PAGE ((BlockNumber) ((BLCKSZ - MAXALIGN(SizeOfPageHeaderData)) * BITS_PER_BYTE / BITS_PER_HEAPBLOCK))
+
+/* Costs, in reads of a page of the table. */
+#define MAP_LOOKUP_COST 0.002
+#define WAL_PAGE_COST 2.0
+#define WAL_FLUSH_COST 100.0
+
+typedef struct HeapOfFile
+{
+	RelFileLocator file;
+	ChangedHeap *heap;
+} HeapOfFile;
+
+static char *
+heap_name(Relation relation)
+{
+	return psprintf("%u", RelationGetRelid(relation));
+}
+
+static char *
+heap_file(Relation relation)
+{
+	return psprintf("%c%u", relation->rd_rel->relpersistence, RelationGetRelFileNumber(relation));
+}
+
+static bool
+has_altered_column(Relation relation, const Horizon *since)
+{
+	const Horizon *now = horizon_now();
+
+	for (AttrNumber column = 1; column <= RelationGetNumberOfAttributes(relation); column++)
+	{
+		HeapTuple	row = SearchSysCache2(ATTNUM, ObjectIdGetDatum(RelationGetRelid(relation)), Int16GetDatum(column));
+		TransactionId xmin;
+
+		if (!HeapTupleIsValid(row))
+			elog(ERROR, "cache lookup failed for attribute %d of relation %u", column, RelationGetRelid(relation));
+		xmin = HeapTupleHeaderGetRawXmin(row->t_data);
+		ReleaseSysCache(row);
+		if (horizon_precedes(since, horizon_widen(now, xmin)))
+			return true;
+	}
+	return false;
+}
+
+static HeapHistory
+history_of(Relation relation, const char *file, const Horizon *since)
+{
+	if (file == NULL)
+		return HEAP_IS_NEW;
+	if (strcmp(file, heap_file(relation)) == 0)
+		return HEAP_IS_SAME;
+	return file[0] != relation->rd_rel->relpersistence || has_altered_column(relation, since) ?
+		HEAP_IS_REWRITTEN : HEAP_IS_REFILED;
+}
+
+List *
+changed_heaps_open(Oid table, Jsonb *files, const Horizon *since)
+{
+	List	   *heaps = NIL;
+	ListCell   *cell;
+
+	foreach(cell, find_all_inheritors(table, AccessShareLock, NULL))
+	{
+		Relation	relation = relation_open(lfirst_oid(cell), NoLock);
+		const char *file = json_text(files, heap_name(relation));
+		ChangedHeap *heap;
+
+		if (relation->rd_tableam != GetHeapamTableAmRoutine() || RELATION_IS_OTHER_TEMP(relation))
+		{
+			relation_close(relation, NoLock);
+			continue;
+		}
+		heap = palloc(sizeof(ChangedHeap));
+		*heap = (ChangedHeap) {relation, history_of(relation, file, since)};
+		if (heap->history == HEAP_IS_REFILED)
+			heap->former_file = atooid(file + 1);
+		heaps = lappend(heaps, heap);
+	}
+	return heaps;
+}
+
+Jsonb *
+changed_heaps_files(List *heaps)
+{
+	JsonBuilder files;
+
+	json_begin(&files);
+	foreach_ptr(ChangedHeap, heap, heaps)
+		json_put_text(&files, heap_name(heap->relation), heap_file(heap->relation));
+	return json_finish(&files);
+}
+
+void
+changed_heaps_close(List *heaps)
+{
+	foreach_ptr(ChangedHeap, heap, heaps)
+		relation_close(heap->relation, NoLock);
+}
+
+static void
+index_file(HTAB *index, ChangedHeap *heap, Oid number)
+{
+	RelFileLocator file = relation_file(heap->relation);
+
+	file_number(file) = number;
+	((HeapOfFile *) hash_search(index, &file, HASH_ENTER, NULL))->heap = heap;
+}
+
+HTAB *
+changed_heaps_index(List *heaps)
+{
+	HASHCTL		layout = {.keysize = sizeof(RelFileLocator), .entrysize = sizeof(HeapOfFile), .hcxt = CurrentMemoryContext};
+	HTAB	   *index = hash_create("pg_stride heaps by file", list_length(heaps), &layout, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+
+	foreach_ptr(ChangedHeap, heap, heaps)
+	{
+		index_file(index, heap, RelationGetRelFileNumber(heap->relation));
+		if (OidIsValid(heap->former_file))
+			index_file(index, heap, heap->former_file);
+	}
+	return index;
+}
+
+ChangedHeap *
+changed_heap_of_block(HTAB *index, const DecodedBkpBlock *block)
+{
+	HeapOfFile *entry = block->in_use ? hash_search(index, &logged_file(block), HASH_FIND, NULL) : NULL;
+
+	return entry != NULL ? entry->heap : NULL;
+}
+
+static void
+note_page(ChangedHeap *heap, BlockNumber page)
+{
+	if (page >= heap->pages)
+		return;
+	if (heap->changed == NULL)
+		heap->changed = palloc0(heap->pages / BITS_PER_BYTE + 1);
+	heap->changed[page / BITS_PER_BYTE] |= 1 << (page % BITS_PER_BYTE);
+}
+
+BlockNumber
+changed_pages_next(const ChangedHeap *heap, BlockNumber page)
+{
+	while (heap->changed != NULL && page < heap->pages)
+	{
+		int			bits = heap->changed[page / BITS_PER_BYTE] >> (page % BITS_PER_BYTE);
+
+		if (bits & 1)
+			return page;
+		page += bits != 0 ? 1 : BITS_PER_BYTE - page % BITS_PER_BYTE;
+	}
+	return InvalidBlockNumber;
+}
+
+static void
+note_pages(ChangedHeap *heap, BlockNumber first, BlockNumber count)
+{
+	for (BlockNumber i = 0; i < count; i++)
+		note_page(heap, first + i);
+}
+
+/* A vacuum may have set a bit since, which moves the LSN of the map's page.  So that is read after the bits. */
+static void
+note_unless_long_visible(ChangedHeap *heap, BlockNumber first, BlockNumber count, XLogRecPtr since)
+{
+	Buffer		map = InvalidBuffer;
+
+	for (BlockNumber page = first; page - first < count; page++)
+	{
+		if (!VM_ALL_VISIBLE(heap->relation, page, &map))
+			note_page(heap, page);
+	}
+	if (!BufferIsValid(map))
+		return;
+	LockBuffer(map, BUFFER_LOCK_SHARE);
+	if (PageGetLSN(BufferGetPage(map)) > since)
+		note_pages(heap, first, count);
+	UnlockReleaseBuffer(map);
+}
+
+static void
+find_by_map(ChangedHeap *heap, XLogRecPtr since)
+{
+	for (uint64 first = 0; first < heap->pages; first += PAGES_PER_MAP_PAGE)
+	{
+		CHECK_FOR_INTERRUPTS();
+		note_unless_long_visible(heap, first, Min(PAGES_PER_MAP_PAGE, heap->pages - first), since);
+	}
+}
+
+static void
+note_record(XLogReaderState *record, void *index)
+{
+	for (int i = 0; i <= XLogRecMaxBlockId(record); i++)
+	{
+		const DecodedBkpBlock *block = XLogRecGetBlock(record, i);
+		ChangedHeap *heap = changed_heap_of_block(index, block);
+
+		if (heap != NULL)
+			note_page(heap, block->blkno);
+	}
+}
+
+static bool
+wal_costs_less(List *heaps, XLogRecPtr start)
+{
+	double		wal_cost = WAL_FLUSH_COST + WAL_PAGE_COST * (double) (GetXLogInsertRecPtr() - start) / XLOG_BLCKSZ;
+	double		map_cost = 0;
+
+	foreach_ptr(ChangedHeap, heap, heaps)
+	{
+		BlockNumber visible;
+
+		if ((map_cost += MAP_LOOKUP_COST * heap->pages) > wal_cost)
+			return true;
+		visibilitymap_count(heap->relation, &visible, NULL);
+		map_cost += (double) heap->pages - visible;
+	}
+	return map_cost > wal_cost;
+}
+
+void
+changed_pages_find(List *heaps, const Horizon *since, XLogRecPtr wal_start)
+{
+	List	   *logged = NIL;
+
+	foreach_ptr(ChangedHeap, heap, heaps)
+	{
+		heap->pages = RelationGetNumberOfBlocks(heap->relation);
+		if (heap->history == HEAP_IS_SAME && RelationNeedsWAL(heap->relation))
+			logged = lappend(logged, heap);
+		else
+			note_pages(heap, 0, heap->pages);
+	}
+	if (!XLogRecPtrIsInvalid(wal_start) && wal_costs_less(logged, wal_start) &&
+		heap_wal_read(wal_start, note_record, changed_heaps_index(logged)))
+		return;
+	foreach_ptr(ChangedHeap, heap, logged)
+		find_by_map(heap, since->lsn);
+}

@@ -1,0 +1,148 @@
+# Rows that arrive behind a mark beside open transactions, without their WAL, and on other servers.
+use strict;
+use warnings FATAL => 'all';
+
+use PostgreSQL::Test::Utils;
+use StrideSession;
+use StrideTest;
+use Test::More;
+
+my $node = new_node('stray', init => { allows_streaming => 1 }, conf => "autovacuum = off\nwal_keep_size = 0");
+my $writer = StrideSession->new($node);
+my $database = 'postgres';
+
+sub sql { return $node->safe_psql($database, shift); }
+sub add { return sql('INSERT INTO event (n) SELECT 1 FROM generate_series(1, 3)'); }
+sub launch { return sql(q{SELECT stride.start_next('j')}); }
+
+sub ending
+{
+	my ($id) = @_;
+
+	$node->poll_query_until($database, "SELECT ended_at IS NOT NULL FROM stride.job_executions WHERE id = $id") or die 'no end';
+	return sql("SELECT coalesce(error_message, status::text) FROM stride.job_executions WHERE id = $id");
+}
+
+sub tick { return ending(launch()); }
+
+# The rows are wide, so that the WAL is the cheaper way to the changed pages.
+sub start_over
+{
+	my ($options) = @_;
+
+	$options //= 'workers => 1';
+	sql(qq{SELECT stride.drop_job('j', if_exists => true);
+		   DROP TABLE IF EXISTS event;
+		   CREATE TABLE event (id serial, n int, filler text DEFAULT repeat('x', 1900)) PARTITION BY LIST (n);
+		   CREATE TABLE event_1 PARTITION OF event FOR VALUES IN (1);
+		   CREATE TABLE event_2 PARTITION OF event FOR VALUES IN (2);
+		   INSERT INTO event (n) SELECT 1 FROM generate_series(1, 2000);
+		   SELECT stride.define_job('j', ARRAY[stride.chunk('s', stride.paging_reader('SELECT id FROM event', 'id', incremental => true),
+			 stride.sql_writer('SELECT FROM items'), $options)])});
+	tick() eq 'COMPLETED' or die 'the first run failed';
+	return;
+}
+
+sub lose_wal
+{
+	sql(q{SELECT pg_switch_wal(); CHECKPOINT; SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal(); CHECKPOINT});
+	return;
+}
+
+my $stray = 'INSERT INTO event (id, n) VALUES (7, 2)';
+my $noticed = qr/key 7 was inserted behind/;
+
+sub pages_read
+{
+	wait_until($node, q{SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'pg_stride worker'});
+	return sql(q{SELECT heap_blks_read + heap_blks_hit FROM pg_statio_user_tables WHERE relname = 'event_1'});
+}
+
+sub pages_of_tick
+{
+	my $before = pages_read();
+
+	tick();
+	return pages_read() - $before;
+}
+
+start_over();
+sql('CREATE INDEX ON event (id); ANALYZE event');
+tick();
+cmp_ok(pages_of_tick(), '<', 20, 'a run with nothing new reads few of 500 pages that have not been vacuumed');
+sql('VACUUM event');
+tick();
+lose_wal();
+cmp_ok(pages_of_tick(), '<', 20, '... and once they have been, it needs no WAL for that');
+
+for my $case ([ 'a row', $stray, '' ], [ 'an id', 'SELECT pg_current_xact_id()', "$stray;" ],
+	[ 'many subtransactions', join('; ', ('SAVEPOINT s; UPDATE event SET filler = NULL WHERE id = 1') x 70, $stray), '' ])
+{
+	my ($what, $first, $then) = @$case;
+
+	start_over();
+	$writer->run("BEGIN; $first");
+	add();
+	is(join(' ', map { tick() } 1 .. 3), 'COMPLETED COMPLETED COMPLETED', "runs pass an open transaction that has $what");
+	$writer->run("$then COMMIT");
+	like(tick(), $noticed, '... and the first after its commit notices the row');
+}
+
+start_over();
+$writer->run('BEGIN; INSERT INTO event (n) VALUES (1)');
+add();
+my $id = launch();
+wait_until($node, q{SELECT bool_or(waiting_for = 'open transaction') FROM stride.progress});
+$writer->run('COMMIT');
+is(ending($id), 'COMPLETED', 'a run waits for a late row');
+sql('INSERT INTO event (id, n) VALUES (2002, 2)');
+like(tick(), qr/key 2002 was inserted behind/, '... and a row that arrives among its keys afterwards is noticed');
+sql('DELETE FROM event WHERE id = 2002');
+is(tick(), 'COMPLETED', '... while the late one is no stray');
+
+# The run takes its snapshot, and then waits for the mark while the row commits.
+start_over(q{isolation => 'repeatable read', lock_timeout => '0'});
+$writer->run('BEGIN; SELECT FROM stride.mark FOR UPDATE');
+$id = launch();
+wait_until($node, 'SELECT bool_or(NOT granted) FROM pg_locks');
+sql($stray);
+$writer->run('COMMIT');
+like(ending($id) . tick(), $noticed, 'a row is noticed though it commits after the snapshot of a run');
+
+start_over();
+sql("$stray; VACUUM FREEZE event");
+lose_wal();
+like(tick(), qr/key 7 may have been inserted behind/, 'a row is noticed once its WAL is gone');
+
+start_over();
+sql('UPDATE event SET n = 2 WHERE id = 7');
+lose_wal();
+is(tick(), 'COMPLETED', 'a move is then known by its old version');
+
+start_over();
+sql('UPDATE event SET n = 2 WHERE id < 10; VACUUM event');
+my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
+sql('CREATE DATABASE restored');
+$node->command_ok([ 'pg_dump', '--rows-per-insert=500', '--file', $dump, 'postgres' ], 'dump');
+$database = 'restored';
+sql(slurp_file($dump));
+is(tick(), 'COMPLETED', 'restored rows are no strays');
+sql($stray);
+like(tick(), $noticed, '... but later ones are');
+
+$database = 'postgres';
+my $standby = PostgreSQL::Test::Cluster->new('standby');
+$node->backup('base');
+$standby->init_from_backup($node, 'base', has_streaming => 1);
+$standby->start;
+start_over();
+sql('UPDATE event SET n = 2 WHERE id < 10; VACUUM event');
+$node->wait_for_catchup($standby);
+$node->stop('immediate');
+($node = $standby)->promote;
+is(tick(), 'COMPLETED', 'nor are rows that moved before a failover');
+sql($stray);
+restart_node($node, 'immediate');
+like(tick(), qr/key 7 (was|may have been) inserted behind/, 'a row is noticed after a crash');
+
+done_testing();
