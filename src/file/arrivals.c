@@ -35,6 +35,15 @@ arrivals_mark(Jsonb *definition, const ItemEnvironment *environment)
 	return mark_ensure(environment->job_id, environment->step_name, json_finish(&params));
 }
 
+/* A copying program may set mtime, but not ctime.  A large object has neither, and counts as changed just now. */
+static TimestampTz
+last_change(const char *path)
+{
+	struct stat status;
+
+	return !names_large_object(path) && stat(path, &status) == 0 ? timespec_to_timestamptz(status.st_ctim) : GetCurrentTimestamp();
+}
+
 /*
  * Refuses a loaded file whose text has changed, as when its writer had only
  * paused.  Another time alone is accepted: after a failover the file is a copy.
@@ -43,9 +52,11 @@ static void
 check_loaded_file(FileReader *reader, int64 mark_id, LoadedFile *file)
 {
 	RecordStream *stream = &reader->stream;
+	TimestampTz changed = last_change(file->path);
 	FileStatus	status;
 
-	if (!path_status(file->path, &status) || status_is_same(status, (FileStatus) {file->size, file->modified}))
+	if (!path_status(file->path, &status) ||
+		(status.size == file->size && (changed == file->modified || (status.modified == file->modified && changed < file->loaded_at))))
 		return;
 	file_reader_open_file(reader, file->path);
 	stream_pass_lines(stream, PG_INT64_MAX);
@@ -56,7 +67,7 @@ check_loaded_file(FileReader *reader, int64 mark_id, LoadedFile *file)
 				 errdetail("It had %lld bytes, and has %lld.", (long long) file->size, (long long) status.size),
 				 errhint("Put it back as it was, or move it away.  Under another name, all of it would be loaded.")));
 	file->size = reader->status.size;
-	file->modified = reader->status.modified;
+	file->modified = changed;
 	loaded_file_note_copy(mark_id, file);
 }
 
@@ -134,8 +145,8 @@ select_settled(const FileReader *reader, List *paths)
 	return settled;
 }
 
-List *
-select_unloaded(FileReader *reader, int64 mark_id, List *paths)
+static List *
+pass_over_loaded(FileReader *reader, int64 mark_id, List *paths)
 {
 	LoadedFile *files = loaded_files_find(mark_id, paths);
 	List	   *unloaded = NIL;
@@ -148,4 +159,13 @@ select_unloaded(FileReader *reader, int64 mark_id, List *paths)
 			unloaded = lappend(unloaded, list_nth(paths, i));
 	}
 	return unloaded;
+}
+
+/* An earlier definition may have loaded some under a path with other parameters, and so under another mark. */
+List *
+select_unloaded(FileReader *reader, int64 mark_id, List *paths)
+{
+	List	   *unloaded = pass_over_loaded(reader, mark_id, paths);
+
+	return unloaded != NIL && loaded_files_take_over(mark_id, unloaded) ? pass_over_loaded(reader, mark_id, unloaded) : unloaded;
 }

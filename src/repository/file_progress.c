@@ -4,26 +4,43 @@
  */
 #include "postgres.h"
 
+#include "compat.h"
 #include "repository/file_progress.h"
 #include "repository/store.h"
+
+/* A new definition may spell the directory in another way. */
+static char *
+stored_path(const char *path)
+{
+	char	   *stored = pstrdup(path);
+
+	canonicalize_path(stored);
+	return stored;
+}
+
+static StoreArg
+arg_paths(List *paths)
+{
+	ArrayBuildState *array = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+
+	foreach_ptr(char, path, paths)
+		accumArrayResult(array, CStringGetTextDatum(stored_path(path)), false, TEXTOID, CurrentMemoryContext);
+	return arg_array(array);
+}
 
 /* "OFFSET 0" keeps this a probe for each path, however many files the step has ever loaded. */
 LoadedFile *
 loaded_files_find(int64 mark_id, List *paths)
 {
 	LoadedFile *files = palloc0(list_length(paths) * sizeof(LoadedFile));
-	ArrayBuildState *array = initArrayResult(TEXTOID, CurrentMemoryContext, false);
 	Rows	   *rows;
 
 	for (int i = 0; i < list_length(paths); i++)
-	{
 		files[i].path = list_nth(paths, i);
-		accumArrayResult(array, CStringGetTextDatum(files[i].path), false, TEXTOID, CurrentMemoryContext);
-	}
 	rows = STORE("SELECT p.n, f.* FROM unnest($2) WITH ORDINALITY p (path, n), LATERAL ("
-				 "  SELECT next_line, checksum, is_complete, size, modified FROM stride.loaded_file"
+				 "  SELECT next_line, checksum, is_complete, size, modified, loaded_at FROM stride.loaded_file"
 				 "  WHERE mark_id = $1 AND path = ARRAY[p.path] OFFSET 0) f",
-				 ARG_INT(mark_id), arg_array(array));
+				 ARG_INT(mark_id), arg_paths(paths));
 	for (uint64 row = 0; row < rows->count; row++)
 	{
 		LoadedFile *file = &files[row_int(rows, row, "n") - 1];
@@ -33,6 +50,7 @@ loaded_files_find(int64 mark_id, List *paths)
 		file->is_complete = row_bool(rows, row, "is_complete");
 		file->size = row_int(rows, row, "size");
 		file->modified = DatumGetTimestampTz(row_datum(rows, row, "modified"));
+		file->loaded_at = DatumGetTimestampTz(row_datum(rows, row, "loaded_at"));
 	}
 	return files;
 }
@@ -46,7 +64,7 @@ loaded_file_advance(int64 job_id, int64 mark_id, const LoadedFile *file, int64 e
 				 "ON CONFLICT (mark_id, path) DO UPDATE"
 				 "  SET next_line = $4, checksum = $5, is_complete = $6, size = $7, modified = $8, loaded_at = now()"
 				 "  WHERE f.next_line = $9 AND NOT f.is_complete",
-				 ARG_INT(job_id), ARG_INT(mark_id), arg_text(file->path), ARG_INT(file->next_line),
+				 ARG_INT(job_id), ARG_INT(mark_id), arg_text(stored_path(file->path)), ARG_INT(file->next_line),
 				 ARG_INT(file->checksum), ARG_BOOL(file->is_complete), ARG_INT(file->size),
 				 ARG_TIME(file->modified), ARG_INT(earlier_line))->count > 0;
 }
@@ -55,7 +73,22 @@ void
 loaded_file_note_copy(int64 mark_id, const LoadedFile *file)
 {
 	STORE("UPDATE stride.loaded_file SET size = $3, modified = $4 WHERE mark_id = $1 AND path = ARRAY[$2]",
-		  ARG_INT(mark_id), arg_text(file->path), ARG_INT(file->size), ARG_TIME(file->modified));
+		  ARG_INT(mark_id), arg_text(stored_path(file->path)), ARG_INT(file->size), ARG_TIME(file->modified));
+}
+
+bool
+loaded_files_take_over(int64 mark_id, List *paths)
+{
+	return STORE("UPDATE stride.loaded_file f SET mark_id = $1 FROM ("
+				 "  SELECT DISTINCT ON (o.path) o.mark_id, o.path"
+				 "  FROM stride.mark m, stride.mark other, unnest($2) p (path), stride.loaded_file o"
+				 "  WHERE m.id = $1 AND other.job_id = m.job_id AND other.step_name = m.step_name"
+				 "    AND ARRAY(SELECT jsonb_object_keys(other.params)) <> ARRAY(SELECT jsonb_object_keys(m.params))"
+				 "    AND o.mark_id = other.id AND o.path = ARRAY[p.path]"
+				 "    AND NOT EXISTS (SELECT FROM stride.loaded_file WHERE mark_id = $1 AND path = o.path)"
+				 "  ORDER BY o.path, o.is_complete DESC, o.next_line DESC) old "
+				 "WHERE f.mark_id = old.mark_id AND f.path = old.path",
+				 ARG_INT(mark_id), arg_paths(paths))->count > 0;
 }
 
 List *

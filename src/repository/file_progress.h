@@ -17,7 +17,8 @@ typedef struct LoadedFile
 	uint32		checksum;		/* of the lines before that */
 	bool		is_complete;
 	int64		size;
-	TimestampTz modified;
+	TimestampTz modified;		/* or when its status had last changed, if it was compared since */
+	TimestampTz loaded_at;
 } LoadedFile;
 
 /* An array, with an entry for each path. */
@@ -28,6 +29,9 @@ extern bool loaded_file_advance(int64 job_id, int64 mark_id, const LoadedFile *f
 
 /* Stores just the size and the time. */
 extern void loaded_file_note_copy(int64 mark_id, const LoadedFile *file);
+
+/* Takes what is stored for these paths from the step's marks that have other parameters.  False if nothing is. */
+extern bool loaded_files_take_over(int64 mark_id, List *paths);
 
 /* The Partitions of a step's latest work, complete ones too, each with its bounds and last checkpoint. */
 extern List *parts_of_latest_work(int64 instance_id, const char *step_name);

@@ -44,6 +44,19 @@ CALL define('*.csv*');
 CALL tick();
 SELECT is(outcome(), '(5)', 'what was loaded outlives a purge, a redefinition and a copy of the directory');
 
+CALL define('.//*.csv*');
+CALL tick();
+SELECT is(outcome(), '', 'and another spelling of the directory');
+CALL define('*.csv*{note}');
+CALL tick('{"note": ""}');
+SELECT is(outcome(), '', 'and another parameter in the path');
+CALL define('*.csv*');
+
+CALL shell('cp -p a/m.csv m && tr 2 7 < m > a/m.csv && touch -r m a/m.csv');
+CALL tick();
+SELECT is(outcome(), 'ST010 file "a/m.csv" has changed since it was loaded', 'a change that keeps the size and the time is noticed');
+CALL shell('cp m a/m.csv');
+
 CALL shell('cp a/m.csv m && echo 9 >> a/m.csv');
 CALL tick();
 SELECT is(outcome(), 'ST010 file "a/m.csv" has changed since it was loaded', 'a loaded file that has grown is named');
@@ -130,11 +143,22 @@ SELECT stride.purge('0') \gset
 CALL load_into('got', 'a/?.csv', $$incremental => true, min_age => '0'$$);
 SELECT is(outcome('got'), '(1) (2) (3) (4) (5) (20) (21) (22)', 'a one-off load remembers its files too, past a purge');
 
+TRUNCATE got;
+CALL load_into('got', 'a/a.csv', $$incremental => true, min_age => '0', name => 'named'$$);
+CALL load_into('got', 'a/[az].csv', $$incremental => true, min_age => '0', name => 'named'$$);
+SELECT is(outcome('got'), '(4) (5)', 'and under a name, past a new pattern');
+
 CALL shell('gzip < a/a.csv | head -c 12 > a/half.gz');
 CALL load_into('got', 'a/half*', $$incremental => true, min_age => '1 hour'$$);
 SELECT is(outcome(), '', 'and does not take its columns from a file that is still being written');
 
+SELECT lo_from_bytea(0, E'id\n1\n') AS object \gset
+CALL load_into('got', 'lo:' || :object, 'incremental => true');
+SELECT lo_put(:object, 3, '2') \gset
+CALL load_into('got', 'lo:' || :object, 'incremental => true');
+SELECT matches(outcome(), 'has changed since it was loaded', 'a large object may not change either');
+
 SELECT stride.drop_job('inbox') \gset
-SELECT is((SELECT count(DISTINCT job_id) FROM stride.loaded_file), 1::bigint, 'what was loaded goes with its job');
+SELECT is((SELECT count(DISTINCT job_id) FROM stride.loaded_file), 3::bigint, 'what was loaded goes with its job');
 
 SELECT * FROM finish();
