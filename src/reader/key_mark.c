@@ -4,9 +4,13 @@
  */
 #include "postgres.h"
 
+#include "utils/fmgrprotos.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "base/json.h"
+#include "base/role.h"
 #include "base/values.h"
 #include "pg_stride.h"
 #include "query/tree.h"
@@ -42,26 +46,72 @@ range_end_value(Jsonb *end)
 	return texts != NIL ? linitial(texts) : NULL;
 }
 
+/* NULL unless it is a parameter of the job. */
+static const ParamExternData *
+job_param(const RisingKey *key, const Param *param, const char **name)
+{
+	const Bindings *bindings = key->keyed->ordered->bindings;
+
+	if (param->paramkind != PARAM_EXTERN || strcmp(bindings->names[param->paramid - 1].qualifier, PARAMS_QUALIFIER) != 0)
+		return NULL;
+	*name = bindings->names[param->paramid - 1].name;
+	return &bindings->values->params[param->paramid - 1];
+}
+
+/* Equal values must lead to one mark, however they were written, and in whichever time zone. */
+static char *
+canonical_text(Datum value, Oid type)
+{
+	int			level = NewGUCNestLevel();
+	char	   *text;
+
+	if (type == NUMERICOID)
+		value = DirectFunctionCall1(numeric_trim_scale, value);
+	else if (type == INTERVALOID)
+		value = DirectFunctionCall1(interval_justify_interval, value);
+	else if (type == BPCHAROID)
+		value = DirectFunctionCall1(rtrim1, value);
+	role_scope_set("TimeZone", "UTC");
+	role_scope_set("bytea_output", "hex");
+	text = value_to_text(value, type);
+	AtEOXact_GUC(true, level);
+	return text;
+}
+
 Jsonb *
 key_mark_params(const RisingKey *key)
 {
-	const Bindings *bindings = key->keyed->ordered->bindings;
 	JsonBuilder params;
 
 	json_begin(&params);
 	foreach_ptr(Param, param, query_find((Node *) key->keyed->analyzed, T_Param))
 	{
-		const Binding *binding = param->paramkind == PARAM_EXTERN ? &bindings->names[param->paramid - 1] : NULL;
-		const char *value;
+		const char *name;
+		const ParamExternData *given = job_param(key, param, &name);
 
-		if (binding == NULL || strcmp(binding->qualifier, PARAMS_QUALIFIER) != 0)
-			continue;
-		if ((value = bindings_param_text(bindings, binding->name)) != NULL)
-			json_put_text(&params, binding->name, value);
-		else
-			json_put_null(&params, binding->name);
+		if (given != NULL && given->isnull)
+			json_put_null(&params, name);
+		else if (given != NULL)
+			json_put_text(&params, name, canonical_text(given->value, getBaseType(given->ptype)));
 	}
 	return json_finish(&params);
+}
+
+/* The name of a parameter that is a time with a fraction of a second, as now() gives; or NULL. */
+static const char *
+clock_param(const RisingKey *key)
+{
+	foreach_ptr(Param, param, query_find((Node *) key->keyed->analyzed, T_Param))
+	{
+		const char *name;
+		const ParamExternData *given = job_param(key, param, &name);
+		Oid			type = given != NULL && !given->isnull ? getBaseType(given->ptype) : InvalidOid;
+
+		if ((type == TIMESTAMPTZOID || type == TIMESTAMPOID) && !TIMESTAMP_NOT_FINITE(DatumGetTimestamp(given->value)) &&
+			DatumGetTimestamp(given->value) % USECS_PER_SEC != 0)
+			return name;
+	}
+	return NULL;
 }
 
 static bool
@@ -75,15 +125,24 @@ have_same_names(Jsonb *a, Jsonb *b)
 	return JB_ROOT_COUNT(a) == JB_ROOT_COUNT(b);
 }
 
-/* A new mark begins at the first row.  That is right for a new tenant, but not for a reader that was redefined. */
+/* A new mark begins at the first row.  That is right for a new tenant, but not for a new reader or a new cut-off. */
 static void
-check_new_mark(const ItemEnvironment *environment, Jsonb *params)
+check_new_mark(const RisingKey *key, const ItemEnvironment *environment, Jsonb *params)
 {
+	const char *cut_off = clock_param(key);
 	int			alike = 0;
 	Jsonb	   *unlike = NULL;
 
 	foreach_ptr(Jsonb, other, marks_params(environment->job_id, environment->step_name))
 	{
+		if (cut_off != NULL && !json_equal(params, other) &&
+			json_equal(params, json_with_text(other, cut_off, json_text(params, cut_off))))
+			ereport(ERROR,
+					(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
+					 errmsg("incremental reader would read all rows again for each value of parameter \"%s\"", cut_off),
+					 errdetail("It has a mark for %s, and would begin another for %s.", json_to_string(other), json_to_string(params)),
+					 errhint("Take the parameter out of the reader, which needs no cut-off.  To leave the newest rows, "
+							 "use their time as the key, with a lag.  Then say where to go on with stride.set_mark().")));
 		if (have_same_names(params, other))
 			alike++;
 		else
@@ -153,7 +212,7 @@ key_mark_take_new_rows(const RisingKey *key, const ItemEnvironment *environment,
 	TimestampTz instant = GetCurrentTimestamp();
 
 	if (mark->key_column == NULL)
-		check_new_mark(environment, params);
+		check_new_mark(key, environment, params);
 	else if (mark->value != NULL)
 		check_same_key(mark->key_column, rising_key_name(key));
 	foreach_ptr(UnreadRange, range, work.ranges)

@@ -174,13 +174,24 @@ probe_first_gap(const RisingKey *key, const char *after)
 	return search.has_moved ? psprintf(INT64_FORMAT, search.previous) : after;
 }
 
+static bool
+has_outer_join(const RisingKey *key)
+{
+	foreach_ptr(RangeTblEntry, entry, statement_plan(key->keyed->ordered)->rtable)
+	{
+		if (entry->rtekind == RTE_JOIN && IS_OUTER_JOIN(entry->jointype))
+			return true;
+	}
+	return false;
+}
+
 void
 check_no_null_keys(const RisingKey *key)
 {
 	HeapTuple	column = SearchSysCacheCopyAttNum(key->column.table, key->column.column);
 	SelectStmt *select;
 
-	if (((Form_pg_attribute) GETSTRUCT(column))->attnotnull)
+	if (((Form_pg_attribute) GETSTRUCT(column))->attnotnull && !has_outer_join(key))
 		return;
 	select = select_values(key, NULL, NULL);
 	select->whereClause = make_null_test(copyObject(key->keyed->keyset->columns[0].expression), true);

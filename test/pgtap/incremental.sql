@@ -114,6 +114,10 @@ CALL start_over(step('TABLE odd', 'stamped'));
 CALL tick();
 SELECT is(outcome(), 'FAILED 22004', 'and a null one');
 
+CALL start_over(step('SELECT e.id FROM odd LEFT JOIN event e USING (id)'));
+CALL tick();
+SELECT is(outcome(), 'FAILED 22004', 'also where an outer join makes it so');
+
 -- Times.
 CALL start_over(step(key => 'updated_at, id'));
 CALL add(25);
@@ -153,6 +157,20 @@ SELECT is((SELECT params FROM stride.marks WHERE value = '7'), '{"tenant": null}
 CALL define(step(), 'tenant int');
 CALL tick('{"tenant": 1}');
 SELECT is(outcome(), 'FAILED ST010', 'a reader with other parameters does not start over unasked');
+
+CALL start_over(step('SELECT * FROM event WHERE tenant = params.tenant AND updated_at > params.since'), 'tenant numeric, since timestamptz');
+CALL add(4);
+CALL tick('{"tenant": 1, "since": "2020-01-01 00:00+00"}');
+SET TimeZone = 'Europe/Oslo';
+CALL tick('{"tenant": 1.0, "since": "2020-01-01 01:00"}');
+RESET TimeZone;
+SELECT is(tally(), '4 of 4', 'equal values share a mark, however they are written');
+
+CALL start_over(step('SELECT * FROM event WHERE updated_at < params.before'), 'before timestamptz DEFAULT now()');
+CALL add(4);
+CALL tick();
+CALL tick();
+SELECT is(outcome() || ' ' || tally(), 'FAILED ST010 4 of 4', 'a cut-off from the clock does not have the rows read again');
 
 CALL start_over(stride.chunk('s', stride.paging_reader('SELECT id FROM event WHERE tenant = params.t', 'id', incremental => true),
 	stride.table_writer('seen'), partitioner => 'SELECT generate_series(1, 3) AS t', workers => 2));
