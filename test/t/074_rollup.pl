@@ -23,7 +23,7 @@ sub sql { return $node->safe_psql('postgres', shift); }
 # pg_cron's shortest period is a minute, so one of its runs gives all the ticks.  Each job has two instances at a time.
 sql(<<'SQL');
 CREATE EXTENSION pg_cron;
-CREATE TABLE event (id bigserial PRIMARY KEY, at timestamptz NOT NULL DEFAULT now(), shop int, amount int)
+CREATE TABLE event (id bigserial PRIMARY KEY, at timestamptz NOT NULL DEFAULT now(), shop int, amount int, note int)
 	WITH (vacuum_truncate = off);
 CREATE INDEX ON event (at);
 CREATE TABLE total (job text, shop int, sales bigint, amount bigint, PRIMARY KEY (job, shop));
@@ -72,6 +72,7 @@ my %writers = (
 	'late@2' => "BEGIN;\n$nap${insert}COMMIT;\n",
 	'aborted@2' => "BEGIN;\n$insert${nap}ROLLBACK;\n",
 	'numbered@2' => "BEGIN;\nSELECT nextval('event_id_seq') AS id \\gset\n${nap}INSERT INTO event VALUES (:id, now(), :shop, :amount);\nCOMMIT;\n",
+	'changing@4' => "UPDATE event SET note = :nap WHERE id = (SELECT max(id) - :amount FROM event);\n",
 	'prepared@1' => "BEGIN;\n${insert}PREPARE TRANSACTION 'w:client_id';\n${nap}COMMIT PREPARED 'w:client_id';\n");
 
 for my $name (keys %writers)
