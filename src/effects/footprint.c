@@ -18,7 +18,9 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "effects/changed_rows.h"
 #include "effects/footprint.h"
+#include "exec/fast_paths.h"
 #include "query/analysis.h"
 #include "query/assignments.h"
 #include "query/remote_write.h"
@@ -210,10 +212,16 @@ record_plan(Footprint *footprint, const QueryDesc *query)
 static void
 start_executor(QueryDesc *query, int flags)
 {
+	TableUser	user = USED_OUTSIDE_CHUNKS;
+
 	if (watched != NULL && query->snapshot != InvalidSnapshot && !(flags & EXEC_FLAG_EXPLAIN_ONLY) &&
 		!store_is_running())
+	{
 		record_plan(watched, query);
+		user = user_of(watched, statement_of(query) != NULL);
+	}
 	next_executor_start(query, flags);
+	changed_rows_follow(query, user);
 }
 
 static void
@@ -230,6 +238,8 @@ footprint_watch(Footprint *footprint)
 
 	if (next_executor_start == NULL)
 	{
+		/* Ours must come last to the nodes that both give other routines. */
+		fast_paths_install();
 		next_executor_start = ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
 		ExecutorStart_hook = start_executor;
 		RegisterXactCallback(at_transaction_event, NULL);
