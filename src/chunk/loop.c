@@ -195,7 +195,7 @@ finish_chunk(ChunkLoop *loop)
 		log_skips(skipping);
 	if (step_listens(step, EVENT_AFTER_CHUNK))
 		notify_step_listeners(step, EVENT_AFTER_CHUNK, count_fields(&step->added));
-	return chunk_may_commit(loop->pipeline);
+	return chunk_may_commit(step, loop->pipeline, skipping->chunk, skipping->settled);
 }
 
 /*

@@ -15,6 +15,7 @@
 
 #include "base/transaction.h"
 #include "chunk/protection.h"
+#include "reader/later_rows.h"
 #include "repository/steps.h"
 #include "step/lock_wait.h"
 #include "step/transaction.h"
@@ -48,6 +49,7 @@ protect_transaction(StepRun *step, Pipeline *pipeline)
 	}
 	PushActiveSnapshot(GetTransactionSnapshot());
 	step->footprint->activity = TELLING_LISTENERS;
+	later_rows_watch(pipeline->reader->later_rows);
 	return true;
 }
 
@@ -84,13 +86,14 @@ took_enough_care(Pipeline *pipeline)
 }
 
 bool
-chunk_may_commit(Pipeline *pipeline)
+chunk_may_commit(StepRun *step, Pipeline *pipeline, const Chunk *chunk, int count)
 {
 	/* The commit would run them too late to be seen. */
 	pipeline->environment->footprint->activity = WRITING_ITEMS;
 	AfterTriggerFireDeferred();
 	if (!took_enough_care(pipeline))
 		return false;
+	later_rows_check(pipeline->reader->later_rows, step->partition, chunk, count);
 	if (IsolationUsesXactSnapshot())
 		check_tables_unaltered(pipeline->environment->footprint, table_watch_locked(pipeline->tables));
 	table_watch_note(pipeline->tables);

@@ -21,8 +21,11 @@ extern bool begin_reading(StepRun *step, Pipeline *pipeline);
 /* Does the next chunk need repeatable read? */
 extern bool chunk_needs_snapshot(Pipeline *pipeline);
 
-/* Before a chunk commits.  Returns false if what it has shown of the step means that it must be done again. */
-extern bool chunk_may_commit(Pipeline *pipeline);
+/*
+ * Before the first "count" items of a chunk commit.  Returns false if what it has
+ * shown of the step means that it must be done again.
+ */
+extern bool chunk_may_commit(StepRun *step, Pipeline *pipeline, const Chunk *chunk, int count);
 
 /* After the commit, outside a transaction. */
 extern void note_chunk_committed(StepRun *step, Pipeline *pipeline);

@@ -237,6 +237,7 @@ current_rows_create(Reader *source, const int *key_columns, const KeyedQuery *ro
 	reader->base.methods = &current_rows_methods;
 	reader->base.desc = desc;
 	reader->base.reads_once = false;
+	reader->base.keyed = rows;
 	reader->base.locked_tables = locks ? locks->tables : NIL;
 	return &reader->base;
 }

@@ -8,8 +8,10 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 
 #include "query/tree.h"
 #include "reader/own_output.h"
@@ -46,7 +48,7 @@ is_named_twice(const Survey *survey, RangeTblEntry *entry)
 	return false;
 }
 
-/* A write in a function or a trigger is assumed to be to the item's own row of the source. */
+/* A write in a function or a trigger is assumed to be to the item's own row of the source; later_rows.c checks that. */
 static bool
 is_items_own_row(const Survey *survey, RangeTblEntry *entry, bool runs_once)
 {
@@ -162,6 +164,85 @@ find_own_output(const ReaderQuery *query, const RowOrder *order, bool runs_once,
 			found = OWN_OUTPUT_IN_CONDITIONS;
 	}
 	return found;
+}
+
+bool
+column_is_virtual(TableColumn column)
+{
+	char		generated = column.column > 0 ? get_attgenerated(column.table, column.column) : '\0';
+
+	return generated != '\0' && generated != ATTRIBUTE_GENERATED_STORED;
+}
+
+static List *
+columns_read_from(const Survey *survey)
+{
+	Relation	table = relation_open(survey->source->relid, AccessShareLock);
+	List	   *columns = NIL;
+
+	foreach_ptr(TableUse, read, table_uses_of((Node *) survey->query->analyzed, USED_BY_READER))
+	{
+		for (int i = 0; read->entry == survey->source && i < RelationGetNumberOfAttributes(table); i++)
+		{
+			Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(table), i);
+			TableColumn *column = palloc(sizeof(TableColumn));
+
+			*column = (TableColumn) {read->table, attribute->attnum};
+			if (!attribute->attisdropped && columns_overlap(read->read_columns, list_make1(NameStr(attribute->attname))))
+				columns = lappend(columns, column);
+		}
+	}
+	relation_close(table, NoLock);
+	return columns;
+}
+
+/* The conditions of a join choose the row that a value is taken from. */
+static List *
+columns_behind_values(const Survey *survey)
+{
+	List	   *columns = NIL;
+	bool		uses_other_table = false;
+
+	for (int i = 0; i < survey->query->desc->natts; i++)
+	{
+		RowOrder	behind = is_used(survey, i) ? columns_behind(survey->query, i) : (RowOrder) {0};
+
+		if (behind.has_lookups || behind.is_obscure)
+			return columns_read_from(survey);
+		columns = list_concat(columns, behind.columns);
+		uses_other_table |= list_delete_ptr(behind.entries, survey->source) != NIL;
+	}
+	foreach_ptr(Query, part, uses_other_table ? query_find((Node *) survey->query->analyzed, T_Query) : NIL)
+	{
+		columns = list_concat(columns, table_columns_behind(part, (Node *) part->jointree));
+		foreach_ptr(RangeTblEntry, entry, part->rtable)
+		{
+			if (entry->lateral)
+				return columns_read_from(survey);
+		}
+	}
+	return columns;
+}
+
+List *
+source_columns_in_values(const ReaderQuery *query, const RowOrder *order, const ItemEnvironment *environment)
+{
+	Survey		survey = {query, environment, source_entry_of(query, order)};
+	Oid			source = survey.source->relid;
+	Bitmapset  *numbers = NULL;
+	List	   *names = NIL;
+
+	foreach_ptr(TableColumn, column, columns_behind_values(&survey))
+	{
+		if (column->table != source || column->column <= 0)
+			continue;
+		numbers = bms_add_member(numbers, column->column);
+		foreach_ptr(Var, input, column_is_virtual(*column) ? generation_inputs(*column) : NIL)
+			numbers = input->varattno > 0 ? bms_add_member(numbers, input->varattno) : numbers;
+	}
+	for (int number = -1; (number = bms_next_member(numbers, number)) >= 0;)
+		names = lappend(names, get_attname(source, (AttrNumber) number, false));
+	return names;
 }
 
 static bool

@@ -19,6 +19,12 @@ typedef enum OwnOutput
 extern OwnOutput find_own_output(const ReaderQuery *query, const RowOrder *order, bool runs_once,
 								 const ItemEnvironment *environment);
 
+/* The names of the source's stored columns on which the values that the step uses depend.  There must be a source. */
+extern List *source_columns_in_values(const ReaderQuery *query, const RowOrder *order, const ItemEnvironment *environment);
+
+/* Is it generated as it is read? */
+extern bool column_is_virtual(TableColumn column);
+
 /* Could the step's own writes keep a row out of the query's result? */
 extern bool step_may_disqualify_rows(const ReaderQuery *query, const Footprint *footprint);
 

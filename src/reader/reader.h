@@ -129,10 +129,12 @@ struct Reader
 	bool		reads_once;		/* its items do not show what has changed since it began */
 	bool		can_be_outdated;	/* and they must be checked if a function turns out to overwrite other rows */
 	Query	   *stored_query;	/* the part that it runs once and stores unasked, so that no correction applies; or NULL */
+	const struct KeyedQuery *keyed; /* whose columns and key its items have; or NULL */
 	struct HeldResult *held;	/* the items that remain, if seek() computes them all; or NULL */
 
 	/* How its chunks are to be run. */
 	List	   *locked_tables;	/* OIDs of those whose rows are locked, unless under repeatable read */
+	struct LaterRows *later_rows;	/* to be checked before each commits; or NULL */
 	bool		needs_snapshot; /* repeatable read, in any case */
 	bool		has_row_checks; /* it compares the rows that its items overwrite with what they were */
 	bool		may_write_twice;	/* divide() calls volatile functions that the chunks call again */

@@ -242,6 +242,15 @@ find_written_key(const ItemEnvironment *environment, const TableUse *write, Show
 	return has_computed && !has_unseen ? WRITTEN_BY_COMPUTED_KEY : WRITTEN_UNSEEN;
 }
 
+ShownKey *
+written_key_of(const ItemEnvironment *environment, const TableUse *write, Oid table)
+{
+	ShownKey   *key = palloc(sizeof(ShownKey));
+
+	*key = (ShownKey) {table};
+	return write->table == table && find_written_key(environment, write, key) == WRITTEN_BY_KEYS ? key : NULL;
+}
+
 /* A statement is also recorded as it runs, then without its query. */
 static bool
 repeats_declared_write(const Footprint *footprint, const TableUse *write)

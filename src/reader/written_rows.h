@@ -23,4 +23,7 @@ typedef struct WrittenRows
 
 extern WrittenRows written_rows_of(const ItemEnvironment *environment, Oid table);
 
+/* For one write that analysis has shown.  NULL unless it finds the table's rows by columns of the reader's. */
+extern ShownKey *written_key_of(const ItemEnvironment *environment, const TableUse *write, Oid table);
+
 #endif							/* STRIDE_READER_WRITTEN_ROWS_H */

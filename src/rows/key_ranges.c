@@ -266,6 +266,7 @@ key_ranges_create(KeyedQuery *keyed, PagingMode mode, const RowLocks *locks)
 		.total = reader->pages->estimated_rows,
 		.statements = list_make1(reader->pages->statement),
 		.reads_once = reader->pages->held != NULL,
+		.keyed = keyed,
 		.held = reader->pages->held,
 		.ties_are_groups = mode == READ_CURRENT_KEYS,
 		.locked_tables = locks ? locks->tables : NIL,
