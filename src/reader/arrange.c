@@ -13,6 +13,7 @@
 #include "reader/counted.h"
 #include "reader/incremental.h"
 #include "reader/item_checks.h"
+#include "reader/later_rows.h"
 #include "reader/stored_result.h"
 #include "rows/key_pages.h"
 #include "rows/row_list.h"
@@ -213,6 +214,7 @@ arrange_query_reader(Reader *base, const ItemEnvironment *environment)
 	arranged->is_undivided |= way == WAY_LIST && plan.own_output != OWN_OUTPUT_NOWHERE;
 	arranged->may_write_twice = calls_unknown_code((Node *) plan.query->analyzed) &&
 		(way == WAY_LIST || (way == WAY_DIRECT && !reader->runs_once && reader->rising_key == NULL));
+	arranged->later_rows = later_rows_create(&plan, arranged);
 	if (reader->rising_key != NULL)
 		arranged = incremental_create(arranged, reader->rising_key, environment);
 
