@@ -1,8 +1,8 @@
 /*
  * changed_rows.c
- *		The rows of a table that a step updates in one transaction.
+ *		The rows of some tables that a step changes in one transaction.
  *
- * The server has no hook for an updated row, so we listen between a ModifyTable
+ * The server has no hook for a changed row, so we listen between a ModifyTable
  * node and its subplan, and note only where each row lies.  That tells too much:
  * a MERGE may leave the row alone, and a trigger may cancel the update.  What
  * became of a row is read from its versions, which the transaction keeps alive.
@@ -25,25 +25,35 @@
 #include "effects/changed_rows.h"
 #include "query/places.h"
 
+typedef enum NotedAs
+{
+	NOTED_BEFORE_CHANGE,
+	NOTED_AFTER_UPSERT,			/* which does not show the old version */
+	NOTED_AFTER_INSERT
+} NotedAs;
+
 typedef struct ChangedRow
 {
 	RowPlace	place;
 	SubTransactionId subtransaction;
-	bool		is_new_version; /* an upsert does not show the old one */
+	NotedAs		noted_as;
 } ChangedRow;
 
-/* What we have concluded of the statements that assign these columns of a table. */
+/* What we have concluded of the statements that write these columns of a table. */
 typedef struct Assignment
 {
 	Oid			table;
+	TableUser	user;
 	Bitmapset  *columns;
-	bool		has_watched_rows;
 	bool		names_watched_column;
+	bool		triggers_assign;
+	bool		minds_existence;
 } Assignment;
 
-/* The watched table, or one of its partitions. */
+/* A watched table, or one of its partitions. */
 typedef struct OpenTable
 {
+	const WatchedColumns *columns;
 	Relation	relation;
 	TableScanDesc scan;
 	TupleTableSlot *noted;
@@ -54,7 +64,7 @@ typedef struct OpenTable
 
 typedef struct ChangeLog
 {
-	const WatchedColumns *columns;
+	List	   *watches;
 	List	   *assignments;
 	ChangedRow *rows;
 	int64		count;
@@ -69,8 +79,12 @@ typedef struct Tap
 	ModifyTableState *writer;
 	ExecProcNodeMtd run_writer;
 	ExecProcNodeMtd run_subplan;
-	AttrNumber	ctid_column;
+	AttrNumber	ctid_column;	/* invalid unless we note the rows that it updates or deletes */
 	AttrNumber	table_column;	/* invalid if there is only one target */
+	bool		notes_upserts;
+	bool		notes_inserts;
+	bool		is_returning;
+	TupleTableSlot *last_row;
 	MemoryContextCallback cleanup;
 } Tap;
 
@@ -95,7 +109,7 @@ at_subtransaction_event(SubXactEvent event, SubTransactionId ended, SubTransacti
 }
 
 void
-changed_rows_watch(const WatchedColumns *columns)
+changed_rows_watch(List *watches)
 {
 	static bool is_registered = false;
 
@@ -104,20 +118,20 @@ changed_rows_watch(const WatchedColumns *columns)
 	is_registered = true;
 
 	changes = MemoryContextAlloc(TopTransactionContext, sizeof(ChangeLog));
-	*changes = (ChangeLog) {columns, .capacity = 256, .cleanup.func = end_log};
+	*changes = (ChangeLog) {watches, .capacity = 256, .cleanup.func = end_log};
 	MemoryContextRegisterResetCallback(TopTransactionContext, &changes->cleanup);
 	changes->rows = MemoryContextAlloc(TopTransactionContext, changes->capacity * sizeof(ChangedRow));
 }
 
 static void
-note_row(Oid table, const ItemPointerData *ctid, bool is_new_version)
+note_row(Oid table, const ItemPointerData *ctid, NotedAs noted_as)
 {
 	if (changes->count == changes->capacity)
 	{
 		changes->rows = repalloc_huge(changes->rows, 2 * changes->capacity * sizeof(ChangedRow));
 		changes->capacity *= 2;
 	}
-	changes->rows[changes->count++] = (ChangedRow) {{table, *ctid}, GetCurrentSubTransactionId(), is_new_version};
+	changes->rows[changes->count++] = (ChangedRow) {{table, *ctid}, GetCurrentSubTransactionId(), noted_as};
 }
 
 static Tap *
@@ -131,69 +145,96 @@ tap_of(const PlanState *node)
 	elog(ERROR, "plan node is not tapped");
 }
 
-/* A MERGE has no ctid for a row that is not matched. */
-static TupleTableSlot *
-next_row_to_update(PlanState *subplan)
-{
-	Tap		   *tap = tap_of(subplan);
-	TupleTableSlot *row = tap->run_subplan(subplan);
-	Oid			table = RelationGetRelid(tap->writer->resultRelInfo->ri_RelationDesc);
-	bool		isnull = true;
-	Datum		ctid = TupIsNull(row) ? 0 : ExecGetJunkAttribute(row, tap->ctid_column, &isnull);
-
-	if (!isnull && AttributeNumberIsValid(tap->table_column))
-		table = DatumGetObjectId(ExecGetJunkAttribute(row, tap->table_column, &isnull));
-	if (!isnull)
-		note_row(table, (ItemPointer) DatumGetPointer(ctid), false);
-	return row;
-}
-
-/* The slot of the SET list keeps the place of the version that was made from it. */
+/* A slot keeps the place of the version that was made from it.  A row of RETURNING may still point at that. */
 static void
-note_conflict_in(const ResultRelInfo *target)
+note_stored_row(const Tap *tap, TupleTableSlot *row, NotedAs noted_as)
 {
-	TupleTableSlot *updated = target->ri_onConflict ? target->ri_onConflict->oc_ProjSlot : NULL;
-
-	if (updated == NULL || !ItemPointerIsValid(&updated->tts_tid))
+	if (row == NULL || !ItemPointerIsValid(&row->tts_tid))
 		return;
-	note_row(updated->tts_tableOid, &updated->tts_tid, true);
-	ItemPointerSetInvalid(&updated->tts_tid);
+	note_row(row->tts_tableOid, &row->tts_tid, noted_as);
+	if (!tap->is_returning)
+		ItemPointerSetInvalid(&row->tts_tid);
 }
 
-/* The proposed row would not do: it may conflict by another key, or not at all. */
 static void
-note_last_conflict(const ModifyTableState *writer)
+note_rows_stored_in(const Tap *tap, const ResultRelInfo *target)
 {
-	note_conflict_in(writer->resultRelInfo);
-	foreach_ptr(ResultRelInfo, partition, writer->ps.state->es_tuple_routing_result_relations)
+	if (tap->notes_upserts && target->ri_onConflict != NULL)
+		note_stored_row(tap, target->ri_onConflict->oc_ProjSlot, NOTED_AFTER_UPSERT);
+	if (tap->notes_inserts)
 	{
-		if (partition->ri_RootResultRelInfo == writer->resultRelInfo)
-			note_conflict_in(partition);
+		note_stored_row(tap, target->ri_newTupleSlot, NOTED_AFTER_INSERT);
+		note_stored_row(tap, target->ri_PartitionTupleSlot, NOTED_AFTER_INSERT);
 	}
 }
 
+/* The row that was proposed would not do: a trigger may change it, and it may conflict by any key. */
+static void
+note_last_write(Tap *tap)
+{
+	const ModifyTableState *writer = tap->writer;
+
+	if (!tap->notes_upserts && !tap->notes_inserts)
+		return;
+	note_rows_stored_in(tap, writer->rootResultRelInfo);
+	for (int i = 0; i < writer->mt_nrels; i++)
+		note_rows_stored_in(tap, &writer->resultRelInfo[i]);
+	foreach_ptr(ResultRelInfo, partition, writer->ps.state->es_tuple_routing_result_relations)
+	{
+		if (partition->ri_RootResultRelInfo == writer->rootResultRelInfo)
+			note_rows_stored_in(tap, partition);
+	}
+	if (!tap->notes_inserts)
+		return;
+
+	/* A MERGE routes from a slot of its own, and a row that a scan has in the table's form is stored as it is. */
+	note_stored_row(tap, writer->mt_root_tuple_slot, NOTED_AFTER_INSERT);
+	if (writer->operation == CMD_INSERT && tap->last_row != NULL && TTS_IS_BUFFERTUPLE(tap->last_row))
+		note_stored_row(tap, tap->last_row, NOTED_AFTER_INSERT);
+}
+
+/* A MERGE has no ctid for a row that is not matched. */
 static TupleTableSlot *
-next_row_to_upsert(PlanState *subplan)
+next_row_to_write(PlanState *subplan)
 {
 	Tap		   *tap = tap_of(subplan);
+	Oid			table = RelationGetRelid(tap->writer->resultRelInfo->ri_RelationDesc);
+	TupleTableSlot *row;
+	bool		isnull = true;
+	Datum		ctid;
 
-	note_last_conflict(tap->writer);
-	return tap->run_subplan(subplan);
+	note_last_write(tap);
+	row = tap->last_row = tap->run_subplan(subplan);
+	ctid = TupIsNull(row) || !AttributeNumberIsValid(tap->ctid_column) ? 0 : ExecGetJunkAttribute(row, tap->ctid_column, &isnull);
+	if (!isnull && AttributeNumberIsValid(tap->table_column))
+		table = DatumGetObjectId(ExecGetJunkAttribute(row, tap->table_column, &isnull));
+	if (!isnull)
+		note_row(table, (ItemPointer) DatumGetPointer(ctid), NOTED_BEFORE_CHANGE);
+	return row;
 }
 
 /* With RETURNING, the caller may not come back for another row. */
 static TupleTableSlot *
-next_upserted_row(PlanState *writer)
+next_written_row(PlanState *writer)
 {
 	Tap		   *tap = tap_of(writer);
 	TupleTableSlot *row = tap->run_writer(writer);
 
-	note_last_conflict(tap->writer);
+	tap->is_returning = true;
+	note_last_write(tap);
+	tap->is_returning = false;
 	return row;
 }
 
+bool
+watch_follows(const WatchedColumns *columns, TableUser user)
+{
+	return user == USED_BY_FUNCTION || (user == USED_BY_STATEMENT && columns->in_own_statements) ||
+		(user == USED_BY_FOREIGN_KEY && columns->in_foreign_keys);
+}
+
 static const Assignment *
-assignment_of(const ModifyTableState *writer, const PlannedStmt *statement)
+assignment_of(const ModifyTableState *writer, const PlannedStmt *statement, TableUser user)
 {
 	const RangeTblEntry *entry = exec_rt_fetch(((ModifyTable *) writer->ps.plan)->nominalRelation, writer->ps.state);
 	const RTEPermissionInfo *rights = getRTEPermissionInfo(statement->permInfos, (RangeTblEntry *) entry);
@@ -203,15 +244,21 @@ assignment_of(const ModifyTableState *writer, const PlannedStmt *statement)
 
 	foreach_ptr(Assignment, known, changes->assignments)
 	{
-		if (known->table == entry->relid && bms_equal(known->columns, rights->updatedCols))
+		if (known->table == entry->relid && known->user == user && bms_equal(known->columns, rights->updatedCols))
 			return known;
 	}
 	caller = MemoryContextSwitchTo(TopTransactionContext);
-	use = table_use_create(entry, rights, USED_BY_FUNCTION);
+	use = table_use_create(entry, rights, user);
 	assignment = palloc(sizeof(Assignment));
-	*assignment = (Assignment) {use->table, use->assigned_numbers,
-		use->assigned_columns != NIL && use_covers_table(use, changes->columns->table),
-	columns_overlap(use->assigned_columns, changes->columns->values)};
+	*assignment = (Assignment) {use->table, user, use->assigned_numbers};
+	foreach_ptr(WatchedColumns, columns, changes->watches)
+	{
+		if (!watch_follows(columns, user) || !use_covers_table(use, columns->table))
+			continue;
+		assignment->names_watched_column |= columns_overlap(use->assigned_columns, columns->values);
+		assignment->triggers_assign |= use->assigned_columns != NIL && columns->triggers_assign;
+		assignment->minds_existence |= columns->minds_existence;
+	}
 	changes->assignments = lappend(changes->assignments, assignment);
 	MemoryContextSwitchTo(caller);
 	return assignment;
@@ -224,48 +271,49 @@ remove_tap(void *tap)
 }
 
 static void
-tap_writer(ModifyTableState *writer, const PlannedStmt *statement)
+tap_writer(ModifyTableState *writer, const PlannedStmt *statement, TableUser user)
 {
 	PlanState  *subplan = outerPlanState(writer);
-	bool		is_upsert = ((ModifyTable *) writer->ps.plan)->onConflictAction == ONCONFLICT_UPDATE;
-	AttrNumber	ctid_column = ExecFindJunkAttributeInTlist(subplan->plan->targetlist, "ctid");
-	const Assignment *assignment;
+	const Assignment *assignment = assignment_of(writer, statement, user);
+	bool		updates = assignment->names_watched_column || assignment->triggers_assign;
+	bool		notes_old_rows = updates || (assignment->minds_existence && writer->operation != CMD_UPDATE);
+	Tap			wanted = {writer, writer->ps.ExecProcNodeReal, subplan->ExecProcNodeReal,
+		.table_column = (AttrNumber) writer->mt_resultOidAttno,
+		.notes_upserts = assignment->names_watched_column && ((ModifyTable *) writer->ps.plan)->onConflictAction == ONCONFLICT_UPDATE};
 	MemoryContext caller;
 	Tap		   *tap;
 
-	if (writer->operation == CMD_DELETE || (!is_upsert && !AttributeNumberIsValid(ctid_column)))
-		return;
-	assignment = assignment_of(writer, statement);
-	if (!assignment->has_watched_rows ||
-		!(assignment->names_watched_column || (changes->columns->triggers_assign && !is_upsert)))
+	/* An update inserts a row that moves to another partition. */
+	wanted.notes_inserts = assignment->minds_existence && writer->operation != CMD_DELETE &&
+		(writer->operation != CMD_UPDATE || (updates && writer->rootResultRelInfo != writer->resultRelInfo));
+	if (notes_old_rows)
+		wanted.ctid_column = ExecFindJunkAttributeInTlist(subplan->plan->targetlist, "ctid");
+	if (!wanted.notes_upserts && !wanted.notes_inserts && !AttributeNumberIsValid(wanted.ctid_column))
 		return;
 
-	tap = MemoryContextAlloc(writer->ps.state->es_query_cxt, sizeof(Tap));
-	*tap = (Tap) {writer, writer->ps.ExecProcNodeReal, subplan->ExecProcNodeReal, ctid_column,
-		(AttrNumber) writer->mt_resultOidAttno, {remove_tap, tap}};
+	tap = memcpy(MemoryContextAlloc(writer->ps.state->es_query_cxt, sizeof(Tap)), &wanted, sizeof(Tap));
+	tap->cleanup = (MemoryContextCallback) {remove_tap, tap};
 	MemoryContextRegisterResetCallback(writer->ps.state->es_query_cxt, &tap->cleanup);
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	taps = lcons(tap, taps);
 	MemoryContextSwitchTo(caller);
-
-	ExecSetExecProcNode(subplan, is_upsert ? next_row_to_upsert : next_row_to_update);
-	if (is_upsert)
-		ExecSetExecProcNode(&writer->ps, next_upserted_row);
+	ExecSetExecProcNode(subplan, next_row_to_write);
+	ExecSetExecProcNode(&writer->ps, next_written_row);
 }
 
 void
 changed_rows_follow(QueryDesc *query, TableUser user)
 {
-	if (changes == NULL || !(user == USED_BY_FUNCTION || (user == USED_BY_STATEMENT && changes->columns->in_own_statements)))
+	if (changes == NULL)
 		return;
 	if (IsA(query->planstate, ModifyTableState))
-		tap_writer((ModifyTableState *) query->planstate, query->plannedstmt);
+		tap_writer((ModifyTableState *) query->planstate, query->plannedstmt, user);
 
 	/* These are the writes in WITH, and the main one too if a rule has added the statement. */
 	foreach_ptr(ModifyTableState, writer, query->estate->es_auxmodifytables)
 	{
 		if (&writer->ps != query->planstate)
-			tap_writer(writer, query->plannedstmt);
+			tap_writer(writer, query->plannedstmt, user);
 	}
 }
 
@@ -285,9 +333,9 @@ column_numbers(Oid table, List *names)
 	return numbers;
 }
 
-/* NULL if it has been dropped, is foreign, or is only a sibling of the watched table. */
+/* NULL if it has been dropped, is foreign, or is no part of the watched table. */
 static OpenTable *
-open_table(Oid id)
+open_table(const WatchedColumns *columns, Oid id)
 {
 	MemoryContext caller;
 	Relation	relation;
@@ -295,60 +343,59 @@ open_table(Oid id)
 
 	foreach_ptr(OpenTable, known, changes->open_tables)
 	{
-		if (RelationGetRelid(known->relation) == id)
+		if (known->columns == columns && RelationGetRelid(known->relation) == id)
 			return known;
 	}
 	if (get_rel_relkind(id) != RELKIND_RELATION ||
-		(id != changes->columns->table && !list_member_oid(get_partition_ancestors(id), changes->columns->table)))
+		(id != columns->table && !list_member_oid(get_partition_ancestors(id), columns->table)))
 		return NULL;
 
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 	relation = relation_open(id, AccessShareLock);
 	table = palloc(sizeof(OpenTable));
-	*table = (OpenTable) {relation, table_beginscan_tid(relation, SnapshotSelf), table_slot_create(relation, NULL),
-		table_slot_create(relation, NULL), column_numbers(id, changes->columns->key),
-	column_numbers(id, changes->columns->values)};
+	*table = (OpenTable) {columns, relation, table_beginscan_tid(relation, SnapshotSelf), table_slot_create(relation, NULL),
+	table_slot_create(relation, NULL), column_numbers(id, columns->key), column_numbers(id, columns->values)};
 	changes->open_tables = lcons(table, changes->open_tables);
 	MemoryContextSwitchTo(caller);
 	return table;
 }
 
-/* Leaves the version in the table's "noted".  NULL if there is none. */
-static OpenTable *
-fetch_noted(ChangedRow *row)
+static bool
+is_our_version(TupleTableSlot *version)
 {
-	OpenTable  *table = open_table(row->place.table);
+	bool		isnull;
 
-	return table != NULL && table_tuple_tid_valid(table->scan, &row->place.ctid) &&
-		table_tuple_fetch_row_version(table->relation, &row->place.ctid, SnapshotAny, table->noted) ? table : NULL;
+	return TransactionIdIsCurrentTransactionId(DatumGetTransactionId(slot_getsysattr(version, MinTransactionIdAttributeNumber, &isnull)));
 }
 
-bool
-changed_row_key(int64 index, Datum *values, bool *isnull)
+/* Leaves the version in the table's "noted".  NULL if there is none, or the watch does not mind it. */
+static OpenTable *
+fetch_noted(const WatchedColumns *columns, ChangedRow *row)
 {
-	OpenTable  *table = fetch_noted(&changes->rows[index]);
+	bool		is_insert = row->noted_as == NOTED_AFTER_INSERT;
+	OpenTable  *table = is_insert && !columns->minds_existence ? NULL : open_table(columns, row->place.table);
 
-	if (table == NULL)
-		return false;
-	for (int i = 0; i < list_length(table->key); i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table->relation), list_nth_int(table->key, i) - 1);
+	return table != NULL && table_tuple_tid_valid(table->scan, &row->place.ctid) &&
+		table_tuple_fetch_row_version(table->relation, &row->place.ctid, is_insert ? SnapshotSelf : SnapshotAny, table->noted) &&
+		(!is_insert || is_our_version(table->noted)) ? table : NULL;
+}
 
-		values[i] = slot_getattr(table->noted, column->attnum, &isnull[i]);
-		if (!isnull[i])
-			values[i] = column->attlen == -1 ? PointerGetDatum(PG_DETOAST_DATUM_COPY(values[i])) :
-				datumCopy(values[i], column->attbyval, column->attlen);
-	}
-	ExecClearTuple(table->noted);
-	return true;
+/* Leaves it in the table's "latest".  There is none if the row was deleted, or has moved to another partition. */
+static bool
+fetch_latest(OpenTable *table, const ChangedRow *row)
+{
+	ItemPointerData ctid = row->place.ctid;
+
+	table_tuple_get_latest_tid(table->scan, &ctid);
+	return table_tuple_fetch_row_version(table->relation, &ctid, SnapshotSelf, table->latest);
 }
 
 static bool
-versions_differ(const OpenTable *table)
+versions_differ(const OpenTable *table, List *numbers)
 {
-	for (int i = 0; i < list_length(table->values); i++)
+	for (int i = 0; i < list_length(numbers); i++)
 	{
-		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table->relation), list_nth_int(table->values, i) - 1);
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table->relation), list_nth_int(numbers, i) - 1);
 		bool		was_null;
 		bool		is_null;
 		Datum		before = slot_getattr(table->noted, column->attnum, &was_null);
@@ -361,25 +408,34 @@ versions_differ(const OpenTable *table)
 }
 
 bool
-changed_row_differs(int64 index)
+changed_row_key(const WatchedColumns *columns, int64 index, RowVersion version, Datum *values, bool *isnull)
+{
+	OpenTable  *table = fetch_noted(columns, &changes->rows[index]);
+
+	if (table == NULL ||
+		(version == VERSION_UNDER_NEW_KEY && !(fetch_latest(table, &changes->rows[index]) && versions_differ(table, table->key))))
+		return false;
+	for (int i = 0; i < list_length(table->key); i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table->relation), list_nth_int(table->key, i) - 1);
+
+		values[i] = slot_getattr(version == VERSION_AS_NOTED ? table->noted : table->latest, column->attnum, &isnull[i]);
+		if (!isnull[i])
+			values[i] = column->attlen == -1 ? PointerGetDatum(PG_DETOAST_DATUM_COPY(values[i])) :
+				datumCopy(values[i], column->attbyval, column->attlen);
+	}
+	return true;
+}
+
+bool
+changed_row_differs(const WatchedColumns *columns, int64 index)
 {
 	ChangedRow *row = &changes->rows[index];
-	ItemPointerData ctid = row->place.ctid;
-	OpenTable  *table;
-	bool		isnull;
+	OpenTable  *table = fetch_noted(columns, row);
 
-	if (row->is_new_version)
-		return true;
-	if ((table = fetch_noted(row)) == NULL)
-		return false;
-
-	/* The versions also end where the row has moved to another partition. */
-	table_tuple_get_latest_tid(table->scan, &ctid);
-	if (!table_tuple_fetch_row_version(table->relation, &ctid, SnapshotSelf, table->latest))
-		return true;
-	return TransactionIdIsCurrentTransactionId(DatumGetTransactionId(slot_getsysattr(table->latest, MinTransactionIdAttributeNumber,
-																					 &isnull))) &&
-		versions_differ(table);
+	return table != NULL &&
+		(row->noted_as != NOTED_BEFORE_CHANGE || !fetch_latest(table, row) ||
+		 (is_our_version(table->latest) && versions_differ(table, table->values)));
 }
 
 void

@@ -3,13 +3,14 @@
  *		Refusing a chunk that changes what a later chunk would read.
  *
  * Where analysis cannot tell, as in a function or a trigger, own_output.c assumes
- * that a write is to the item's own row of the source.  Each chunk checks that
+ * that a write is to a row that no other item depends on.  Each chunk checks that
  * before it commits, so no later one need know what it wrote.  Storing the values
  * instead would not do: nothing tells which row an item will overwrite, so
  * another session's change to that row could be lost.
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "catalog/pg_trigger.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
@@ -20,6 +21,7 @@
 #include "effects/changed_rows.h"
 #include "query/tree.h"
 #include "reader/later_rows.h"
+#include "reader/read_links.h"
 #include "reader/written_rows.h"
 #include "rows/key_lookup.h"
 #include "rows/table_keys.h"
@@ -27,23 +29,46 @@
 /* So many rows are looked up at a time. */
 #define MAX_SUSPECTS 1024
 
-struct LaterRows
+#define ITEM_KEY_COLUMN "stride item key %d"
+
+/* For one of the reader's reads.  The watch's key links a row of that table to the items that depend on it. */
+typedef struct ReadCheck
 {
 	WatchedColumns columns;
-	const ItemEnvironment *environment;
 
-	/* The reader's query, keyed by those columns of the items' key that the source has. */
-	KeyedQuery *rows;
-	int		   *item_columns;
+	/* A variant of the reader's query, and its expressions that equal that key; NULL if there is no link. */
+	SelectStmt *raw;
+	List	   *link;
+	bool		is_items_key;	/* so the query need not be asked */
+	KeyedQuery *rows;			/* keyed by the link, and ending with the items' key */
 
-	/* The order of the chunks, and where the key has its first columns; NULL if it is unknown. */
+	/* The order of the chunks, and where the link has its first columns; NULL if it is unknown. */
 	const Keyset *order;
 	List	   *order_columns;
 
-	/* Made when first wanted.  Without one, any row may be among the step's. */
+	/* Made when first wanted.  Without one, any item may depend on a row. */
 	bool		has_tried_lookup;
 	KeyLookup  *lookup;
+} ReadCheck;
+
+struct LaterRows
+{
+	const ItemEnvironment *environment;
+	const KeyedQuery *keyed;	/* by the items' key */
+	int		   *item_columns;
+	List	   *checks;
+	List	   *watches;		/* their WatchedColumns */
 };
+
+/* A chunk that is about to commit. */
+typedef struct ChunkKeys
+{
+	const LaterRows *later;
+	const Partition *partition;
+	Key		   *own;			/* sorted */
+	int			count;
+	Key			first;			/* has no values unless all items before it are done */
+} ChunkKeys;
 
 /* A changed row that is not known to be done. */
 typedef struct Suspect
@@ -65,31 +90,58 @@ stored_column(const KeyedQuery *keyed, int index, Oid source)
 	return get_attname(source, origin.column, false);
 }
 
-/* Without "item_columns", the items end with the key. */
-static bool
-find_key(LaterRows *check, const KeyedQuery *keyed, const int *item_columns)
+static void
+link_by_key(ReadCheck *check, const KeyedQuery *keyed)
 {
-	List	   *sort_list = NIL;
-
-	check->item_columns = palloc(keyed->keyset->count * sizeof(int));
 	for (int i = 0; i < keyed->keyset->count; i++)
 	{
 		char	   *name = stored_column(keyed, i, check->columns.table);
 
 		if (name == NULL)
 			continue;
-		check->item_columns[list_length(sort_list)] = item_columns ? item_columns[i] : keyed->desc->natts + i;
 		check->columns.key = lappend(check->columns.key, name);
-		sort_list = lappend(sort_list, make_sort(copyObject(keyed->keyset->columns[i].expression)));
+		check->link = lappend(check->link, keyed->keyset->columns[i].expression);
 	}
-	if (sort_list == NIL)
-		return false;
-	check->rows = keyed_query_create(keyed->query, keyed->text, sort_list, check->environment->params);
-	return true;
+	check->is_items_key = list_length(check->link) == keyed->keyset->count;
+}
+
+static void
+link_by_conditions(ReadCheck *check, const KeyedQuery *keyed, const ReaderQuery *query, RangeTblEntry *entry)
+{
+	List	   *identity = NIL;
+	ShownKey   *link;
+
+	for (int i = 0; i < keyed->keyset->count; i++)
+	{
+		ColumnRef  *column = (ColumnRef *) keyed->keyset->columns[i].expression;
+
+		identity = lappend_int(identity, IsA(column, ColumnRef) ? column_index(query->desc, NameListToString(column->fields)) : -1);
+	}
+	link = link_of_read(query, entry, identity, check->raw, keyed->desc->natts);
+	for (int i = 0; link != NULL && i < list_length(link->columns); i++)
+	{
+		check->columns.key = lappend(check->columns.key, get_attname(entry->relid, (AttrNumber) list_nth_int(link->table_columns, i), false));
+		check->link = lappend(check->link, make_integer(list_nth_int(link->columns, i) + 1));
+	}
+	check->is_items_key = link != NULL && equal(link->columns, identity);
+}
+
+static KeyedQuery *
+keyed_by_link(const LaterRows *later, const ReadCheck *check, SelectStmt *raw)
+{
+	SelectStmt *with_key = keyed_select(later->keyed, raw, ITEM_AND_KEY, NULL);
+	List	   *sort_list = NIL;
+
+	with_key->sortClause = NIL;
+	for (int i = 1; i < list_length(with_key->targetList); i++)
+		list_nth_node(ResTarget, with_key->targetList, i)->name = psprintf(ITEM_KEY_COLUMN, i);
+	foreach_ptr(Node, expression, check->link)
+		sort_list = lappend(sort_list, make_sort(copyObject(expression)));
+	return keyed_query_create(with_key, later->keyed->text, sort_list, later->environment->params);
 }
 
 static int
-key_column_named(const LaterRows *check, const char *name)
+key_column_named(const ReadCheck *check, const char *name)
 {
 	for (int i = 0; name != NULL && i < list_length(check->columns.key); i++)
 		if (strcmp(list_nth(check->columns.key, i), name) == 0)
@@ -98,7 +150,7 @@ key_column_named(const LaterRows *check, const char *name)
 }
 
 static void
-find_order(LaterRows *check, const KeyedQuery *ordered)
+find_order(ReadCheck *check, const KeyedQuery *ordered)
 {
 	check->order = ordered->keyset;
 	for (int i = 0; i < ordered->keyset->count; i++)
@@ -112,31 +164,25 @@ find_order(LaterRows *check, const KeyedQuery *ordered)
 }
 
 static bool
-may_change_values(const LaterRows *check, TableUser user)
+may_change_values(const WatchedColumns *columns, const TableUse *write)
 {
-	const WatchedColumns *columns = &check->columns;
-
-	foreach_ptr(TableUse, write, footprint_writes_to(check->environment->footprint, columns->table))
-	{
-		if (write->user == user && write->assigned_columns != NIL && columns->values != NIL &&
-			(columns->triggers_assign || columns_overlap(write->assigned_columns, columns->values)))
-			return true;
-	}
-	return false;
+	return (columns->minds_existence && (write->inserts || write->deletes)) ||
+		(write->assigned_columns != NIL && columns->values != NIL &&
+		 (columns->triggers_assign || columns_overlap(write->assigned_columns, columns->values)));
 }
 
 /* Do rows that agree in these columns of the source have the same key? */
 static bool
-determines_key(const LaterRows *check, List *columns)
+determines_key(const WatchedColumns *watch, List *columns)
 {
-	foreach_ptr(TableIndex, index, table_indexes(check->columns.table))
+	foreach_ptr(TableIndex, index, table_indexes(watch->table))
 	{
 		if (index->identifies && list_difference_int(index->columns, columns) == NIL)
 			return true;
 	}
-	foreach_ptr(char, name, check->columns.key)
+	foreach_ptr(char, name, watch->key)
 	{
-		if (!list_member_int(columns, get_attnum(check->columns.table, name)))
+		if (!list_member_int(columns, get_attnum(watch->table, name)))
 			return false;
 	}
 	return true;
@@ -144,63 +190,107 @@ determines_key(const LaterRows *check, List *columns)
 
 /* Most find their rows by the key, and need not pay for the check. */
 static bool
-statements_may_stray(const LaterRows *check)
+statements_may_stray(const WatchedColumns *watch, const ItemEnvironment *environment)
 {
-	if (!may_change_values(check, USED_BY_STATEMENT))
-		return false;
-	foreach_ptr(TableUse, write, footprint_writes_to(check->environment->footprint, check->columns.table))
+	foreach_ptr(TableUse, write, footprint_writes_to(environment->footprint, watch->table))
 	{
 		ShownKey   *key;
 
-		if (write->query == NULL || write->assigned_columns == NIL)
+		if (write->query == NULL || write->assigned_columns == NIL || !may_change_values(watch, write))
 			continue;
-		key = written_key_of(check->environment, write, check->columns.table);
-		if (key == NULL || !determines_key(check, key->table_columns))
+		key = written_key_of(environment, write, watch->table);
+		if (key == NULL || !determines_key(watch, key->table_columns))
 			return true;
 	}
 	return false;
 }
 
+static bool
+has_cause(const WatchedColumns *watch, const Footprint *footprint)
+{
+	foreach_ptr(TableUse, write, footprint_writes_to(footprint, watch->table))
+	{
+		if (watch_follows(watch, write->user) && may_change_values(watch, write))
+			return true;
+	}
+	return false;
+}
+
+/* NULL if nothing that analysis has left open can change what is read there. */
+static ReadCheck *
+check_of_read(const LaterRows *later, const Arrangement *plan, const Reader *arranged, const TableUse *read)
+{
+	bool		is_source = read->entry != NULL && read->entry == source_entry_of(plan->query, &plan->order);
+	ReadCheck  *check;
+	WatchedColumns *watch;
+
+	if (footprint_writes_to(plan->footprint, read->table) == NIL || (arranged->reads_once && !is_source))
+		return NULL;
+	check = palloc0(sizeof(ReadCheck));
+	check->raw = copyObject(later->keyed->query);
+	watch = &check->columns;
+	watch->table = read->table;
+	watch->values = columns_in_values(plan->query, &plan->order, plan->environment, read);
+	watch->triggers_assign = has_user_trigger(read->table, TRIGGER_TYPE_ROW | TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_UPDATE);
+	watch->minds_existence = !arranged->reads_once && (!is_source || plan->order.has_groups);
+	if (is_source)
+		link_by_key(check, later->keyed);
+	watch->in_own_statements = check->link != NIL && !arranged->reads_once && statements_may_stray(watch, plan->environment);
+
+	/* Without a key, only ranges go by the identity.  A list goes by the places that its rows had then. */
+	if (check->link != NIL && !plan->order.can_change && !plan->moves_rows &&
+		(plan->query->keyed != NULL || !(arranged->lists_first || plan->reader->runs_once)))
+		find_order(check, plan->query->keyed ? plan->query->keyed : later->keyed);
+	if (check->link == NIL && read->entry != NULL)
+		link_by_conditions(check, later->keyed, plan->query, read->entry);
+
+	/* A foreign key acts on the rows that belong to the one written, so only a link could show that they are another item's. */
+	watch->in_foreign_keys = check->link != NIL;
+	if (!has_cause(watch, plan->footprint))
+		return NULL;
+	check->rows = check->link != NIL ? keyed_by_link(later, check, check->raw) : NULL;
+	return check;
+}
+
 LaterRows *
 later_rows_create(const Arrangement *plan, const Reader *arranged)
 {
-	const KeyedQuery *keyed = arranged->reads_once ? NULL : arranged->keyed;
+	LaterRows  *later = palloc(sizeof(LaterRows));
 	const int  *item_columns = NULL;
-	LaterRows  *check;
+
+	*later = (LaterRows) {plan->environment, arranged->reads_once ? NULL : arranged->keyed};
 
 	/* A stored item is computed again once its row has changed, whoever has changed it. */
 	if (arranged->reads_once && arranged->has_gone_items && plan->identity != NULL && plan->identity->item_columns != NULL)
 	{
-		keyed = plan->identity->rows;
+		later->keyed = plan->identity->rows;
 		item_columns = plan->identity->item_columns;
 	}
-	if (keyed == NULL || !OidIsValid(plan->source) || !footprint_assigns(plan->footprint, plan->source, InvalidAttrNumber) ||
-		plan->reader->locking_clauses != NIL || plan->reader->rising_key != NULL || plan->environment->replay_id != 0)
+	if (later->keyed == NULL || plan->reader->locking_clauses != NIL || plan->reader->rising_key != NULL ||
+		plan->environment->replay_id != 0)
 		return NULL;
 
-	check = palloc0(sizeof(LaterRows));
-	check->environment = plan->environment;
-	check->columns.table = plan->source;
-	check->columns.values = source_columns_in_values(plan->query, &plan->order, plan->environment);
-	check->columns.triggers_assign = has_user_trigger(plan->source, TRIGGER_TYPE_ROW | TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_UPDATE);
-	if (!find_key(check, keyed, item_columns))
-		return NULL;
-	check->columns.in_own_statements = !arranged->reads_once && statements_may_stray(check);
-	if (!check->columns.in_own_statements && !may_change_values(check, USED_BY_FUNCTION))
-		return NULL;
+	/* Other items end with their key. */
+	later->item_columns = palloc(later->keyed->keyset->count * sizeof(int));
+	for (int i = 0; i < later->keyed->keyset->count; i++)
+		later->item_columns[i] = item_columns ? item_columns[i] : later->keyed->desc->natts + i;
+	foreach_ptr(TableUse, read, reads_behind_values(plan->query, &plan->order, plan->environment))
+	{
+		ReadCheck  *check = check_of_read(later, plan, arranged, read);
 
-	/* Without a key, only ranges go by the identity.  A list goes by the places that its rows had then. */
-	if (!plan->order.can_change && !plan->moves_rows &&
-		(plan->query->keyed != NULL || !(arranged->lists_first || plan->reader->runs_once)))
-		find_order(check, plan->query->keyed ? plan->query->keyed : keyed);
-	return check;
+		if (check == NULL)
+			continue;
+		later->checks = lappend(later->checks, check);
+		later->watches = lappend(later->watches, &check->columns);
+	}
+	return later->checks != NIL ? later : NULL;
 }
 
 void
-later_rows_watch(const LaterRows *check)
+later_rows_watch(const LaterRows *later)
 {
-	if (check != NULL)
-		changed_rows_watch(&check->columns);
+	if (later != NULL)
+		changed_rows_watch(later->watches);
 }
 
 static bool
@@ -217,11 +307,11 @@ names_partitions_value(List *references, const Bindings *params)
 
 /* The query without the conditions that choose a partition's rows; NULL if that may not give those of all. */
 static KeyedQuery *
-rows_of_all_partitions(const KeyedQuery *rows, Bindings *params)
+rows_of_all_partitions(const LaterRows *later, const ReadCheck *check)
 {
-	SelectStmt *query = copyObject(rows->query);
+	Bindings   *params = later->environment->params;
+	SelectStmt *query = copyObject(check->raw);
 	List	   *conditions = conjuncts_of(query->whereClause);
-	List	   *sort_list = NIL;
 	KeyedQuery *all;
 
 	query->whereClause = NULL;
@@ -232,19 +322,17 @@ rows_of_all_partitions(const KeyedQuery *rows, Bindings *params)
 	}
 	if (names_partitions_value(tree_find((Node *) query, T_ColumnRef), params) || query->havingClause != NULL)
 		return NULL;
-	for (int i = 0; i < rows->keyset->count; i++)
-		sort_list = lappend(sort_list, make_sort(copyObject(rows->keyset->columns[i].expression)));
-	all = keyed_query_create(query, rows->text, sort_list, params);
+	all = keyed_by_link(later, check, query);
 
 	/* A function may learn its partition from stride.param(). */
 	return may_read_unnamed_tables(list_make1(all->analyzed)) ? NULL : all;
 }
 
 static void
-prepare_lookup(LaterRows *check, const Partition *partition)
+prepare_lookup(ReadCheck *check, const ChunkKeys *chunk)
 {
 	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(check));
-	KeyedQuery *rows = partition->params ? rows_of_all_partitions(check->rows, check->environment->params) : check->rows;
+	KeyedQuery *rows = chunk->partition->params ? rows_of_all_partitions(chunk->later, check) : check->rows;
 
 	check->lookup = rows ? key_lookup_create(rows, NULL) : NULL;
 	check->has_tried_lookup = true;
@@ -252,15 +340,18 @@ prepare_lookup(LaterRows *check, const Partition *partition)
 }
 
 pg_noreturn static void
-refuse_change(const LaterRows *check, Key key)
+refuse_change(const ReadCheck *check, const Key *key)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			 errmsg("cannot keep the step from reading its own changes to table \"%s\"", get_rel_name(check->columns.table)),
+			 key != NULL ?
 			 errdetail("The writer, a function or a trigger has changed the row with key %s, which another chunk "
-					   "may read as an item.  This chunk was rolled back.", keyset_describe(check->rows->keyset, key)),
-			 errhint("Write that row in the writer's own SQL, and compute its key in the reader.  "
-					 "Or, to take each row as its chunk finds it, use a paging_reader whose query ends in FOR UPDATE.")));
+					   "may read for an item.  This chunk was rolled back.", keyset_describe(check->rows->keyset, *key)) :
+			 errdetail("A function or a trigger has changed the table, and the reader does not show which items use "
+					   "which of its rows.  This chunk was rolled back."),
+			 errhint("Write that row in the writer's own SQL, and compute its key in the reader.  Or, to take each row as "
+					 "its chunk finds it, read it in the processor, or use a paging_reader whose query ends in FOR UPDATE.")));
 }
 
 static int
@@ -279,49 +370,84 @@ compare_suspects(const void *a, const void *b, void *keyset)
 	return order != 0 ? order : (left->index > right->index) - (left->index < right->index);
 }
 
-/* Only the oldest version of a row need be compared with what it is now. */
+static bool
+is_own_key(const ChunkKeys *chunk, Key key)
+{
+	return bsearch_arg(&key, chunk->own, chunk->count, sizeof(Key), compare_keys, chunk->later->keyed->keyset) != NULL;
+}
+
+/* Several rows of a table may have the same link, so none can stand for the others. */
 static void
-examine_suspects(LaterRows *check, const Partition *partition, Suspect *suspects, int count)
+examine_suspects(ReadCheck *check, const ChunkKeys *chunk, Suspect *suspects, int count)
 {
 	Keyset	   *keyset = check->rows->keyset;
+	int			key_column = check->rows->desc->natts - chunk->later->keyed->keyset->count;
 	Key		   *changed = palloc(count * sizeof(Key));
 	int			found = 0;
+	Chunk	   *rows;
 	KeyMatch   *matches;
 
 	qsort_arg(suspects, count, sizeof(Suspect), compare_suspects, keyset);
 	for (int i = 0; i < count; i++)
 	{
-		if ((i == 0 || keyset_compare(keyset, suspects[i - 1].key, suspects[i].key) != 0) &&
-			changed_row_differs(suspects[i].index))
+		if ((found == 0 || keyset_compare(keyset, changed[found - 1], suspects[i].key) != 0) &&
+			changed_row_differs(&check->columns, suspects[i].index))
 			changed[found++] = suspects[i].key;
 	}
 	if (found == 0)
 		return;
 	if (!check->has_tried_lookup)
-		prepare_lookup(check, partition);
+		prepare_lookup(check, chunk);
 	if (check->lookup == NULL)
-		refuse_change(check, changed[0]);
-	matches = key_lookup_run(check->lookup, changed, found, SIZE_MAX, chunk_create(found, SIZE_MAX));
+		refuse_change(check, &changed[0]);
+	rows = chunk_create(found, SIZE_MAX);
+	matches = key_lookup_run(check->lookup, changed, found, SIZE_MAX, rows);
 	for (int i = 0; i < found; i++)
 	{
-		if (matches[i].end > matches[i].first)
-			refuse_change(check, changed[i]);
+		for (int n = matches[i].first; n < matches[i].end; n++)
+			if (!is_own_key(chunk, (Key) {rows->items[n].values + key_column, rows->items[n].isnull + key_column}))
+				refuse_change(check, &changed[i]);
 	}
 }
 
+/* Only a link that is the items' key can be compared with one. */
 static bool
-comes_before(const LaterRows *check, Key a, Key b)
+is_done(const ReadCheck *check, const ChunkKeys *chunk, Key key)
 {
 	int			order = 0;
 
-	for (int i = 0; order == 0 && i < list_length(check->order_columns); i++)
+	for (int i = 0; chunk->first.values != NULL && check->is_items_key && order == 0 && i < list_length(check->order_columns); i++)
 	{
 		int			column = list_nth_int(check->order_columns, i);
 
-		order = ApplySortComparator(a.values[column], a.isnull[column], b.values[column], b.isnull[column],
-									&check->order->columns[i].comparator);
+		order = ApplySortComparator(key.values[column], key.isnull[column], chunk->first.values[column],
+									chunk->first.isnull[column], &check->order->columns[i].comparator);
 	}
 	return order < 0;
+}
+
+static void
+check_changed_rows(ReadCheck *check, const ChunkKeys *chunk, int64 first, int64 end)
+{
+	int			width = list_length(check->link);
+	Suspect    *suspects = palloc(2 * (end - first) * sizeof(Suspect));
+	int			count = 0;
+
+	for (int64 index = first; index < end; index++)
+	{
+		if (width == 0 && changed_row_differs(&check->columns, index))
+			refuse_change(check, NULL);
+		for (RowVersion version = VERSION_AS_NOTED; width > 0 && version <= VERSION_UNDER_NEW_KEY; version++)
+		{
+			Key			key = {palloc(width * sizeof(Datum)), palloc(width * sizeof(bool))};
+
+			if (changed_row_key(&check->columns, index, version, key.values, key.isnull) &&
+				!(check->is_items_key && is_own_key(chunk, key)) && !is_done(check, chunk, key))
+				suspects[count++] = (Suspect) {key, index};
+		}
+	}
+	if (count > 0)
+		examine_suspects(check, chunk, suspects, count);
 }
 
 /* In any other part, the rows before a chunk may be those of a worker that has not reached them. */
@@ -331,59 +457,44 @@ is_first_part(const Partition *partition)
 	return partition->params == NULL && !json_has_key(partition->bounds, "after") && json_int(partition->bounds, "first", 0) == 0;
 }
 
-static Key *
-keys_of_readable_items(const LaterRows *check, const Chunk *chunk, int *count)
+static ChunkKeys
+keys_of_chunk(const LaterRows *later, const Partition *partition, const Chunk *chunk, int count)
 {
-	ChunkItem  *readable = palloc(*count * sizeof(ChunkItem));
-	int			kept = 0;
+	ChunkItem  *readable = palloc(count * sizeof(ChunkItem));
+	ChunkKeys	keys = {later, partition};
 
-	for (int i = 0; i < *count; i++)
+	for (int i = 0; i < count; i++)
 		if (chunk->items[i].values != NULL)
-			readable[kept++] = chunk->items[i];
-	*count = kept;
-	return keys_of_items(readable, kept, check->item_columns, check->rows->keyset->count);
+			readable[keys.count++] = chunk->items[i];
+	keys.own = keys_of_items(readable, keys.count, later->item_columns, later->keyed->keyset->count);
+	if (keys.count > 0 && is_first_part(partition))
+		keys.first = keys.own[0];
+	qsort_arg(keys.own, keys.count, sizeof(Key), compare_keys, later->keyed->keyset);
+	return keys;
 }
 
 void
-later_rows_check(LaterRows *check, const Partition *partition, const Chunk *chunk, int count)
+later_rows_check(LaterRows *later, const Partition *partition, const Chunk *chunk, int count)
 {
-	int64		rows = check ? changed_rows_count() : 0;
-	Keyset	   *keyset;
-	Key		   *own;
-	Key			done_before = {0};
+	int64		rows = later ? changed_rows_count() : 0;
+	ChunkKeys	keys;
 	MemoryContext batch_context;
 
 	if (rows == 0)
 		return;
-	keyset = check->rows->keyset;
-	own = keys_of_readable_items(check, chunk, &count);
-	if (count > 0 && is_first_part(partition))
-		done_before = own[0];
-	qsort_arg(own, count, sizeof(Key), compare_keys, keyset);
-
-	check->environment->footprint->activity = READING_ITEMS;
+	keys = keys_of_chunk(later, partition, chunk, count);
+	later->environment->footprint->activity = READING_ITEMS;
 	batch_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride changed rows", ALLOCSET_DEFAULT_SIZES);
-	for (int64 index = 0; index < rows;)
+	for (int64 first = 0; first < rows; first += MAX_SUSPECTS)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(batch_context);
-		int64		end = Min(index + MAX_SUSPECTS, rows);
-		Suspect    *suspects = palloc((end - index) * sizeof(Suspect));
-		int			found = 0;
 
 		CHECK_FOR_INTERRUPTS();
-		for (; index < end; index++)
-		{
-			Key			key = {palloc(keyset->count * sizeof(Datum)), palloc(keyset->count * sizeof(bool))};
-
-			if (changed_row_key(index, key.values, key.isnull) &&
-				bsearch_arg(&key, own, count, sizeof(Key), compare_keys, keyset) == NULL &&
-				(done_before.values == NULL || !comes_before(check, key, done_before)))
-				suspects[found++] = (Suspect) {key, index};
-		}
-		examine_suspects(check, partition, suspects, found);
+		foreach_ptr(ReadCheck, check, later->checks)
+			check_changed_rows(check, &keys, first, Min(first + MAX_SUSPECTS, rows));
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(batch_context);
 	}
 	changed_rows_close();
-	check->environment->footprint->activity = WRITING_ITEMS;
+	later->environment->footprint->activity = WRITING_ITEMS;
 }

@@ -14,9 +14,9 @@ typedef struct LaterRows LaterRows;
 extern LaterRows *later_rows_create(const Arrangement *plan, const Reader *arranged);
 
 /* In each transaction, before any item is written. */
-extern void later_rows_watch(const LaterRows *check);
+extern void later_rows_watch(const LaterRows *later);
 
 /* Before the first "count" items of a chunk commit, once its deferred triggers have fired. */
-extern void later_rows_check(LaterRows *check, const Partition *partition, const Chunk *chunk, int count);
+extern void later_rows_check(LaterRows *later, const Partition *partition, const Chunk *chunk, int count);
 
 #endif							/* STRIDE_READER_LATER_ROWS_H */

@@ -175,73 +175,104 @@ column_is_virtual(TableColumn column)
 }
 
 static List *
-columns_read_from(const Survey *survey)
+columns_read_by(const TableUse *read)
 {
-	Relation	table = relation_open(survey->source->relid, AccessShareLock);
+	Relation	table = relation_open(read->table, AccessShareLock);
 	List	   *columns = NIL;
 
-	foreach_ptr(TableUse, read, table_uses_of((Node *) survey->query->analyzed, USED_BY_READER))
+	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
 	{
-		for (int i = 0; read->entry == survey->source && i < RelationGetNumberOfAttributes(table); i++)
-		{
-			Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(table), i);
-			TableColumn *column = palloc(sizeof(TableColumn));
+		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(table), i);
+		TableColumn *column = palloc(sizeof(TableColumn));
 
-			*column = (TableColumn) {read->table, attribute->attnum};
-			if (!attribute->attisdropped && columns_overlap(read->read_columns, list_make1(NameStr(attribute->attname))))
-				columns = lappend(columns, column);
-		}
+		*column = (TableColumn) {read->table, attribute->attnum};
+		if (!attribute->attisdropped && columns_overlap(read->read_columns, list_make1(NameStr(attribute->attname))))
+			columns = lappend(columns, column);
 	}
 	relation_close(table, NoLock);
 	return columns;
 }
 
-/* The conditions of a join choose the row that a value is taken from. */
-static List *
-columns_behind_values(const Survey *survey)
+/* Its entries are those other than the source. */
+static RowOrder
+behind_values(const Survey *survey)
 {
-	List	   *columns = NIL;
-	bool		uses_other_table = false;
+	RowOrder	all = {0};
 
 	for (int i = 0; i < survey->query->desc->natts; i++)
 	{
 		RowOrder	behind = is_used(survey, i) ? columns_behind(survey->query, i) : (RowOrder) {0};
 
-		if (behind.has_lookups || behind.is_obscure)
-			return columns_read_from(survey);
-		columns = list_concat(columns, behind.columns);
-		uses_other_table |= list_delete_ptr(behind.entries, survey->source) != NIL;
+		all.has_lookups |= behind.has_lookups || behind.is_obscure;
+		all.columns = list_concat(all.columns, behind.columns);
+		all.entries = list_concat(all.entries, list_delete_ptr(behind.entries, survey->source));
 	}
-	foreach_ptr(Query, part, uses_other_table ? query_find((Node *) survey->query->analyzed, T_Query) : NIL)
+	return all;
+}
+
+/* Conditions matter to the values only where they choose the row of another table. */
+List *
+reads_behind_values(const ReaderQuery *query, const RowOrder *order, const ItemEnvironment *environment)
+{
+	Survey		survey = {query, environment, source_entry_of(query, order)};
+	RowOrder	behind = behind_values(&survey);
+	Query		part = *own_query(query);
+	List	   *reads = NIL;
+
+	if (behind.entries == NIL)
+		part.jointree = makeFromExpr(part.jointree->fromlist, NULL);
+	foreach_ptr(TableUse, read, table_uses_of((Node *) query->analyzed, USED_BY_READER))
 	{
-		columns = list_concat(columns, table_columns_behind(part, (Node *) part->jointree));
+		if (read->entry == survey.source ||
+			((behind.has_lookups || behind.entries != NIL) && list_member_ptr(query_find((Node *) &part, T_RangeTblEntry), read->entry)))
+			reads = lappend(reads, read);
+	}
+	foreach_ptr(TableUse, use, behind.has_lookups && may_read_unnamed_tables(list_make1(&part)) ? environment->footprint->uses : NIL)
+	{
+		if (use->user == USED_BY_READERS_FUNCTION && !use->is_target)
+			reads = lappend(reads, use);
+	}
+	return reads;
+}
+
+static List *
+columns_behind_values(const Survey *survey, const TableUse *read)
+{
+	RowOrder	behind = behind_values(survey);
+
+	if (behind.has_lookups)
+		return columns_read_by(read);
+	foreach_ptr(Query, part, behind.entries != NIL ? query_find((Node *) survey->query->analyzed, T_Query) : NIL)
+	{
+		if (part->hasSubLinks)
+			return columns_read_by(read);
+		behind.columns = list_concat(behind.columns, table_columns_behind(part, (Node *) part->jointree));
 		foreach_ptr(RangeTblEntry, entry, part->rtable)
 		{
 			if (entry->lateral)
-				return columns_read_from(survey);
+				return columns_read_by(read);
 		}
 	}
-	return columns;
+	return behind.columns;
 }
 
 List *
-source_columns_in_values(const ReaderQuery *query, const RowOrder *order, const ItemEnvironment *environment)
+columns_in_values(const ReaderQuery *query, const RowOrder *order, const ItemEnvironment *environment, const TableUse *read)
 {
 	Survey		survey = {query, environment, source_entry_of(query, order)};
-	Oid			source = survey.source->relid;
 	Bitmapset  *numbers = NULL;
 	List	   *names = NIL;
 
-	foreach_ptr(TableColumn, column, columns_behind_values(&survey))
+	foreach_ptr(TableColumn, column, columns_behind_values(&survey, read))
 	{
-		if (column->table != source || column->column <= 0)
+		if (column->table != read->table || column->column <= 0)
 			continue;
 		numbers = bms_add_member(numbers, column->column);
 		foreach_ptr(Var, input, column_is_virtual(*column) ? generation_inputs(*column) : NIL)
 			numbers = input->varattno > 0 ? bms_add_member(numbers, input->varattno) : numbers;
 	}
 	for (int number = -1; (number = bms_next_member(numbers, number)) >= 0;)
-		names = lappend(names, get_attname(source, (AttrNumber) number, false));
+		names = lappend(names, get_attname(read->table, (AttrNumber) number, false));
 	return names;
 }
 

@@ -19,8 +19,12 @@ typedef enum OwnOutput
 extern OwnOutput find_own_output(const ReaderQuery *query, const RowOrder *order, bool runs_once,
 								 const ItemEnvironment *environment);
 
-/* The names of the source's stored columns on which the values that the step uses depend.  There must be a source. */
-extern List *source_columns_in_values(const ReaderQuery *query, const RowOrder *order, const ItemEnvironment *environment);
+/* The TableUses on which the values that the step uses may depend.  That of the source is always among them. */
+extern List *reads_behind_values(const ReaderQuery *query, const RowOrder *order, const ItemEnvironment *environment);
+
+/* The names of the stored columns through which they depend on one of those. */
+extern List *columns_in_values(const ReaderQuery *query, const RowOrder *order, const ItemEnvironment *environment,
+							   const TableUse *read);
 
 /* Is it generated as it is read? */
 extern bool column_is_virtual(TableColumn column);

@@ -62,7 +62,7 @@ without_limit(const ReaderQuery *query)
 	return reader_query_create(raw, query->text, copyObject(query->key), query->params);
 }
 
-static Query *
+Query *
 own_query(const ReaderQuery *query)
 {
 	return linitial_node(RangeTblEntry, query->analyzed->rtable)->subquery;
@@ -341,14 +341,25 @@ can_add_columns(const Query *own, RangeTblEntry *entry)
 		pg_class_aclcheck(entry->relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
 }
 
+bool
+can_show_columns_of(const ReaderQuery *query, RangeTblEntry *entry)
+{
+	return can_add_columns(own_query(query), entry) && !ranks_own_rows(own_query(query));
+}
+
+void
+show_table_column(SelectStmt *raw, const RangeTblEntry *entry, AttrNumber number, const char *label)
+{
+	const char *name = number < 0 ? get_attname(entry->relid, number, false) : strVal(list_nth(entry->eref->colnames, number - 1));
+
+	raw->targetList = lappend(raw->targetList, make_target(make_column(entry->eref->aliasname, name), label));
+}
+
 /* Returns its index among the result columns.  "added" counts those added so far. */
 static int
 add_column(const ReaderQuery *query, SelectStmt *raw, const RangeTblEntry *entry, AttrNumber number, int *added)
 {
-	const char *name = number < 0 ? get_attname(entry->relid, number, false) : strVal(list_nth(entry->eref->colnames, number - 1));
-
-	raw->targetList = lappend(raw->targetList, make_target(make_column(entry->eref->aliasname, name),
-														   psprintf(ADDED_COLUMN, *added)));
+	show_table_column(raw, entry, number, psprintf(ADDED_COLUMN, *added));
 	return query->desc->natts + (*added)++;
 }
 

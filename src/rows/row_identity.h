@@ -24,6 +24,9 @@ extern ReaderQuery *reader_query_create(SelectStmt *raw, const char *text, List 
 /* The query itself, unless it ends in LIMIT or OFFSET. */
 extern const ReaderQuery *without_limit(const ReaderQuery *query);
 
+/* The analyzed query as the user wrote it. */
+extern Query *own_query(const ReaderQuery *query);
+
 /* What the key, or else the query's own ORDER BY, is computed from. */
 typedef struct RowOrder
 {
@@ -95,6 +98,10 @@ extern List *shown_keys(const ReaderQuery *query);
 /* The query with such columns added for the other tables in its own FROM list.  Appends to "keys". */
 extern ReaderQuery *with_row_keys(const ReaderQuery *query, List **keys);
 extern bool has_added_keys(TupleDesc columns);
+
+/* Can the query select more columns of that table, and still be looked up by them? */
+extern bool can_show_columns_of(const ReaderQuery *query, RangeTblEntry *entry);
+extern void show_table_column(SelectStmt *raw, const RangeTblEntry *entry, AttrNumber number, const char *label);
 
 /* Would it add the ctid of this table, for want of a key? */
 extern bool adds_place_of(const ReaderQuery *query, RangeTblEntry *entry);

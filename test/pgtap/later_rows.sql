@@ -219,6 +219,114 @@ SELECT matches(state(), '^FAILED 0A000 .*100,100,100,100,100,100$', 'wherever th
 CALL run_filled(by_family('SELECT id, n FROM t WHERE family = params.family AND id < 6', 'SELECT set_n(6, n + 1) FROM items'));
 SELECT is(state(), 'COMPLETED read=5 write=5 100,100,100,100,100,101', 'or a row that none selects');
 
+-- Other tables that the reader reads.  A row of "detail" belongs to one item, and one of "kin" to two.
+CREATE TABLE detail (id int PRIMARY KEY, n int);
+CREATE TABLE kin (family int PRIMARY KEY, n int);
+CREATE TABLE line (id int, n int);
+CREATE PROCEDURE with_others(statement text, query text) LANGUAGE plpgsql AS $$
+BEGIN
+	TRUNCATE detail, kin, line;
+	INSERT INTO detail SELECT generate_series(1, 6), 10;
+	INSERT INTO kin SELECT generate_series(0, 2), 10;
+	INSERT INTO line SELECT generate_series(1, 12) / 2, 10;
+	CALL for_each(statement, query);
+END $$;
+\set passed 'COMPLETED read=6 write=6'
+\set stopped 'FAILED 0A000'
+\set details 'SELECT id, d.n FROM t JOIN detail d USING (id)'
+CALL with_others('UPDATE detail SET n = $2 + 1 WHERE id = $1', :'details');
+SELECT is(outcome() || ' ' || list('SELECT n FROM detail'), :'passed' || ' 11,11,11,11,11,11', 'the item''s own row of a joined table');
+CALL with_others('UPDATE detail SET n = $2 + 1 WHERE id = $1 + 2', :'details');
+SELECT is(outcome() || ' ' || list('SELECT n FROM detail'), :'stopped' || ' 10,10,10,10,10,10', 'that of a later item');
+SELECT is(error_message, 'cannot keep the step from reading its own changes to table "detail"', 'that table is named') FROM last_step;
+CALL with_others('UPDATE detail SET n = $2 + 1 WHERE id = $1 + 2', 'SELECT id, t.n FROM t JOIN detail d USING (id) WHERE d.n > 0');
+SELECT is(outcome(), :'passed', 'unless it only chooses the rows');
+CALL with_others('UPDATE kin SET n = $2 + 1 WHERE family = ($1 - 1) / 2', 'SELECT id, k.n FROM t JOIN kin k USING (family)');
+SELECT is(outcome(), :'passed', 'a row that only items of this chunk share');
+CALL with_others('UPDATE kin SET n = $2 + 1 WHERE family = $1 / 2', 'SELECT id, k.n FROM t, kin k WHERE k.family = t.id / 2');
+SELECT is(outcome(), :'stopped', 'a row that a later item shares');
+CALL with_others('UPDATE kin SET n = $2 + 1 WHERE family = 2', 'SELECT id, k.n FROM t JOIN detail USING (id) JOIN kin k USING (family)');
+SELECT is(outcome(), :'stopped', 'in a third table');
+CALL with_others('DELETE FROM detail WHERE id = $1 + 2', 'SELECT id, d.n FROM t LEFT JOIN detail d USING (id)');
+SELECT is(outcome(), :'stopped', 'a row that is deleted behind an outer join');
+
+\set totals 'SELECT id, (SELECT sum(l.n)::int FROM line l WHERE l.id = t.id) AS n FROM t'
+CALL with_others('DELETE FROM line WHERE id = $1; INSERT INTO line VALUES ($1, $2)', :'totals');
+SELECT is(outcome() || ' ' || list('SELECT n FROM line ORDER BY id'), :'passed' || ' 10,20,20,20,20,20,10', 'the item''s own rows in a subquery');
+CALL with_others('DELETE FROM line WHERE id = $1 + 2', :'totals');
+SELECT is(outcome(), :'stopped', 'a later item''s rows are deleted');
+CALL with_others('INSERT INTO line VALUES ($1 + 2, $2)', :'totals');
+SELECT is(list('SELECT max(n) FROM line GROUP BY id ORDER BY id'), '10,10,10,20,20,20,20,20,10',
+	'if rows are only added, the values are stored');
+
+-- The first statement keeps the values from being stored.
+CREATE PROCEDURE adding(statement text, query text) LANGUAGE plpgsql
+	AS $$BEGIN CALL with_others('UPDATE line SET n = n WHERE id = $1; ' || statement, query); END$$;
+CALL adding('INSERT INTO line VALUES ($1 + 2, $2)', :'totals');
+SELECT is(outcome(), :'stopped', 'a row is added for a later item');
+CALL adding('INSERT INTO line SELECT * FROM detail WHERE id = $1 + 2 RETURNING ctid', :'totals');
+SELECT is(outcome(), :'stopped', 'from a table of the same form');
+CALL adding('MERGE INTO line USING (SELECT) s ON false WHEN NOT MATCHED THEN INSERT VALUES ($1 + 2, $2)', :'totals');
+SELECT is(outcome(), :'stopped', 'by a MERGE');
+CALL with_others('UPDATE line SET id = 6 WHERE id = $1', :'totals');
+SELECT is(outcome(), :'stopped', 'or by moving a row to it');
+CALL adding('INSERT INTO line VALUES ($1 + 100, $2)', :'totals');
+SELECT is(outcome(), :'passed', 'a new row that no item uses');
+CALL adding('INSERT INTO line VALUES (100, $2)', 'SELECT id, (SELECT count(*)::int FROM line) AS n FROM t');
+SELECT is(outcome(), :'stopped', 'one that all use');
+CALL adding('INSERT INTO line VALUES (100, $2)',
+	'SELECT id, (SELECT n FROM detail d WHERE d.id = t.id) FROM t WHERE EXISTS (SELECT FROM line)');
+SELECT is(outcome(), :'passed', 'or that only a condition does');
+CALL with_others('DELETE FROM line WHERE id = $1 + 2', 'SELECT id, sum(n)::int AS n FROM line GROUP BY id');
+SELECT is(outcome(), 'COMPLETED read=4 write=4', 'a group that is deleted whole');
+CALL with_others('DELETE FROM line WHERE ctid = (SELECT min(ctid) FROM line WHERE id = $1 + 2)',
+	'SELECT id, sum(n)::int AS n FROM line GROUP BY id');
+SELECT is(outcome(), :'stopped', 'or in part');
+
+\set both 'SELECT id, n FROM t WHERE id < 4 UNION ALL SELECT id, n FROM detail WHERE id >= 4'
+CALL with_others('UPDATE detail SET n = $2 + 1 WHERE id = $1; SELECT set_n($1, $2 + 1)', :'both');
+SELECT is(outcome(), :'passed', 'own rows in a UNION');
+CALL with_others('UPDATE detail SET n = $2 + 1 WHERE id = $1 + 2', :'both');
+SELECT is(outcome(), :'stopped', 'later ones in its second branch');
+CREATE FUNCTION detail_of(int) RETURNS int LANGUAGE plpgsql STABLE AS 'BEGIN RETURN (SELECT n FROM detail WHERE id = $1); END';
+CALL with_others('UPDATE detail SET n = $2 + 1 WHERE id = $1 + 2', 'SELECT id, detail_of(id) AS n FROM t');
+SELECT is(outcome(), :'stopped', 'a table that a function of the reader reads');
+CALL run_filled(step(stride.paging_reader(:'rows'), $$SELECT act('UPDATE detail SET n = $2 + 1 WHERE id = $1', id, n) FROM items$$,
+	'SELECT item.id, detail_of(item.id) AS n'));
+SELECT is(outcome() || ' ' || list('SELECT n FROM detail'), :'passed' || ' 11,11,11,11,11,11', 'unless the processor calls it');
+
+ALTER TABLE t ADD parent int REFERENCES t ON DELETE SET NULL;
+CREATE TABLE archived (id int, parent int);
+CREATE PROCEDURE archive(offset_of_parent int) LANGUAGE plpgsql AS $$
+BEGIN
+	TRUNCATE t, archived;
+	INSERT INTO t (id, parent) SELECT id, nullif(greatest(id + offset_of_parent, 0), 0) FROM generate_series(1, 6) id;
+	COMMIT;
+	CALL run(step(stride.paging_reader('SELECT id, parent FROM t', 'id'),
+		'INSERT INTO archived TABLE items; DELETE FROM t USING items i WHERE t.id = i.id'));
+END $$;
+CALL archive(-2);
+SELECT is(outcome() || ' ' || (SELECT count(*) FROM archived), :'stopped' || ' 0', 'a foreign key that empties a column of a later row');
+CALL archive(0);
+SELECT is(outcome() || ' ' || list('SELECT parent FROM archived ORDER BY id'), :'passed' || ' 1,2,3,4,5,6', 'or of none');
+
+DROP TABLE line;
+CREATE TABLE line (id int, n int) PARTITION BY RANGE (id);
+CREATE TABLE line_low PARTITION OF line FOR VALUES FROM (MINVALUE) TO (3);
+CREATE TABLE line_high (n int, id int);
+ALTER TABLE line ATTACH PARTITION line_high DEFAULT;
+CALL adding('INSERT INTO line VALUES ($1, $2)', :'totals');
+SELECT is(outcome(), :'passed', 'own rows are added to a partitioned table');
+CALL adding('INSERT INTO line VALUES ($1 + 2, $2)', :'totals');
+SELECT is(outcome(), :'stopped', 'those of a later item');
+CALL with_others('UPDATE line SET id = 6 WHERE id = $1 AND id < 3', :'totals');
+SELECT is(outcome(), :'stopped', 'a row moves to a later item''s partition');
+CALL adding('MERGE INTO line USING (SELECT) s ON false WHEN NOT MATCHED THEN INSERT VALUES ($1 + 2, $2)', :'totals');
+SELECT is(outcome(), :'stopped', 'a MERGE adds one');
+CALL adding('MERGE INTO line USING (SELECT) s ON false WHEN NOT MATCHED AND $1 = 3 THEN INSERT VALUES (1, $2)',
+	:'totals');
+SELECT is(outcome(), :'stopped' || ' read=2 write=2', 'also to a partition that is laid out as its parent');
+
 -- A partitioned table, one of whose partitions has its columns in another order.
 DROP TABLE t CASCADE;
 CREATE TABLE t (id int PRIMARY KEY, code text, family int, n int) PARTITION BY RANGE (id);
