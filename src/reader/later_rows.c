@@ -19,6 +19,7 @@
 #include "base/json.h"
 #include "base/values.h"
 #include "effects/changed_rows.h"
+#include "query/plans.h"
 #include "query/tree.h"
 #include "reader/later_rows.h"
 #include "reader/read_links.h"
@@ -205,15 +206,39 @@ statements_may_stray(const WatchedColumns *watch, const ItemEnvironment *environ
 	return false;
 }
 
-static bool
-has_cause(const WatchedColumns *watch, const Footprint *footprint)
+static int
+hint_at_ways_out(void)
 {
-	foreach_ptr(TableUse, write, footprint_writes_to(footprint, watch->table))
+	return errhint("Write that row in the writer's own SQL, and compute its key in the reader.  Or, to take each row as "
+				   "its chunk finds it, read it in the processor, or use a paging_reader whose query ends in FOR UPDATE.");
+}
+
+static bool
+can_see_changed_rows(const LaterRows *later, Oid table)
+{
+	return table_has_places(table) &&
+		(!later->environment->footprint->writes_remotely || plan_is_local(statement_plan(later->keyed->ordered)));
+}
+
+static bool
+needs_watch(const LaterRows *later, const WatchedColumns *watch)
+{
+	bool		is_needed = false;
+
+	foreach_ptr(TableUse, write, footprint_writes_to(later->environment->footprint, watch->table))
 	{
-		if (watch_follows(watch, write->user) && may_change_values(watch, write))
-			return true;
+		if (!watch_follows(watch, write->user) || !may_change_values(watch, write))
+			continue;
+		if (write->user == USED_BY_FUNCTION && !can_see_changed_rows(later, watch->table))
+			ereport(ERROR,
+					(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					 errmsg("cannot keep the step from reading its own changes to table \"%s\"", get_rel_name(watch->table)),
+					 errdetail("A function or a trigger changes it, and the step cannot see which of its rows, "
+							   "as on another server."),
+					 hint_at_ways_out()));
+		is_needed = true;
 	}
-	return false;
+	return is_needed;
 }
 
 /* NULL if nothing that analysis has left open can change what is read there. */
@@ -246,7 +271,7 @@ check_of_read(const LaterRows *later, const Arrangement *plan, const Reader *arr
 
 	/* A foreign key acts on the rows that belong to the one written, so only a link could show that they are another item's. */
 	watch->in_foreign_keys = check->link != NIL;
-	if (!has_cause(watch, plan->footprint))
+	if (!needs_watch(later, watch))
 		return NULL;
 	check->rows = check->link != NIL ? keyed_by_link(later, check, check->raw) : NULL;
 	return check;
@@ -350,8 +375,7 @@ refuse_change(const ReadCheck *check, const Key *key)
 					   "may read for an item.  This chunk was rolled back.", keyset_describe(check->rows->keyset, *key)) :
 			 errdetail("A function or a trigger has changed the table, and the reader does not show which items use "
 					   "which of its rows.  This chunk was rolled back."),
-			 errhint("Write that row in the writer's own SQL, and compute its key in the reader.  Or, to take each row as "
-					 "its chunk finds it, read it in the processor, or use a paging_reader whose query ends in FOR UPDATE.")));
+			 hint_at_ways_out()));
 }
 
 static int

@@ -278,12 +278,26 @@ sub test_crashes
 }
 
 # Needs new_coordinator, and the tables of create_tables in the schema "sharded".
+sub test_unseen_writes
+{
+	sql(q{CREATE FUNCTION set_n(bigint, bigint) RETURNS void LANGUAGE plpgsql
+		AS 'BEGIN UPDATE source SET n = $2 WHERE id = $1; END'});
+	like(
+		run_on(
+			'sharded', q{stride.chunk('s', stride.paging_reader('SELECT id, n FROM source', 'id'), chunk_size => 30,
+				writer => stride.sql_writer('SELECT public.set_n(id + 30, n + 1) FROM items'))}),
+		qr/^FAILED 0A000 target=1$/,
+		'a function that may change later rows on another server is refused');
+	return;
+}
+
 sub test_sharded_tables
 {
 	test_readers_and_writers();
 	test_errors();
 	test_dml();
 	test_concurrent_change();
+	test_unseen_writes();
 	test_crashes();
 	return;
 }
