@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/relation.h"
 #include "access/visibilitymap.h"
 #include "access/xlog.h"
@@ -48,10 +49,11 @@ heap_file(Relation relation)
 	return psprintf("%c%u", relation->rd_rel->relpersistence, RelationGetRelFileNumber(relation));
 }
 
-static bool
-has_altered_column(Relation relation, const Horizon *since)
+static List *
+column_alterers(Relation relation, const Horizon *since)
 {
 	const Horizon *now = horizon_now();
+	List	   *alterers = NIL;
 
 	for (AttrNumber column = 1; column <= RelationGetNumberOfAttributes(relation); column++)
 	{
@@ -63,20 +65,50 @@ has_altered_column(Relation relation, const Horizon *since)
 		xmin = HeapTupleHeaderGetRawXmin(row->t_data);
 		ReleaseSysCache(row);
 		if (horizon_precedes(since, horizon_widen(now, xmin)))
-			return true;
+			alterers = list_append_unique_int(alterers, (int) xmin);
 	}
-	return false;
+	return alterers;
 }
 
-static HeapHistory
-history_of(Relation relation, const char *file, const Horizon *since)
+/* Such a row shows that no ALTER TABLE has rewritten the heap. */
+static bool
+begins_with_earlier_row(Relation relation, const Horizon *since)
 {
-	if (file == NULL)
-		return HEAP_IS_NEW;
-	if (strcmp(file, heap_file(relation)) == 0)
-		return HEAP_IS_SAME;
-	return file[0] != relation->rd_rel->relpersistence || has_altered_column(relation, since) ?
-		HEAP_IS_REWRITTEN : HEAP_IS_REFILED;
+	Buffer		buffer;
+	Page		page;
+	TransactionId xmin = InvalidTransactionId;
+
+	if (RelationGetNumberOfBlocks(relation) == 0)
+		return false;
+	LockBuffer(buffer = ReadBuffer(relation, 0), BUFFER_LOCK_SHARE);
+	page = BufferGetPage(buffer);
+	for (OffsetNumber offset = FirstOffsetNumber; !TransactionIdIsValid(xmin) && offset <= PageGetMaxOffsetNumber(page); offset++)
+	{
+		if (ItemIdIsNormal(PageGetItemId(page, offset)))
+			xmin = HeapTupleHeaderGetRawXmin((HeapTupleHeader) PageGetItem(page, PageGetItemId(page, offset)));
+	}
+	UnlockReleaseBuffer(buffer);
+	return TransactionIdIsValid(xmin) && !horizon_precedes(since, horizon_widen(horizon_now(), xmin));
+}
+
+static void
+find_history(ChangedHeap *heap, const char *file, const Horizon *since)
+{
+	Relation	relation = heap->relation;
+
+	if (file == NULL || strcmp(file, heap_file(relation)) == 0)
+	{
+		heap->history = file == NULL ? HEAP_IS_NEW : HEAP_IS_SAME;
+		return;
+	}
+	heap->alterers = column_alterers(relation, since);
+	if (file[0] != relation->rd_rel->relpersistence || (heap->alterers != NIL && !begins_with_earlier_row(relation, since)))
+		heap->history = HEAP_IS_REWRITTEN;
+	else
+	{
+		heap->history = HEAP_IS_REFILED;
+		heap->former_file = atooid(file + 1);
+	}
 }
 
 List *
@@ -97,9 +129,8 @@ changed_heaps_open(Oid table, Jsonb *files, const Horizon *since)
 			continue;
 		}
 		heap = palloc(sizeof(ChangedHeap));
-		*heap = (ChangedHeap) {relation, history_of(relation, file, since)};
-		if (heap->history == HEAP_IS_REFILED)
-			heap->former_file = atooid(file + 1);
+		*heap = (ChangedHeap) {relation};
+		find_history(heap, file, since);
 		heaps = lappend(heaps, heap);
 	}
 	return heaps;

@@ -25,6 +25,7 @@ typedef struct ChangedHeap
 	Relation	relation;
 	HeapHistory history;
 	Oid			former_file;	/* if it was refiled */
+	List	   *alterers;		/* if it has a new file: the ids that have altered its columns since, as integers */
 	BlockNumber pages;
 	uint8	   *changed;		/* a bit for each page; NULL if none is set */
 } ChangedHeap;

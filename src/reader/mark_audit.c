@@ -113,7 +113,7 @@ check_clock_is_past(const Mark *mark)
 				 errhint("Correct the clock.  " SET_MARK_HINT)));
 }
 
-/* RESTART gives a sequence a new file.  So does a change of its type or its increment. */
+/* RESTART gives a sequence a new file.  So do most other changes to it. */
 static bool
 sequence_was_restarted(const RisingKey *key, Jsonb *evidence)
 {
@@ -306,6 +306,7 @@ make_evidence(const StraySearch *search, const char *through, XLogRecPtr wal_sta
 	json_begin(&evidence);
 	json_put_text(&evidence, "database", store_database());
 	json_put_int(&evidence, "oid", key->column.table);
+	json_put_int(&evidence, "column", key->column.column);
 	json_put_child(&evidence, "files", changed_heaps_files(search->heaps));
 	json_put_child(&evidence, "table", table);
 	json_put_child(&evidence, "horizon", horizon_store(search->until));
@@ -338,17 +339,22 @@ audit_rows(const RisingKey *key, Mark *mark)
 	const char *through = NULL;
 	bool		keeps_xmins;
 	bool		keeps_files;
+	bool		is_sealed;
 	XLogRecPtr	wal_start;
 
 	if (is_same_table)
 	{
 		search.since = horizon_load(json_child(mark->evidence, "horizon"));
+		search.has_new_column = json_int(mark->evidence, "column", 0) != key->column.column;
 		through = load_seals(&search, mark, seals);
 	}
 	search.heaps = changed_heaps_open(key->column.table, is_same_table ? json_child(mark->evidence, "files") : NULL, search.since);
 	keeps_xmins = is_same_table && !has_history(search.heaps, HEAP_IS_REWRITTEN);
 	keeps_files = keeps_xmins && !has_history(search.heaps, HEAP_IS_REFILED);
-	if (has_evidence(mark) && (!keeps_xmins || (!keeps_files && sequence_was_restarted(key, mark->evidence))))
+
+	/* Any ALTER SEQUENCE looks like a restart, so that counts only where the rows cannot tell. */
+	is_sealed = through != NULL && compare_values(key, through, mark->value) == 0;
+	if (has_evidence(mark) && (!keeps_xmins || (!keeps_files && !is_sealed && sequence_was_restarted(key, mark->evidence))))
 		check_not_reloaded(&search, mark);
 
 	wal_start = through != NULL ? check_no_strays(&search, mark) : begin_watching(&search);

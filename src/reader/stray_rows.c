@@ -41,7 +41,7 @@ typedef struct HeapSearch
 	const ChangedHeap *heap;
 	AttrNumber	column;
 	bool		updates_move_key;	/* so that an updated row is due again */
-	TransactionId rewriter;
+	TransactionId first_inserter;	/* of a row with a sealed key */
 	int64		lost_versions;	/* new versions with sealed keys, less the old ones that they replaced */
 
 	/* Neighbouring rows mostly have the same ones. */
@@ -129,6 +129,17 @@ has_sealed_key(const HeapSearch *scan, HeapTuple row, const Seal *seal, Datum *v
 	return seal != NULL && get_key(scan, row, value) && rising_key_compare(scan->search->key, *value, seal->through) <= 0;
 }
 
+/* A later ALTER may take its id out of the catalog.  But its rows come first, unless others have filled a gap. */
+static bool
+is_rewriter(HeapSearch *scan, TransactionId xid)
+{
+	if (scan->heap->history != HEAP_IS_REWRITTEN)
+		return false;
+	if (!TransactionIdIsValid(scan->first_inserter))
+		scan->first_inserter = xid;
+	return xid == scan->first_inserter || list_member_int(scan->heap->alterers, (int) xid);
+}
+
 /* Freezing keeps the xmin, but once the ids have wrapped around, it may be one of any epoch. */
 static void
 examine_insert(HeapSearch *scan, HeapTuple row)
@@ -148,9 +159,7 @@ examine_insert(HeapSearch *scan, HeapTuple row)
 		scan->lost_versions++;
 	else if (HeapTupleHeaderXminFrozen(header) && horizon_widen(search->until, xmin) > PG_UINT32_MAX)
 		search->lacks_origins = true;
-	else if (scan->heap->history == HEAP_IS_REWRITTEN && !TransactionIdIsValid(scan->rewriter))
-		scan->rewriter = xmin;	/* the rows that ALTER TABLE copied come first */
-	else if (xmin != scan->rewriter)
+	else if (!is_rewriter(scan, xmin))
 		scan->visit(STRAY_INSERTED, xmin, value, scan->arg);
 }
 
@@ -177,7 +186,8 @@ examine_update(HeapSearch *scan, HeapTuple row)
 		return;
 	}
 	scan->lost_versions -= was_sealed && !scan->updates_move_key;
-	if ((!was_sealed || scan->updates_move_key) && ItemPointerGetBlockNumber(&next.t_self) < scan->heap->pages &&
+	if ((!was_sealed || scan->updates_move_key) && !scan->search->has_new_column &&
+		ItemPointerGetBlockNumber(&next.t_self) < scan->heap->pages &&
 		heap_fetch(scan->heap->relation, SnapshotAny, &next, &buffer, false))
 	{
 		if (HeapTupleHeaderGetRawXmin(next.t_data) == updater->xid && has_sealed_key(scan, &next, updater->seal, &value) &&

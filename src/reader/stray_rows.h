@@ -21,6 +21,7 @@ typedef struct StraySearch
 	List	   *heaps;			/* ChangedHeaps, with their pages found */
 	List	   *seals;
 	const Seal *seal_of_heaps;	/* the highest from before any of them was new, or NULL */
+	bool		has_new_column; /* in the key's place, which updates have filled */
 
 	/* The transactions that ended between these two are judged.  The second may gain some that are running. */
 	const Horizon *since;
