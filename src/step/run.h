@@ -54,6 +54,7 @@ typedef struct StepRun
 	bool		has_external_effects;
 	bool		writes_elsewhere;	/* on other servers, whatever external_effects says */
 	bool		locks_elsewhere;	/* its reader locks rows on other servers */
+	bool		has_locked_elsewhere;	/* any of its SQL has, in this process */
 	bool		has_seen_stop;	/* stride.stop_requested() has returned true */
 	int			workers;		/* that it has recruited for; 0 before it has */
 	bool		is_shared;		/* other workers may be on it too */
@@ -130,7 +131,7 @@ extern ItemEnvironment step_environment(const StepRun *step);
 static inline bool
 step_holds_remote_locks(const StepRun *step)
 {
-	return step->writes_elsewhere || step->locks_elsewhere;
+	return step->writes_elsewhere || step->locks_elsewhere || step->has_locked_elsewhere;
 }
 
 static inline bool

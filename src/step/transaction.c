@@ -13,6 +13,7 @@
 #include "repository/partitions.h"
 #include "repository/steps.h"
 #include "shmem/slots.h"
+#include "step/remote_locks.h"
 #include "step/transaction.h"
 #include "step/watchdog.h"
 
@@ -37,6 +38,7 @@ step_transaction_open(StepRun *step, bool needs_repeatable_read)
 	meter_switch(&step->meter, ACTIVITY_WRITE);
 	watchdog_start();
 	footprint_watch(step->footprint);
+	watch_for_remote_locks();
 
 	/* Outside a block, Citus takes each statement for the whole transaction, and lets a shard commit it at once. */
 	BeginImplicitTransactionBlock();

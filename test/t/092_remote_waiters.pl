@@ -19,7 +19,10 @@ sql(qq{
 	CREATE EXTENSION postgres_fdw;
 	CREATE SERVER remote FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '$host', port '$port', dbname 'postgres');
 	CREATE USER MAPPING FOR postgres SERVER remote;
-	CREATE FOREIGN TABLE account (id int, n int) SERVER remote});
+	CREATE FOREIGN TABLE account (id int, n int) SERVER remote;
+	CREATE TABLE ids AS SELECT generate_series(1, 40) AS id;
+	ALTER TABLE ids ADD PRIMARY KEY (id);
+	CREATE FUNCTION credit(int) RETURNS void LANGUAGE plpgsql AS 'BEGIN UPDATE account SET n = n + 1 WHERE id = \$1; END'});
 
 my $holder = StrideSession->new($remote);
 my $waiter = StrideSession->new($remote);
@@ -30,6 +33,10 @@ my %steps = (
 	'a first chunk' => "stride.dml('s', 'UPDATE account SET n = n + 1', key => 'id')",
 	'a chunk of a fixed size' => "stride.dml('s', 'UPDATE account SET n = n + 1', key => 'id', chunk_size => 40)",
 	'a reader that locks' => "$chunk)",
+	'a chunk that writes in a function' => "stride.chunk('s', stride.paging_reader('TABLE ids', 'id'),
+		stride.sql_writer('SELECT credit(id) FROM items'), chunk_size => 40)",
+	'a round that writes in a function' =>
+	  "stride.tasklet('s', 'SELECT count(credit(id)) < 0 FROM ids', repeat => true)",
 	'a round of a tasklet' => "stride.tasklet('s', 'UPDATE account SET n = 1 WHERE n = 0', repeat => true)");
 
 # The step has row 1 and waits for row 20.
