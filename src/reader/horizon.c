@@ -7,12 +7,74 @@
 #include "access/transam.h"
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "utils/builtins.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "base/json.h"
 #include "compat.h"
 #include "reader/horizon.h"
+
+/* A loop that catches errors uses an id for each turn, so there may be millions in a row. */
+typedef struct XidRun
+{
+	int64		first;
+	int64		last;
+} XidRun;
+
+static XidRun *
+run_at(const Horizon *horizon, int place)
+{
+	return place < list_length(horizon->running) ? list_nth(horizon->running, place) : NULL;
+}
+
+/* The place of the first run that does not end before the id. */
+static int
+place_of(const Horizon *horizon, int64 xid)
+{
+	int			low = 0;
+	int			high = list_length(horizon->running);
+
+	while (low < high)
+	{
+		int			middle = low + (high - low) / 2;
+
+		if (run_at(horizon, middle)->last < xid)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static void
+insert_run(Horizon *horizon, int place, XidRun run)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(horizon));
+	XidRun	   *copy = palloc(sizeof(XidRun));
+
+	*copy = run;
+	horizon->running = list_insert_nth(horizon->running, place, copy);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+horizon_add_running(Horizon *horizon, int64 xid)
+{
+	int			place = place_of(horizon, xid);
+
+	if (place > 0 && run_at(horizon, place - 1)->last == xid - 1)
+		run_at(horizon, place - 1)->last = xid;
+	else
+		insert_run(horizon, place, (XidRun) {xid, xid});
+}
+
+/* The snapshot is taken after next_xid is read, and may have later ids. */
+static void
+add_if_earlier(Horizon *horizon, TransactionId xid)
+{
+	if ((int32) (xid - (TransactionId) horizon->next_xid) < 0)
+		horizon_add_running(horizon, horizon_widen(horizon, xid));
+}
 
 static Horizon *
 take_horizon(Snapshot (*take_snapshot) (void))
@@ -24,15 +86,15 @@ take_horizon(Snapshot (*take_snapshot) (void))
 	horizon->next_xid = (int64) U64FromFullTransactionId(ReadNextFullTransactionId());
 	snapshot = take_snapshot();
 	for (uint32 i = 0; i < snapshot->xcnt; i++)
-		horizon->running = lappend_int(horizon->running, (int) snapshot->xip[i]);
+		add_if_earlier(horizon, snapshot->xip[i]);
 	for (int i = 0; i < snapshot->subxcnt; i++)
-		horizon->running = lappend_int(horizon->running, (int) snapshot->subxip[i]);
+		add_if_earlier(horizon, snapshot->subxip[i]);
 
 	/* A snapshot does not list those that began after the latest one to end. */
 	for (TransactionId xid = snapshot->xmax; (int32) (xid - (TransactionId) horizon->next_xid) < 0; xid++)
 	{
-		if (!TransactionIdIsCurrentTransactionId(xid))
-			horizon->running = lappend_int(horizon->running, (int) xid);
+		if (TransactionIdIsNormal(xid) && !TransactionIdIsCurrentTransactionId(xid))
+			add_if_earlier(horizon, xid);
 	}
 	return horizon;
 }
@@ -58,7 +120,9 @@ horizon_widen(const Horizon *horizon, TransactionId xid)
 bool
 horizon_precedes(const Horizon *horizon, int64 xid)
 {
-	return xid >= horizon->next_xid || (xid >= 0 && list_member_int(horizon->running, (int) xid));
+	const XidRun *run = run_at(horizon, place_of(horizon, xid));
+
+	return xid >= horizon->next_xid || (run != NULL && run->first <= xid);
 }
 
 Jsonb *
@@ -67,8 +131,8 @@ horizon_store(const Horizon *horizon)
 	JsonBuilder stored;
 	List	   *running = NIL;
 
-	for (int i = 0; i < list_length(horizon->running); i++)
-		running = lappend(running, psprintf("%u", (TransactionId) list_nth_int(horizon->running, i)));
+	foreach_ptr(XidRun, run, horizon->running)
+		running = lappend(running, psprintf(INT64_FORMAT " " INT64_FORMAT, run->first, run->last));
 	json_begin(&stored);
 	json_put_int(&stored, "next_xid", horizon->next_xid);
 	json_put_int(&stored, "lsn", (int64) horizon->lsn);
@@ -82,7 +146,12 @@ horizon_load(Jsonb *stored)
 	Horizon    *horizon = palloc(sizeof(Horizon));
 
 	*horizon = (Horizon) {json_int(stored, "next_xid", 0), (XLogRecPtr) json_int(stored, "lsn", 0)};
-	foreach_ptr(char, xid, json_texts(stored, "running"))
-		horizon->running = lappend_int(horizon->running, (int) pg_strtoint64(xid));
+	foreach_ptr(char, text, json_texts(stored, "running"))
+	{
+		char	   *last;
+		int64		first = strtoi64(text, &last, 10);
+
+		insert_run(horizon, list_length(horizon->running), (XidRun) {first, strtoi64(last, NULL, 10)});
+	}
 	return horizon;
 }

@@ -14,7 +14,7 @@ typedef struct Horizon
 {
 	int64		next_xid;
 	XLogRecPtr	lsn;			/* transactions from next_xid on have no WAL before it */
-	List	   *running;		/* the earlier ids, without epochs, as integers */
+	List	   *running;		/* the earlier ids, in ascending runs */
 } Horizon;
 
 /* In both, the current transaction counts as ended.  Under repeatable read, the second is that of its snapshot. */
@@ -26,6 +26,9 @@ extern int64 horizon_widen(const Horizon *horizon, TransactionId xid);
 
 /* Was the transaction still to end? */
 extern bool horizon_precedes(const Horizon *horizon, int64 xid);
+
+/* Adds one from before next_xid that it does not yet precede. */
+extern void horizon_add_running(Horizon *horizon, int64 xid);
 
 extern Jsonb *horizon_store(const Horizon *horizon);
 extern Horizon *horizon_load(Jsonb *stored);

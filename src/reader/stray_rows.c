@@ -100,12 +100,7 @@ look_up_writer(StraySearch *search, Writer *writer, TransactionId xid, bool has_
 
 	/* A snapshot lacks the subtransactions of a transaction that has many. */
 	if (!horizon_precedes(search->until, full_xid) && is_unseen(xid, has_committed))
-	{
-		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(search->until));
-
-		search->until->running = lappend_int(search->until->running, (int) xid);
-		MemoryContextSwitchTo(caller);
-	}
+		horizon_add_running(search->until, full_xid);
 	if (horizon_precedes(search->until, full_xid))
 		search->oldest_writer = Min(search->oldest_writer, full_xid);
 	else if (has_committed || TransactionIdDidCommit(xid))

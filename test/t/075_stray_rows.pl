@@ -89,6 +89,14 @@ for my $case ([ 'a row', $stray, '' ], [ 'an id', 'SELECT pg_current_xact_id()',
 }
 
 start_over();
+$writer->run(q{BEGIN; DO $$BEGIN FOR n IN 1 .. 100000 LOOP
+	BEGIN INSERT INTO event (id, n, filler) VALUES (7, 2, ''); EXCEPTION WHEN OTHERS THEN END; END LOOP; END$$});
+is(tick() . tick(), 'COMPLETEDCOMPLETED', 'runs pass a transaction that has a subtransaction for each row');
+cmp_ok(sql('SELECT length(evidence::text) FROM stride.mark'), '<', 10000, '... and do not store them one by one');
+$writer->run('COMMIT');
+like(tick(), $noticed, '... and its rows are noticed');
+
+start_over();
 $writer->run('BEGIN; INSERT INTO event (n) VALUES (1)');
 add();
 my $id = launch();
