@@ -124,13 +124,21 @@ check_sequence(const RisingKey *key)
 		refuse_key(key, "its sequence is unlogged, and starts over after a crash", "Make the table and the sequence logged.");
 }
 
+/* A subscription names either the partitions or the table that they belong to. */
 static bool
 is_subscribed(Oid table)
 {
-	CatCList   *subscriptions = SearchSysCacheList1(SUBSCRIPTIONRELMAP, ObjectIdGetDatum(table));
-	bool		found = subscriptions->n_members > 0;
+	List	   *tables = list_concat(find_all_inheritors(table, NoLock, NULL),
+									 get_rel_relispartition(table) ? get_partition_ancestors(table) : NIL);
+	bool		found = false;
 
-	ReleaseSysCacheList(subscriptions);
+	for (int i = 0; !found && i < list_length(tables); i++)
+	{
+		CatCList   *subscriptions = SearchSysCacheList1(SUBSCRIPTIONRELMAP, ObjectIdGetDatum(list_nth_oid(tables, i)));
+
+		found = subscriptions->n_members > 0;
+		ReleaseSysCacheList(subscriptions);
+	}
 	return found;
 }
 
