@@ -8,7 +8,9 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
+#include "utils/typcache.h"
 
+#include "base/errors.h"
 #include "base/json.h"
 #include "base/role.h"
 #include "base/values.h"
@@ -125,6 +127,59 @@ have_same_names(Jsonb *a, Jsonb *b)
 	return JB_ROOT_COUNT(a) == JB_ROOT_COUNT(b);
 }
 
+typedef struct ParamMatch
+{
+	const RisingKey *key;
+	Jsonb	   *params;
+	Jsonb	   *other;
+	bool		are_equal;
+} ParamMatch;
+
+/* Only for such types can equal values still differ in their text, as those of citext do. */
+static bool
+has_many_spellings(Oid type)
+{
+	return !get_typbyval(type) && type != TEXTOID && type != VARCHAROID && type != UUIDOID &&
+		OidIsValid(lookup_type_cache(type, TYPECACHE_EQ_OPR_FINFO)->eq_opr);
+}
+
+/* It fails if the other mark is from when a parameter had another type. */
+static void
+match_params(void *arg)
+{
+	ParamMatch *match = arg;
+
+	foreach_ptr(Param, param, query_find((Node *) match->key->keyed->analyzed, T_Param))
+	{
+		const char *name;
+		const ParamExternData *given = job_param(match->key, param, &name);
+		const char *other = given != NULL ? json_text(match->other, name) : NULL;
+		Oid			type;
+
+		if (given == NULL || (other == NULL ? given->isnull : !given->isnull && strcmp(other, json_text(match->params, name)) == 0))
+			continue;
+		type = getBaseType(given->ptype);
+		if (other == NULL || given->isnull || !has_many_spellings(type) ||
+			!DatumGetBool(FunctionCall2Coll(&lookup_type_cache(type, TYPECACHE_EQ_OPR_FINFO)->eq_opr_finfo, get_typcollation(type),
+											given->value, value_from_text(other, type, -1))))
+			return;
+	}
+	match->are_equal = true;
+}
+
+static void
+check_not_respelled(const RisingKey *key, Jsonb *params, Jsonb *other)
+{
+	ParamMatch	match = {key, params, other};
+
+	if (!json_equal(params, other) && raise_if_interruption(try_in_subtransaction(match_params, &match)) == NULL && match.are_equal)
+		ereport(ERROR,
+				(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
+				 errmsg("incremental reader has a mark for equal parameters that are written in another way"),
+				 errdetail("It has a mark for %s, and would read all rows again for %s.", json_to_string(other), json_to_string(params)),
+				 errhint("Launch the job with the values as the mark has them.")));
+}
+
 /* A new mark begins at the first row.  That is right for a new tenant, but not for a new reader or a new cut-off. */
 static void
 check_new_mark(const RisingKey *key, const ItemEnvironment *environment, Jsonb *params)
@@ -144,7 +199,10 @@ check_new_mark(const RisingKey *key, const ItemEnvironment *environment, Jsonb *
 					 errhint("Take the parameter out of the reader, which needs no cut-off.  To leave the newest rows, "
 							 "use their time as the key, with a lag.  Then say where to go on with stride.set_mark().")));
 		if (have_same_names(params, other))
+		{
+			check_not_respelled(key, params, other);
 			alike++;
+		}
 		else
 			unlike = other;
 	}

@@ -166,6 +166,14 @@ CALL tick('{"tenant": 1.0, "since": "2020-01-01 01:00"}');
 RESET TimeZone;
 SELECT is(tally(), '4 of 4', 'equal values share a mark, however they are written');
 
+CALL start_over(step('SELECT * FROM event WHERE tenant = ANY (params.tenants)'), 'tenants numeric[]');
+CALL add(4);
+CALL tick('{"tenants": [1]}');
+CALL tick('{"tenants": [1.0]}');
+SELECT is(outcome() || ' ' || tally(), 'FAILED ST010 4 of 4', 'or else the second spelling is refused');
+CALL tick('{"tenants": [2]}');
+SELECT is(outcome(), 'COMPLETED', 'while another value is not');
+
 CALL start_over(step('SELECT * FROM event WHERE updated_at < params.before'), 'before timestamptz DEFAULT now()');
 CALL add(4);
 CALL tick();
