@@ -15,6 +15,7 @@
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "utils/fmgrprotos.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
@@ -145,6 +146,36 @@ changed_heaps_files(List *heaps)
 	foreach_ptr(ChangedHeap, heap, heaps)
 		json_put_text(&files, heap_name(heap->relation), heap_file(heap->relation));
 	return json_finish(&files);
+}
+
+static int64
+deletes_of(const ChangedHeap *heap)
+{
+	return DatumGetInt64(DirectFunctionCall1(pg_stat_get_tuples_deleted, ObjectIdGetDatum(RelationGetRelid(heap->relation))));
+}
+
+Jsonb *
+changed_heaps_deletes(List *heaps)
+{
+	JsonBuilder deletes;
+
+	json_begin(&deletes);
+	foreach_ptr(ChangedHeap, heap, heaps)
+	{
+		if (heap->relation->rd_rel->relispartition && deletes_of(heap) > 0)
+			json_put_int(&deletes, heap_name(heap->relation), deletes_of(heap));
+	}
+	return json_finish(&deletes);
+}
+
+/* If the count has fallen, it has been reset. */
+int64
+changed_heap_deletes_since(const ChangedHeap *heap, Jsonb *deletes)
+{
+	int64		earlier = json_int(deletes, heap_name(heap->relation), 0);
+	int64		now = deletes_of(heap);
+
+	return now >= earlier ? now - earlier : now;
 }
 
 void

@@ -27,12 +27,18 @@ typedef struct ChangedHeap
 	Oid			former_file;	/* if it was refiled */
 	List	   *alterers;		/* if it has a new file: the ids that have altered its columns since, as integers */
 	BlockNumber pages;
+	int64		sealed_inserts; /* the rows in its pages that look like inserted strays */
 	uint8	   *changed;		/* a bit for each page; NULL if none is set */
 } ChangedHeap;
 
 /* "files" is what changed_heaps_files() gave at "since"; or both are NULL. */
 extern List *changed_heaps_open(Oid table, Jsonb *files, const Horizon *since);
 extern Jsonb *changed_heaps_files(List *heaps);
+
+/* How many rows the statistics say have been deleted from each, or moved out; and by how many that has grown for one. */
+extern Jsonb *changed_heaps_deletes(List *heaps);
+extern int64 changed_heap_deletes_since(const ChangedHeap *heap, Jsonb *deletes);
+
 extern void changed_heaps_close(List *heaps);
 
 /* An index of the heaps by their files, and the heap that a block of a WAL record belongs to, or NULL. */

@@ -276,6 +276,12 @@ check_no_strays(StraySearch *search, const Mark *mark)
 			check_not_reloaded(search, mark);
 		report_stray(search->key, stray, mark->value);
 	}
+	if (search->clock_was_behind && search->lacks_origins)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("server's clock was set back behind %s, which is the step's mark", mark->value),
+				 errdetail("Rows may have been updated to keys behind the mark, and would never be read."),
+				 errhint(SET_MARK_HINT)));
 	if (search->oldest_writer == PG_INT64_MAX)
 		return search->until->lsn;
 	return search->oldest_writer >= search->since->next_xid ? search->since->lsn : wal_start;
@@ -308,6 +314,7 @@ make_evidence(const StraySearch *search, const char *through, XLogRecPtr wal_sta
 	json_put_int(&evidence, "oid", key->column.table);
 	json_put_int(&evidence, "column", key->column.column);
 	json_put_child(&evidence, "files", changed_heaps_files(search->heaps));
+	json_put_child(&evidence, "deletes", changed_heaps_deletes(search->heaps));
 	json_put_child(&evidence, "table", table);
 	json_put_child(&evidence, "horizon", horizon_store(search->until));
 	json_put_text(&evidence, "through", through);
@@ -346,6 +353,7 @@ audit_rows(const RisingKey *key, Mark *mark)
 	{
 		search.since = horizon_load(json_child(mark->evidence, "horizon"));
 		search.has_new_column = json_int(mark->evidence, "column", 0) != key->column.column;
+		search.deletes = json_child(mark->evidence, "deletes");
 		through = load_seals(&search, mark, seals);
 	}
 	search.heaps = changed_heaps_open(key->column.table, is_same_table ? json_child(mark->evidence, "files") : NULL, search.since);

@@ -5,6 +5,7 @@
  * A row that an UPDATE moves to another partition looks just like a new one.  Its
  * old version tells the difference until it is pruned, and the WAL for as long
  * as that is kept.  So a transaction may insert as many strays as it moved rows.
+ * After that, only the statistics are left, which count a move as a delete.
  *
  * The reader may leave out the rows whose keys the application chooses, so the
  * other strays count only if it has their keys.
@@ -87,6 +88,21 @@ any_inserted_strays(HTAB *tallies)
 	while ((tally = hash_seq_search(&scan)) != NULL)
 		found |= inserted_strays(tally);
 	return found;
+}
+
+static bool
+deletes_explain_inserts(const StraySearch *search)
+{
+	int64		deletes = 0;
+
+	foreach_ptr(ChangedHeap, heap, search->heaps)
+		deletes += changed_heap_deletes_since(heap, search->deletes);
+	foreach_ptr(ChangedHeap, heap, search->heaps)
+	{
+		if (heap->sealed_inserts > 0 && heap->sealed_inserts > deletes - changed_heap_deletes_since(heap, search->deletes))
+			return false;
+	}
+	return true;
 }
 
 static const char *
@@ -174,7 +190,7 @@ find_stray(StraySearch *search, XLogRecPtr wal_start)
 	check.uses_wal = check.may_be_moves || search->lacks_origins;
 	if (check.uses_wal && stray_rows_in_wal(search, wal_start, count_stray, &check))
 		check.may_be_moves = false;
-	check.has_kind[STRAY_INSERTED] = any_inserted_strays(check.tallies);
+	check.has_kind[STRAY_INSERTED] = any_inserted_strays(check.tallies) && !(check.may_be_moves && deletes_explain_inserts(search));
 	for (check.kind = STRAY_INSERTED; check.found == NULL && check.kind <= STRAY_ATTACHED; check.kind++)
 	{
 		if (!check.has_kind[check.kind])

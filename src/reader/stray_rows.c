@@ -19,6 +19,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "reader/clock_stamp.h"
@@ -42,6 +43,7 @@ typedef struct HeapSearch
 	AttrNumber	column;
 	bool		updates_move_key;	/* so that an updated row is due again */
 	TransactionId first_inserter;	/* of a row with a sealed key */
+	int64		sealed_inserts;
 	int64		lost_versions;	/* new versions with sealed keys, less the old ones that they replaced */
 
 	/* Neighbouring rows mostly have the same ones. */
@@ -155,7 +157,10 @@ examine_insert(HeapSearch *scan, HeapTuple row)
 	else if (HeapTupleHeaderXminFrozen(header) && horizon_widen(search->until, xmin) > PG_UINT32_MAX)
 		search->lacks_origins = true;
 	else if (!is_rewriter(scan, xmin))
+	{
+		scan->sealed_inserts++;
 		scan->visit(STRAY_INSERTED, xmin, value, scan->arg);
+	}
 }
 
 /* An update of a row that has been read is no stray, unless it should have brought the row past the mark. */
@@ -266,10 +271,28 @@ stray_rows_in_pages(StraySearch *search, StrayVisitor visit, void *arg)
 
 	foreach_ptr(ChangedHeap, heap, search->heaps)
 	{
+		HeapSearch	scan = {search, visit, arg, heap};
+
 		if (heap->changed != NULL)
-			examine_heap(&(HeapSearch) {search, visit, arg, heap}, ring);
+			examine_heap(&scan, ring);
+		heap->sealed_inserts = scan.sealed_inserts;
 	}
 	FreeAccessStrategy(ring);
+}
+
+/* A transaction that got its id after a seal commits later than the sealed time, unless the clock was set back. */
+static void
+examine_commit(StraySearch *search, XLogReaderState *record)
+{
+	TransactionId xid = XLogRecGetXid(record);
+
+	if (search->key->source != KEY_FROM_CLOCK || TransactionIdFollowsOrEquals(xid, (TransactionId) search->until->next_xid))
+		return;
+	foreach_ptr(Seal, seal, search->seals)
+	{
+		search->clock_was_behind |= horizon_widen(search->until, xid) >= seal->horizon->next_xid &&
+			((xl_xact_commit *) XLogRecGetData(record))->xact_time <= DatumGetTimestampTz(seal->through);
+	}
 }
 
 /* The partition that a row left may be gone by now, so a move out of any table counts. */
@@ -278,9 +301,15 @@ examine_record(XLogReaderState *record, void *arg)
 {
 	WalSearch  *wal = arg;
 	HeapSearch *scan = &wal->scan;
-	const ChangedHeap *heap = changed_heap_of_block(wal->heaps, XLogRecGetBlock(record, 0));
+	const ChangedHeap *heap;
 	MemoryContext caller;
 
+	if (XLogRecGetRmid(record) == RM_XACT_ID)
+	{
+		examine_commit(scan->search, record);
+		return;
+	}
+	heap = changed_heap_of_block(wal->heaps, XLogRecGetBlock(record, 0));
 	if (heap_record_moves_row(record))
 		scan->visit(MOVED_ROW, XLogRecGetXid(record), 0, scan->arg);
 	if (heap == NULL || heap->history == HEAP_IS_REWRITTEN)

@@ -22,6 +22,7 @@ typedef struct StraySearch
 	List	   *seals;
 	const Seal *seal_of_heaps;	/* the highest from before any of them was new, or NULL */
 	bool		has_new_column; /* in the key's place, which updates have filled */
+	Jsonb	   *deletes;		/* from changed_heaps_deletes() at "since" */
 
 	/* The transactions that ended between these two are judged.  The second may gain some that are running. */
 	const Horizon *since;
@@ -32,6 +33,9 @@ typedef struct StraySearch
 
 	/* Is set if the pages have a row with a sealed key, but no longer show when it was inserted. */
 	bool		lacks_origins;
+
+	/* Is set if the WAL has a commit whose time had been sealed. */
+	bool		clock_was_behind;
 } StraySearch;
 
 typedef enum StrayKind

@@ -201,6 +201,14 @@ SELECT statement FROM mishap, unnest(shapes) shape,
 		   ARRAY['CALL add(3)', 'CALL tick()',
 				 format('SELECT matches(ending(), %L, %L)', ending, concat_ws(' ', key, shape, what))]) statement \gexec
 
+-- A mark that is moved to the present stands for a clock that was behind it, and has caught up.
+CALL begin_wide_case('at', 'small');
+UPDATE event SET at = now() WHERE id = 1;
+VACUUM event;
+UPDATE stride.mark SET value = now(), evidence = jsonb_set(evidence, '{seal, through}', to_jsonb(now()::text));
+CALL tick();
+SELECT matches(ending(), 'clock was set back', 'an update under a clock that was set back is noticed, though it has been pruned');
+
 CALL begin_wide_case('id', 'large');
 INSERT INTO event (id) VALUES (7);
 CALL tick();

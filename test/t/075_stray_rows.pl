@@ -127,6 +127,22 @@ sql('UPDATE event SET n = 2 WHERE id = 7');
 lose_wal();
 is(tick(), 'COMPLETED', 'a move is then known by its old version');
 
+my $count_now = 'SELECT pg_stat_force_next_flush()';
+
+start_over();
+sql("UPDATE event SET n = 2 WHERE id < 10; $count_now; VACUUM event");
+lose_wal();
+is(tick(), 'COMPLETED', '... or, after a vacuum, by the count of rows that have left other partitions');
+sql("UPDATE event SET n = 2 WHERE id = 10; $stray; $count_now; VACUUM event");
+lose_wal();
+like(tick(), qr/may have been inserted behind/, '... which explains no more than it counts since the last run');
+
+start_over();
+sql("DELETE FROM event WHERE id > 1990; SELECT setval('event_id_seq', 1990); $count_now; VACUUM event");
+sql('INSERT INTO event (n) SELECT 1 FROM generate_series(1, 10)');
+lose_wal();
+like(tick(), qr/key 2000 may have been inserted behind/, '... and none in the partition that they were deleted from');
+
 start_over();
 sql('UPDATE event SET n = 2 WHERE id < 10; VACUUM event');
 my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
