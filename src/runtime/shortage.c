@@ -5,11 +5,12 @@
  * Parking costs a job nothing, but not every idle job can park like that, and
  * those that cannot might fill the server.  When work can get no worker, the
  * weakest tie is therefore broken.  A blocked transaction is rolled back, which
- * loses only time.  Any other tie is broken only if no worker is left at work,
- * since nothing but that would then free a process.
+ * loses only time.  Any other tie is broken only if no worker or parallel query
+ * is left at work, since nothing but that would then free a process.
  */
 #include "postgres.h"
 
+#include "storage/proc.h"
 #include "utils/timestamp.h"
 
 #include "runtime/launcher.h"
@@ -17,6 +18,12 @@
 /* Others take processes for a moment, as parallel queries do, and most waits are short. */
 #define ROLLBACK_AFTER_MS		1000
 #define LAST_RESORT_AFTER_MS	5000
+
+/* A worker that waits for a lock with none of its own has long left by then. */
+#define BLOCKED_AFTER_MS		2000
+
+/* Ample for a process to finish exiting. */
+#define EXIT_MS					1000
 
 static TimestampTz short_since;
 
@@ -28,11 +35,13 @@ tie_of(const WorkerSlot *slot, TimestampTz now)
 		return slot->tie_if_blocked;
 	if (slot->state != SLOT_RUNNING || slot->idle_since == 0)
 		return TIE_NONE;
+	if (slot->asked_to_park_at == 0)
+		return slot->tie;
 
-	/* It is stuck in its own SQL. */
-	if (slot->asked_to_park_at != 0 && TimestampDifferenceExceeds(slot->asked_to_park_at, now, LAST_RESORT_AFTER_MS))
-		return TIE_STATEMENT;
-	return slot->tie;
+	/* It is still in its own SQL, such as pause_while, and leaves after that unless it is blocked. */
+	if (slot->process->waitLock != NULL && TimestampDifferenceExceeds(slot->asked_to_park_at, now, BLOCKED_AFTER_MS))
+		return slot->tie_if_blocked;
+	return TIE_NONE;
 }
 
 bool
@@ -51,6 +60,39 @@ static bool
 is_in_the_way(const WorkerSlot *slot, Shortage shortage)
 {
 	return slot_has_process(slot) && (shortage == SHORT_OF_PROCESSES || !slot->is_lent);
+}
+
+/* Those that will exit unaided.  This is read without a lock, since the next dispatch looks again. */
+static int
+count_parallel_workers(void)
+{
+	int			count = 0;
+
+	for (uint32 i = 0; i < ProcGlobal->allProcCount; i++)
+	{
+		volatile PGPROC *process = &ProcGlobal->allProcs[i];
+		volatile PGPROC *leader = process->lockGroupLeader;
+
+		count += leader != NULL && leader != process && leader->waitLock == NULL && process->waitLock == NULL;
+	}
+	return count;
+}
+
+/* The postmaster frees a process's place only a little after we have seen it go. */
+static bool
+expects_free_process(TimestampTz now)
+{
+	static int	last_count;
+	static TimestampTz last_exit;
+	int			parallel = count_parallel_workers();
+	int			count = parallel;
+
+	foreach_slot(slot)
+		count += slot_has_process(slot);
+	if (count < last_count)
+		last_exit = now;
+	last_count = count;
+	return parallel > 0 || !TimestampDifferenceExceeds(last_exit, now, EXIT_MS);
 }
 
 static int
@@ -91,7 +133,7 @@ relieve_shortage(Shortage shortage, bool has_eased, WorkerSignal *signal)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	WorkerSlot *weakest = NULL;
-	bool		may_ease_unaided = false;
+	bool		may_ease_unaided = shortage == SHORT_OF_PROCESSES && expects_free_process(now);
 	ProcessTie	tie;
 
 	if (shortage == SHORT_OF_NOTHING || has_eased || short_since == 0)

@@ -49,18 +49,22 @@ step_note_settings(StepRun *step)
 		step->settings_hash = hash;
 }
 
-static bool
-has_session_state(const StepRun *step)
+static void
+check_session_state(StepRun *step)
 {
-	bool		has_objects;
+	MemoryContext caller;
 
 	bookkeeping_begin();
-	has_objects = STORE("SELECT FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass AND refobjid = pg_my_temp_schema() "
-						"UNION ALL SELECT FROM pg_locks WHERE locktype = 'advisory' AND pid = $1 "
-						"UNION ALL SELECT FROM pg_cursors WHERE is_holdable "
-						"UNION ALL SELECT FROM pg_prepared_statements", ARG_INT(my_slot->pid))->count > 0;
+	caller = MemoryContextSwitchTo(CurTransactionContext);
+	step->has_session_state =
+		STORE("SELECT FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass AND refobjid = pg_my_temp_schema() "
+			  "UNION ALL SELECT FROM pg_locks WHERE locktype = 'advisory' AND pid = $1 "
+			  "UNION ALL SELECT FROM pg_cursors WHERE is_holdable "
+			  "UNION ALL SELECT FROM pg_prepared_statements", ARG_INT(my_slot->pid))->count > 0 ||
+		hash_session_settings() != step->settings_hash;
+	step->has_checked_session = true;
+	MemoryContextSwitchTo(caller);
 	bookkeeping_commit(COMMIT_ASYNC);
-	return has_objects || hash_session_settings() != step->settings_hash;
 }
 
 static bool
@@ -91,9 +95,16 @@ find_tie(const StepRun *step)
 	return is_wary && my_slot->parked_us == 0 ? TIE_PRECAUTION : TIE_NONE;
 }
 
+/*
+ * The launcher must know of session state before it starts the same job again,
+ * and must not fail a job for state that has gone.  Other steps are spared the
+ * look at each wait, and have one before they park.
+ */
 void
 step_begin_idle(StepRun *step)
 {
+	if (my_slot->idle_since == 0 && (!step->has_checked_session || step->has_session_state))
+		check_session_state(step);
 	slot_begin_idle(find_tie(step));
 }
 
@@ -130,7 +141,7 @@ step_park_if_asked(StepRun *step)
 
 	if (my_slot->asked_to_park_at == 0 || stop_is_due(step->job))
 		return;
-	step->has_session_state = has_session_state(step);
+	check_session_state(step);
 	if (find_tie(step) > my_slot->tie_to_break)
 	{
 		step_begin_idle(step);

@@ -70,6 +70,7 @@ typedef struct StepRun
 	bool		was_parked;		/* in this partition */
 	const ParkedStep *parked_within;	/* the steps within it that it is to go back into, or NULL */
 	uint32		settings_hash;	/* before any of its SQL has run */
+	bool		has_checked_session;
 	bool		has_session_state;
 } StepRun;
 
