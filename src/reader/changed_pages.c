@@ -13,6 +13,7 @@
 #include "access/visibilitymap.h"
 #include "access/xlog.h"
 #include "catalog/pg_inherits.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "utils/fmgrprotos.h"
@@ -44,10 +45,20 @@ heap_name(Relation relation)
 	return psprintf("%u", RelationGetRelid(relation));
 }
 
+static uint32
+heap_layout(Relation relation)
+{
+	uint32		hash = 0;
+
+	for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++)
+		hash = hash_combine(hash, TupleDescAttr(RelationGetDescr(relation), i)->atttypid);
+	return hash;
+}
+
 static char *
 heap_file(Relation relation)
 {
-	return psprintf("%c%u", relation->rd_rel->relpersistence, RelationGetRelFileNumber(relation));
+	return psprintf("%c%u %u", relation->rd_rel->relpersistence, RelationGetRelFileNumber(relation), heap_layout(relation));
 }
 
 static List *
@@ -96,8 +107,10 @@ static void
 find_history(ChangedHeap *heap, const char *file, const Horizon *since)
 {
 	Relation	relation = heap->relation;
+	char	   *layout = NULL;
+	Oid			number = file != NULL ? (Oid) strtoul(file + 1, &layout, 10) : InvalidOid;
 
-	if (file == NULL || strcmp(file, heap_file(relation)) == 0)
+	if (file == NULL || number == RelationGetRelFileNumber(relation))
 	{
 		heap->history = file == NULL ? HEAP_IS_NEW : HEAP_IS_SAME;
 		return;
@@ -106,10 +119,11 @@ find_history(ChangedHeap *heap, const char *file, const Horizon *since)
 	if (file[0] != relation->rd_rel->relpersistence || (heap->alterers != NIL && !begins_with_earlier_row(relation, since)))
 		heap->history = HEAP_IS_REWRITTEN;
 	else
-	{
 		heap->history = HEAP_IS_REFILED;
-		heap->former_file = atooid(file + 1);
-	}
+
+	/* An ALTER in the transaction of "since" is not seen above, and a row that is read with other types can crash us. */
+	if (heap->history == HEAP_IS_REFILED && strtoul(layout, NULL, 10) == heap_layout(relation))
+		heap->former_file = number;
 }
 
 List *

@@ -24,7 +24,7 @@ typedef struct ChangedHeap
 {
 	Relation	relation;
 	HeapHistory history;
-	Oid			former_file;	/* if it was refiled */
+	Oid			former_file;	/* if it was refiled, and has the same columns */
 	List	   *alterers;		/* if it has a new file: the ids that have altered its columns since, as integers */
 	BlockNumber pages;
 	int64		sealed_inserts; /* the rows in its pages that look like inserted strays */

@@ -117,6 +117,17 @@ sql($stray);
 $writer->run('COMMIT');
 like(ending($id) . tick(), $noticed, 'a row is noticed though it commits after the snapshot of a run');
 
+# Read as text, the number would be the length of a huge value.
+sql(q{CREATE TABLE padded (pad int DEFAULT 2000000000, id serial, note text DEFAULT '');
+	  INSERT INTO padded SELECT FROM generate_series(1, 9);
+	  SELECT stride.define_job('padded', ARRAY[stride.chunk('s', stride.paging_reader('SELECT id FROM padded', 'id', incremental => true),
+		stride.sql_writer('SELECT FROM items'))])});
+$writer->run(q{BEGIN; SELECT stride.set_mark('padded', 's', 9)});
+sql('INSERT INTO padded DEFAULT VALUES');
+$writer->run('ALTER TABLE padded ALTER pad TYPE text; COMMIT');
+sql('UPDATE padded SET pad = NULL; VACUUM padded');
+is(ending(sql(q{SELECT stride.start_next('padded')})), 'COMPLETED', 'rows in the WAL are not read with types that the columns got later');
+
 start_over();
 sql("$stray; VACUUM FREEZE event");
 lose_wal();
