@@ -91,6 +91,51 @@ await_lock(StepRun *step, const AwaitedLock *lock)
 	return error == NULL;
 }
 
+/* In a client's session, whose transaction goes on. */
+static void
+await_lock_in_session(const AwaitedLock *lock)
+{
+	if (lock_blocks_table(lock))
+	{
+		DirectFunctionCall1(pg_sleep, Float8GetDatum(TABLE_REST_MS / 1000.0));
+		WaitForLockers(lock->tag, lock->mode, false);
+		return;
+	}
+	LockAcquire(&lock->tag, lock->mode, false, false);
+	LockRelease(&lock->tag, lock->mode, false);
+	watchdog_note_missed_turn();
+}
+
+ErrorData *
+rehearse_yielding(Action action, void *arg)
+{
+	/* A worker's transaction is being watched already. */
+	if (my_slot != NULL)
+		return try_and_undo(action, arg);
+	for (;;)
+	{
+		AwaitedLock lock;
+		ErrorData  *error;
+		WatchdogVerdict verdict;
+
+		watchdog_start();
+		watchdog_yield(YIELD_ALWAYS, NULL);
+		error = try_and_undo(action, arg);
+		watchdog_stop();
+		if ((verdict = watchdog_verdict(error, &lock)) == NOT_GIVEN_UP)
+			return error;
+
+		/* One that wanted a row of a finished subtransaction waits for the whole transaction, which only an error ends. */
+		if (verdict == GIVEN_UP_FOR_WAITER || another_session_waits())
+			ereport(ERROR,
+					(errcode(ERRCODE_OBJECT_IN_USE),
+					 errmsg("could not finish the dry run without keeping other sessions waiting"),
+					 errdetail("Another session wanted one of its rows while it was slow or blocked."),
+					 errhint("Try again when those rows are less busy, or with a smaller chunk_size.")));
+		await_lock_in_session(&lock);
+	}
+}
+
 void
 run_ddl_yielding(Action action, void *arg)
 {

@@ -24,4 +24,7 @@ extern bool await_lock(StepRun *step, const AwaitedLock *lock);
 /* Within any session's transaction: runs an action, which is undone and tried again whenever its DDL yields. */
 extern void run_ddl_yielding(Action action, void *arg);
 
+/* try_and_undo(), for a dry run.  It starts over after a wait for a lock, and fails rather than keep a session waiting. */
+extern ErrorData *rehearse_yielding(Action action, void *arg);
+
 #endif							/* STRIDE_STEP_LOCK_WAIT_H */

@@ -125,14 +125,32 @@ has_waited_enough(const AwaitedLock *lock, int64 waited_us)
 		(known_lock.mode != NoLock && memcmp(&known_lock.tag, &lock->tag, sizeof(LOCKTAG)) == 0);
 }
 
+/* Is it the lock on our transaction, or on a subtransaction of it, as one waits for to have a row? */
 static bool
+is_on_our_transaction(const LOCK *lock)
+{
+	volatile PGPROC *self = MyProc;
+	TransactionId xid = lock->tag.locktag_field1;
+
+	if (lock->tag.locktag_type != LOCKTAG_TRANSACTION)
+		return false;
+	for (int i = 0; i < self->subxidStatus.count; i++)
+		if (self->subxids.xids[i] == xid)
+			return true;
+	return xid == self->xid || self->subxidStatus.overflowed;
+}
+
+/* Only a worker can ask the launcher whom they wait for. */
+bool
 another_session_waits(void)
 {
 	for (uint32 i = 0; i < ProcGlobal->allProcCount; i++)
 	{
 		volatile PGPROC *process = &ProcGlobal->allProcs[i];
+		const LOCK *lock = process->waitLock;
 
-		if (process != MyProc && process->databaseId == MyDatabaseId && process->waitLock != NULL)
+		if (process != MyProc && process->databaseId == MyDatabaseId && lock != NULL &&
+			(my_slot != NULL || is_on_our_transaction(lock)))
 			return true;
 	}
 	return false;
@@ -147,7 +165,7 @@ keeps_others_waiting(TimestampTz now, int64 since_last_tick)
 	watch.others_wait_us += since_last_tick;
 	if ((double) watch.others_wait_us < WAITER_SHARE * tolerable_wait_ms() * 1000)
 		return false;
-	if (watch.assumes_waiter)
+	if (watch.assumes_waiter || my_slot == NULL)
 		return true;
 	if (TimestampDifferenceExceeds(watch.asked_at, now, ASKING_MS))
 	{

@@ -49,6 +49,9 @@ extern void watchdog_note_missed_turn(void);
 /* From now on the transaction may hold locks on another server, whose waiters cannot be seen.  So one is assumed. */
 extern void watchdog_assume_waiter(void);
 
+/* In a worker: for any lock in this database.  In a client's session: for a row of its transaction. */
+extern bool another_session_waits(void);
+
 /* Gives up after so long from now. */
 extern void watchdog_limit_time(int64 limit_ms);
 

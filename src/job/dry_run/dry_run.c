@@ -22,6 +22,7 @@
 #include "job/one_off.h"
 #include "pg_stride.h"
 #include "repository/steps.h"
+#include "step/lock_wait.h"
 #include "step/session.h"
 
 typedef struct DryRun
@@ -116,6 +117,7 @@ rehearse_steps(void *arg)
 {
 	DryRun	   *dry = arg;
 
+	dry->rehearsals = NIL;
 	foreach_ptr(StepDefinition, step, dry->run.definition->steps)
 		dry->rehearsals = lappend(dry->rehearsals, rehearse_step(step));
 }
@@ -154,7 +156,7 @@ run_job_reversibly(void *arg)
 static List *
 dry_run(DryRun *dry)
 {
-	ErrorData  *error = try_and_undo(run_job_reversibly, dry);
+	ErrorData  *error = rehearse_yielding(run_job_reversibly, dry);
 
 	if (error != NULL)
 		ReThrowError(error);
