@@ -79,6 +79,16 @@ sql('UPDATE gate SET is_open = true');
 wait_until($node, 'SELECT NOT EXISTS (TABLE stride.running)');
 is(sql($billed), '01,02,03,04,05,06', 'every day runs once, in order, with no further tick');
 
+# Nothing else uses pg_stride after this restart.
+sql('TRUNCATE billed; UPDATE gate SET is_open = false');
+sql(q{SELECT stride.start_dml('INSERT INTO billed (day) SELECT today FROM calendar', key => 'today',
+							  pause_while => 'SELECT NOT is_open FROM gate')});
+wait_until($node, q{SELECT count(*) = 1 FROM stride.progress WHERE waiting_for = 'pause_while'});
+run_at_start('SELECT stride.resume()');
+sql('UPDATE gate SET is_open = true');
+wait_until($node, 'SELECT count(*) > 0 FROM billed');
+is(sql($billed), '06', 'a scheduled resume() lets an interrupted job go on');
+
 unlike(slurp_file($node->logfile), qr/NOTICE:(?! +resuming)/, 'progress does not go to the log');
 
 done_testing();
