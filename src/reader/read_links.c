@@ -69,7 +69,7 @@ origins_of(List *queries, Node *expression)
 		return NIL;
 	queries = list_copy_tail(queries, (int) column->varlevelsup);
 	entry = rt_fetch(column->varno, linitial_node(Query, queries)->rtable);
-	if (entry->rtekind == RTE_JOIN || rte_group_expressions(entry) != NIL)
+	if (entry->rtekind == RTE_JOIN || list_length(rte_group_expressions(entry)) > 0)
 		return origins_of(queries, list_nth(entry->rtekind == RTE_JOIN ? entry->joinaliasvars : rte_group_expressions(entry),
 											column->varattno - 1));
 	if ((subquery = subquery_of(linitial(queries), entry)) != NULL)
@@ -117,10 +117,10 @@ is_integer(Oid type)
 static bool
 can_stand_for(const LinkSearch *search, AttrNumber number, Oid type)
 {
-	Oid			stored = getBaseType(get_atttype(search->entry->relid, number));
+	Oid			source = getBaseType(get_atttype(search->entry->relid, number));
+	Oid			target = getBaseType(type);
 
-	type = getBaseType(type);
-	return IsBinaryCoercible(stored, type) || (is_integer(stored) && is_integer(type) && FLOAT8PASSBYVAL);
+	return IsBinaryCoercible(source, target) || (is_integer(source) && is_integer(target) && FLOAT8PASSBYVAL);
 }
 
 static void

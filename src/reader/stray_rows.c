@@ -213,11 +213,13 @@ examine_page(HeapSearch *scan, BlockNumber number, BufferAccessStrategy ring)
 	Buffer		buffer = ReadBufferExtended(scan->heap->relation, MAIN_FORKNUM, number, RBM_NORMAL, ring);
 	PGAlignedBlock copy;
 	Page		page = copy.data;
+	OffsetNumber last;
 
 	LockBuffer(buffer, BUFFER_LOCK_SHARE);
 	memcpy(page, BufferGetPage(buffer), BLCKSZ);
 	UnlockReleaseBuffer(buffer);
-	for (OffsetNumber offset = FirstOffsetNumber; offset <= PageGetMaxOffsetNumber(page); offset++)
+	last = PageGetMaxOffsetNumber(page);
+	for (OffsetNumber offset = FirstOffsetNumber; offset <= last; offset++)
 	{
 		ItemId		item = PageGetItemId(page, offset);
 		HeapTupleData row = {ItemIdGetLength(item)};
