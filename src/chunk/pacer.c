@@ -107,6 +107,7 @@ pacer_limit_time(const Pacer *pacer)
 /*
  * A statement that scans another table for each chunk is no quicker with fewer
  * items, and would be shrunk to one.  Two chunks of unlike size tell that cost.
+ * Fixed work that only some chunks do is timed apart, and is not in elapsed_ms.
  */
 static double
 choose_aim_ms(Pacer *pacer, int items, double elapsed_ms)
@@ -122,7 +123,7 @@ choose_aim_ms(Pacer *pacer, int items, double elapsed_ms)
 	pacer->fixed_ms = Min(pacer->fixed_ms, elapsed_ms);
 	if (json_has_key(pacer->step->definition->options, "chunk_time"))
 		return (double) pacer->target_ms;
-	return Max((double) pacer->target_ms, FIXED_COST_MULTIPLE * pacer->fixed_ms);
+	return Max((double) pacer->target_ms, FIXED_COST_MULTIPLE * (pacer->fixed_ms + watchdog_fixed_work_ms()));
 }
 
 void
@@ -137,6 +138,7 @@ adapted_size(Pacer *pacer, const Chunk *chunk, int committed, double elapsed_ms)
 {
 	int64		timeout_ms = step_timeout_ms(pacer->step);
 	bool		was_least = pacer->least_ms > 0;
+	double		fixed_ms;
 	double		size;
 
 	/* An aim near the timeout would have chunks grow into it and be cancelled, over and over. */
@@ -149,7 +151,8 @@ adapted_size(Pacer *pacer, const Chunk *chunk, int committed, double elapsed_ms)
 	/* A short last chunk is mostly fixed cost, and says little. */
 	if (chunk->is_last && committed == chunk->count && elapsed_ms < (double) pacer->target_ms)
 		return pacer->size;
-	if (pacer->fixed_ms > HIGH_FIXED_COST_MS && FIXED_COST_MULTIPLE * pacer->fixed_ms > elapsed_ms)
+	fixed_ms = pacer->fixed_ms + watchdog_fixed_work_ms();
+	if (fixed_ms > HIGH_FIXED_COST_MS && FIXED_COST_MULTIPLE * fixed_ms > elapsed_ms)
 		pacer_allow_more_bytes(pacer, chunk);
 
 	/* If one item is too slow, a chunk of two is tried once, to see whether the cost is fixed. */
@@ -167,7 +170,7 @@ pacer_note_commit(Pacer *pacer, const Chunk *chunk, int committed, bool was_cut_
 	if (!pacer_is_adaptive(pacer))
 		size = Min(size, pacer->tuning.pacing.chunk_size);
 	else if (committed > 0)
-		size = adapted_size(pacer, chunk, committed, elapsed_ms);
+		size = adapted_size(pacer, chunk, committed, Max(elapsed_ms - watchdog_fixed_work_ms(), 0));
 
 	/* Such a chunk is given up even if nobody waits, so it must not grow into that. */
 	if (step_holds_remote_locks(pacer->step) && step_may_yield(pacer->step))

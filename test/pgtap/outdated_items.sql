@@ -120,4 +120,15 @@ VACUUM FULL loose;
 CALL restart();
 SELECT is(result(), 'COMPLETED 100,100,100,100', 'a step resumes after VACUUM FULL of a source without a key');
 
+-- Running this reader again takes longer than a chunk may.  Only the chunks that repeat a key need that.
+CALL fill();
+INSERT INTO loose SELECT CASE WHEN n % 150 = 0 THEN n - 145 ELSE n END, n FROM generate_series(5, 700) n;
+CREATE FUNCTION slowly() RETURNS boolean LANGUAGE plpgsql STABLE AS 'BEGIN PERFORM pg_sleep(0.9); RETURN true; END';
+CREATE VIEW slow_view AS SELECT id, n FROM loose WHERE (SELECT slowly());
+CALL run(step(stride.cursor_reader('TABLE slow_view'),
+			  'INSERT INTO parent SELECT DISTINCT ON (id) id, n FROM items ORDER BY id, n DESC
+			   ON CONFLICT (family) DO UPDATE SET total = excluded.total') - 'chunk_size');
+SELECT results_eq('SELECT status, read_count, commit_count FROM stride.step_executions ORDER BY id DESC LIMIT 1',
+				  $$VALUES ('COMPLETED', 700::bigint, 3::bigint)$$, 'chunks grow although the reader is slow to confirm their items');
+
 SELECT * FROM finish();
