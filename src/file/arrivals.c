@@ -16,6 +16,7 @@
 
 #include "base/json.h"
 #include "file/arrivals.h"
+#include "file/file_identity.h"
 #include "pg_stride.h"
 #include "query/template.h"
 #include "repository/file_progress.h"
@@ -65,9 +66,10 @@ check_loaded_file(FileReader *reader, int64 mark_id, LoadedFile *file)
 				(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),
 				 errmsg("file \"%s\" has changed since it was loaded", file->path),
 				 errdetail("It had %lld bytes, and has %lld.", (long long) file->size, (long long) status.size),
-				 errhint("Put it back as it was, or move it away.  Under another name, all of it would be loaded.")));
+				 errhint("Put it back as it was, or move it away.  To load all of it again, copy it to another name.")));
 	file->size = reader->status.size;
 	file->modified = changed;
+	file->identity = path_identity(file->path);
 	loaded_file_note_copy(mark_id, file);
 }
 
@@ -161,11 +163,25 @@ pass_over_loaded(FileReader *reader, int64 mark_id, List *paths)
 	return unloaded;
 }
 
-/* An earlier definition may have loaded some under a path with other parameters, and so under another mark. */
+static bool
+follow_renames(int64 mark_id, List *paths)
+{
+	LoadedFile *files = palloc(list_length(paths) * sizeof(LoadedFile));
+
+	for (int i = 0; i < list_length(paths); i++)
+		files[i] = (LoadedFile) {list_nth(paths, i), .identity = path_identity(list_nth(paths, i))};
+	return loaded_files_follow_renames(mark_id, files, list_length(paths));
+}
+
 List *
 select_unloaded(FileReader *reader, int64 mark_id, List *paths)
 {
-	List	   *unloaded = pass_over_loaded(reader, mark_id, paths);
+	List	   *unloaded = pass_over_loaded(reader, mark_id, one_path_per_file(paths));
 
-	return unloaded != NIL && loaded_files_take_over(mark_id, unloaded) ? pass_over_loaded(reader, mark_id, unloaded) : unloaded;
+	/* An earlier definition may have loaded some under a path with other parameters, and so under another mark. */
+	if (unloaded != NIL && loaded_files_take_over(mark_id, unloaded))
+		unloaded = pass_over_loaded(reader, mark_id, unloaded);
+	if (unloaded != NIL && follow_renames(mark_id, unloaded))
+		unloaded = pass_over_loaded(reader, mark_id, unloaded);
+	return unloaded;
 }

@@ -17,6 +17,7 @@
 
 #include "base/json.h"
 #include "file/arrivals.h"
+#include "file/file_identity.h"
 #include "file/file_reader.h"
 #include "file/input_files.h"
 #include "file/segments.h"
@@ -306,7 +307,7 @@ save_segment_reads(const FileScan *files, List *reads)
 		bool		is_complete = read->segment < files->pending.segment;
 		Place		place = is_complete ? read->end : files->pending.place;
 		LoadedFile	file = {segment->path, place.line, place.checksum, is_complete,
-		segment->status.size, segment->status.modified};
+		segment->status.size, segment->status.modified, path_identity(segment->path)};
 
 		if (read->segment > files->pending.segment || place.line == 0)
 			break;

@@ -59,21 +59,23 @@ bool
 loaded_file_advance(int64 job_id, int64 mark_id, const LoadedFile *file, int64 earlier_line)
 {
 	return STORE("INSERT INTO stride.loaded_file AS f"
-				 "  (job_id, mark_id, path, next_line, checksum, is_complete, size, modified, loaded_at) "
-				 "VALUES ($1, $2, ARRAY[$3], $4, $5, $6, $7, $8, now()) "
+				 "  (job_id, mark_id, path, next_line, checksum, is_complete, size, modified, loaded_at, identity) "
+				 "VALUES ($1, $2, ARRAY[$3], $4, $5, $6, $7, $8, now(), nullif($10, 0)) "
 				 "ON CONFLICT (mark_id, path) DO UPDATE"
-				 "  SET next_line = $4, checksum = $5, is_complete = $6, size = $7, modified = $8, loaded_at = now()"
+				 "  SET next_line = $4, checksum = $5, is_complete = $6, size = $7, modified = $8, loaded_at = now(),"
+				 "      identity = coalesce(excluded.identity, f.identity)"
 				 "  WHERE f.next_line = $9 AND NOT f.is_complete",
 				 ARG_INT(job_id), ARG_INT(mark_id), arg_text(stored_path(file->path)), ARG_INT(file->next_line),
 				 ARG_INT(file->checksum), ARG_BOOL(file->is_complete), ARG_INT(file->size),
-				 ARG_TIME(file->modified), ARG_INT(earlier_line))->count > 0;
+				 ARG_TIME(file->modified), ARG_INT(earlier_line), ARG_INT(file->identity))->count > 0;
 }
 
 void
 loaded_file_note_copy(int64 mark_id, const LoadedFile *file)
 {
-	STORE("UPDATE stride.loaded_file SET size = $3, modified = $4 WHERE mark_id = $1 AND path = ARRAY[$2]",
-		  ARG_INT(mark_id), arg_text(stored_path(file->path)), ARG_INT(file->size), ARG_TIME(file->modified));
+	STORE("UPDATE stride.loaded_file SET size = $3, modified = $4, identity = nullif($5, 0) WHERE mark_id = $1 AND path = ARRAY[$2]",
+		  ARG_INT(mark_id), arg_text(stored_path(file->path)), ARG_INT(file->size), ARG_TIME(file->modified),
+		  ARG_INT(file->identity));
 }
 
 bool
@@ -89,6 +91,30 @@ loaded_files_take_over(int64 mark_id, List *paths)
 				 "  ORDER BY o.path, o.is_complete DESC, o.next_line DESC) old "
 				 "WHERE f.mark_id = old.mark_id AND f.path = old.path",
 				 ARG_INT(mark_id), arg_paths(paths))->count > 0;
+}
+
+/* The former name stays known, since the file may be delivered again under it. */
+bool
+loaded_files_follow_renames(int64 mark_id, const LoadedFile *files, int count)
+{
+	ArrayBuildState *identities = initArrayResult(INT8OID, CurrentMemoryContext, false);
+	List	   *paths = NIL;
+
+	for (int i = 0; i < count; i++)
+	{
+		paths = lappend(paths, unconstify(char *, files[i].path));
+		accumArrayResult(identities, Int64GetDatum(files[i].identity), false, INT8OID, CurrentMemoryContext);
+	}
+	return STORE("INSERT INTO stride.loaded_file AS f"
+				 "  (job_id, mark_id, path, next_line, checksum, is_complete, size, modified, loaded_at, identity) "
+				 "SELECT job_id, $1, ARRAY[p.path], next_line, checksum, is_complete, size, modified, loaded_at, p.identity "
+				 "FROM unnest($2, $3) p (path, identity), LATERAL ("
+				 "  SELECT * FROM stride.loaded_file WHERE mark_id = $1 AND identity = p.identity"
+				 "  ORDER BY is_complete DESC, next_line DESC LIMIT 1) former "
+				 "ON CONFLICT (mark_id, path) DO UPDATE"
+				 "  SET next_line = excluded.next_line, checksum = excluded.checksum, is_complete = excluded.is_complete"
+				 "  WHERE (f.is_complete, f.next_line) < (excluded.is_complete, excluded.next_line)",
+				 ARG_INT(mark_id), arg_paths(paths), arg_array(identities))->count > 0;
 }
 
 List *

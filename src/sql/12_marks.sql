@@ -47,6 +47,8 @@ CREATE TABLE stride.loaded_file (
 	size bigint NOT NULL,
 	modified timestamptz NOT NULL,
 	loaded_at timestamptz NOT NULL,
+	identity bigint,				-- the same under any name; null if the file system does not tell
 	PRIMARY KEY (mark_id, path)
 );
+CREATE INDEX ON stride.loaded_file (mark_id, identity);
 

@@ -124,8 +124,10 @@ CREATE TABLE stride.loaded_file (
 	size bigint NOT NULL,
 	modified timestamptz NOT NULL,
 	loaded_at timestamptz NOT NULL,
+	identity bigint,
 	PRIMARY KEY (mark_id, path)
 );
+CREATE INDEX ON stride.loaded_file (mark_id, identity);
 
 GRANT SELECT ON stride.mark, stride.mark_id_seq, stride.unread_range, stride.mark_seal, stride.loaded_file TO PUBLIC;
 ALTER TABLE stride.mark ENABLE ROW LEVEL SECURITY;

@@ -96,6 +96,39 @@ CALL tick('{"note": "second"}', keeps_rows => true);
 CALL tick('{"note": "first"}', keeps_rows => true);
 SELECT is(outcome(), '(20) (21) (22)', 'a restart leaves out what another instance has loaded meanwhile');
 
+-- One file under several names
+CALL put('a/p1.csv', E'id\n25\n');
+CALL shell('ln -s p1.csv a/latest.csv && ln a/p1.csv a/p1_too.csv');
+CALL tick();
+SELECT is(outcome(), '(25)', 'a file that links lead to is loaded once');
+CALL put('a/p2.csv', E'id\n26\n');
+CALL shell('ln -sf p2.csv a/latest.csv && rm a/p1_too.csv');
+CALL tick();
+SELECT is(outcome(), '(26)', 'also when a link moves on to the next');
+CALL shell('rm a/latest.csv');
+
+SELECT identity IS NOT NULL AS knows_renames FROM stride.loaded_file WHERE path[1] LIKE '%/p2.csv' \gset
+CALL shell(format('test $(stat -c %%W a/p2.csv) %s 0', CASE WHEN :'knows_renames' THEN '-ne' ELSE '-eq' END));
+\if :knows_renames
+SELECT sum(files) AS files FROM stride.marks \gset
+CALL shell('mv a/p1.csv a/p1.done.csv');
+CALL tick();
+SELECT is(outcome(), '', 'a renamed file is not loaded again');
+SELECT is(sum(files), :files::numeric, 'nor counted again') FROM stride.marks;
+CALL shell('mv a/p1.done.csv a/p1.old.csv && echo 27 >> a/p1.old.csv');
+CALL tick();
+SELECT is(outcome(), 'ST010 file "a/p1.old.csv" has changed since it was loaded', 'and is named if it has changed too');
+CALL shell('rm a/p1.old.csv && cp -p a/p2.csv a/p3.csv');
+CALL tick();
+SELECT is(outcome(), '(26)', 'a copy is a new file, even where it takes the inode of a loaded one');
+CALL put('a/q.csv', E'id\n27\n28\nbad\n');
+CALL tick();
+SELECT stride.abandon_job(id) FROM last_run \gset
+CALL shell('mv a/q.csv a/q.fixed.csv && printf "id\n27\n28\n29\n" > a/q.fixed.csv');
+CALL tick(keeps_rows => true);
+SELECT is(outcome(), '(27) (28) (29)', 'a half loaded file is taken up under its new name');
+\endif
+
 -- Files that are still being written
 CALL put('a/young.csv', E'id\n30\n');
 CALL define('*.csv*', '1 hour');
