@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "base/fixed_work.h"
 #include "base/json.h"
 #include "chunk/pacer.h"
 #include "pg_stride.h"
@@ -123,7 +124,7 @@ choose_aim_ms(Pacer *pacer, int items, double elapsed_ms)
 	pacer->fixed_ms = Min(pacer->fixed_ms, elapsed_ms);
 	if (json_has_key(pacer->step->definition->options, "chunk_time"))
 		return (double) pacer->target_ms;
-	return Max((double) pacer->target_ms, FIXED_COST_MULTIPLE * (pacer->fixed_ms + watchdog_fixed_work_ms()));
+	return Max((double) pacer->target_ms, FIXED_COST_MULTIPLE * (pacer->fixed_ms + fixed_work_ms()));
 }
 
 void
@@ -151,7 +152,7 @@ adapted_size(Pacer *pacer, const Chunk *chunk, int committed, double elapsed_ms)
 	/* A short last chunk is mostly fixed cost, and says little. */
 	if (chunk->is_last && committed == chunk->count && elapsed_ms < (double) pacer->target_ms)
 		return pacer->size;
-	fixed_ms = pacer->fixed_ms + watchdog_fixed_work_ms();
+	fixed_ms = pacer->fixed_ms + fixed_work_ms();
 	if (fixed_ms > HIGH_FIXED_COST_MS && FIXED_COST_MULTIPLE * fixed_ms > elapsed_ms)
 		pacer_allow_more_bytes(pacer, chunk);
 
@@ -170,7 +171,7 @@ pacer_note_commit(Pacer *pacer, const Chunk *chunk, int committed, bool was_cut_
 	if (!pacer_is_adaptive(pacer))
 		size = Min(size, pacer->tuning.pacing.chunk_size);
 	else if (committed > 0)
-		size = adapted_size(pacer, chunk, committed, Max(elapsed_ms - watchdog_fixed_work_ms(), 0));
+		size = adapted_size(pacer, chunk, committed, Max(elapsed_ms - fixed_work_ms(), 0));
 
 	/* Such a chunk is given up even if nobody waits, so it must not grow into that. */
 	if (step_holds_remote_locks(pacer->step) && step_may_yield(pacer->step))

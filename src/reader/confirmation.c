@@ -12,11 +12,11 @@
 #include "common/hashfn.h"
 #include "utils/datum.h"
 
+#include "base/fixed_work.h"
 #include "pg_stride.h"
 #include "query/analysis.h"
 #include "reader/confirmation.h"
 #include "rows/key_lookup.h"
-#include "step/watchdog.h"
 
 struct Confirmation
 {
@@ -157,11 +157,11 @@ search_whole_result(Search *search)
 		search->hashed[n] = (HashedItem) {hash_item(search, &search->suspects[n]), search->suspects[n].ordinal};
 	qsort(search->hashed, search->count, sizeof(HashedItem), compare_hashes);
 
-	watchdog_begin_fixed_work();
+	fixed_work_begin();
 	counted_reader_fill(confirmation->whole, confirmation->whole_result);
 	held_result_scan(confirmation->whole_result, compare_with_suspects, search);
 	held_result_clear(confirmation->whole_result);
-	watchdog_end_fixed_work();
+	fixed_work_end();
 }
 
 static bool

@@ -19,6 +19,7 @@
 #include "utils/timestamp.h"
 
 #include "base/errors.h"
+#include "base/fixed_work.h"
 #include "shmem/mailbox.h"
 #include "shmem/slots.h"
 #include "step/watchdog.h"
@@ -44,12 +45,10 @@ static volatile struct
 	bool		assumes_waiter;
 	TimestampTz limit;			/* 0 for none */
 	bool		(*ends) (void);
-	bool		is_in_fixed_work;
 
 	TimestampTz started;
 	TimestampTz last_tick;
 	int64		counted_wait_us;	/* of the waits that the policy covers */
-	int64		fixed_work_us;
 	bool		has_checked_deadlock;
 	int64		others_wait_us; /* during which any other session has waited for a lock */
 	TimestampTz asked_at;
@@ -199,11 +198,9 @@ tick(void)
 
 	watch.last_tick = now;
 	lock_wait_us += waited_us;
-	if (watch.is_in_fixed_work)
-		watch.fixed_work_us += since_last_tick;
 
 	/* A step that is to sit out its waits must not be given up for the time that they take. */
-	if (watch.limit != 0 && (watch.is_in_fixed_work || (waits && watch.policy == YIELD_NEVER && watch.ends == NULL)))
+	if (watch.limit != 0 && (fixed_work_is_running() || (waits && watch.policy == YIELD_NEVER && watch.ends == NULL)))
 		watch.limit += since_last_tick;
 	if (keeps_others_waiting(now, since_last_tick))
 		verdict = GIVEN_UP_FOR_WAITER;
@@ -253,11 +250,11 @@ watchdog_start(void)
 	watch.assumes_waiter = false;
 	watch.limit = 0;
 	watch.ends = NULL;
-	watch.is_in_fixed_work = false;
 	watch.started = watch.last_tick = GetCurrentTimestamp();
-	watch.counted_wait_us = watch.others_wait_us = watch.fixed_work_us = 0;
+	watch.counted_wait_us = watch.others_wait_us = 0;
 	watch.has_checked_deadlock = false;
 	watch.verdict = NOT_GIVEN_UP;
+	fixed_work_reset();
 	enable_timeout_every(timer, TimestampTzPlusMilliseconds(watch.last_tick, TICK_MS), TICK_MS);
 }
 
@@ -285,24 +282,6 @@ void
 watchdog_limit_time(int64 limit_ms)
 {
 	watch.limit = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), limit_ms);
-}
-
-void
-watchdog_begin_fixed_work(void)
-{
-	watch.is_in_fixed_work = true;
-}
-
-void
-watchdog_end_fixed_work(void)
-{
-	watch.is_in_fixed_work = false;
-}
-
-double
-watchdog_fixed_work_ms(void)
-{
-	return (double) watch.fixed_work_us / 1000;
 }
 
 void

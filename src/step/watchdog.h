@@ -52,15 +52,8 @@ extern void watchdog_assume_waiter(void);
 /* In a worker: for any lock in this database.  In a client's session: for a row of its transaction. */
 extern bool another_session_waits(void);
 
-/* Gives up after so long from now. */
+/* Gives up after so long from now, not counting fixed work. */
 extern void watchdog_limit_time(int64 limit_ms);
-
-/* Brackets work that a smaller chunk would do just the same.  Its time does not count against the limit. */
-extern void watchdog_begin_fixed_work(void);
-extern void watchdog_end_fixed_work(void);
-
-/* What such work took in the transaction that was watched last. */
-extern double watchdog_fixed_work_ms(void);
 
 /* Gives up, as for time, once a test is true.  It is called in a signal handler. */
 extern void watchdog_end_when(bool (*test) (void));
