@@ -195,7 +195,8 @@ finish_chunk(ChunkLoop *loop)
 		log_skips(skipping);
 	if (step_listens(step, EVENT_AFTER_CHUNK))
 		notify_step_listeners(step, EVENT_AFTER_CHUNK, count_fields(&step->added));
-	return chunk_may_commit(step, loop->pipeline, skipping->chunk, skipping->settled);
+	return chunk_may_commit(step, loop->pipeline, skipping->chunk, skipping->settled) &&
+		note_tables_for_commit(step, !loop->has_committed);
 }
 
 /*
@@ -235,8 +236,6 @@ commit_chunk(ChunkLoop *loop)
 											 json_bool(step->partition->checkpoint, ONLY_FILTERED, false) &&
 											 chunk_only_filtered(loop));
 
-	if (!loop->has_committed || met_unnoted_table(step))
-		note_used_tables(step);
 	step->added.n[COUNT_COMMIT] = skipping->settled > 0;
 	step_save_progress(step, checkpoint, is_last && position == NULL);
 	if (is_last && position != NULL)

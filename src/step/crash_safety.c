@@ -28,6 +28,7 @@
 
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/transaction.h"
 #include "pg_stride.h"
 #include "query/parse.h"
 #include "query/remote_write.h"
@@ -71,7 +72,7 @@ footprint_size(const StepRun *step)
 }
 
 /* The last note does not count if its transaction was rolled back. */
-bool
+static bool
 met_unnoted_table(const StepRun *step)
 {
 	return footprint_size(step) != step->noted_footprint || !TransactionIdDidCommit(step->noted_by);
@@ -175,6 +176,23 @@ note_used_tables(StepRun *step)
 		put_tables(&tables, used.unlogged_written, true);
 		step_note_unlogged(step->id, step->first_id, step->job->execution->job_id, json_finish(&tables));
 	}
+}
+
+/* The other server commits first, so a note in the same transaction could be lost in a crash that keeps the rows. */
+bool
+note_tables_for_commit(StepRun *step, bool is_first)
+{
+	bool		had_external_effects = step->has_external_effects;
+
+	if (is_first || met_unnoted_table(step))
+		note_used_tables(step);
+	if (step->has_external_effects == had_external_effects)
+		return true;
+	transaction_abort();
+	bookkeeping_begin();
+	step_note_external_effects(step->id);
+	bookkeeping_commit(COMMIT_DURABLE);
+	return false;
 }
 
 void

@@ -9,9 +9,6 @@
 #include "repository/steps.h"
 #include "step/run.h"
 
-/* Is note_used_tables() due again? */
-extern bool met_unnoted_table(const StepRun *step);
-
 /* Shows the next note which tables a statement will write, without running it. */
 extern void foresee_writes(Statement *statement);
 
@@ -21,6 +18,12 @@ extern void foresee_writes(Statement *statement);
  * table, the step has external effects.
  */
 extern void note_used_tables(StepRun *step);
+
+/*
+ * The same where it is due, for a transaction that is about to commit.  Returns
+ * false if it has rolled that back instead, to record unforeseen external effects first.
+ */
+extern bool note_tables_for_commit(StepRun *step, bool is_first);
 
 /* Notes only the external effects, for a transaction that has just foreseen writes. */
 extern void note_foreign_writes(StepRun *step);

@@ -10,6 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/transaction.h"
+#include "query/remote_write.h"
 #include "repository/partitions.h"
 #include "repository/steps.h"
 #include "shmem/slots.h"
@@ -77,11 +78,17 @@ commit(StepRun *step, Durability durability)
 	step->added = (Counters) {0};
 }
 
-/* If a crash lost this commit, effects that no rollback undoes would be repeated. */
+/*
+ * If a crash lost this commit, effects that no rollback undoes would be repeated.
+ * We do not see COPY or DDL reach Citus's other servers.  Their two-phase commit
+ * makes them safe, provided that ours is durable.
+ */
 void
 step_transaction_commit(StepRun *step)
 {
-	commit(step, step->has_external_effects || step->writes_elsewhere ? COMMIT_DURABLE : COMMIT_AS_SET);
+	bool		may_have_effects = step->has_external_effects || step->writes_elsewhere || remote_writes_are_possible();
+
+	commit(step, may_have_effects ? COMMIT_DURABLE : COMMIT_AS_SET);
 }
 
 void

@@ -49,4 +49,39 @@ like(
 
 test_sharded_tables();
 
+# The shard's commit waits at a gate, so the coordinator crashes between that commit and its own.
+$shards[0]->safe_psql(
+	'postgres', q{
+	CREATE TABLE tally (n int);
+	CREATE SEQUENCE gate;
+	CREATE FUNCTION await_gate() RETURNS trigger LANGUAGE plpgsql AS $$
+	BEGIN
+		WHILE (SELECT last_value FROM public.gate) = 1 LOOP
+			PERFORM pg_sleep(0.01);
+		END LOOP;
+		RETURN NULL;
+	END $$;
+	CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON tally INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION await_gate()});
+$node->safe_psql(
+	'postgres', q{
+	CREATE FOREIGN TABLE tally (n int) SERVER shard0;
+	CREATE FUNCTION add_tally() RETURNS void LANGUAGE plpgsql AS 'BEGIN INSERT INTO tally VALUES (1); END'});
+
+my %unforeseen = (
+	chunk => q{stride.chunk('s', stride.cursor_reader('SELECT 1 AS n'), stride.sql_writer('SELECT add_tally() FROM items'))},
+	tasklet => q{stride.tasklet('s', 'SELECT add_tally()')});
+
+for my $kind (sort keys %unforeseen)
+{
+	$shards[0]->safe_psql('postgres', "TRUNCATE tally; SELECT setval('gate', 1)");
+	$node->safe_psql('postgres', "SELECT stride.define_job('$kind', ARRAY[$unforeseen{$kind}]); SELECT stride.start_job('$kind')");
+	wait_until($shards[0], "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep')");
+	$node->stop('immediate');
+	$shards[0]->safe_psql('postgres', "SELECT setval('gate', 2)");
+	wait_until($shards[0], 'SELECT EXISTS (TABLE tally)');
+	$node->start;
+	like(last_execution($node, $kind), qr/^FAILED\|ST011\|.+/, "a $kind whose function writes there is held after a crash in its first commit");
+	is($shards[0]->safe_psql('postgres', 'SELECT count(*) FROM tally'), '1', '... and has written once');
+}
+
 done_testing();

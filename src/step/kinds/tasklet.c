@@ -158,8 +158,8 @@ commit_round(Tasklet *tasklet)
 		refuse_count_as_answer(tasklet);
 	if (step_listens(step, EVENT_AFTER_CHUNK))
 		notify_step_listeners(step, EVENT_AFTER_CHUNK, count_fields(&step->added));
-	if (step->partition->counters.n[COUNT_COMMIT] == 0 || met_unnoted_table(step))
-		note_used_tables(step);
+	if (!note_tables_for_commit(step, step->partition->counters.n[COUNT_COMMIT] == 0))
+		return;
 	step->added.n[COUNT_AFFECTED] += (int64) tasklet->result.rows_changed;
 	step->added.n[COUNT_COMMIT] = 1;
 	step_save_progress(step, NULL, is_last);
