@@ -482,7 +482,8 @@ JOIN stride.job j ON j.id = m.job_id
 CROSS JOIN stride.job_as_seen(j) v
 LEFT JOIN LATERAL (SELECT after, since FROM stride.unread_range WHERE mark_id = m.id ORDER BY place LIMIT 1) r ON true
 CROSS JOIN LATERAL (
-	SELECT count(*) AS files, max(loaded_at) AS loaded_at, (array_agg(path[1] ORDER BY loaded_at DESC, path DESC))[1] AS path
+	SELECT count(DISTINCT identity) + count(*) - count(identity) AS files,
+		   max(loaded_at) AS loaded_at, (array_agg(path[1] ORDER BY loaded_at DESC, path DESC))[1] AS path
 	FROM stride.loaded_file WHERE mark_id = m.id AND is_complete) f;
 GRANT SELECT ON stride.marks TO PUBLIC;
 COMMENT ON VIEW stride.marks IS 'how far each incremental step has read';
