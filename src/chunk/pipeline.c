@@ -55,6 +55,17 @@ open_writer(Pipeline *pipeline)
 	error_scope_end(&scope);
 }
 
+static bool
+is_all_sql(Writer *writer)
+{
+	foreach_ptr(Writer, part, writer_and_parts(writer))
+	{
+		if (part->is_opaque || (part->statements == NIL && part->parts == NIL))
+			return false;
+	}
+	return true;
+}
+
 /* How the reader goes through its rows depends on what the others write. */
 static void
 open_parts(Pipeline *pipeline, ItemEnvironment *environment)
@@ -76,6 +87,7 @@ open_parts(Pipeline *pipeline, ItemEnvironment *environment)
 	open_writer(pipeline);
 
 	environment->processor = processor ? linitial(pipeline->followed) : NULL;
+	environment->writers = is_all_sql(pipeline->writer) ? writers_queries(pipeline) : NIL;
 	environment->needs_order = pipeline->completion != NULL || writer_has_position(pipeline->writer);
 	environment->workers = step->partitioner == NULL && pipeline_can_divide(pipeline) ? step->workers : 1;
 	error_scope_begin(&scope, "reader");

@@ -20,6 +20,7 @@
 
 #include "effects/changed_rows.h"
 #include "effects/footprint.h"
+#include "effects/rows_read.h"
 #include "exec/fast_paths.h"
 #include "query/analysis.h"
 #include "query/assignments.h"
@@ -222,6 +223,7 @@ start_executor(QueryDesc *query, int flags)
 	}
 	next_executor_start(query, flags);
 	changed_rows_follow(query, user);
+	rows_read_follow(query, statement_of(query) != NULL);
 }
 
 static void

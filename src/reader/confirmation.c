@@ -175,8 +175,11 @@ has_read(const Footprint *footprint, TableUser user)
 	return false;
 }
 
-/* A volatile function that has read no table makes its values up, as one that draws a token does. */
-List *
+/*
+ * The indexes of those of the first "count" columns that come out the same while the tables do.
+ * A volatile function that has read no table makes its values up, as one that draws a token does.
+ */
+static List *
 repeatable_columns(const ReaderQuery *query, int count, const Footprint *footprint)
 {
 	List	   *columns = NIL;

@@ -17,9 +17,6 @@ extern Confirmation *confirmation_create(CountedReader *whole, TupleDesc columns
 extern Confirmation *query_confirmation_create(const ReaderQuery *query, int shown_columns, const ShownKey *row_key,
 											   const Footprint *footprint);
 
-/* The indexes of those of the first "count" columns that come out the same while the tables do.  "query" may be NULL. */
-extern List *repeatable_columns(const ReaderQuery *query, int count, const Footprint *footprint);
-
 /* Clears the flags of those suspect items that the reader gives now, with the same values. */
 extern void confirm_items(Confirmation *confirmation, const Chunk *chunk, bool *is_suspect);
 

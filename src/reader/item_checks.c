@@ -82,7 +82,7 @@ open_recompute(const Arrangement *plan, const ReaderQuery *query, List *keys)
 	recompute = recompute_create(identity, keys,
 								 must_store_values(plan) && identity->is_primary_key && !step_may_disqualify_rows(query, plan->footprint));
 	if (must_store_values(plan))
-		recompute_minds_own_output(recompute, query, plan->query->desc->natts, plan->environment);
+		recompute_minds_own_output(recompute, find_exposed_values(query, &order, plan->environment), plan->environment);
 	return recompute;
 }
 

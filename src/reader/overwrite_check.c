@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "executor/executor.h"
@@ -11,9 +12,11 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_coerce.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "base/values.h"
 #include "pg_stride.h"
+#include "query/places.h"
 #include "query/plans.h"
 #include "query/tree.h"
 #include "reader/overwrite_check.h"
@@ -24,6 +27,12 @@
 #define ITEM_ALIAS	"stride item"
 #define ROW_ALIAS	"stride row"
 #define NAME_PREFIX	"stride check "
+
+typedef struct PlaceList
+{
+	MemoryContext context;
+	List	   *places;
+} PlaceList;
 
 /* A column that the role can neither select nor read through a view has had no part in an item. */
 static bool
@@ -253,6 +262,7 @@ make_check(const ItemEnvironment *environment, TupleDesc items, List *keys, int 
 	check->table = table;
 	check->minds_absence = linitial_int(key->table_columns) < 0 || has_upsert(environment->footprint, table);
 	check->statement = statement_create((Node *) select, "", bindings, STATEMENT_LOOKS_UP);
+	check->select = select;
 	return check;
 }
 
@@ -383,6 +393,41 @@ current_hashes(const OverwriteCheck *check, ItemList *items)
 		hashes[i] = (NullableDatum) {UInt64GetDatum(0), !check->minds_absence};
 	statement_run_on(check->statement, items, add_row_hash, hashes);
 	return hashes;
+}
+
+static bool
+add_place(TupleTableSlot *row, void *arg)
+{
+	PlaceList  *found = arg;
+	MemoryContext caller = MemoryContextSwitchTo(found->context);
+	RowPlace   *place = palloc(sizeof(RowPlace));
+
+	slot_getallattrs(row);
+	*place = (RowPlace) {DatumGetObjectId(row->tts_values[0]), *(ItemPointer) DatumGetPointer(row->tts_values[1])};
+	found->places = lappend(found->places, place);
+	MemoryContextSwitchTo(caller);
+	return true;
+}
+
+List *
+overwritten_places(OverwriteCheck *check, ItemList *items)
+{
+	PlaceList	found = {CurrentMemoryContext};
+
+	if (!may_select_column(check->table, SelfItemPointerAttributeNumber))
+		return NIL;
+	if (check->places == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(check));
+		SelectStmt *select = copyObject(check->select);
+
+		select->targetList = list_make2(make_target(make_column(ROW_ALIAS, "tableoid"), NULL),
+										make_target(make_column(ROW_ALIAS, "ctid"), NULL));
+		check->places = statement_create((Node *) select, "", check->statement->bindings, STATEMENT_LOOKS_UP);
+		MemoryContextSwitchTo(caller);
+	}
+	statement_run_on(check->places, items, add_place, &found);
+	return found.places;
 }
 
 ErrorData *

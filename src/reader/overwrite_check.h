@@ -17,6 +17,8 @@ typedef struct OverwriteCheck
 	bool		is_of_read_table;
 	bool		minds_absence;	/* a row that is gone would be put back, or may only have left its ctid */
 	Statement  *statement;		/* gives an item's index and a hash, for each row that it matches */
+	SelectStmt *select;			/* its raw form */
+	Statement  *places;			/* gives where those rows are; made when first wanted */
 } OverwriteCheck;
 
 /* Does the step replace values of, or delete from, a table that its reader reads? */
@@ -42,6 +44,9 @@ extern bool is_overwrite_check(const char *column);
 
 /* For each item, the hash of its rows as they are now.  It is null if they have been deleted. */
 extern NullableDatum *current_hashes(const OverwriteCheck *check, ItemList *items);
+
+/* The RowPlaces of the rows that the items would overwrite, as far as the owner may see those. */
+extern List *overwritten_places(OverwriteCheck *check, ItemList *items);
 
 /* "check" is NULL if the rows that the item would overwrite are not known. */
 extern ErrorData *changed_row_error(const OverwriteCheck *check);

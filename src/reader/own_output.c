@@ -13,12 +13,11 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "query/analysis.h"
 #include "query/tree.h"
 #include "reader/own_output.h"
+#include "reader/used_columns.h"
 #include "reader/written_rows.h"
-
-/* In a processor's statement; the first entry has the rows with their indexes. */
-#define ITEM_ENTRY 2
 
 typedef struct Survey
 {
@@ -77,20 +76,6 @@ has_assigned_column(const Footprint *footprint, List *columns)
 	return false;
 }
 
-/* "SELECT *" gives many columns that a processor does not look at. */
-static bool
-is_used(const Survey *survey, int index)
-{
-	Query	   *processor = survey->environment->processor;
-
-	foreach_ptr(Var, column, processor ? pull_vars_of_level((Node *) processor, 0) : NIL)
-	{
-		if (column->varno == ITEM_ENTRY && (column->varattno == index + 1 || column->varattno == InvalidAttrNumber))
-			return true;
-	}
-	return processor == NULL;
-}
-
 /* "entry" is NULL for a table that a function reads. */
 static bool
 reaches_values(const Survey *survey, RangeTblEntry *entry)
@@ -99,7 +84,7 @@ reaches_values(const Survey *survey, RangeTblEntry *entry)
 	{
 		RowOrder	behind = columns_behind(survey->query, i);
 
-		if (is_used(survey, i) &&
+		if (reaches_processor(survey->environment, i) &&
 			(behind.has_lookups || behind.is_obscure ||
 			 (list_member_ptr(behind.entries, entry) &&
 			  (entry != survey->source || has_assigned_column(survey->environment->footprint, behind.columns)))))
@@ -201,7 +186,7 @@ behind_values(const Survey *survey)
 
 	for (int i = 0; i < survey->query->desc->natts; i++)
 	{
-		RowOrder	behind = is_used(survey, i) ? columns_behind(survey->query, i) : (RowOrder) {0};
+		RowOrder	behind = reaches_processor(survey->environment, i) ? columns_behind(survey->query, i) : (RowOrder) {0};
 
 		all.has_lookups |= behind.has_lookups || behind.is_obscure;
 		all.columns = list_concat(all.columns, behind.columns);
@@ -274,6 +259,66 @@ columns_in_values(const ReaderQuery *query, const RowOrder *order, const ItemEnv
 	for (int number = -1; (number = bms_next_member(numbers, number)) >= 0;)
 		names = lappend(names, get_attname(read->table, (AttrNumber) number, false));
 	return names;
+}
+
+/* The planner leaves a subquery in a select list as it is, and may merge anything else into the query's joins. */
+static bool
+is_in_select_list(const Survey *survey, const RangeTblEntry *entry)
+{
+	foreach_ptr(Query, part, query_find((Node *) survey->query->analyzed, T_Query))
+	{
+		if (list_member_ptr(query_find((Node *) part->targetList, T_RangeTblEntry), entry))
+			return true;
+	}
+	return false;
+}
+
+/* A function in FROM may be inlined. */
+static bool
+joins_reading_function(const Survey *survey)
+{
+	const Footprint *footprint = survey->environment->footprint;
+	bool		functions_see_changes = false;
+
+	foreach_ptr(TableUse, read, footprint->uses)
+		functions_see_changes |= read->user == USED_BY_READERS_FUNCTION && footprint_changes_read(footprint, read);
+	foreach_ptr(RangeTblEntry, entry, functions_see_changes ? query_find((Node *) survey->query->analyzed, T_RangeTblEntry) : NIL)
+	{
+		if (entry->rtekind == RTE_FUNCTION && may_read_unnamed_tables(entry->functions) && !is_in_select_list(survey, entry))
+			return true;
+	}
+	return false;
+}
+
+ExposedValues
+find_exposed_values(const ReaderQuery *query, const RowOrder *order, const ItemEnvironment *environment)
+{
+	Survey		survey = {query, environment, source_entry_of(query, order)};
+	ExposedValues exposed = {joins_reading_function(&survey)};
+	bool		exposes_source = false;
+
+	foreach_ptr(TableUse, read, table_uses_of((Node *) query->analyzed, USED_BY_READER))
+	{
+		if (!footprint_changes_read(environment->footprint, read) || is_items_own_row(&survey, read->entry, false) ||
+			is_in_select_list(&survey, read->entry))
+			continue;
+		exposes_source |= read->entry == survey.source;
+		exposed.has_any |= read->entry != survey.source || behind_values(&survey).entries != NIL;
+	}
+	for (int i = 0; exposes_source && i < query->desc->natts; i++)
+	{
+		RowOrder	behind = columns_behind(query, i);
+
+		if (!behind.is_obscure && !has_assigned_column(environment->footprint, behind.columns))
+			continue;
+		if (!reaches_writers(environment, i))
+			exposed.unused_columns = lappend_int(exposed.unused_columns, i);
+		else if (behind.has_lookups)
+			exposed.has_any = true;
+		else
+			exposed.used_columns = lappend_int(exposed.used_columns, i);
+	}
+	return exposed;
 }
 
 static bool

@@ -19,6 +19,21 @@ typedef enum OwnOutput
 extern OwnOutput find_own_output(const ReaderQuery *query, const RowOrder *order, bool runs_once,
 								 const ItemEnvironment *environment);
 
+/*
+ * The values of an item that could come from the step's writes for other items, if it were computed again.
+ * What functions and the subqueries of a select list read is not counted; rows_read.c sees that as they run.
+ */
+typedef struct ExposedValues
+{
+	bool		has_any;		/* any of them could, and comparing them would not tell */
+
+	/* Indexes of the columns that come from a row of the source, which another item may be for. */
+	List	   *used_columns;
+	List	   *unused_columns;
+} ExposedValues;
+
+extern ExposedValues find_exposed_values(const ReaderQuery *query, const RowOrder *order, const ItemEnvironment *environment);
+
 /* The TableUses on which the values that the step uses may depend.  That of the source is always among them. */
 extern List *reads_behind_values(const ReaderQuery *query, const RowOrder *order, const ItemEnvironment *environment);
 

@@ -40,6 +40,7 @@ typedef struct ItemEnvironment
 
 	/* These are set once the writers are open. */
 	Query	   *processor;		/* rewritten; NULL if there is none */
+	List	   *writers;		/* their rewritten queries; NIL unless those show all that they do with the items */
 	int			workers;		/* that its rows are to be divided among */
 	bool		has_workers;	/* several, whether on its rows or on partitions */
 	bool		needs_order;	/* the order of the items shows in the result */

@@ -6,9 +6,12 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
+#include "effects/rows_read.h"
 #include "pg_stride.h"
 #include "query/plans.h"
-#include "reader/confirmation.h"
+#include "reader/overwrite_check.h"
 #include "reader/recompute.h"
 #include "repository/steps.h"
 #include "rows/key_lookup.h"
@@ -22,10 +25,15 @@ struct Recompute
 	bool		checks_all;
 
 	/* Set if the query may see what the step has written. */
-	const ReaderQuery *query;
-	int			shown_columns;
 	const ItemEnvironment *environment;
+	ExposedValues exposed;
 };
+
+typedef struct ItemLookup
+{
+	const Recompute *recompute;
+	ChunkItem  *item;
+} ItemLookup;
 
 Recompute *
 recompute_create(const RowIdentity *identity, List *keys, bool checks_all)
@@ -44,10 +52,9 @@ recompute_create(const RowIdentity *identity, List *keys, bool checks_all)
 }
 
 void
-recompute_minds_own_output(Recompute *recompute, const ReaderQuery *query, int shown_columns, const ItemEnvironment *environment)
+recompute_minds_own_output(Recompute *recompute, ExposedValues exposed, const ItemEnvironment *environment)
 {
-	recompute->query = query;
-	recompute->shown_columns = shown_columns;
+	recompute->exposed = exposed;
 	recompute->environment = environment;
 }
 
@@ -71,57 +78,85 @@ find_counterpart(const Recompute *recompute, const ChunkItem *item, const Chunk 
 	return found;
 }
 
-/*
- * An item may read the row that it overwrites.  If one whose row is untouched comes
- * out differently, it uses other rows too, and would take up the step's own writes.
- */
-static bool
-shows_own_output(const Recompute *recompute, const ChunkItem *items, int count, const bool *is_stale, const Chunk *rows,
-				 const KeyMatch *matches)
+static KeyMatch *
+look_up(const Recompute *recompute, ChunkItem *items, int count, Chunk *rows)
 {
-	List	   *compared = repeatable_columns(recompute->query, recompute->shown_columns, recompute->environment->footprint);
+	const RowIdentity *identity = recompute->identity;
 
+	return key_lookup_run(recompute->lookup, keys_of_items(items, count, identity->item_columns, identity->rows->keyset->count),
+						  count, SIZE_MAX, rows);
+}
+
+static void
+look_up_alone(void *arg)
+{
+	ItemLookup *lookup = arg;
+
+	look_up(lookup->recompute, lookup->item, 1, chunk_create(1, MAX_CHUNK_BYTES));
+}
+
+/* An item may read the rows that it overwrites.  Nothing tells who has changed any other row. */
+static bool
+may_show_own_output(const Recompute *recompute, List *checks, TupleDesc columns, ChunkItem *item, const ChunkItem *row)
+{
+	ItemErrors	item_errors = {.suspect = -1};
+	MemoryContext scratch;
+	MemoryContext caller;
+	List	   *places = NIL;
+	bool		has_read_others;
+
+	if (recompute->exposed.has_any || !items_agree_in(recompute->identity->rows->desc, recompute->exposed.used_columns, item, row))
+		return true;
+
+	scratch = AllocSetContextCreate(CurrentMemoryContext, "pg_stride item lookup", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(scratch);
+	foreach_ptr(OverwriteCheck, check, checks)
+		places = list_concat(places, overwritten_places(check, &(ItemList) {columns, item, 1, &item_errors}));
+	has_read_others = reads_other_rows(recompute->environment->footprint, places, look_up_alone, &(ItemLookup) {recompute, item});
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return has_read_others;
+}
+
+static void
+take_values(ChunkItem *item, const ChunkItem *row, int count, List *kept_columns)
+{
 	for (int i = 0; i < count; i++)
 	{
-		const ChunkItem *row = is_stale[items[i].ordinal] ? NULL : find_counterpart(recompute, &items[i], rows, matches[i]);
-
-		if (row != NULL && !items_agree_in(recompute->identity->rows->desc, compared, &items[i], row))
-			return !step_has_changed_nothing(recompute->environment->step_id);
+		if (list_member_int(kept_columns, i))
+			continue;
+		item->values[i] = row->values[i];
+		item->isnull[i] = row->isnull[i];
 	}
-	return false;
 }
 
 void
-recompute_items(Recompute *recompute, Chunk *chunk, bool *is_stale)
+recompute_items(Recompute *recompute, List *checks, TupleDesc columns, Chunk *chunk, bool *is_stale)
 {
-	const KeyedQuery *query = recompute->identity->rows;
 	MemoryContext caller = MemoryContextSwitchTo(chunk->context);
 	Chunk	   *rows = chunk_create(chunk->count, MAX_CHUNK_BYTES);
 	ChunkItem  *wanted = palloc(chunk->count * sizeof(ChunkItem));
 	KeyMatch   *matches = NULL;
 	int			count = 0;
-	bool		compares = recompute->query != NULL && memchr(is_stale, true, chunk->count) != NULL;
-	bool		is_usable;
+	bool		minds_own_output = recompute->environment != NULL && memchr(is_stale, true, chunk->count) != NULL &&
+		!step_has_changed_nothing(recompute->environment->step_id);
 
 	for (int n = 0; n < chunk->count; n++)
-		if (chunk->items[n].values != NULL && (is_stale[n] || recompute->checks_all || compares))
+		if (chunk->items[n].values != NULL && (is_stale[n] || recompute->checks_all))
 			wanted[count++] = chunk->items[n];
 	if (count > 0)
-		matches = key_lookup_run(recompute->lookup, keys_of_items(wanted, count, recompute->identity->item_columns,
-																  query->keyset->count), count, SIZE_MAX, rows);
-	is_usable = !compares || !shows_own_output(recompute, wanted, count, is_stale, rows, matches);
+		matches = look_up(recompute, wanted, count, rows);
 	for (int i = 0; i < count; i++)
 	{
 		ChunkItem  *item = &chunk->items[wanted[i].ordinal];
-		const ChunkItem *row = is_stale[item->ordinal] && is_usable ? find_counterpart(recompute, item, rows, matches[i]) : NULL;
+		const ChunkItem *row = is_stale[item->ordinal] ? find_counterpart(recompute, item, rows, matches[i]) : NULL;
 
-		item->is_gone = matches[i].first == matches[i].end && (is_stale[item->ordinal] || recompute->checks_all);
+		if (row != NULL && minds_own_output && may_show_own_output(recompute, checks, columns, item, row))
+			row = NULL;
+		item->is_gone = matches[i].first == matches[i].end;
 		is_stale[item->ordinal] &= row == NULL && !item->is_gone;
 		if (row != NULL)
-		{
-			memcpy(item->values, row->values, query->desc->natts * sizeof(Datum));
-			memcpy(item->isnull, row->isnull, query->desc->natts * sizeof(bool));
-		}
+			take_values(item, row, recompute->identity->rows->desc->natts, minds_own_output ? recompute->exposed.unused_columns : NIL);
 	}
 	MemoryContextSwitchTo(caller);
 }

@@ -5,8 +5,7 @@
 #ifndef STRIDE_READER_RECOMPUTE_H
 #define STRIDE_READER_RECOMPUTE_H
 
-#include "reader/reader.h"
-#include "rows/row_identity.h"
+#include "reader/own_output.h"
 
 typedef struct Recompute Recompute;
 
@@ -16,11 +15,13 @@ typedef struct Recompute Recompute;
  */
 extern Recompute *recompute_create(const RowIdentity *identity, List *keys, bool checks_all);
 
-/* For a query that uses rows which the step changes.  It may show more columns than its items. */
-extern void recompute_minds_own_output(Recompute *recompute, const ReaderQuery *query, int shown_columns,
-									   const ItemEnvironment *environment);
+/* For a query that uses rows which the step changes. */
+extern void recompute_minds_own_output(Recompute *recompute, ExposedValues exposed, const ItemEnvironment *environment);
 
-/* Gives stale items their new values, and clears their flags in "is_stale".  Those whose flags stay set have none. */
-extern void recompute_items(Recompute *recompute, Chunk *chunk, bool *is_stale);
+/*
+ * Gives stale items their new values, and clears their flags in "is_stale".  Those whose flags stay set have none.
+ * The OverwriteChecks find the rows that items with those columns are for.
+ */
+extern void recompute_items(Recompute *recompute, List *checks, TupleDesc columns, Chunk *chunk, bool *is_stale);
 
 #endif							/* STRIDE_READER_RECOMPUTE_H */

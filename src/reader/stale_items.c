@@ -99,7 +99,7 @@ settle(void *arg)
 	for (int n = 0; n < chunk->count; n++)
 		is_stale[n] = failed[n] != NULL || (checks->suspects_all && chunk->items[n].values != NULL);
 	if (checks->recompute != NULL)
-		recompute_items(checks->recompute, chunk, is_stale);
+		recompute_items(checks->recompute, checks->checks, checks->columns, chunk, is_stale);
 
 	/* A reader that reads the overwritten table could give the same item from the step's own writes. */
 	for (int n = 0; n < chunk->count; n++)

@@ -208,6 +208,41 @@ SELECT is(outcome() || ' ' || values_of_t(), 'FAILED 23S01 read=2 write=2 201,20
 CALL race(step(stride.paging_reader('SELECT id, n_of(id) AS n, now() AS at, random() FROM t', 'id'), :'write'), :'add_five');
 SELECT is(values_of_t(), '101,101,106,101,101,101', 'but it is from its own row');
 
+-- The step has written rows 1 and 2 when it finds that the application has changed row 3.
+CREATE PROCEDURE race_by_item(reader text, change text, processor text DEFAULT NULL) LANGUAGE plpgsql AS $$
+BEGIN
+	CALL race(step(stride.paging_reader(reader, 'k'), 'UPDATE t SET n = i.v + 1 FROM items i WHERE t.id = i.target', processor) ||
+			  '{"chunk_size": 1}', change);
+END $$;
+CREATE FUNCTION third() RETURNS text LANGUAGE sql RETURN split_part(outcome(), ' read', 1) || ' ' || n_of(3);
+CREATE FUNCTION unchanged_rows() RETURNS bigint STABLE LANGUAGE plpgsql AS
+	'BEGIN RETURN (SELECT count(*) FROM t WHERE n = 100 AND id < 3); END';
+CREATE FUNCTION row_of(int) RETURNS SETOF t STABLE LANGUAGE sql AS 'SELECT * FROM t WHERE id = $1';
+
+CALL race_by_item('SELECT id AS k, id AS target, n + (SELECT min(n) FROM t WHERE id < 3) AS v FROM t', :'add_five');
+SELECT is(third(), 'FAILED 23S01 105', 'a lone item does not take up the step''s writes through a subquery');
+CALL race_by_item('SELECT id AS k, id AS target, n + n_of(1) AS v FROM t', :'add_five');
+SELECT is(third(), 'FAILED 23S01 105', 'nor through a function');
+CALL race_by_item('SELECT id AS k, id AS target, n + unchanged_rows() AS v FROM t', :'add_five');
+SELECT is(third(), 'FAILED 23S01 105', 'nor through rows that a function no longer finds');
+CALL race_by_item('SELECT t.id AS k, t.id AS target, t.n + r.n AS v FROM t, row_of(1) r', :'add_five');
+SELECT is(third(), 'FAILED 23S01 105', 'nor through a function in FROM');
+CALL race_by_item('SELECT a.id AS k, a.id AS target, b.n AS v FROM t a JOIN t b ON b.id = a.id - 1', :'add_five');
+SELECT is(third(), 'FAILED 23S01 105', 'nor through a join');
+CALL race_by_item('SELECT id AS k, id + 1 AS target, n AS v FROM t', :'add_five');
+SELECT is(third(), 'FAILED 23S01 105', 'nor through its source row');
+CALL race_by_item('SELECT id AS k, id + 1 AS target, n, 0 AS v FROM t', :'add_five', 'SELECT item.* WHERE item.n > 0');
+SELECT is(third(), 'FAILED 23S01 105', 'even if only the processor looks at that');
+
+CALL race(step(stride.paging_reader('SELECT id, family, n_of(id) AS n FROM t', 'id'), :'write'),
+	:'add_five' || '; UPDATE t SET family = 9 WHERE id = 4');
+SELECT is(values_of_t(), '101,101,106,101,101,101', 'a change to another item''s row does not keep an item from being computed again');
+\set siblings 'SELECT id AS k, id - 1 AS target, n, (SELECT n FROM t o WHERE o.id = t.id - 1) AS v FROM t WHERE id % 2 = 0'
+CALL race_by_item(:'siblings', 'UPDATE t SET n = n + 5 WHERE id IN (3, 4)');
+SELECT is(third(), 'COMPLETED 106', 'nor does one to a value that nothing uses');
+CALL race_by_item(:'siblings', 'UPDATE t SET n = n + 5 WHERE id IN (3, 4)', 'SELECT * FROM (SELECT item.*) p WHERE p.k > 0');
+SELECT is(third(), 'COMPLETED 106', 'or that a processor only passes on');
+
 \set shifted 'SELECT id + 2 AS id, n FROM t'
 CALL fill();
 CALL run(step(stride.cursor_reader(:'shifted', 'id'), :'write'));

@@ -1,0 +1,22 @@
+/*
+ * rows_read.h
+ *		Whether a query's functions and subqueries keep to certain rows of the tables that a step changes.
+ */
+#ifndef STRIDE_EFFECTS_ROWS_READ_H
+#define STRIDE_EFFECTS_ROWS_READ_H
+
+#include "executor/execdesc.h"
+
+#include "effects/footprint.h"
+#include "query/places.h"
+
+/*
+ * Calls "run", which runs statements of the step's own.  Returns true if their subqueries, or the
+ * functions that they call, may have depended on the step's changes to any row but those RowPlaces.
+ */
+extern bool reads_other_rows(const Footprint *footprint, List *places, void (*run) (void *arg), void *arg);
+
+/* For the executor hook, once a statement has been started. */
+extern void rows_read_follow(QueryDesc *query, bool is_own_statement);
+
+#endif							/* STRIDE_EFFECTS_ROWS_READ_H */
