@@ -20,13 +20,14 @@
 
 #include "effects/changed_rows.h"
 #include "effects/footprint.h"
-#include "effects/rows_read.h"
 #include "exec/fast_paths.h"
 #include "query/analysis.h"
 #include "query/assignments.h"
 #include "query/remote_write.h"
 #include "query/statement.h"
 #include "repository/store.h"
+
+void		(*statement_started_hook) (QueryDesc *query, bool is_own_statement);
 
 static Footprint *watched;
 static ExecutorStart_hook_type next_executor_start;
@@ -223,7 +224,8 @@ start_executor(QueryDesc *query, int flags)
 	}
 	next_executor_start(query, flags);
 	changed_rows_follow(query, user);
-	rows_read_follow(query, statement_of(query) != NULL);
+	if (statement_started_hook != NULL)
+		statement_started_hook(query, statement_of(query) != NULL);
 }
 
 static void

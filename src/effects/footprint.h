@@ -5,6 +5,8 @@
 #ifndef STRIDE_EFFECTS_FOOTPRINT_H
 #define STRIDE_EFFECTS_FOOTPRINT_H
 
+#include "executor/execdesc.h"
+
 #include "effects/table_use.h"
 
 /* What the step is doing.  A statement that starts meanwhile is recorded as that part's. */
@@ -49,6 +51,9 @@ extern void footprint_declare_read(Footprint *footprint, Oid table, TableUser us
 
 /* Adds what every statement of this process uses from now on.  Returns the one watched so far. */
 extern Footprint *footprint_watch(Footprint *footprint);
+
+/* While set, it is called for every statement that has been started, once a footprint has been watched. */
+extern void (*statement_started_hook) (QueryDesc *query, bool is_own_statement);
 
 /* After DDL, the recorded tables and columns may be other ones. */
 extern void footprint_forget(Footprint *footprint);

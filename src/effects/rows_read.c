@@ -186,13 +186,13 @@ changed_reads(const PlannedStmt *plan)
 	return reads;
 }
 
-void
-rows_read_follow(QueryDesc *query, bool is_own_statement)
+static void
+follow_statement(QueryDesc *query, bool is_own_statement)
 {
 	MemoryContext caller;
 	List	   *reads;
 
-	if (watch == NULL || watch->has_read_others)
+	if (watch->has_read_others)
 		return;
 	caller = MemoryContextSwitchTo(query->estate->es_query_cxt);
 	reads = changed_reads(query->plannedstmt);
@@ -208,12 +208,14 @@ reads_other_rows(const Footprint *footprint, List *places, void (*run) (void *ar
 
 	*started = (RowWatch) {footprint, places};
 	watch = started;
+	statement_started_hook = follow_statement;
 	PG_TRY();
 	{
 		run(arg);
 	}
 	PG_FINALLY();
 	{
+		statement_started_hook = NULL;
 		watch = NULL;
 	}
 	PG_END_TRY();

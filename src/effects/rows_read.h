@@ -5,8 +5,6 @@
 #ifndef STRIDE_EFFECTS_ROWS_READ_H
 #define STRIDE_EFFECTS_ROWS_READ_H
 
-#include "executor/execdesc.h"
-
 #include "effects/footprint.h"
 #include "query/places.h"
 
@@ -15,8 +13,5 @@
  * functions that they call, may have depended on the step's changes to any row but those RowPlaces.
  */
 extern bool reads_other_rows(const Footprint *footprint, List *places, void (*run) (void *arg), void *arg);
-
-/* For the executor hook, once a statement has been started. */
-extern void rows_read_follow(QueryDesc *query, bool is_own_statement);
 
 #endif							/* STRIDE_EFFECTS_ROWS_READ_H */
