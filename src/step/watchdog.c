@@ -59,6 +59,7 @@ static volatile int64 lock_wait_us;
 static volatile int missed_turns;	/* since a transaction that yields last committed */
 static AwaitedLock known_lock;
 static AwaitedLock given_up_lock;
+static AwaitedLock table_wait;	/* the latest wait, if it was for a table and the policy covered it */
 static TimeoutId timer;
 static bool is_registered;
 
@@ -198,6 +199,8 @@ tick(void)
 
 	watch.last_tick = now;
 	lock_wait_us += waited_us;
+	if (waits)
+		table_wait = lock.tag.locktag_type == LOCKTAG_RELATION && policy_covers(&lock) ? lock : (AwaitedLock) {.mode = NoLock};
 
 	/* A step that is to sit out its waits must not be given up for the time that they take. */
 	if (watch.limit != 0 && (fixed_work_is_running() || (waits && watch.policy == YIELD_NEVER && watch.ends == NULL)))
@@ -230,8 +233,12 @@ note_transaction_end(XactEvent event, void *arg)
 		watchdog_stop();
 	else if (event != XACT_EVENT_COMMIT)
 		return;
-	else if (watch.policy != YIELD_NEVER)
-		missed_turns = 0;
+	else
+	{
+		table_wait.mode = NoLock;
+		if (watch.policy != YIELD_NEVER)
+			missed_turns = 0;
+	}
 	watch.policy = YIELD_NEVER;
 	if (my_slot != NULL)
 		my_slot->tie_if_blocked = TIE_STATEMENT;
@@ -253,6 +260,7 @@ watchdog_start(void)
 	watch.started = watch.last_tick = GetCurrentTimestamp();
 	watch.counted_wait_us = watch.others_wait_us = 0;
 	watch.has_checked_deadlock = false;
+	table_wait.mode = NoLock;
 	watch.verdict = NOT_GIVEN_UP;
 	fixed_work_reset();
 	enable_timeout_every(timer, TimestampTzPlusMilliseconds(watch.last_tick, TICK_MS), TICK_MS);
@@ -305,8 +313,17 @@ WatchdogVerdict
 watchdog_verdict(const ErrorData *error, AwaitedLock *lock)
 {
 	WatchdogVerdict verdict = watch.verdict;
+	AwaitedLock last_wait = table_wait;
 
 	watch.verdict = NOT_GIVEN_UP;
+	table_wait.mode = NoLock;
+
+	/* Our early check for a deadlock can find one.  That only ends a wait which we were about to give up. */
+	if (error != NULL && error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED && last_wait.mode != NoLock)
+	{
+		*lock = last_wait;
+		return GIVEN_UP_FOR_LOCK;
+	}
 	if (error == NULL || error->sqlerrcode != ERRCODE_QUERY_CANCELED || error_is_timeout(error))
 		return NOT_GIVEN_UP;
 	if (verdict == GIVEN_UP_FOR_LOCK)

@@ -61,7 +61,7 @@ extern void watchdog_end_when(bool (*test) (void));
 /* Before the commit.  A rollback stops it too. */
 extern void watchdog_stop(void);
 
-/* Was this error, which ended the watched transaction, our own cancel?  Sets "lock" if that was why. */
+/* Was this error, which ended the watched transaction, our own doing?  Sets "lock" if a lock was why. */
 extern WatchdogVerdict watchdog_verdict(const ErrorData *error, AwaitedLock *lock);
 
 /* A running total of the microseconds spent waiting for locks, from samples. */
