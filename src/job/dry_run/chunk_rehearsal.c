@@ -3,8 +3,8 @@
  *		Running the first chunk of a step, to see what the whole would do.
  *
  * The chunk is run several times: to learn the step's way and speed, to measure
- * it, for a sample, and to time what a chunk costs whatever its size.  Only the
- * last run is kept, for the later steps to see.
+ * it, for a sample, to time it with its pages cached, and to time what a chunk
+ * costs whatever its size.  Only the last run is kept, for the later steps to see.
  */
 #include "postgres.h"
 
@@ -136,7 +136,21 @@ measure_chunk(void *arg)
 
 	run_chunk(trial);
 	written_relations_measure(&written, trial->first_write);
-	trial->measure = (ChunkMeasure) {trial->skipping.settled, scale_of_chunk(trial), trial->seconds, written};
+	trial->measure = (ChunkMeasure) {
+		.items = trial->skipping.settled, .bytes = (double) trial->skipping.chunk->bytes, .scale = scale_of_chunk(trial),
+		.seconds = trial->seconds, .warm_seconds = trial->seconds, .written = written
+	};
+}
+
+/* The dead versions that earlier runs have left can cost more than the cached pages save. */
+static void
+repeat_chunk(void *arg)
+{
+	ChunkTrial *trial = arg;
+
+	run_chunk(trial);
+	if (trial->skipping.settled == trial->measure.items)
+		trial->measure.warm_seconds = Min(trial->measure.warm_seconds, trial->seconds);
 }
 
 static bool
@@ -255,6 +269,8 @@ run_chunks(ChunkTrial *trial)
 	if (error != NULL && (fixed_size == 0 || error_is_interruption(error->sqlerrcode)))
 		return error;
 	is_measured = error == NULL;
+	if (is_measured && fixed_size > 0 && fixed_size < trial->measure.items)
+		raise_if_interruption(try_and_undo(repeat_chunk, trial));
 	if (fixed_size > 0)
 		trial->size = fixed_size;
 
@@ -262,7 +278,7 @@ run_chunks(ChunkTrial *trial)
 	raise_if_interruption(try_and_undo(take_sample, trial));
 	if (fixed_size > 0 && fixed_size < trial->measure.items)
 		time_smallest_chunk(trial);
-	return try_in_subtransaction(is_measured ? run_chunk : measure_chunk, trial);
+	return try_in_subtransaction(is_measured ? repeat_chunk : measure_chunk, trial);
 }
 
 static const char *
@@ -291,7 +307,7 @@ extra_chunk_seconds(const ChunkTrial *trial)
 
 	if (size == 0 || size >= large->items)
 		return 0;
-	item_seconds = Max(large->seconds - trial->smallest_seconds, 0) / (large->items - 1);
+	item_seconds = Max(large->warm_seconds - trial->smallest_seconds, 0) / (large->items - 1);
 	return Max(trial->smallest_seconds - item_seconds, 0) * large->scale * ((double) large->items / size - 1);
 }
 

@@ -2,10 +2,11 @@
  * projection.c
  *		What a whole step would take, from what one chunk took.
  *
- * Three things do not scale with the rows.  A page's image is logged once after
- * each checkpoint.  An index grows in bursts, as its pages fill up.  And only the
- * first pass over a page moves its rows to new pages; the later ones cannot be
- * rehearsed, since a page is not pruned of what our own transaction has left.
+ * Three things do not scale with the rows.  A page is read once while it stays
+ * cached, and its image is logged once after each checkpoint.  An index grows in
+ * bursts, as its pages fill up.  And only the first pass over a page moves its
+ * rows to new pages; the later ones cannot be rehearsed, since a page is not
+ * pruned of what our own transaction has left.
  */
 #include "postgres.h"
 
@@ -14,6 +15,7 @@
 #include "access/relation.h"
 #include "access/sysattr.h"
 #include "access/xlog.h"
+#include "miscadmin.h"
 #include "postmaster/bgwriter.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -90,8 +92,9 @@ chunks_of_step(const Projection *projection)
 {
 	const ChunkMeasure *chunk = projection->chunk;
 	int			size = projection->pipeline->step->pacing.chunk_size;
+	double		adaptive_share = Max(1000 * chunk->warm_seconds / TARGET_CHUNK_MS, chunk->bytes / ADAPTIVE_CHUNK_BYTES);
 
-	return Max(chunk->scale * (size > 0 ? (double) chunk->items / size : 1000 * chunk->seconds / TARGET_CHUNK_MS), 1);
+	return Max(chunk->scale * (size > 0 ? (double) chunk->items / size : adaptive_share), 1);
 }
 
 static bool
@@ -235,31 +238,58 @@ static double
 record_bytes(Projection *projection, const WrittenRelation *relation)
 {
 	double		share = share_like_chunk(projection, relation);
+	double		first_pass = relation->heap->first_pass_share;
 	double		locks = spared_locks(projection, relation);
 	double		in_page = relation->heap != relation ? 0 :
 		row_shares(projection, relation).in_page * Min(projection->chunk->items, relation->records);
 
 	projection->measured_records += relation->records;
-	projection->typical_records += in_page + share * (relation->records - locks) *
-		(goes_in_passes(relation->heap) ? LATER_PASS_EFFORT : search_effort(projection, relation));
+	projection->typical_records += in_page + (relation->records - locks) *
+		(goes_in_passes(relation->heap) ? first_pass + LATER_PASS_EFFORT * (share - first_pass) : search_effort(projection, relation));
 	return projection->chunk->scale * (share * (relation->record_bytes - locks * ROW_LOCK_BYTES) +
 									   in_page * (IN_PAGE_BYTES + relation->in_page_data));
 }
 
-/* The WAL for images of pages.  A list's passes over a page follow closely on each other, and count once. */
+/* How often the whole step comes to a page to change it.  A list's passes follow closely on each other, and count once. */
+static double
+page_visits(const Projection *projection, const WrittenRelation *relation)
+{
+	if (relation->changed_pages == 0)
+		return 0;
+	if (relation->heap != relation)
+		return page_changes(projection, relation) * share_like_chunk(projection, relation);
+	return page_changes(projection, relation) * (has_listed_passes(projection, relation) ? projection->listed_share : 1);
+}
+
+/* The WAL for images of pages. */
 static double
 image_bytes(const Projection *projection, const WrittenRelation *relation, double checkpoints)
 {
-	double		changes = page_changes(projection, relation);
-
-	if (!fullPageWrites || relation->changed_pages == 0)
+	if (!fullPageWrites)
 		return 0;
-	if (relation->heap != relation)
-		changes *= share_like_chunk(projection, relation);
-	else if (has_listed_passes(projection, relation))
-		changes *= projection->listed_share;
 	return relation->image_bytes * (relation->images_due + checkpoints) *
-		Min(changes / (1 + checkpoints), pages_within_reach(projection, relation));
+		Min(page_visits(projection, relation) / (1 + checkpoints), pages_within_reach(projection, relation));
+}
+
+/* How many pages the whole step finds uncached, over how many the chunk did. */
+static double
+cold_page_scale(const Projection *projection)
+{
+	const ChunkMeasure *chunk = projection->chunk;
+	double		of_chunk = Max(chunk->written.other_read_pages, 1);
+	double		of_step = of_chunk * chunk->scale;
+
+	foreach_ptr(WrittenRelation, relation, chunk->written.all)
+	{
+		double		visits = page_visits(projection, relation);
+		double		reach = Max(pages_within_reach(projection, relation), 1);
+		double		only_read = Max(relation->read_pages - relation->changed_pages - relation->added_pages, 0);
+
+		of_chunk += relation->changed_pages + relation->added_pages + only_read;
+		of_step += Min(visits, reach + visits * Max(1 - NBuffers / reach, 0)) +
+			chunk->scale * (relation->added_pages * share_like_chunk(projection, relation) + only_read);
+	}
+	return Max(of_step / of_chunk, 1);
 }
 
 static double
@@ -296,8 +326,8 @@ project_step(const Pipeline *pipeline, const ChunkMeasure *chunk, Expense openin
 		expense.wal_bytes += record_bytes(&projection, relation);
 		expense.growth_bytes += BLCKSZ * growth_pages(&projection, relation);
 	}
-	expense.seconds += STEP_START_SECONDS + chunk->scale * chunk->seconds *
-		(effort + projection.typical_records) / (effort + projection.measured_records);
+	expense.seconds += STEP_START_SECONDS + cold_page_scale(&projection) * (chunk->seconds - chunk->warm_seconds) +
+		chunk->scale * chunk->warm_seconds * (effort + projection.typical_records) / (effort + projection.measured_records);
 	apply_throttles(&projection, &expense);
 
 	checkpoints = checkpoints_during(expense);

@@ -27,6 +27,7 @@ typedef struct WrittenRelation
 	/* Of the chunk. */
 	double		added_pages;
 	double		changed_pages;	/* of those that it had before */
+	double		read_pages;		/* into the server's buffers */
 	double		new_entries;	/* row versions that need entries in the indexes */
 	double		inserted_rows;
 	double		updated_rows;
@@ -50,20 +51,23 @@ typedef struct WrittenRelations
 {
 	List	   *all;
 	XLogRecPtr	wal_start;
+	double		other_read_pages;	/* that the chunk read into the server's buffers, of any other relation */
 } WrittenRelations;
 
 /* Before the chunk: notes the sizes of the relations that the footprint has as written. */
 extern WrittenRelations written_relations_open(const Footprint *footprint);
 
 /* After it, and before it is rolled back.  The pages count as they were before the rehearsal's "first_write". */
-extern void written_relations_measure(const WrittenRelations *written, XLogRecPtr first_write);
+extern void written_relations_measure(WrittenRelations *written, XLogRecPtr first_write);
 
 typedef struct ChunkMeasure
 {
 	int			items;
+	double		bytes;			/* of those */
 	double		scale;			/* the whole step over this chunk */
 	double		seconds;
 	WrittenRelations written;
+	double		warm_seconds;	/* when its pages have just been read and changed; no more than "seconds" */
 } ChunkMeasure;
 
 /* "opening" is what the step takes before its chunks. */

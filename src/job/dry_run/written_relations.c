@@ -17,6 +17,7 @@
 #include "access/xlogutils.h"
 #include "catalog/catalog.h"
 #include "catalog/pg_inherits.h"
+#include "executor/instrument.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/freespace.h"
@@ -57,13 +58,16 @@ find_by_file(List *relations, Oid file)
 
 /* The server counts for the whole transaction, so its counts are subtracted before the chunk and added after it. */
 static void
-add_row_counts(WrittenRelation *relation, int sign)
+add_counts(WrittenRelation *relation, int sign)
 {
 	Datum		id = ObjectIdGetDatum(relation->id);
 	int64		inserted = DatumGetInt64(DirectFunctionCall1(pg_stat_get_xact_tuples_inserted, id));
 	int64		updated = DatumGetInt64(DirectFunctionCall1(pg_stat_get_xact_tuples_updated, id));
 	int64		heap_only = DatumGetInt64(DirectFunctionCall1(pg_stat_get_xact_tuples_hot_updated, id));
+	int64		fetched = DatumGetInt64(DirectFunctionCall1(pg_stat_get_xact_blocks_fetched, id));
+	int64		hit = DatumGetInt64(DirectFunctionCall1(pg_stat_get_xact_blocks_hit, id));
 
+	relation->read_pages += (double) (sign * (fetched - hit));
 	relation->inserted_rows += (double) (sign * inserted);
 	relation->updated_rows += (double) (sign * updated);
 	relation->new_entries += (double) (sign * (inserted + updated - heap_only));
@@ -102,7 +106,7 @@ add_relation(WrittenRelations *written, Oid id, Oid target, WrittenRelation *hea
 			.pages = RelationGetNumberOfBlocks(relation), .rows = relation->rd_rel->reltuples,
 			.empty_pages = heap ? 0 : count_empty_pages(relation)
 		};
-		add_row_counts(added, -1);
+		add_counts(added, -1);
 		written->all = lappend(written->all, added);
 		foreach(cell, heap ? NIL : RelationGetIndexList(relation))
 			add_relation(written, lfirst_oid(cell), target, added);
@@ -124,6 +128,7 @@ written_relations_open(const Footprint *footprint)
 			add_relation(&written, lfirst_oid(cell), use->table, NULL);
 	}
 	written.wal_start = GetXLogInsertRecPtr();
+	written.other_read_pages = (double) -pgBufferUsage.shared_blks_read;
 	return written;
 }
 
@@ -317,10 +322,11 @@ sample_updates(WrittenRelation *written, Relation relation)
 }
 
 void
-written_relations_measure(const WrittenRelations *written, XLogRecPtr first_write)
+written_relations_measure(WrittenRelations *written, XLogRecPtr first_write)
 {
 	HTAB	   *imaged = create_page_set();
 
+	written->other_read_pages += (double) pgBufferUsage.shared_blks_read;
 	read_records(written, first_write, imaged);
 	foreach_ptr(WrittenRelation, each, written->all)
 	{
@@ -329,7 +335,8 @@ written_relations_measure(const WrittenRelations *written, XLogRecPtr first_writ
 
 		if (!RelationNeedsWAL(relation))
 			each->added_pages = Max(extension, 0);
-		add_row_counts(each, 1);
+		add_counts(each, 1);
+		written->other_read_pages -= each->read_pages;
 
 		/* A trigger may have truncated it. */
 		if (each->changed_pages > 0 && extension >= 0 && RelationGetRelFileNumber(relation) == each->file)
