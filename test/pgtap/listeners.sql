@@ -79,6 +79,13 @@ CALL reset();
 SELECT stride.restart_job(:id) AS id \gset
 SELECT is(outcome(:id), 'COMPLETED: before_job after_job');
 
+-- A step that fails as it ends is no longer the running one.
+SELECT stride.define_job('fails at the end', ARRAY[step('a')], listeners => jsonb_build_object('after_step', 'SELECT 1 / 0',
+	'after_job', $f$DO $$BEGIN PERFORM stride.context_get('key'); EXCEPTION WHEN object_not_in_prerequisite_state THEN PERFORM mark('no step'); END$$ $f$));
+CALL reset();
+SELECT stride.start_job('fails at the end') AS id \gset
+SELECT is(outcome(:id), 'FAILED: a no step', 'after_job runs outside the step that failed');
+
 CALL reset();
 SELECT stride.define_job('stopped', ARRAY[stride.tasklet('a', 'SELECT pg_sleep(1000)')],
 	listeners => '{"after_step": "SELECT mark(event.status)", "after_job": "SELECT mark(event.status)"}');
