@@ -28,6 +28,10 @@ INSERT INTO shapes VALUES
 	('scattered order', 'uuid', 'UPDATE orders SET cents = total * 100', 'before load', greatest(:rows, 150000), 2,
 		$$key => 'id', chunk_size => 5000$$);
 
+-- A third more entries split every page of a new index.
+INSERT INTO shapes (name, key, sql, checkpoint, rows) VALUES
+	('split indexes', 'uuid', $$UPDATE orders SET at = at + interval '1 day' WHERE n % 3 = 0$$, 'before load', greatest(:rows, 90000));
+
 CREATE PROCEDURE make_tables(key text, rows int, width int DEFAULT 2) LANGUAGE plpgsql AS $$
 BEGIN
 	DROP TABLE IF EXISTS orders, archive, projected;
@@ -86,6 +90,19 @@ DELETE FROM purged;
 VACUUM purged;
 SELECT cmp_ok(projected_growth_bytes, '<', pg_relation_size('orders') / 20, 'a table with room is not projected to grow')
 FROM stride.dry_run('INSERT INTO purged TABLE orders');
+
+-- The room may hold one chunk, and not the whole step.
+CREATE TABLE thinned WITH (autovacuum_enabled = off) AS SELECT generate_series(1, 120000) AS n;
+CREATE TABLE numbers AS SELECT generate_series(1, 200000) AS n;
+ALTER TABLE numbers ADD PRIMARY KEY (n);
+DELETE FROM thinned WHERE n % 2 = 0;
+VACUUM ANALYZE thinned, numbers;
+SELECT pg_relation_size('thinned') AS before \gset
+SELECT projected_growth_bytes FROM stride.dry_run('INSERT INTO thinned TABLE numbers', chunk_size => 5000) \gset
+VACUUM thinned;
+CALL stride.run_dml('INSERT INTO thinned TABLE numbers');
+SELECT ok(:projected_growth_bytes BETWEEN growth / 2 AND growth * 2, 'a table with some room is projected to grow by the rest')
+FROM (SELECT pg_relation_size('thinned') - :before) g (growth);
 
 -- A list is counted to its end, though only its start is stored.
 CALL make_tables('bigint', 100000);

@@ -31,14 +31,38 @@
 /* Finding and computing a row takes about as long as this many logged changes. */
 #define ROW_EFFORT			1
 
-/* Moving a row in a later pass takes this many times as long, since the pages must first be cleared of old versions. */
+/* Moving a row in a later pass takes this many times as long, since its indexes must be cleared of old entries. */
 #define LATER_PASS_EFFORT	2
+
+/* Clearing a page of old versions takes as long as this many logged changes. */
+#define PRUNING_EFFORT		2
 
 /* A new worker must fill its caches and store the step's records, which a rehearsal does not show. */
 #define STEP_START_SECONDS	0.005
 
 /* Between passes, a B-tree whose key stays the same makes room by deleting most of the old entries. */
 #define UNCHANGED_KEY_GROWTH (1.0 / 3)
+
+/* Where they overflow its pages, it keeps no more than this share of those from splitting. */
+#define UNCHANGED_KEY_ROOM	0.4
+
+/* A B-tree's page merges equal keys before it splits, so that is certain only when it overflows by this share. */
+#define SPLITTING_OVERFLOW	0.1
+
+/* The share of a B-tree's page that is in use after entries have come in random order. */
+#define SCATTERED_FILL		0.7
+
+/* Reading a page from the system's cache, and writing out another for it, takes as long as this many logged changes. */
+#define UNCACHED_PAGE_EFFORT 5
+
+/* Between passes, a B-tree searches the table for entries to delete before it adds a page, which takes this many. */
+#define ADDED_PAGE_EFFORT	150
+
+/* The share of the server's buffers that one relation keeps while the others pass through them. */
+#define CACHE_SHARE			0.5
+
+/* Images bring checkpoints nearer, which make more images due. */
+#define CHECKPOINT_ROUNDS	8
 
 /* Fewer visits to each page than these may be only an error in the estimate of the rows. */
 #define MIN_PASSES			2
@@ -152,7 +176,7 @@ assigns_indexed_column(const Footprint *footprint, Oid id)
 	return assigns;
 }
 
-/* After the first pass, as many rows must leave a page as make room for the others to grow. */
+/* A page keeps as many grown rows as leave room for a later pass, which in a list takes about half as many as the first. */
 static RowShares
 row_shares(const Projection *projection, const WrittenRelation *heap)
 {
@@ -164,8 +188,9 @@ row_shares(const Projection *projection, const WrittenRelation *heap)
 	{
 		double		old_size = heap->pages / heap->rows;
 		double		new_size = heap->rows_per_page > 0 ? 1 / heap->rows_per_page : heap->added_pages / heap->new_entries;
+		double		later_pass = has_listed_passes(projection, heap) ? moved / 2 : moved;
 
-		moved += (1 - moved) * Max(1 - old_size / new_size, 0);
+		moved = Max(moved, 1 - (1 - later_pass) * old_size / new_size);
 	}
 	return (RowShares) {moved, assigns_indexed_column(projection->pipeline->environment->footprint, heap->id) ? 1 : moved,
 	1 - moved};
@@ -177,6 +202,17 @@ share_like_chunk(const Projection *projection, const WrittenRelation *relation)
 	RowShares	shares = row_shares(projection, relation->heap);
 
 	return relation->heap == relation ? shares.moved : shares.indexed;
+}
+
+/* How often the whole step comes to a page to change it.  A list's passes follow closely on each other, and count once. */
+static double
+page_visits(const Projection *projection, const WrittenRelation *relation)
+{
+	if (relation->changed_pages == 0)
+		return 0;
+	if (relation->heap != relation)
+		return page_changes(projection, relation) * share_like_chunk(projection, relation);
+	return page_changes(projection, relation) * (has_listed_passes(projection, relation) ? projection->listed_share : 1);
 }
 
 /* An expression may use any column. */
@@ -198,17 +234,66 @@ changes_index_key(const Projection *projection, const WrittenRelation *written)
 	return changes;
 }
 
-/* An index that is large enough to tell will take as much for a new entry as for an old one. */
+/* The pages of an index that has just been built are equally full, so they all split at about the same time. */
+static double
+split_pages(const Projection *projection, const WrittenRelation *index, double added_pages)
+{
+	double		visited = Min(page_visits(projection, index), pages_within_reach(projection, index));
+	double		splits = 0;
+
+	for (int i = 0; visited > 0 && i < SAMPLED_PAGES; i++)
+	{
+		double		overflow = index->page_fill[i] * (1 + added_pages / visited) - 1;
+
+		splits += Min(Max(overflow / SPLITTING_OVERFLOW, 0), 1) * visited / SAMPLED_PAGES;
+	}
+	return splits;
+}
+
 static double
 growth_pages(const Projection *projection, const WrittenRelation *relation)
 {
 	const WrittenRelation *heap = relation->heap;
-	double		pages = relation != heap && heap->rows > heap->new_entries ?
-		heap->new_entries * relation->pages / heap->rows : relation->added_pages;
+	double		scale = projection->chunk->scale * share_like_chunk(projection, relation);
+	double		pages = scale * (relation->added_pages + relation->fitted_rows * relation->fitted_bytes / BLCKSZ);
+	double		splits = 0;
 
-	if (relation != heap && goes_in_passes(heap) && !changes_index_key(projection, relation))
-		pages *= UNCHANGED_KEY_GROWTH;
-	return Max(pages * projection->chunk->scale * share_like_chunk(projection, relation) - relation->empty_pages, 0);
+	if (relation == heap)
+		return Max(pages - relation->free_pages, 0);
+
+	/* An index that is large enough to tell will take as much for a new entry as for an old one. */
+	if (heap->rows > heap->new_entries)
+	{
+		pages = scale * heap->new_entries * relation->pages / heap->rows;
+		splits = split_pages(projection, relation, pages);
+	}
+	if (goes_in_passes(heap) && !changes_index_key(projection, relation))
+		return Max(pages * UNCHANGED_KEY_GROWTH, splits * (1 - UNCHANGED_KEY_ROOM));
+	return Max(pages, splits);
+}
+
+/* How often the whole step turns from one page of an index to another. */
+static double
+index_jumps(const Projection *projection, const WrittenRelation *relation)
+{
+	return relation == relation->heap ? 0 : relation->page_jumps * projection->chunk->scale * share_like_chunk(projection, relation);
+}
+
+static double
+uncached_share(double pages)
+{
+	return Max(1 - CACHE_SHARE * NBuffers / Max(pages, 1), 0);
+}
+
+/* How many more of those turns find the page uncached as the index grows.  The mean rise is by Simpson's rule. */
+static double
+outgrown_pages(const Projection *projection, const WrittenRelation *relation)
+{
+	double		growth = growth_pages(projection, relation);
+	double		midway = uncached_share(relation->pages + growth / 2);
+	double		rise = (4 * midway + uncached_share(relation->pages + growth) - 5 * uncached_share(relation->pages)) / 6;
+
+	return index_jumps(projection, relation) * rise;
 }
 
 /* A rehearsal locks its rows, where the step would rely on repeatable read. */
@@ -244,31 +329,34 @@ record_bytes(Projection *projection, const WrittenRelation *relation)
 		row_shares(projection, relation).in_page * Min(projection->chunk->items, relation->records);
 
 	projection->measured_records += relation->records;
+	projection->typical_records += in_page > 0 ? PRUNING_EFFORT * relation->changed_pages : 0;
 	projection->typical_records += in_page + (relation->records - locks) *
 		(goes_in_passes(relation->heap) ? first_pass + LATER_PASS_EFFORT * (share - first_pass) : search_effort(projection, relation));
 	return projection->chunk->scale * (share * (relation->record_bytes - locks * ROW_LOCK_BYTES) +
 									   in_page * (IN_PAGE_BYTES + relation->in_page_data));
 }
 
-/* How often the whole step comes to a page to change it.  A list's passes follow closely on each other, and count once. */
+/* What the whole step spends on the growth of an index, which one chunk does not show, in logged changes. */
 static double
-page_visits(const Projection *projection, const WrittenRelation *relation)
+growth_effort(const Projection *projection, const WrittenRelation *relation)
 {
-	if (relation->changed_pages == 0)
-		return 0;
-	if (relation->heap != relation)
-		return page_changes(projection, relation) * share_like_chunk(projection, relation);
-	return page_changes(projection, relation) * (has_listed_passes(projection, relation) ? projection->listed_share : 1);
+	bool		deletes_entries = relation != relation->heap && goes_in_passes(relation->heap);
+
+	return UNCACHED_PAGE_EFFORT * outgrown_pages(projection, relation) +
+		(deletes_entries ? ADDED_PAGE_EFFORT * growth_pages(projection, relation) : 0);
 }
 
 /* The WAL for images of pages. */
 static double
 image_bytes(const Projection *projection, const WrittenRelation *relation, double checkpoints)
 {
+	double		old_pages = Min(page_visits(projection, relation) / (1 + checkpoints), pages_within_reach(projection, relation));
+	double		new_pages = Min(index_jumps(projection, relation) / (1 + checkpoints) - old_pages, growth_pages(projection, relation) / 2);
+
 	if (!fullPageWrites)
 		return 0;
-	return relation->image_bytes * (relation->images_due + checkpoints) *
-		Min(page_visits(projection, relation) / (1 + checkpoints), pages_within_reach(projection, relation));
+	return relation->image_bytes * (relation->images_due + checkpoints) * old_pages +
+		SCATTERED_FILL * BLCKSZ * checkpoints * Max(new_pages, 0);
 }
 
 /* How many pages the whole step finds uncached, over how many the chunk did. */
@@ -286,7 +374,7 @@ cold_page_scale(const Projection *projection)
 		double		only_read = Max(relation->read_pages - relation->changed_pages - relation->added_pages, 0);
 
 		of_chunk += relation->changed_pages + relation->added_pages + only_read;
-		of_step += Min(visits, reach + visits * Max(1 - NBuffers / reach, 0)) +
+		of_step += Min(visits, reach + visits * uncached_share(reach)) +
 			chunk->scale * (relation->added_pages * share_like_chunk(projection, relation) + only_read);
 	}
 	return Max(of_step / of_chunk, 1);
@@ -317,7 +405,7 @@ project_step(const Pipeline *pipeline, const ChunkMeasure *chunk, Expense openin
 	Projection	projection = {pipeline, chunk, list->first_pass_rows > 0 ? (double) list->first_pass_rows / (double) list->rows : 1};
 	Expense		expense = opening;
 	double		effort = ROW_EFFORT * Max(chunk->items, 1);
-	double		checkpoints;
+	double		without_images;
 
 	foreach_ptr(WrittenRelation, relation, chunk->written.all)
 		relation->first_pass_share = first_pass_share(&projection, relation);
@@ -325,14 +413,21 @@ project_step(const Pipeline *pipeline, const ChunkMeasure *chunk, Expense openin
 	{
 		expense.wal_bytes += record_bytes(&projection, relation);
 		expense.growth_bytes += BLCKSZ * growth_pages(&projection, relation);
+		projection.typical_records += growth_effort(&projection, relation) / Max(chunk->scale, 1);
 	}
 	expense.seconds += STEP_START_SECONDS + cold_page_scale(&projection) * (chunk->seconds - chunk->warm_seconds) +
 		chunk->scale * chunk->warm_seconds * (effort + projection.typical_records) / (effort + projection.measured_records);
 	apply_throttles(&projection, &expense);
 
-	checkpoints = checkpoints_during(expense);
-	foreach_ptr(WrittenRelation, relation, chunk->written.all)
-		expense.wal_bytes += image_bytes(&projection, relation, checkpoints);
-	apply_throttles(&projection, &expense);
+	without_images = expense.wal_bytes;
+	for (int i = 0; i < CHECKPOINT_ROUNDS; i++)
+	{
+		double		checkpoints = checkpoints_during(expense);
+
+		expense.wal_bytes = without_images;
+		foreach_ptr(WrittenRelation, relation, chunk->written.all)
+			expense.wal_bytes += image_bytes(&projection, relation, checkpoints);
+		apply_throttles(&projection, &expense);
+	}
 	return expense;
 }

@@ -10,6 +10,8 @@
 #include "chunk/pipeline.h"
 #include "step/rehearsal.h"
 
+#define SAMPLED_PAGES 32
+
 /* A table or partition, a TOAST table, or an index of one. */
 typedef struct WrittenRelation
 {
@@ -21,7 +23,7 @@ typedef struct WrittenRelation
 
 	/* Before the chunk. */
 	double		pages;
-	double		empty_pages;	/* of a table; they are filled before it grows */
+	double		free_pages;		/* of a table: the room for new rows, which is filled before it grows */
 	double		rows;			/* as the planner knows; negative if it does not */
 
 	/* Of the chunk. */
@@ -35,6 +37,13 @@ typedef struct WrittenRelation
 	double		record_bytes;	/* without images of pages */
 	double		added_rows;		/* on the added pages */
 	double		rows_per_page;	/* on those of them that it filled; 0 if it filled none */
+	double		page_jumps;		/* records for another page than the one before */
+	BlockNumber last_page;
+
+	/* The rows that it inserted or moved into free room, the first of those, and the mean bytes that one takes. */
+	double		fitted_rows;
+	List	   *fitted_places;
+	double		fitted_bytes;
 
 	/* The old versions of the first rows that it updated, and the mean bytes that an update within a page logs of one. */
 	List	   *updated_places;
@@ -43,6 +52,7 @@ typedef struct WrittenRelation
 	/* If it changed any pages: the mean bytes of one's image, and the share whose next change logs one. */
 	double		image_bytes;
 	double		images_due;
+	double		page_fill[SAMPLED_PAGES];	/* the share of some pages that is in use */
 
 	double		first_pass_share;	/* of the whole step, once it is projected */
 } WrittenRelation;

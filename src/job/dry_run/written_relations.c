@@ -28,9 +28,11 @@
 
 #include "job/dry_run/projection.h"
 
-#define SAMPLED_PAGES 32
-#define SAMPLED_UPDATES 256
+#define SAMPLED_ROWS_WRITTEN 256
 #define SAMPLED_MAP_ENTRIES 256
+
+/* A page with less room is taken to be full. */
+#define LEAST_ROOM (BLCKSZ / 16)
 
 typedef struct ChangedPage
 {
@@ -73,17 +75,22 @@ add_counts(WrittenRelation *relation, int sign)
 	relation->new_entries += (double) (sign * (inserted + updated - heap_only));
 }
 
-/* A purge leaves such pages, and so does the server when it extends a table ahead of need. */
+/* A purge leaves such room, and so does the server when it extends a table ahead of need. */
 static double
-count_empty_pages(Relation table)
+count_free_pages(Relation table)
 {
 	uint64		pages = RelationGetNumberOfBlocks(table);
 	uint64		step = pages / SAMPLED_MAP_ENTRIES + 1;
-	uint64		empty = 0;
+	double		reserved = (double) RelationGetTargetPageFreeSpace(table, HEAP_DEFAULT_FILLFACTOR);
+	double		free_pages = 0;
 
 	for (uint64 page = step / 2; page < pages; page += step)
-		empty += GetRecordedFreeSpace(table, (BlockNumber) page) >= MaxHeapTupleSize ? step : 0;
-	return (double) empty;
+	{
+		double		room = (double) GetRecordedFreeSpace(table, (BlockNumber) page) - reserved;
+
+		free_pages += room >= LEAST_ROOM ? (double) step * room / (BLCKSZ - reserved) : 0;
+	}
+	return free_pages;
 }
 
 /* With its indexes and its TOAST table.  A trigger may have dropped a table that it wrote. */
@@ -104,7 +111,7 @@ add_relation(WrittenRelations *written, Oid id, Oid target, WrittenRelation *hea
 			.id = id, .file = RelationGetRelFileNumber(relation), .target = target, .heap = heap ? heap : added,
 			.is_toast = relation->rd_rel->relkind == RELKIND_TOASTVALUE,
 			.pages = RelationGetNumberOfBlocks(relation), .rows = relation->rd_rel->reltuples,
-			.empty_pages = heap ? 0 : count_empty_pages(relation)
+			.free_pages = heap ? 0 : count_free_pages(relation)
 		};
 		add_counts(added, -1);
 		written->all = lappend(written->all, added);
@@ -132,21 +139,49 @@ written_relations_open(const Footprint *footprint)
 	return written;
 }
 
-static void
-note_update(XLogReaderState *record, WrittenRelation *heap)
+static List *
+add_place(List *places, const DecodedBkpBlock *block, OffsetNumber offset)
 {
-	uint8		operation = XLogRecGetInfo(record) & XLOG_HEAP_OPMASK;
 	ItemPointer place;
 
-	if (XLogRecGetRmid(record) != RM_HEAP_ID || (operation != XLOG_HEAP_UPDATE && operation != XLOG_HEAP_HOT_UPDATE) ||
-		list_length(heap->updated_places) == SAMPLED_UPDATES)
-		return;
-
-	/* The old version's page comes second, unless it is the new one's too. */
+	if (list_length(places) == SAMPLED_ROWS_WRITTEN)
+		return places;
 	place = palloc(sizeof(ItemPointerData));
-	ItemPointerSet(place, XLogRecGetBlock(record, XLogRecHasBlockRef(record, 1) ? 1 : 0)->blkno,
-				   ((xl_heap_update *) XLogRecGetData(record))->old_offnum);
-	heap->updated_places = lappend(heap->updated_places, place);
+	ItemPointerSet(place, block->blkno, offset);
+	return lappend(places, place);
+}
+
+static void
+note_fitted_rows(XLogReaderState *record, WrittenRelation *heap, int count, OffsetNumber first)
+{
+	heap->fitted_rows += count;
+	heap->fitted_places = add_place(heap->fitted_places, XLogRecGetBlock(record, 0), first);
+}
+
+/* A new version goes to the record's first page.  The old version's page comes second, unless it is the same. */
+static void
+note_rows(XLogReaderState *record, WrittenRelation *heap, bool is_added_page)
+{
+	uint8		operation = XLogRecGetInfo(record) & XLOG_HEAP_OPMASK;
+	const void *data = XLogRecGetData(record);
+
+	if (XLogRecGetRmid(record) == RM_HEAP_ID && (operation == XLOG_HEAP_UPDATE || operation == XLOG_HEAP_HOT_UPDATE))
+	{
+		const xl_heap_update *update = data;
+		bool		has_moved = XLogRecHasBlockRef(record, 1);
+
+		heap->updated_places = add_place(heap->updated_places, XLogRecGetBlock(record, has_moved ? 1 : 0), update->old_offnum);
+		if (has_moved && !is_added_page)
+			note_fitted_rows(record, heap, 1, update->new_offnum);
+	}
+	else if (XLogRecGetRmid(record) == RM_HEAP_ID && operation == XLOG_HEAP_INSERT && !is_added_page)
+		note_fitted_rows(record, heap, 1, ((const xl_heap_insert *) data)->offnum);
+	else if (XLogRecGetRmid(record) == RM_HEAP2_ID && operation == XLOG_HEAP2_MULTI_INSERT && !is_added_page)
+	{
+		const xl_heap_multi_insert *insert = data;
+
+		note_fitted_rows(record, heap, insert->ntuples, insert->offsets[0]);
+	}
 }
 
 /* A record counts for the relation of its first page. */
@@ -171,7 +206,6 @@ count_record(XLogReaderState *record, List *relations, HTAB *seen)
 			entry->relation = find_by_file(relations, entry->page.file);
 		if ((relation = entry->relation) == NULL)
 			continue;
-		owner = owner ? owner : relation;
 
 		/* The file's size would not tell, since the server extends it ahead of need. */
 		is_new = block->blkno >= relation->pages || (block->flags & BKPBLOCK_WILL_INIT);
@@ -187,12 +221,18 @@ count_record(XLogReaderState *record, List *relations, HTAB *seen)
 			relation->changed_pages += !is_new;
 		}
 		relation->added_rows += entry->is_added && i == 0;
+		if (owner == NULL)
+		{
+			owner = relation;
+			owner->page_jumps += block->blkno != owner->last_page;
+			owner->last_page = block->blkno;
+			note_rows(record, owner, entry->is_added || is_new);
+		}
 	}
 	if (owner == NULL)
 		return;
 	owner->records++;
 	owner->record_bytes += bytes;
-	note_update(record, owner);
 }
 
 static void
@@ -268,7 +308,8 @@ sample_page_images(WrittenRelation *written, Relation relation, HTAB *imaged)
 		PageHeader	page = (PageHeader) BufferGetPage(buffer);
 
 		LockBuffer(buffer, BUFFER_LOCK_SHARE);
-		written->image_bytes += (double) (BLCKSZ - (page->pd_upper - page->pd_lower)) / SAMPLED_PAGES;
+		written->page_fill[i] = 1 - (double) (page->pd_upper - page->pd_lower) / BLCKSZ;
+		written->image_bytes += written->page_fill[i] * BLCKSZ / SAMPLED_PAGES;
 		written->images_due += (double) (is_due || BufferGetLSNAtomic(buffer) <= checkpoint) / SAMPLED_PAGES;
 		UnlockReleaseBuffer(buffer);
 	}
@@ -309,8 +350,15 @@ logged_data_length(Relation relation, HeapTuple before, HeapTuple after)
 }
 
 static void
-sample_updates(WrittenRelation *written, Relation relation)
+sample_rows(WrittenRelation *written, Relation relation)
 {
+	foreach_ptr(ItemPointerData, place, written->fitted_places)
+	{
+		HeapTuple	row = fetch_version(relation, *place);
+
+		if (row != NULL)
+			written->fitted_bytes += (double) (MAXALIGN(row->t_len) + sizeof(ItemIdData)) / list_length(written->fitted_places);
+	}
 	foreach_ptr(ItemPointerData, place, written->updated_places)
 	{
 		HeapTuple	before = fetch_version(relation, *place);
@@ -342,7 +390,7 @@ written_relations_measure(WrittenRelations *written, XLogRecPtr first_write)
 		if (each->changed_pages > 0 && extension >= 0 && RelationGetRelFileNumber(relation) == each->file)
 		{
 			sample_page_images(each, relation, imaged);
-			sample_updates(each, relation);
+			sample_rows(each, relation);
 		}
 		relation_close(relation, NoLock);
 	}
