@@ -142,7 +142,7 @@ measure_chunk(void *arg)
 	};
 }
 
-/* The dead versions that earlier runs have left can cost more than the cached pages save. */
+/* The least time counts, since other processes, and the dead versions from earlier runs, only add to it. */
 static void
 repeat_chunk(void *arg)
 {
@@ -269,7 +269,7 @@ run_chunks(ChunkTrial *trial)
 	if (error != NULL && (fixed_size == 0 || error_is_interruption(error->sqlerrcode)))
 		return error;
 	is_measured = error == NULL;
-	if (is_measured && fixed_size > 0 && fixed_size < trial->measure.items)
+	if (is_measured)
 		raise_if_interruption(try_and_undo(repeat_chunk, trial));
 	if (fixed_size > 0)
 		trial->size = fixed_size;

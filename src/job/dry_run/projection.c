@@ -329,7 +329,7 @@ record_bytes(Projection *projection, const WrittenRelation *relation)
 		row_shares(projection, relation).in_page * Min(projection->chunk->items, relation->records);
 
 	projection->measured_records += relation->records;
-	projection->typical_records += in_page > 0 ? PRUNING_EFFORT * relation->changed_pages : 0;
+	projection->typical_records += in_page > 0 ? PRUNING_EFFORT * relation->page_jumps : 0;
 	projection->typical_records += in_page + (relation->records - locks) *
 		(goes_in_passes(relation->heap) ? first_pass + LATER_PASS_EFFORT * (share - first_pass) : search_effort(projection, relation));
 	return projection->chunk->scale * (share * (relation->record_bytes - locks * ROW_LOCK_BYTES) +

@@ -37,7 +37,7 @@ typedef struct WrittenRelation
 	double		record_bytes;	/* without images of pages */
 	double		added_rows;		/* on the added pages */
 	double		rows_per_page;	/* on those of them that it filled; 0 if it filled none */
-	double		page_jumps;		/* records for another page than the one before */
+	double		page_jumps;		/* updated rows, or an index's records, on another page than the one before */
 	BlockNumber last_page;
 
 	/* The rows that it inserted or moved into free room, the first of those, and the mean bytes that one takes. */

@@ -152,6 +152,13 @@ add_place(List *places, const DecodedBkpBlock *block, OffsetNumber offset)
 }
 
 static void
+note_page(WrittenRelation *relation, const DecodedBkpBlock *block)
+{
+	relation->page_jumps += block->blkno != relation->last_page;
+	relation->last_page = block->blkno;
+}
+
+static void
 note_fitted_rows(XLogReaderState *record, WrittenRelation *heap, int count, OffsetNumber first)
 {
 	heap->fitted_rows += count;
@@ -169,8 +176,10 @@ note_rows(XLogReaderState *record, WrittenRelation *heap, bool is_added_page)
 	{
 		const xl_heap_update *update = data;
 		bool		has_moved = XLogRecHasBlockRef(record, 1);
+		const DecodedBkpBlock *old_page = XLogRecGetBlock(record, has_moved ? 1 : 0);
 
-		heap->updated_places = add_place(heap->updated_places, XLogRecGetBlock(record, has_moved ? 1 : 0), update->old_offnum);
+		note_page(heap, old_page);
+		heap->updated_places = add_place(heap->updated_places, old_page, update->old_offnum);
 		if (has_moved && !is_added_page)
 			note_fitted_rows(record, heap, 1, update->new_offnum);
 	}
@@ -221,13 +230,13 @@ count_record(XLogReaderState *record, List *relations, HTAB *seen)
 			relation->changed_pages += !is_new;
 		}
 		relation->added_rows += entry->is_added && i == 0;
-		if (owner == NULL)
-		{
-			owner = relation;
-			owner->page_jumps += block->blkno != owner->last_page;
-			owner->last_page = block->blkno;
+		if (owner != NULL)
+			continue;
+		owner = relation;
+		if (owner->heap == owner)
 			note_rows(record, owner, entry->is_added || is_new);
-		}
+		else
+			note_page(owner, block);
 	}
 	if (owner == NULL)
 		return;
