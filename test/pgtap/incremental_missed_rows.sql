@@ -1,6 +1,7 @@
 -- The ways in which a row could get behind the mark of an incremental reader.  Each is refused or noticed.
 
 \ir ../lib/steps.sql
+\ir ../lib/sessions.sql
 
 SELECT * FROM no_plan();
 
@@ -202,12 +203,37 @@ SELECT statement FROM mishap, unnest(shapes) shape,
 				 format('SELECT matches(ending(), %L, %L)', ending, concat_ws(' ', key, shape, what))]) statement \gexec
 
 -- A mark that is moved to the present stands for a clock that was behind it, and has caught up.
-CALL begin_wide_case('at', 'small');
-UPDATE event SET at = now() WHERE id = 1;
-VACUUM event;
-UPDATE stride.mark SET value = now(), evidence = jsonb_set(evidence, '{seal, through}', to_jsonb(now()::text));
-CALL tick();
+CREATE PROCEDURE update_behind_mark(stamps text, prune boolean) LANGUAGE plpgsql AS $$
+BEGIN
+	CALL begin_wide_case('at', 'small');
+	IF stamps IS NOT NULL THEN
+		EXECUTE format('CREATE OR REPLACE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS %L', stamps);
+		CREATE TRIGGER stamp BEFORE UPDATE ON event FOR EACH ROW EXECUTE FUNCTION stamp();
+	END IF;
+	IF NOT prune THEN
+		PERFORM in_session('other', 'BEGIN ISOLATION LEVEL REPEATABLE READ; DO $do$BEGIN END$do$');
+	END IF;
+	UPDATE event SET at = now() WHERE id = 1;
+
+	-- Any snapshot, such as autovacuum's, can keep one VACUUM from removing the old version.
+	LOOP
+		COMMIT;
+		EXIT WHEN NOT prune;
+		PERFORM in_session('other', 'VACUUM event');
+		EXIT WHEN (SELECT relallvisible = relpages FROM pg_class WHERE oid = to_regclass('event'));
+	END LOOP;
+	UPDATE stride.mark SET value = now(), evidence = jsonb_set(evidence, '{seal, through}', to_jsonb(now()::text));
+	IF NOT prune THEN
+		PERFORM in_session('other', 'ROLLBACK');
+	END IF;
+	CALL tick();
+END $$;
+CALL update_behind_mark(:'stamps', prune => true);
 SELECT matches(ending(), 'clock was set back', 'an update under a clock that was set back is noticed, though it has been pruned');
+CALL update_behind_mark(:'stamps', prune => false);
+SELECT matches(ending(), 'was updated to key', 'while its old version lasts, the row is named');
+CALL update_behind_mark(NULL, prune => false);
+SELECT is(ending(), 'COMPLETED', 'where no trigger moves the key, a row that has been read is not due again');
 
 CALL begin_wide_case('id', 'large');
 INSERT INTO event (id) VALUES (7);
