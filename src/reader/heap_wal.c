@@ -10,7 +10,9 @@
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
 #include "access/xlogutils.h"
+#include "common/controldata_utils.h"
 #include "miscadmin.h"
+#include "storage/lwlock.h"
 
 #include "base/errors.h"
 #include "reader/heap_wal.h"
@@ -21,6 +23,7 @@ typedef struct WalReading
 	XLogRecPtr	end;
 	HeapRecordVisitor visit;
 	void	   *arg;
+	TransactionId first_xid;	/* if valid, older transactions are passed over */
 	bool		is_complete;
 } WalReading;
 
@@ -155,17 +158,18 @@ read_records(void *arg)
 		CHECK_FOR_INTERRUPTS();
 		if (XLogReadRecord(reading->reader, &problem) == NULL)
 			return;
-		if (writes_rows(reading->reader) || is_commit(reading->reader))
+		if ((writes_rows(reading->reader) || is_commit(reading->reader)) &&
+			TransactionIdFollowsOrEquals(XLogRecGetXid(reading->reader), reading->first_xid))
 			reading->visit(reading->reader, reading->arg);
 	}
 	reading->is_complete = true;
 }
 
 /* Nothing keeps the files that this needs, so one may go while we read. */
-bool
-heap_wal_read(XLogRecPtr start, HeapRecordVisitor visit, void *arg)
+static bool
+read_from(XLogRecPtr start, TransactionId first_xid, HeapRecordVisitor visit, void *arg)
 {
-	WalReading	reading = {NULL, end_of_last_record(), visit, arg};
+	WalReading	reading = {NULL, end_of_last_record(), visit, arg, first_xid};
 	ErrorData  *error;
 
 	if (start / wal_segment_size <= XLogGetLastRemovedSegno())
@@ -182,4 +186,25 @@ heap_wal_read(XLogRecPtr start, HeapRecordVisitor visit, void *arg)
 	if (error != NULL && error->sqlerrcode != ERRCODE_UNDEFINED_FILE)
 		ReThrowError(error);
 	return reading.is_complete;
+}
+
+bool
+heap_wal_read(XLogRecPtr start, HeapRecordVisitor visit, void *arg)
+{
+	return read_from(start, InvalidTransactionId, visit, arg);
+}
+
+/* A checkpoint notes the next id after it has chosen its redo point, so no later id has a record before that. */
+void
+heap_wal_read_since_checkpoint(HeapRecordVisitor visit, void *arg)
+{
+	const ControlFileData *control;
+	bool		is_intact;
+
+	LWLockAcquire(ControlFileLock, LW_SHARED);
+	control = get_controlfile(DataDir, &is_intact);
+	LWLockRelease(ControlFileLock);
+	if (!is_intact)
+		elog(ERROR, "incorrect checksum in control file");
+	(void) read_from(control->checkPointCopy.redo, XidFromFullTransactionId(control->checkPointCopy.nextXid), visit, arg);
 }

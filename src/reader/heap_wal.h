@@ -17,6 +17,9 @@ typedef void (*HeapRecordVisitor) (XLogReaderState *record, void *arg);
  */
 extern bool heap_wal_read(XLogRecPtr start, HeapRecordVisitor visit, void *arg);
 
+/* The same for the transactions that got their ids since the last checkpoint, whose WAL the server always keeps. */
+extern void heap_wal_read_since_checkpoint(HeapRecordVisitor visit, void *arg);
+
 /* Is it the delete with which an UPDATE takes a row out of its partition? */
 extern bool heap_record_moves_row(XLogReaderState *record);
 

@@ -343,6 +343,8 @@ stray_rows_in_wal(StraySearch *search, XLogRecPtr start, StrayVisitor visit, voi
 	};
 	bool		is_complete = heap_wal_read(start, examine_record, &wal);
 
+	if (!is_complete)
+		heap_wal_read_since_checkpoint(examine_record, &wal);
 	MemoryContextDelete(wal.context);
 	hash_destroy(wal.heaps);
 	return is_complete;

@@ -56,7 +56,7 @@ typedef void (*StrayVisitor) (StrayKind kind, TransactionId xid, Datum value, vo
 
 extern void stray_rows_in_pages(StraySearch *search, StrayVisitor visit, void *arg);
 
-/* Gives only inserts and moves.  Returns false if the server no longer has all that WAL. */
+/* Gives only inserts and moves.  Returns false if it had only the later part of that WAL. */
 extern bool stray_rows_in_wal(StraySearch *search, XLogRecPtr start, StrayVisitor visit, void *arg);
 
 #endif							/* STRIDE_READER_STRAY_ROWS_H */

@@ -159,7 +159,7 @@ $$;
 COPY (VALUES (2000, 1), (7, 1)) TO :'copied';
 SELECT format('COPY event (id, n) FROM %L; DELETE FROM event WHERE id = 2000', :'copied') AS copy_7,
 	   'UPDATE event SET filler = NULL WHERE id = 7' AS update_7, 'key 7 was inserted behind' AS noticed,
-	   'COMPLETED read=3 write=3' AS completed \gset
+	   'DO $$BEGIN PERFORM pg_switch_wal(); END$$' AS switch_wal, 'COMPLETED read=3 write=3' AS completed \gset
 CREATE TABLE mishap (key text, what text[], ending text, shapes text[] DEFAULT '{small, large, partitioned}');
 INSERT INTO mishap (key, what, ending) VALUES
 	('id', ARRAY['CALL set_back()'], :'noticed'),
@@ -172,6 +172,9 @@ INSERT INTO mishap (key, what, ending) VALUES
 	('id', ARRAY['CHECKPOINT', 'CALL set_back()', :'update_7', 'VACUUM FULL event'], :'noticed'),
 	('id', ARRAY[:'copy_7', :'update_7', 'VACUUM event'], :'noticed'),
 	('id', ARRAY['CHECKPOINT', :'copy_7', :'update_7', 'VACUUM event'], :'noticed'),
+	('id', ARRAY[:'switch_wal', 'CHECKPOINT', 'CALL set_back()', :'update_7', 'VACUUM event'], :'noticed'),
+	('id', ARRAY[:'switch_wal', 'CHECKPOINT', 'UPDATE event SET n = 2', 'UPDATE event SET n = 1', 'UPDATE event SET filler = NULL',
+				 'VACUUM event'], :'completed'),
 	('id', ARRAY['ALTER TABLE event ADD noise float DEFAULT random()', 'CALL set_back()'], :'noticed'),
 	('id', ARRAY[$$SELECT stride.set_mark('j', 's', 1000)$$, 'CALL set_back()'], :'noticed'),
 	('id', ARRAY['CALL add(1)', 'UPDATE event SET id = 7, n = 2 WHERE id = 1001'], '(updated to key 7,|key 7 was inserted) behind'),
