@@ -146,7 +146,7 @@ first_pass_share(const Projection *projection, const WrittenRelation *heap)
 		return projection->listed_share;
 	if (heap->updated_rows <= 0 || heap->inserted_rows > 0 || heap->changed_pages == 0)
 		return 1;
-	visits = page_changes(projection, heap) / pages_within_reach(projection, heap);
+	visits = page_changes(projection, heap) / heap->pages_within_reach;
 	if (visits < MIN_PASSES)
 		return 1;
 	page_rows = visits * heap->updated_rows / heap->changed_pages;
@@ -238,7 +238,7 @@ changes_index_key(const Projection *projection, const WrittenRelation *written)
 static double
 split_pages(const Projection *projection, const WrittenRelation *index, double added_pages)
 {
-	double		visited = Min(page_visits(projection, index), pages_within_reach(projection, index));
+	double		visited = Min(page_visits(projection, index), index->pages_within_reach);
 	double		splits = 0;
 
 	for (int i = 0; visited > 0 && i < SAMPLED_PAGES; i++)
@@ -350,7 +350,7 @@ growth_effort(const Projection *projection, const WrittenRelation *relation)
 static double
 image_bytes(const Projection *projection, const WrittenRelation *relation, double checkpoints)
 {
-	double		old_pages = Min(page_visits(projection, relation) / (1 + checkpoints), pages_within_reach(projection, relation));
+	double		old_pages = Min(page_visits(projection, relation) / (1 + checkpoints), relation->pages_within_reach);
 	double		new_pages = Min(index_jumps(projection, relation) / (1 + checkpoints) - old_pages, growth_pages(projection, relation) / 2);
 
 	if (!fullPageWrites)
@@ -370,7 +370,7 @@ cold_page_scale(const Projection *projection)
 	foreach_ptr(WrittenRelation, relation, chunk->written.all)
 	{
 		double		visits = page_visits(projection, relation);
-		double		reach = Max(pages_within_reach(projection, relation), 1);
+		double		reach = Max(relation->pages_within_reach, 1);
 		double		only_read = Max(relation->read_pages - relation->changed_pages - relation->added_pages, 0);
 
 		of_chunk += relation->changed_pages + relation->added_pages + only_read;
@@ -408,7 +408,10 @@ project_step(const Pipeline *pipeline, const ChunkMeasure *chunk, Expense openin
 	double		without_images;
 
 	foreach_ptr(WrittenRelation, relation, chunk->written.all)
+	{
+		relation->pages_within_reach = relation->changed_pages > 0 ? pages_within_reach(&projection, relation) : 0;
 		relation->first_pass_share = first_pass_share(&projection, relation);
+	}
 	foreach_ptr(WrittenRelation, relation, chunk->written.all)
 	{
 		expense.wal_bytes += record_bytes(&projection, relation);

@@ -54,7 +54,9 @@ typedef struct WrittenRelation
 	double		images_due;
 	double		page_fill[SAMPLED_PAGES];	/* the share of some pages that is in use */
 
-	double		first_pass_share;	/* of the whole step, once it is projected */
+	/* Of the whole step, once it is projected. */
+	double		pages_within_reach; /* 0 if the chunk changed none of its pages */
+	double		first_pass_share;
 } WrittenRelation;
 
 typedef struct WrittenRelations
