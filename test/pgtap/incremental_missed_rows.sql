@@ -233,6 +233,8 @@ BEGIN
 END $$;
 CALL update_behind_mark(:'stamps', prune => true);
 SELECT matches(ending(), 'clock was set back', 'an update under a clock that was set back is noticed, though it has been pruned');
+CALL update_behind_mark(NULL, prune => true);
+SELECT matches(ending(), 'clock was set back', 'also where no trigger moves the key');
 CALL update_behind_mark(:'stamps', prune => false);
 SELECT matches(ending(), 'was updated to key', 'while its old version lasts, the row is named');
 CALL update_behind_mark(NULL, prune => false);
