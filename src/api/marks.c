@@ -15,8 +15,8 @@
 #include "job/define.h"
 #include "query/template.h"
 #include "reader/arrange.h"
-#include "reader/key_mark.h"
 #include "reader/kinds.h"
+#include "reader/mark/key_mark.h"
 #include "step/partitioner.h"
 
 PG_FUNCTION_INFO_V1(stride_set_mark);

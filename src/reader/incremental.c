@@ -18,9 +18,9 @@
 #include "base/json.h"
 #include "pg_stride.h"
 #include "reader/incremental.h"
-#include "reader/key_mark.h"
-#include "reader/key_probes.h"
-#include "reader/mark_audit.h"
+#include "reader/mark/key_mark.h"
+#include "reader/mark/key_probes.h"
+#include "reader/mark/mark_audit.h"
 #include "rows/key_bounds.h"
 
 /* Fewer rows than this are not worth another worker. */

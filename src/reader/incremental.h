@@ -5,8 +5,8 @@
 #ifndef STRIDE_READER_INCREMENTAL_H
 #define STRIDE_READER_INCREMENTAL_H
 
+#include "reader/mark/rising_key.h"
 #include "reader/reader.h"
-#include "reader/rising_key.h"
 
 /* NULL unless a paging reader's definition says "incremental".  "keyed" may be NULL. */
 extern RisingKey *incremental_key(KeyedQuery *keyed, Jsonb *definition);

@@ -6,8 +6,8 @@
 #define STRIDE_READER_WAY_H
 
 #include "reader/identity_list.h"
+#include "reader/mark/rising_key.h"
 #include "reader/own_output.h"
-#include "reader/rising_key.h"
 
 /* A paging or cursor reader, before it is known what the step writes. */
 typedef struct QueryReader

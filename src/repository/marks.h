@@ -27,7 +27,7 @@ typedef struct Mark
 	const char *value;			/* NULL before the first row */
 	const char *key_column;		/* NULL until a run or a user has set it */
 	TimestampTz checked_at;
-	Jsonb	   *evidence;		/* see reader/mark_audit.c; or NULL */
+	Jsonb	   *evidence;		/* see reader/mark/mark_audit.c; or NULL */
 } Mark;
 
 /* Creates it if need be.  Until this transaction ends, no other can move it. */

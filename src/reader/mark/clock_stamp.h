@@ -2,8 +2,8 @@
  * clock_stamp.h
  *		Whether a default or a trigger gives a column the time of the writing transaction.
  */
-#ifndef STRIDE_READER_CLOCK_STAMP_H
-#define STRIDE_READER_CLOCK_STAMP_H
+#ifndef STRIDE_READER_MARK_CLOCK_STAMP_H
+#define STRIDE_READER_MARK_CLOCK_STAMP_H
 
 #include "query/analysis.h"
 
@@ -21,4 +21,4 @@ extern bool default_is_clock(const Node *value);
 /* What the enabled row triggers of one table assign to a column before an event, such as TRIGGER_TYPE_INSERT. */
 extern Stamp triggers_stamp(TableColumn column, int event);
 
-#endif							/* STRIDE_READER_CLOCK_STAMP_H */
+#endif							/* STRIDE_READER_MARK_CLOCK_STAMP_H */

@@ -2,10 +2,10 @@
  * key_probes.h
  *		Small queries about the values that a rising key has now.
  */
-#ifndef STRIDE_READER_KEY_PROBES_H
-#define STRIDE_READER_KEY_PROBES_H
+#ifndef STRIDE_READER_MARK_KEY_PROBES_H
+#define STRIDE_READER_MARK_KEY_PROBES_H
 
-#include "reader/rising_key.h"
+#include "reader/mark/rising_key.h"
 
 /* In these, either end of the range may be NULL for none. */
 extern char *probe_highest_key(const RisingKey *key, const char *after, const char *through);
@@ -20,4 +20,4 @@ extern char *probe_highest_among(const RisingKey *key, List *values);
 
 extern void check_no_null_keys(const RisingKey *key);
 
-#endif							/* STRIDE_READER_KEY_PROBES_H */
+#endif							/* STRIDE_READER_MARK_KEY_PROBES_H */

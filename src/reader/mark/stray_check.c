@@ -18,8 +18,8 @@
 #include "utils/memutils.h"
 
 #include "base/values.h"
-#include "reader/key_probes.h"
-#include "reader/stray_check.h"
+#include "reader/mark/key_probes.h"
+#include "reader/mark/stray_check.h"
 
 #define KEYS_PER_PROBE 10000
 

@@ -2,8 +2,8 @@
  * horizon.h
  *		Which transactions had not ended at some moment.
  */
-#ifndef STRIDE_READER_HORIZON_H
-#define STRIDE_READER_HORIZON_H
+#ifndef STRIDE_READER_MARK_HORIZON_H
+#define STRIDE_READER_MARK_HORIZON_H
 
 #include "access/xlogdefs.h"
 #include "nodes/pg_list.h"
@@ -33,4 +33,4 @@ extern void horizon_add_running(Horizon *horizon, int64 xid);
 extern Jsonb *horizon_store(const Horizon *horizon);
 extern Horizon *horizon_load(Jsonb *stored);
 
-#endif							/* STRIDE_READER_HORIZON_H */
+#endif							/* STRIDE_READER_MARK_HORIZON_H */

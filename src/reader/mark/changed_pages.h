@@ -2,14 +2,14 @@
  * changed_pages.h
  *		Finding the pages of a table that may have had rows written since some moment.
  */
-#ifndef STRIDE_READER_CHANGED_PAGES_H
-#define STRIDE_READER_CHANGED_PAGES_H
+#ifndef STRIDE_READER_MARK_CHANGED_PAGES_H
+#define STRIDE_READER_MARK_CHANGED_PAGES_H
 
 #include "access/xlogreader.h"
 #include "utils/hsearch.h"
 #include "utils/relcache.h"
 
-#include "reader/horizon.h"
+#include "reader/mark/horizon.h"
 
 typedef enum HeapHistory
 {
@@ -54,4 +54,4 @@ extern void changed_pages_find(List *heaps, const Horizon *since, XLogRecPtr wal
 /* The first such page from "page" on, or InvalidBlockNumber. */
 extern BlockNumber changed_pages_next(const ChangedHeap *heap, BlockNumber page);
 
-#endif							/* STRIDE_READER_CHANGED_PAGES_H */
+#endif							/* STRIDE_READER_MARK_CHANGED_PAGES_H */

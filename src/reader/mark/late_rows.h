@@ -2,10 +2,10 @@
  * late_rows.h
  *		Learning when no more rows can arrive with keys up to some value.
  */
-#ifndef STRIDE_READER_LATE_ROWS_H
-#define STRIDE_READER_LATE_ROWS_H
+#ifndef STRIDE_READER_MARK_LATE_ROWS_H
+#define STRIDE_READER_MARK_LATE_ROWS_H
 
-#include "reader/rising_key.h"
+#include "reader/mark/rising_key.h"
 
 /* What it says holds for snapshots that are taken after its last poll. */
 typedef struct LateRows
@@ -33,4 +33,4 @@ extern void late_rows_poll(LateRows *late);
 /* Polls for as long as an ordinary transaction may take. */
 extern void late_rows_wait_briefly(LateRows *late);
 
-#endif							/* STRIDE_READER_LATE_ROWS_H */
+#endif							/* STRIDE_READER_MARK_LATE_ROWS_H */

@@ -19,7 +19,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "reader/late_rows.h"
+#include "reader/mark/late_rows.h"
 #include "repository/open_transactions.h"
 
 #define LONGEST_BRIEF_NAP_MS 64

@@ -2,11 +2,11 @@
  * stray_rows.h
  *		Finding the rows that were written with keys that had been sealed.
  */
-#ifndef STRIDE_READER_STRAY_ROWS_H
-#define STRIDE_READER_STRAY_ROWS_H
+#ifndef STRIDE_READER_MARK_STRAY_ROWS_H
+#define STRIDE_READER_MARK_STRAY_ROWS_H
 
-#include "reader/changed_pages.h"
-#include "reader/rising_key.h"
+#include "reader/mark/changed_pages.h"
+#include "reader/mark/rising_key.h"
 
 /* No transaction after the horizon should write a row with a key up to the value. */
 typedef struct Seal
@@ -59,4 +59,4 @@ extern void stray_rows_in_pages(StraySearch *search, StrayVisitor visit, void *a
 /* Gives only inserts and moves.  Returns false if it had only the later part of that WAL. */
 extern bool stray_rows_in_wal(StraySearch *search, XLogRecPtr start, StrayVisitor visit, void *arg);
 
-#endif							/* STRIDE_READER_STRAY_ROWS_H */
+#endif							/* STRIDE_READER_MARK_STRAY_ROWS_H */

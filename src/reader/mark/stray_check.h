@@ -2,11 +2,11 @@
  * stray_check.h
  *		Deciding whether a stray row is one that the reader would miss.
  */
-#ifndef STRIDE_READER_STRAY_CHECK_H
-#define STRIDE_READER_STRAY_CHECK_H
+#ifndef STRIDE_READER_MARK_STRAY_CHECK_H
+#define STRIDE_READER_MARK_STRAY_CHECK_H
 
 #include "compat.h"
-#include "reader/stray_rows.h"
+#include "reader/mark/stray_rows.h"
 
 typedef struct Stray
 {
@@ -20,4 +20,4 @@ extern Stray *find_stray(StraySearch *search, XLogRecPtr wal_start);
 
 pg_noreturn extern void report_stray(const RisingKey *key, const Stray *stray, const char *mark);
 
-#endif							/* STRIDE_READER_STRAY_CHECK_H */
+#endif							/* STRIDE_READER_MARK_STRAY_CHECK_H */

@@ -16,9 +16,9 @@
 #include "base/values.h"
 #include "pg_stride.h"
 #include "query/tree.h"
-#include "reader/key_mark.h"
-#include "reader/key_probes.h"
-#include "reader/mark_audit.h"
+#include "reader/mark/key_mark.h"
+#include "reader/mark/key_probes.h"
+#include "reader/mark/mark_audit.h"
 #include "repository/open_transactions.h"
 #include "rows/key_bounds.h"
 

@@ -2,10 +2,10 @@
  * key_mark.h
  *		Moving the mark of a reader that has a rising key.
  */
-#ifndef STRIDE_READER_KEY_MARK_H
-#define STRIDE_READER_KEY_MARK_H
+#ifndef STRIDE_READER_MARK_KEY_MARK_H
+#define STRIDE_READER_MARK_KEY_MARK_H
 
-#include "reader/late_rows.h"
+#include "reader/mark/late_rows.h"
 #include "reader/reader.h"
 #include "repository/marks.h"
 
@@ -34,4 +34,4 @@ extern Jsonb *range_end_store(const RisingKey *key, Key end);
 extern Key	range_end_load(const RisingKey *key, Jsonb *end);
 extern const char *range_end_value(Jsonb *end);
 
-#endif							/* STRIDE_READER_KEY_MARK_H */
+#endif							/* STRIDE_READER_MARK_KEY_MARK_H */

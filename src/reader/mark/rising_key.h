@@ -2,8 +2,8 @@
  * rising_key.h
  *		The key of an incremental reader, and what makes its values rise.
  */
-#ifndef STRIDE_READER_RISING_KEY_H
-#define STRIDE_READER_RISING_KEY_H
+#ifndef STRIDE_READER_MARK_RISING_KEY_H
+#define STRIDE_READER_MARK_RISING_KEY_H
 
 #include "utils/jsonb.h"
 
@@ -51,4 +51,4 @@ rising_key_compare(const RisingKey *key, Datum a, Datum b)
 /* For a time: the highest value that only rows from before that instant can have. */
 extern char *rising_key_before(const RisingKey *key, TimestampTz instant);
 
-#endif							/* STRIDE_READER_RISING_KEY_H */
+#endif							/* STRIDE_READER_MARK_RISING_KEY_H */

@@ -15,7 +15,7 @@
 #include "storage/lwlock.h"
 
 #include "base/errors.h"
-#include "reader/heap_wal.h"
+#include "reader/mark/heap_wal.h"
 
 typedef struct WalReading
 {

@@ -16,7 +16,7 @@
 #include "base/values.h"
 #include "pg_stride.h"
 #include "query/tree.h"
-#include "reader/key_probes.h"
+#include "reader/mark/key_probes.h"
 #include "rows/table_keys.h"
 
 /* A search for a gap is part of a chunk, and must leave it time. */

@@ -22,8 +22,8 @@
 
 #include "base/json.h"
 #include "compat.h"
-#include "reader/changed_pages.h"
-#include "reader/heap_wal.h"
+#include "reader/mark/changed_pages.h"
+#include "reader/mark/heap_wal.h"
 
 /* As in visibilitymap.c. */
 #define PAGES_PER_MAP_PAGE ((BlockNumber) ((BLCKSZ - MAXALIGN(SizeOfPageHeaderData)) * BITS_PER_BYTE / BITS_PER_HEAPBLOCK))

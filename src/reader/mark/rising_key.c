@@ -24,8 +24,8 @@
 #include "pg_stride.h"
 #include "query/plans.h"
 #include "query/tree.h"
-#include "reader/clock_stamp.h"
-#include "reader/rising_key.h"
+#include "reader/mark/clock_stamp.h"
+#include "reader/mark/rising_key.h"
 #include "rows/table_keys.h"
 
 #define LAG_HINT "Give the reader a lag: the longest time from the choice of a row's key until the row is written."

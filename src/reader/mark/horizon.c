@@ -12,7 +12,7 @@
 
 #include "base/json.h"
 #include "compat.h"
-#include "reader/horizon.h"
+#include "reader/mark/horizon.h"
 
 /* A loop that catches errors uses an id for each turn, so there may be millions in a row. */
 typedef struct XidRun

@@ -2,8 +2,8 @@
  * heap_wal.h
  *		Reading back the WAL records that wrote rows.
  */
-#ifndef STRIDE_READER_HEAP_WAL_H
-#define STRIDE_READER_HEAP_WAL_H
+#ifndef STRIDE_READER_MARK_HEAP_WAL_H
+#define STRIDE_READER_MARK_HEAP_WAL_H
 
 #include "access/htup.h"
 #include "access/xlogreader.h"
@@ -26,4 +26,4 @@ extern bool heap_record_moves_row(XLogReaderState *record);
 /* The HeapTuples that it inserted into the page of its first block.  Their headers do not tell who did. */
 extern List *heap_record_inserted_rows(XLogReaderState *record);
 
-#endif							/* STRIDE_READER_HEAP_WAL_H */
+#endif							/* STRIDE_READER_MARK_HEAP_WAL_H */

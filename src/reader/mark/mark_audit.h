@@ -2,10 +2,10 @@
  * mark_audit.h
  *		Noticing that rows have arrived behind a mark, or are going to.
  */
-#ifndef STRIDE_READER_MARK_AUDIT_H
-#define STRIDE_READER_MARK_AUDIT_H
+#ifndef STRIDE_READER_MARK_MARK_AUDIT_H
+#define STRIDE_READER_MARK_MARK_AUDIT_H
 
-#include "reader/late_rows.h"
+#include "reader/mark/late_rows.h"
 #include "repository/marks.h"
 
 /*
@@ -24,4 +24,4 @@ extern void mark_audit_set(const RisingKey *key, Mark *mark);
 /* What a poll that was made just now adds to the evidence, or NULL. */
 extern Jsonb *mark_seal(const LateRows *late);
 
-#endif							/* STRIDE_READER_MARK_AUDIT_H */
+#endif							/* STRIDE_READER_MARK_MARK_AUDIT_H */

@@ -22,9 +22,9 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "reader/clock_stamp.h"
-#include "reader/heap_wal.h"
-#include "reader/stray_rows.h"
+#include "reader/mark/clock_stamp.h"
+#include "reader/mark/heap_wal.h"
+#include "reader/mark/stray_rows.h"
 
 /* What is known of a transaction that has written a row. */
 typedef struct Writer

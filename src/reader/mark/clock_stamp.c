@@ -27,7 +27,7 @@
 
 #include "base/errors.h"
 #include "compat.h"
-#include "reader/clock_stamp.h"
+#include "reader/mark/clock_stamp.h"
 
 /* Through how many variables a value is followed. */
 #define MAX_VARIABLE_DEPTH 3
