@@ -7,14 +7,6 @@
 
 #include "query/items.h"
 
-/* What holds a reader up, for the progress view. */
-typedef struct ChunkWait
-{
-	const char *what;
-	int			pid;			/* of the process, or 0 */
-	int			milliseconds;	/* until it is worth asking again */
-} ChunkWait;
-
 /* All that it holds is in "context", and goes when that is reset. */
 typedef struct Chunk
 {
@@ -29,7 +21,6 @@ typedef struct Chunk
 	Size		bytes;
 	bool		is_last;		/* nothing follows it */
 	bool		is_early;		/* it is empty, and should be asked for again in a moment */
-	ChunkWait	wait;			/* why, unless it is for older snapshots */
 	bool		ends_stretch;	/* what follows it cannot be read into the same chunk */
 	List	   *rejections;		/* of items that could not be read */
 	RowPlace   *places;			/* of the items' rows; NULL if the reader does not know them */

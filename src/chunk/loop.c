@@ -65,6 +65,7 @@ typedef struct ChunkLoop
 	TimestampTz started;
 	int			committed;
 	ErrorData  *error;
+	ChunkWait	wait;			/* if it was early */
 } ChunkLoop;
 
 static Jsonb *
@@ -491,13 +492,28 @@ is_held_back(ChunkLoop *loop)
 	return true;
 }
 
-static bool
-await_reader(StepRun *step, const ChunkWait *wait)
+static void
+poll_reader(void *arg)
 {
-	if (wait->what == NULL)
-		return step_sleep(step, READER_WAIT_MS, "older snapshots");
-	slot_show_blocker(wait->pid);
-	return step_sleep(step, wait->milliseconds, wait->what);
+	ChunkLoop  *loop = arg;
+
+	loop->wait = (ChunkWait) {0};
+	if (!begin_polling(loop->step, loop->pipeline))
+		return;
+	allow_for_listing();
+	loop->wait = loop->reader->methods->poll(loop->reader);
+	step_transaction_commit(loop->step);
+}
+
+static bool
+await_reader(ChunkLoop *loop)
+{
+	if (loop->reader->methods->poll == NULL)
+		return step_sleep(loop->step, READER_WAIT_MS, "older snapshots");
+	if (!run_with_retry(loop->step, poll_reader, loop))
+		return false;
+	slot_show_blocker(loop->wait.pid);
+	return step_sleep(loop->step, loop->wait.milliseconds, loop->wait.what);
 }
 
 /* Returns false if the job is to stop. */
@@ -515,7 +531,7 @@ try_chunk(ChunkLoop *loop)
 	if (loop->skipping.failure != NULL)
 		fail_on_skip_limit(loop);
 	if (loop->skipping.chunk->is_early)
-		return await_reader(loop->step, &loop->skipping.chunk->wait);
+		return await_reader(loop);
 	if (loop->pacer->locked_within == 0)
 		loop->lock.mode = NoLock;
 	return true;

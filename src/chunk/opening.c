@@ -8,7 +8,6 @@
 #include "common/hashfn.h"
 #include "utils/memutils.h"
 #include "utils/ruleutils.h"
-#include "utils/timeout.h"
 
 #include "base/json.h"
 #include "base/transaction.h"
@@ -211,12 +210,6 @@ open_pipeline(Opening *opening, Jsonb *bounds)
 	return pipeline;
 }
 
-static bool
-listing_must_end(void)
-{
-	return stop_is_due(running_job);
-}
-
 typedef struct Division
 {
 	const Pipeline *pipeline;
@@ -249,32 +242,29 @@ divide_unless_it_writes(const Pipeline *pipeline, int workers)
 	return division.has_written ? NIL : division.bounds;
 }
 
-/*
- * A list takes as long as its query, whatever a chunk may take.  The hashes of a
- * stored result must come from the snapshot of its rows.
- */
+/* The hashes of a stored result must come from the snapshot of its rows. */
 static List *
 divide_work(Opening *opening, int workers)
 {
 	StepRun    *step = opening->step;
 	Pipeline   *pipeline = opening->pipeline;
 	Reader	   *reader = pipeline->reader;
+	bool		polls = reader->methods->poll != NULL;
 	List	   *bounds;
 
 	if (reader->needs_snapshot || IsolationUsesXactSnapshot())
 	{
 		step_transaction_commit(step);
-		if (!begin_reading(step, pipeline))
+		if (!(polls ? begin_polling(step, pipeline) : begin_reading(step, pipeline)))
 			ereport(ERROR,
 					(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 					 errmsg("table was altered as the step began"),
 					 errhint("The step might succeed if retried.")));
 	}
-	if (reader->lists_first)
+	if (reader->lists_first || polls)
 	{
-		disable_timeout(STATEMENT_TIMEOUT, false);
+		allow_for_listing();
 		slot_show_wait("listing rows");
-		watchdog_end_when(listing_must_end);
 	}
 	meter_switch(&step->meter, ACTIVITY_READ);
 	step->footprint->activity = READING_ITEMS;

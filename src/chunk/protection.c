@@ -12,6 +12,7 @@
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
+#include "utils/timeout.h"
 
 #include "base/transaction.h"
 #include "chunk/protection.h"
@@ -19,6 +20,7 @@
 #include "repository/steps.h"
 #include "step/lock_wait.h"
 #include "step/transaction.h"
+#include "step/watchdog.h"
 
 /* SQL's advisory locks have 1 or 2 here. */
 #define TURN_LOCK_SPACE 0x5354
@@ -53,16 +55,42 @@ protect_transaction(StepRun *step, Pipeline *pipeline)
 	return true;
 }
 
-bool
-begin_reading(StepRun *step, Pipeline *pipeline)
+static bool
+go_on_to_read(StepRun *step, Pipeline *pipeline)
 {
-	step_transaction_open(step, pipeline->reader->needs_snapshot);
 	step_yield(step, YIELD_FOR_TABLES, NULL);
 	if (!protect_transaction(step, pipeline))
 		return false;
 	meter_switch(&step->meter, ACTIVITY_READ);
 	step->footprint->activity = READING_ITEMS;
 	return true;
+}
+
+bool
+begin_reading(StepRun *step, Pipeline *pipeline)
+{
+	step_transaction_open(step, pipeline->reader->needs_snapshot);
+	return go_on_to_read(step, pipeline);
+}
+
+bool
+begin_polling(StepRun *step, Pipeline *pipeline)
+{
+	step_transaction_open_at(step, XACT_READ_COMMITTED);
+	return go_on_to_read(step, pipeline);
+}
+
+static bool
+listing_must_end(void)
+{
+	return stop_is_due(running_job);
+}
+
+void
+allow_for_listing(void)
+{
+	disable_timeout(STATEMENT_TIMEOUT, false);
+	watchdog_end_when(listing_must_end);
 }
 
 bool

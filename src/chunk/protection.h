@@ -18,6 +18,12 @@ extern bool protect_transaction(StepRun *step, Pipeline *pipeline);
 /* The same for a transaction that it opens itself, and that writes no items. */
 extern bool begin_reading(StepRun *step, Pipeline *pipeline);
 
+/* The same at read committed, so that the reader sees all that has committed while it waited. */
+extern bool begin_polling(StepRun *step, Pipeline *pipeline);
+
+/* A pass over a whole table takes as long as it takes, whatever a chunk may.  A stop ends it. */
+extern void allow_for_listing(void);
+
 /* Does the next chunk need repeatable read? */
 extern bool chunk_needs_snapshot(Pipeline *pipeline);
 

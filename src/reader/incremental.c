@@ -8,7 +8,7 @@
  * go on with what another has left, even while that one runs.
  *
  * A range is made before its late rows are in.  Until they are, it is read only
- * as far as none can still arrive.
+ * as far as none can still arrive, and only once the mark is sealed that far.
  */
 #include "postgres.h"
 
@@ -20,7 +20,6 @@
 #include "reader/incremental.h"
 #include "reader/mark/key_mark.h"
 #include "reader/mark/key_probes.h"
-#include "reader/mark/mark_audit.h"
 #include "rows/key_bounds.h"
 
 /* Fewer rows than this are not worth another worker. */
@@ -36,7 +35,7 @@ typedef struct Incremental
 	const ItemEnvironment *environment;
 	MemoryContext context;
 	LateRows   *late;			/* NULL until a range needs it */
-	Jsonb	   *seal;			/* from its last poll, until a chunk has stored it */
+	char	   *all_in_through; /* as of its last poll; or NULL */
 	int			poll_interval_ms;
 
 	/* Of the part. */
@@ -87,6 +86,14 @@ keep(Incremental *reader, Jsonb **kept, Jsonb *value)
 	if (*kept != NULL)
 		pfree(*kept);
 	*kept = value ? json_copy(value, reader->context) : NULL;
+}
+
+static void
+note_all_in_through(Incremental *reader, const char *value)
+{
+	if (reader->all_in_through != NULL)
+		pfree(reader->all_in_through);
+	reader->all_in_through = value ? MemoryContextStrdup(reader->context, value) : NULL;
 }
 
 /* "target" is the end of the step's last range. */
@@ -143,6 +150,7 @@ take_new_rows(Incremental *reader, int workers)
 	List	   *range_ends = NIL;
 
 	reader->late = work.late;
+	note_all_in_through(reader, work.late != NULL ? work.late->all_in_through : NULL);
 	reader->base.total = 0;
 	foreach_ptr(UnreadRange, range, work.ranges)
 	{
@@ -202,47 +210,65 @@ compare_ends(const RisingKey *key, Jsonb *a, Jsonb *b)
 	return keyset_compare(key->keyed->keyset, first, second);
 }
 
-/*
- * How far the range can be read now, or NULL.  A number that a committed row has
- * is in no open transaction's hands.  A group must not be cut short, though.
- */
+/* How far the range can be read now, or NULL.  A group must not be cut short. */
 static Jsonb *
 readable_end(Incremental *reader, UnreadRange *range)
 {
 	const RisingKey *key = reader->key;
-	const char *value;
 	Jsonb	   *end;
 
 	/* A dry run keeps nothing, and need not wait. */
 	range->is_settled |= reader->late != NULL && reader->late->are_all_in;
 	if (range->is_settled || reader->environment->list_tally != NULL)
 		return range->through;
-	if (reader->late == NULL || reader->environment->needs_order)
+	if (reader->environment->needs_order)
 		return NULL;
-	value = key->source == KEY_FROM_SEQUENCE ? probe_first_gap(key, range_end_value(range->after)) :
-		reader->late->all_in_through;
-	end = range_end_store(key, rising_key_at(key, value));
+	end = range_end_store(key, rising_key_at(key, reader->all_in_through));
 	if (compare_ends(key, end, range->after) <= 0)
 		return NULL;
 	return compare_ends(key, end, range->through) < 0 ? end : range->through;
 }
 
-/* What a poll finds does not hold for the snapshot that this chunk already has, so the chunk is given up. */
+/* A number that a committed row has is in no open transaction's hands. */
 static void
-await_late_rows(Incremental *reader, Chunk *chunk)
+poll_late_rows(Incremental *reader)
 {
+	const RisingKey *key = reader->key;
+	const char *sealed = mark_sealed(json_int(reader->bounds, "mark", 0));
+	const char *through;
+
 	if (reader->late == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(reader->context);
 
-		reader->late = late_rows_create(reader->key, json_required_text(reader->bounds, "target"));
+		reader->late = late_rows_create(key, json_required_text(reader->bounds, "target"));
 		MemoryContextSwitchTo(caller);
 	}
 	late_rows_poll(reader->late);
-	keep(reader, &reader->seal, mark_seal(reader->late));
+	through = key->source == KEY_FROM_SEQUENCE && !reader->late->are_all_in ? probe_first_gap(key, sealed) :
+		reader->late->all_in_through;
+	if (rising_key_is_below(key, sealed, through))
+		key_mark_seal(key, reader->environment, through);
+	note_all_in_through(reader, through);
+}
+
+static ChunkWait
+incremental_poll(Reader *base)
+{
+	Incremental *reader = (Incremental *) base;
+
+	querying_key = reader->key;
+	PG_TRY();
+	{
+		poll_late_rows(reader);
+	}
+	PG_FINALLY();
+	{
+		querying_key = NULL;
+	}
+	PG_END_TRY();
 	reader->poll_interval_ms = reader->late->are_all_in ? 0 : Min(2 * reader->poll_interval_ms + 1, MAX_POLL_INTERVAL_MS);
-	chunk->is_early = true;
-	chunk->wait = (ChunkWait) {reader->late->waiting_for, reader->late->awaited_pid, reader->poll_interval_ms};
+	return (ChunkWait) {reader->late->waiting_for, reader->late->awaited_pid, reader->poll_interval_ms};
 }
 
 /* Returns false if nothing of the range can be read yet. */
@@ -283,7 +309,7 @@ read_first_range(Incremental *reader, Chunk *chunk)
 	if (range == NULL)
 		chunk->is_last = true;
 	else if (!position_source(reader, range))
-		await_late_rows(reader, chunk);
+		chunk->is_early = true;
 	else
 	{
 		reader->source->methods->read(reader->source, chunk);
@@ -328,8 +354,6 @@ incremental_checkpoint(Reader *base, Chunk *chunk, int count)
 		unread_range_delete(json_int(reader->bounds, "mark", 0), range);
 	else
 		unread_range_save(json_int(reader->bounds, "mark", 0), range);
-	if (reader->seal != NULL)
-		mark_seal_add(json_int(reader->bounds, "mark", 0), reader->seal);
 	return position;
 }
 
@@ -341,7 +365,6 @@ incremental_advance(Reader *base)
 	if (reader->range == NULL)
 		return;
 	reader->source->methods->advance(reader->source);
-	keep(reader, &reader->seal, NULL);
 	reader->ranges_done = reader->range_number + reader->ends_range;
 	keep(reader, &reader->source_after, reader->range->after);
 	if (reader->ends_source)
@@ -372,6 +395,7 @@ static const ReaderMethods incremental_methods = {
 	.read = incremental_read,
 	.checkpoint = incremental_checkpoint,
 	.advance = incremental_advance,
+	.poll = incremental_poll,
 	.describe = incremental_describe,
 	.locate = incremental_locate,
 };

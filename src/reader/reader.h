@@ -63,6 +63,14 @@ typedef struct ItemOrigin
 	Jsonb	   *locator;		/* the reader's means to find it again */
 } ItemOrigin;
 
+/* What holds a reader up, for the progress view. */
+typedef struct ChunkWait
+{
+	const char *what;
+	int			pid;			/* of the process, or 0 */
+	int			milliseconds;	/* until it is worth asking again */
+} ChunkWait;
+
 typedef struct Reader Reader;
 typedef struct Refetch Refetch;
 
@@ -98,6 +106,12 @@ typedef struct ReaderMethods
 
 	/* As divide(), for what remains after the committed position.  With fewer than two parts, it reads on. */
 	List	   *(*divide_rest) (Reader *reader, int workers);
+
+	/*
+	 * After a chunk that was early, in a transaction of its own: looks at what it
+	 * waits for.  For a reader that has this, divide() also runs at read committed.
+	 */
+	ChunkWait	(*poll) (Reader *reader);
 
 	/* For an error's context, as in "keys (1) to (1000)".  The chunk has items. */
 	char	   *(*describe) (Reader *reader, Chunk *chunk);

@@ -6,6 +6,7 @@
 
 #include "utils/snapmgr.h"
 
+#include "repository/censuses.h"
 #include "repository/marks.h"
 #include "repository/store.h"
 
@@ -52,8 +53,9 @@ mark_lock(int64 job_id, const char *step_name, Jsonb *params)
 						 ARG_INT(job_id), arg_text(step_name), arg_json(params)))->count == 0)
 		mark_ensure(job_id, step_name, params);
 	*mark = (Mark) {
-		row_int(rows, 0, "id"), job_id, row_text(rows, 0, "value"), row_text(rows, 0, "key_column"),
-		row_int(rows, 0, "checked_at"), row_json(rows, 0, "evidence")
+		row_int(rows, 0, "id"), job_id, step_name, row_text(rows, 0, "value"), row_text(rows, 0, "key_column"),
+		row_int(rows, 0, "checked_at"), row_json(rows, 0, "evidence"), row_text(rows, 0, "sealed"),
+		row_int(rows, 0, "late_keys_seen")
 	};
 	return mark;
 }
@@ -61,8 +63,18 @@ mark_lock(int64 job_id, const char *step_name, Jsonb *params)
 void
 mark_save(const Mark *mark)
 {
-	STORE("UPDATE stride.mark SET value = $2, key_column = $3, checked_at = $4, evidence = $5 WHERE id = $1",
-		  ARG_INT(mark->id), arg_text(mark->value), arg_text(mark->key_column), arg_time(mark->checked_at), arg_json(mark->evidence));
+	STORE("UPDATE stride.mark SET value = $2, key_column = $3, checked_at = $4, evidence = $5, sealed = $6, late_keys_seen = $7 "
+		  "WHERE id = $1",
+		  ARG_INT(mark->id), arg_text(mark->value), arg_text(mark->key_column), arg_time(mark->checked_at), arg_json(mark->evidence),
+		  arg_text(mark->sealed), ARG_INT(mark->late_keys_seen));
+}
+
+char *
+mark_sealed(int64 mark_id)
+{
+	Rows	   *rows = STORE("SELECT sealed FROM stride.mark WHERE id = $1", ARG_INT(mark_id));
+
+	return rows->count > 0 ? row_text(rows, 0, "sealed") : NULL;
 }
 
 /* A range that is being cut leaves new ones, which the statement that waited for it does not see. */
@@ -71,26 +83,7 @@ mark_forget_progress(int64 mark_id)
 {
 	while (STORE("DELETE FROM stride.unread_range WHERE mark_id = $1", ARG_INT(mark_id))->count > 0)
 		;
-	STORE("DELETE FROM stride.mark_seal WHERE mark_id = $1", ARG_INT(mark_id));
 	STORE("DELETE FROM stride.loaded_file WHERE mark_id = $1", ARG_INT(mark_id));
-}
-
-void
-mark_seal_add(int64 mark_id, Jsonb *seal)
-{
-	STORE("INSERT INTO stride.mark_seal (mark_id, job_id, seal) SELECT id, job_id, $2 FROM stride.mark WHERE id = $1",
-		  ARG_INT(mark_id), arg_json(seal));
-}
-
-List *
-mark_seals_take(int64 mark_id)
-{
-	Rows	   *rows = STORE("DELETE FROM stride.mark_seal WHERE mark_id = $1 RETURNING seal", ARG_INT(mark_id));
-	List	   *seals = NIL;
-
-	for (uint64 row = 0; row < rows->count; row++)
-		seals = lappend(seals, row_json(rows, row, "seal"));
-	return seals;
 }
 
 static List *
@@ -173,7 +166,7 @@ void
 marks_delete_job(int64 job_id)
 {
 	STORE("WITH marks AS (DELETE FROM stride.mark WHERE job_id = $1 RETURNING id),"
-		  "  seals AS (DELETE FROM stride.mark_seal WHERE mark_id = ANY (ARRAY(TABLE marks))),"
 		  "  ranges AS (DELETE FROM stride.unread_range WHERE mark_id = ANY (ARRAY(TABLE marks))) "
 		  "DELETE FROM stride.loaded_file WHERE mark_id = ANY (ARRAY(TABLE marks))", ARG_INT(job_id));
+	censuses_delete(job_id, NULL);
 }

@@ -24,22 +24,24 @@ typedef struct Mark
 {
 	int64		id;
 	int64		job_id;
+	const char *step_name;
 	const char *value;			/* NULL before the first row */
 	const char *key_column;		/* NULL until a run or a user has set it */
 	TimestampTz checked_at;
 	Jsonb	   *evidence;		/* see reader/mark/mark_audit.c; or NULL */
+	const char *sealed;			/* see reader/mark/census.c; or NULL */
+	int64		late_keys_seen;
 } Mark;
 
 /* Creates it if need be.  Until this transaction ends, no other can move it. */
 extern Mark *mark_lock(int64 job_id, const char *step_name, Jsonb *params);
 extern void mark_save(const Mark *mark);
 
-/* Deletes its unread ranges, its seals and its loaded files. */
-extern void mark_forget_progress(int64 mark_id);
+/* Takes no lock. */
+extern char *mark_sealed(int64 mark_id);
 
-/* A chunk may not lock the mark, so it leaves its evidence for the next run to take. */
-extern void mark_seal_add(int64 mark_id, Jsonb *seal);
-extern List *mark_seals_take(int64 mark_id);
+/* Deletes its unread ranges and its loaded files. */
+extern void mark_forget_progress(int64 mark_id);
 
 /* The key's values are the member "key" of "after" and "through".  A range is known by the second. */
 typedef struct UnreadRange

@@ -25,13 +25,8 @@ step_timeout_ms(const StepRun *step)
 }
 
 void
-step_transaction_open(StepRun *step, bool needs_repeatable_read)
+step_transaction_open_at(StepRun *step, int isolation)
 {
-	const StepDefinition *definition = step->definition;
-	int			isolation = definition->isolation;
-
-	if (isolation == ISOLATION_UNSET)
-		isolation = Max(DefaultXactIsoLevel, needs_repeatable_read ? XACT_REPEATABLE_READ : 0);
 	reload_settings_if_asked();
 	slot_show_wait(NULL);
 	step->added = (Counters) {0};
@@ -43,6 +38,16 @@ step_transaction_open(StepRun *step, bool needs_repeatable_read)
 
 	/* Outside a block, Citus takes each statement for the whole transaction, and lets a shard commit it at once. */
 	BeginImplicitTransactionBlock();
+}
+
+void
+step_transaction_open(StepRun *step, bool needs_repeatable_read)
+{
+	int			isolation = step->definition->isolation;
+
+	if (isolation == ISOLATION_UNSET)
+		isolation = Max(DefaultXactIsoLevel, needs_repeatable_read ? XACT_REPEATABLE_READ : 0);
+	step_transaction_open_at(step, isolation);
 }
 
 void

@@ -15,6 +15,7 @@ extern void step_transaction_begin(StepRun *step);
 
 /* The same without the snapshot, which the caller pushes once it has taken its locks. */
 extern void step_transaction_open(StepRun *step, bool needs_repeatable_read);
+extern void step_transaction_open_at(StepRun *step, int isolation);
 
 /* Saves "added" and a checkpoint, which may be NULL to keep the last. */
 extern void step_save_progress(StepRun *step, Jsonb *checkpoint, bool completes);

@@ -274,6 +274,7 @@ RESET ROLE;
 DROP ROLE incremental_stranger, incremental_monitor;
 
 SELECT stride.drop_job('j');
-SELECT is_empty('SELECT FROM stride.mark UNION ALL SELECT FROM stride.unread_range UNION ALL SELECT FROM stride.mark_seal', 'marks go with their job');
+SELECT is_empty('SELECT FROM stride.mark UNION ALL SELECT FROM stride.unread_range '
+				'UNION ALL SELECT FROM stride.census UNION ALL SELECT FROM stride.census_block', 'marks go with their job');
 
 SELECT * FROM finish();

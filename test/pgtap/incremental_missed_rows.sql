@@ -177,12 +177,12 @@ INSERT INTO mishap (key, what, ending) VALUES
 				 'VACUUM event'], :'completed'),
 	('id', ARRAY['ALTER TABLE event ADD noise float DEFAULT random()', 'CALL set_back()'], :'noticed'),
 	('id', ARRAY[$$SELECT stride.set_mark('j', 's', 1000)$$, 'CALL set_back()'], :'noticed'),
-	('id', ARRAY['CALL add(1)', 'UPDATE event SET id = 7, n = 2 WHERE id = 1001'], '(updated to key 7,|key 7 was inserted) behind'),
+	('id', ARRAY['CALL add(1)', 'UPDATE event SET id = 7, n = 2 WHERE id = 1001'], 'key 7 (has arrived|was inserted) behind'),
 	('at', ARRAY[$$INSERT INTO event (n, at) SELECT 1, min(at) - interval '1 us' FROM event$$], 'was inserted behind'),
 	('id', ARRAY['UPDATE event SET n = 2'], :'completed'),
 	('id', ARRAY['UPDATE event SET n = 2', 'UPDATE event SET n = 1 WHERE id < 500', 'VACUUM FREEZE event'], :'completed'),
 	('id', ARRAY['UPDATE event SET n = 2', 'VACUUM FULL event'], :'completed'),
-	('id', ARRAY['UPDATE event SET id = 7 WHERE id = 8'], :'completed'),
+	('id', ARRAY['UPDATE event SET id = 7 WHERE id = 8'], 'key 7 has arrived behind'),
 	('id', ARRAY['BEGIN', 'INSERT INTO event (id, n) VALUES (8, 1)', 'ROLLBACK'], :'completed'),
 	('id', ARRAY['CALL set_back()', 'DELETE FROM event WHERE id = 7'], :'completed'),
 	('at', ARRAY['ALTER TABLE event ADD noise float DEFAULT random()'], :'completed');
@@ -199,7 +199,7 @@ INSERT INTO mishap VALUES
 	('at', ARRAY[format('CREATE OR REPLACE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS %L', :'stamps'),
 				 'CREATE TRIGGER stamp BEFORE UPDATE ON event FOR EACH ROW EXECUTE FUNCTION stamp()',
 				 'SET session_replication_role = replica', $$UPDATE event SET at = at + '1 us' WHERE id = 1$$,
-				 'RESET session_replication_role'], 'was updated to key', '{small}');
+				 'RESET session_replication_role'], 'has arrived behind', '{small}');
 SELECT statement FROM mishap, unnest(shapes) shape,
 	unnest(format('CALL begin_wide_case(%L, %L)', key, shape) || what ||
 		   ARRAY['CALL add(3)', 'CALL tick()',
@@ -225,20 +225,21 @@ BEGIN
 		PERFORM in_session('other', 'VACUUM event');
 		EXIT WHEN (SELECT relallvisible = relpages FROM pg_class WHERE oid = to_regclass('event'));
 	END LOOP;
-	UPDATE stride.mark SET value = now(), evidence = jsonb_set(evidence, '{seal, through}', to_jsonb(now()::text));
+	UPDATE stride.census SET sealed = now();
+	UPDATE stride.mark SET value = now(), sealed = now(), evidence = jsonb_set(evidence, '{seal, through}', to_jsonb(now()::text));
 	IF NOT prune THEN
 		PERFORM in_session('other', 'ROLLBACK');
 	END IF;
 	CALL tick();
 END $$;
 CALL update_behind_mark(:'stamps', prune => true);
-SELECT matches(ending(), 'clock was set back', 'an update under a clock that was set back is noticed, though it has been pruned');
+SELECT matches(ending(), 'has arrived behind', 'an update under a clock that was set back is noticed, though it has been pruned');
 CALL update_behind_mark(NULL, prune => true);
-SELECT matches(ending(), 'clock was set back', 'also where no trigger moves the key');
+SELECT matches(ending(), 'has arrived behind', 'also where no trigger moves the key');
 CALL update_behind_mark(:'stamps', prune => false);
-SELECT matches(ending(), 'was updated to key', 'while its old version lasts, the row is named');
+SELECT matches(ending(), 'has arrived behind', 'and while its old version lasts');
 CALL update_behind_mark(NULL, prune => false);
-SELECT is(ending(), 'COMPLETED', 'where no trigger moves the key, a row that has been read is not due again');
+SELECT matches(ending(), 'has arrived behind', 'with a trigger or without');
 
 CALL begin_wide_case('id', 'large');
 INSERT INTO event (id) VALUES (7);

@@ -108,6 +108,45 @@ like(tick(), qr/key 2002 was inserted behind/, '... and a row that arrives among
 sql('DELETE FROM event WHERE id = 2002');
 is(tick(), 'COMPLETED', '... while the late one is no stray');
 
+my $hide = 'UPDATE event SET filler = NULL WHERE id > 2000 OR id < 10; VACUUM event';
+
+start_over();
+$writer->run('BEGIN; INSERT INTO event (n) VALUES (1)');
+sql(q{SELECT nextval('event_id_seq')});
+add();
+$id = launch();
+wait_until($node, q{SELECT bool_or(waiting_for = 'open transaction') FROM stride.progress});
+$writer->run('COMMIT');
+ending($id);
+sql("INSERT INTO event (id, n) VALUES (2002, 2); $hide");
+lose_wal();
+like(tick(), qr/key 2002 has arrived behind/, '... and so they are when the traces of both are gone');
+sql('DELETE FROM event WHERE id = 2002');
+is(tick(), 'COMPLETED', '... which does not make the late one a stray');
+
+start_over();
+sql(q{SELECT nextval('event_id_seq')});
+add();
+tick();
+$writer->run('BEGIN; INSERT INTO event (id, n) VALUES (2001, 2)');
+is(join(' ', map { tick() } 1 .. 3), 'COMPLETED COMPLETED COMPLETED', 'runs pass an open transaction that has filled a gap');
+$writer->run('COMMIT');
+sql($hide);
+lose_wal();
+like(tick(), qr/key 2001 has arrived behind/, '... and its row is noticed when its traces are gone');
+
+start_over();
+sql('ALTER TABLE event ADD PRIMARY KEY (id, n)');
+add();
+$writer->run('BEGIN; INSERT INTO event (n) VALUES (1)');
+add();
+$id = launch();
+wait_until($node, q{SELECT bool_or(waiting_for = 'open transaction' AND done = 3) FROM stride.progress});
+sql("INSERT INTO event (id, n) VALUES (2002, 2); $hide");
+lose_wal();
+$writer->run('COMMIT');
+like(ending($id), qr/key 2002 .* behind/, 'so is one among the rows that a run has read before it waits');
+
 # The run takes its snapshot, and then waits for the mark while the row commits.
 start_over(q{isolation => 'repeatable read', lock_timeout => '0'});
 $writer->run('BEGIN; SELECT FROM stride.mark FOR UPDATE');
@@ -156,6 +195,13 @@ like(tick(), qr/key 2000 may have been inserted behind/, '... and none in the pa
 
 start_over();
 sql('UPDATE event SET n = 2 WHERE id < 10; VACUUM event');
+sql(q{CREATE TYPE colour AS ENUM ('red', 'green');
+	  CREATE TABLE painted (at timestamptz DEFAULT clock_timestamp(), colour colour, name text, PRIMARY KEY (colour, name));
+	  INSERT INTO painted (colour, name) SELECT 'red', generate_series(1, 2000);
+	  SELECT stride.define_job('painted', ARRAY[stride.chunk('s', stride.paging_reader('TABLE painted', 'at', incremental => true),
+		stride.sql_writer('SELECT FROM items'))]);
+	  CALL stride.run_job('painted');
+	  INSERT INTO painted SELECT at, 'green', name FROM painted WHERE name = '7'});
 my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
 sql('CREATE DATABASE restored');
 $node->command_ok([ 'pg_dump', '--rows-per-insert=500', '--file', $dump, 'postgres' ], 'dump');
@@ -164,6 +210,9 @@ sql(slurp_file($dump));
 is(tick(), 'COMPLETED', 'restored rows are no strays');
 sql($stray);
 like(tick(), $noticed, '... but later ones are');
+like(ending(sql(q{SELECT stride.start_next('painted')})), qr/has arrived behind/, '... and so is one from just before the dump');
+sql(q{DELETE FROM painted WHERE colour = 'green'});
+is(ending(sql(q{SELECT stride.start_next('painted')})), 'COMPLETED', '... while an enum in the primary key makes no row seem new');
 
 $database = 'postgres';
 my $standby = PostgreSQL::Test::Cluster->new('standby');

@@ -341,3 +341,11 @@ changed_pages_find(List *heaps, const Horizon *since, XLogRecPtr wal_start)
 	foreach_ptr(ChangedHeap, heap, logged)
 		find_by_map(heap, since->lsn);
 }
+
+XLogRecPtr
+changed_pages_next_start(const Horizon *since, XLogRecPtr wal_start, const Horizon *until, int64 oldest_writer)
+{
+	if (oldest_writer == PG_INT64_MAX)
+		return until->lsn;
+	return since != NULL && oldest_writer >= since->next_xid ? since->lsn : wal_start;
+}

@@ -51,6 +51,12 @@ extern ChangedHeap *changed_heap_of_block(HTAB *index, const DecodedBkpBlock *bl
  */
 extern void changed_pages_find(List *heaps, const Horizon *since, XLogRecPtr wal_start);
 
+/*
+ * The "wal_start" for a later search, from "until" on.  "oldest_writer" is the oldest
+ * transaction that had written the pages and was still to end, or PG_INT64_MAX.
+ */
+extern XLogRecPtr changed_pages_next_start(const Horizon *since, XLogRecPtr wal_start, const Horizon *until, int64 oldest_writer);
+
 /* The first such page from "page" on, or InvalidBlockNumber. */
 extern BlockNumber changed_pages_next(const ChangedHeap *heap, BlockNumber page);
 

@@ -6,7 +6,7 @@
 
 #include "access/heapam_xlog.h"
 #include "access/htup_details.h"
-#include "access/xact.h"
+#include "access/transam.h"
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
 #include "access/xlogutils.h"
@@ -43,12 +43,6 @@ writes_rows(XLogReaderState *record)
 	return XLogRecGetRmid(record) == RM_HEAP_ID &&
 		(operation == XLOG_HEAP_INSERT || operation == XLOG_HEAP_DELETE ||
 		 operation == XLOG_HEAP_UPDATE || operation == XLOG_HEAP_HOT_UPDATE);
-}
-
-static bool
-is_commit(XLogReaderState *record)
-{
-	return XLogRecGetRmid(record) == RM_XACT_ID && (XLogRecGetInfo(record) & XLOG_XACT_OPMASK) == XLOG_XACT_COMMIT;
 }
 
 bool
@@ -158,8 +152,7 @@ read_records(void *arg)
 		CHECK_FOR_INTERRUPTS();
 		if (XLogReadRecord(reading->reader, &problem) == NULL)
 			return;
-		if ((writes_rows(reading->reader) || is_commit(reading->reader)) &&
-			TransactionIdFollowsOrEquals(XLogRecGetXid(reading->reader), reading->first_xid))
+		if (writes_rows(reading->reader) && TransactionIdFollowsOrEquals(XLogRecGetXid(reading->reader), reading->first_xid))
 			reading->visit(reading->reader, reading->arg);
 	}
 	reading->is_complete = true;

@@ -12,7 +12,7 @@
 typedef void (*HeapRecordVisitor) (XLogReaderState *record, void *arg);
 
 /*
- * Visits the inserts, updates and deletes of all tables, and the commits, from "start" until now.
+ * Visits the inserts, updates and deletes of all tables, from "start" until now.
  * Returns false, perhaps after some of them, if the server no longer has that WAL.
  */
 extern bool heap_wal_read(XLogRecPtr start, HeapRecordVisitor visit, void *arg);

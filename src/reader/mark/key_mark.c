@@ -16,9 +16,11 @@
 #include "base/values.h"
 #include "pg_stride.h"
 #include "query/tree.h"
+#include "reader/mark/census.h"
 #include "reader/mark/key_mark.h"
 #include "reader/mark/key_probes.h"
 #include "reader/mark/mark_audit.h"
+#include "repository/censuses.h"
 #include "repository/open_transactions.h"
 #include "rows/key_bounds.h"
 
@@ -260,14 +262,29 @@ first_start_after(TimestampTz launch, TimestampTz otherwise)
 	return otherwise;
 }
 
+static Mark *
+lock_mark(int64 job_id, const char *step_name, Jsonb *params)
+{
+	censuses_lock(job_id, step_name);
+	return mark_lock(job_id, step_name, params);
+}
+
+/* There is nothing to check before the first seal, or for a key that cannot be audited. */
+static bool
+needs_census(const RisingKey *key, const Mark *mark)
+{
+	return mark->evidence != NULL && (mark->sealed != NULL || mark_audit_sealed(key, mark) != NULL);
+}
+
 MarkedWork
 key_mark_take_new_rows(const RisingKey *key, const ItemEnvironment *environment, MemoryContext context)
 {
 	Jsonb	   *params = key_mark_params(key);
-	Mark	   *mark = mark_lock(environment->job_id, environment->step_name, params);
+	Mark	   *mark = lock_mark(environment->job_id, environment->step_name, params);
 	MarkedWork	work = {mark, unread_ranges(mark->id)};
 	const char *signature = keyed_query_signature(key->keyed);
 	TimestampTz instant = GetCurrentTimestamp();
+	bool		lacks_traces;
 
 	if (mark->key_column == NULL)
 		check_new_mark(key, environment, params);
@@ -275,7 +292,7 @@ key_mark_take_new_rows(const RisingKey *key, const ItemEnvironment *environment,
 		check_same_key(mark->key_column, rising_key_name(key));
 	foreach_ptr(UnreadRange, range, work.ranges)
 		check_same_key(range->signature, signature);
-	mark_audit(key, mark);
+	lacks_traces = mark_audit(key, mark);
 	check_no_null_keys(key);
 
 	/*
@@ -302,23 +319,52 @@ key_mark_take_new_rows(const RisingKey *key, const ItemEnvironment *environment,
 		unread_range_add(mark, range);
 		work.ranges = lappend(work.ranges, range);
 		mark->value = work.late->target;
-		mark_audit_moved(key, mark, work.late);
+		mark_audit_seal(key, mark, work.late->all_in_through);
 	}
 	mark->key_column = rising_key_name(key);
 	mark->checked_at = key->source == KEY_IS_LAGGING_TIME ? instant - key->lag_us : instant;
-	mark_save(mark);
+
+	/* A dry run is to be quick, and a census may take a pass over the table. */
+	if (needs_census(key, mark) && environment->list_tally == NULL)
+		census_check(key, mark, mark_audit_sealed(key, mark), lacks_traces);
+	else
+		mark_save(mark);
 	return work;
+}
+
+void
+key_mark_seal(const RisingKey *key, const ItemEnvironment *environment, const char *through)
+{
+	Mark	   *mark = lock_mark(environment->job_id, environment->step_name, key_mark_params(key));
+	bool		lacks_traces;
+
+	/* A user may have set the mark meanwhile, or another worker sealed it. */
+	if (mark->evidence == NULL || strcmp(mark->key_column, rising_key_name(key)) != 0)
+		return;
+	through = rising_key_lower(key, through, mark->value);
+	if (!rising_key_is_below(key, mark->sealed, through))
+		return;
+	lacks_traces = mark_audit(key, mark);
+	mark_audit_seal(key, mark, through);
+	if (needs_census(key, mark))
+		census_check(key, mark, through, lacks_traces);
 }
 
 void
 key_mark_set(const RisingKey *key, int64 job_id, const char *step_name, const char *value)
 {
-	Mark	   *mark = mark_lock(job_id, step_name, key_mark_params(key));
+	Mark	   *mark = lock_mark(job_id, step_name, key_mark_params(key));
+	bool		is_same_key = mark->key_column != NULL && strcmp(mark->key_column, rising_key_name(key)) == 0;
 
 	mark_forget_progress(mark->id);
+	mark->sealed = is_same_key ? rising_key_lower(key, mark->sealed, value) : NULL;
 	mark->value = value;
 	mark->key_column = rising_key_name(key);
 	mark->checked_at = 0;
 	mark_audit_set(key, mark);
-	mark_save(mark);
+	if (needs_census(key, mark))
+		census_accept(key, mark, mark_audit_sealed(key, mark));
+	else
+		mark_save(mark);
+	censuses_delete(job_id, step_name);
 }

@@ -22,9 +22,13 @@ typedef struct MarkedWork
 
 /*
  * Moves the mark to the highest key there is now, and adds the keys that it
- * passes to its unread ranges.  "late" is made in the given context.
+ * passes to its unread ranges.  "late" is made in the given context, and the
+ * mark is sealed as far as that says.
  */
 extern MarkedWork key_mark_take_new_rows(const RisingKey *key, const ItemEnvironment *environment, MemoryContext context);
+
+/* All rows up to this value are in.  A chunk may read them once this has committed. */
+extern void key_mark_seal(const RisingKey *key, const ItemEnvironment *environment, const char *through);
 
 /* Has the next run begin after this value, or for NULL at the first row. */
 extern void key_mark_set(const RisingKey *key, int64 job_id, const char *step_name, const char *value);

@@ -19,7 +19,7 @@
 #include "reader/mark/key_probes.h"
 #include "rows/table_keys.h"
 
-/* A search for a gap is part of a chunk, and must leave it time. */
+/* Without a limit, the planner might read the whole table for each search. */
 #define MAX_GAP_SEARCH_ROWS 100000
 
 typedef struct GapSearch
@@ -85,9 +85,9 @@ probe_has_more_rows(const RisingKey *key, const char *after, const char *through
 }
 
 char *
-probe_highest_among(const RisingKey *key, List *values)
+probe_highest_among(const RisingKey *key, List *values, const char *through)
 {
-	SelectStmt *select = select_values(key, NULL, NULL);
+	SelectStmt *select = select_values(key, NULL, through);
 	A_ArrayExpr *array = makeNode(A_ArrayExpr);
 	TypeCast   *cast = makeNode(TypeCast);
 	bool		isnull;
@@ -98,8 +98,9 @@ probe_highest_among(const RisingKey *key, List *values)
 	array->location = cast->location = -1;
 	cast->arg = (Node *) array;
 	cast->typeName = makeTypeNameFromOid(get_array_type(key->type), -1);
-	select->whereClause = (Node *) makeA_Expr(AEXPR_OP_ANY, btree_operator_name(key->type, BTEqualStrategyNumber),
-											  copyObject(key->keyed->keyset->columns[0].expression), (Node *) cast, -1);
+	select->whereClause = make_and(select->whereClause,
+								   (Node *) makeA_Expr(AEXPR_OP_ANY, btree_operator_name(key->type, BTEqualStrategyNumber),
+													   copyObject(key->keyed->keyset->columns[0].expression), (Node *) cast, -1));
 	value = statement_value(make_probe(key, select, SORTBY_DESC, 1), &isnull);
 	return isnull ? NULL : value_to_text(value, key->type);
 }

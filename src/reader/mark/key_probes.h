@@ -15,8 +15,10 @@ extern bool probe_has_more_rows(const RisingKey *key, const char *after, const c
 /* For a sequence: the value up to which the table lacks none of those that follow "after"; or "after". */
 extern const char *probe_first_gap(const RisingKey *key, const char *after);
 
-/* The highest of these values that a row of the reader has, or NULL. */
-extern char *probe_highest_among(const RisingKey *key, List *values);
+#define KEYS_PER_PROBE 10000
+
+/* The highest of these values, up to "through" unless that is NULL, that a row of the reader has; or NULL. */
+extern char *probe_highest_among(const RisingKey *key, List *values, const char *through);
 
 extern void check_no_null_keys(const RisingKey *key);
 

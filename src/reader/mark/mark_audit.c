@@ -12,6 +12,9 @@
  * A rewrite of the table gives all rows new transaction ids, as does a copy that
  * takes its place.  There we go by whether the sequence was restarted or the
  * table reloaded.
+ *
+ * All this goes by traces that do not last.  It finds what census.c cannot: a new
+ * row that has the primary key of one that was deleted.
  */
 #include "postgres.h"
 
@@ -185,25 +188,10 @@ can_be_audited(const RisingKey *key)
 	return false;
 }
 
-static int
-compare_values(const RisingKey *key, const char *a, const char *b)
+static Jsonb *
+make_seal(const char *through)
 {
-	return keyset_compare(key->keyed->keyset, rising_key_at(key, a), rising_key_at(key, b));
-}
-
-/* NULL is lower than any value. */
-static const char *
-lower_of(const RisingKey *key, const char *a, const char *b)
-{
-	return a == NULL || b == NULL ? NULL : compare_values(key, a, b) <= 0 ? a : b;
-}
-
-Jsonb *
-mark_seal(const LateRows *late)
-{
-	if (late->all_in_through == NULL)
-		return NULL;
-	return json_with_text(json_with_child(NULL, "horizon", horizon_store(horizon_now())), "through", late->all_in_through);
+	return through != NULL ? json_with_text(json_with_child(NULL, "horizon", horizon_store(horizon_now())), "through", through) : NULL;
 }
 
 /* For a mark that no run has moved to where it is.  A user may have set it ahead of the rows. */
@@ -215,7 +203,7 @@ seal_if_settled(const RisingKey *key, const char *value)
 	if (value == NULL || key->source == KEY_IS_LAGGING_VALUE)
 		return NULL;
 	if (key->source != KEY_FROM_SEQUENCE)
-		value = lower_of(key, value, rising_key_before(key, GetCurrentTimestamp()));
+		value = rising_key_lower(key, value, rising_key_before(key, GetCurrentTimestamp()));
 	else
 	{
 		SequenceState sequence = read_sequence(key->sequence);
@@ -225,7 +213,7 @@ seal_if_settled(const RisingKey *key, const char *value)
 		value = psprintf(INT64_FORMAT, Min(pg_strtoint64(value), sequence.last));
 	}
 	late_rows_poll(late = late_rows_create(key, value));
-	return mark_seal(late);
+	return make_seal(late->all_in_through);
 }
 
 /* Adds a stored seal, if there is one, and raises "highest" to it. */
@@ -233,7 +221,7 @@ static void
 add_seal(StraySearch *search, const Mark *mark, Jsonb *stored, const char **highest)
 {
 	const RisingKey *key = search->key;
-	const char *through = lower_of(key, json_text(stored, "through"), mark->value);
+	const char *through = rising_key_lower(key, json_text(stored, "through"), mark->value);
 	Seal	   *seal;
 
 	if (through == NULL)
@@ -241,21 +229,18 @@ add_seal(StraySearch *search, const Mark *mark, Jsonb *stored, const char **high
 	seal = palloc(sizeof(Seal));
 	*seal = (Seal) {value_from_text(through, key->type, -1), horizon_load(json_child(stored, "horizon"))};
 	search->seals = lappend(search->seals, seal);
-	if (*highest == NULL || compare_values(key, *highest, through) < 0)
-		*highest = through;
+	*highest = rising_key_higher(key, *highest, through);
 }
 
 /* Returns the highest value that they cover, or NULL. */
 static const char *
-load_seals(StraySearch *search, const Mark *mark, List *of_chunks)
+load_seals(StraySearch *search, const Mark *mark)
 {
 	const char *highest = NULL;
 
 	add_seal(search, mark, mark->evidence, &highest);
 	add_seal(search, mark, json_child(mark->evidence, "seal"), &highest);
 	search->seal_of_heaps = search->seals != NIL ? llast(search->seals) : NULL;
-	foreach_ptr(Jsonb, stored, of_chunks)
-		add_seal(search, mark, stored, &highest);
 	return highest;
 }
 
@@ -276,15 +261,7 @@ check_no_strays(StraySearch *search, const Mark *mark)
 			check_not_reloaded(search, mark);
 		report_stray(search->key, stray, mark->value);
 	}
-	if (search->clock_was_behind && search->lacks_origins)
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("server's clock was set back behind %s, which is the step's mark", mark->value),
-				 errdetail("Rows may have been updated to keys behind the mark, and would never be read."),
-				 errhint(SET_MARK_HINT)));
-	if (search->oldest_writer == PG_INT64_MAX)
-		return search->until->lsn;
-	return search->oldest_writer >= search->since->next_xid ? search->since->lsn : wal_start;
+	return changed_pages_next_start(search->since, wal_start, search->until, search->oldest_writer);
 }
 
 /* The same, when nothing is sealed. */
@@ -312,7 +289,6 @@ make_evidence(const StraySearch *search, const char *through, XLogRecPtr wal_sta
 	json_begin(&evidence);
 	json_put_text(&evidence, "database", store_database());
 	json_put_int(&evidence, "oid", key->column.table);
-	json_put_int(&evidence, "column", key->column.column);
 	json_put_child(&evidence, "files", changed_heaps_files(search->heaps));
 	json_put_child(&evidence, "deletes", changed_heaps_deletes(search->heaps));
 	json_put_child(&evidence, "table", table);
@@ -337,10 +313,9 @@ has_evidence(const Mark *mark)
 		strcmp(json_text(mark->evidence, "database"), store_database()) == 0;
 }
 
-static void
+static bool
 audit_rows(const RisingKey *key, Mark *mark)
 {
-	List	   *seals = mark_seals_take(mark->id);
 	bool		is_same_table = has_evidence(mark) && json_int(mark->evidence, "oid", 0) == key->column.table;
 	StraySearch search = {key};
 	const char *through = NULL;
@@ -352,16 +327,15 @@ audit_rows(const RisingKey *key, Mark *mark)
 	if (is_same_table)
 	{
 		search.since = horizon_load(json_child(mark->evidence, "horizon"));
-		search.has_new_column = json_int(mark->evidence, "column", 0) != key->column.column;
 		search.deletes = json_child(mark->evidence, "deletes");
-		through = load_seals(&search, mark, seals);
+		through = load_seals(&search, mark);
 	}
 	search.heaps = changed_heaps_open(key->column.table, is_same_table ? json_child(mark->evidence, "files") : NULL, search.since);
 	keeps_xmins = is_same_table && !has_history(search.heaps, HEAP_IS_REWRITTEN);
 	keeps_files = keeps_xmins && !has_history(search.heaps, HEAP_IS_REFILED);
 
 	/* Any ALTER SEQUENCE looks like a restart, so that counts only where the rows cannot tell. */
-	is_sealed = through != NULL && compare_values(key, through, mark->value) == 0;
+	is_sealed = through != NULL && !rising_key_is_below(key, through, mark->value);
 	if (has_evidence(mark) && (!keeps_xmins || (!keeps_files && !is_sealed && sequence_was_restarted(key, mark->evidence))))
 		check_not_reloaded(&search, mark);
 
@@ -371,9 +345,10 @@ audit_rows(const RisingKey *key, Mark *mark)
 	if (through == NULL)
 		mark->evidence = json_with_child(mark->evidence, "seal", seal_if_settled(key, mark->value));
 	changed_heaps_close(search.heaps);
+	return through == NULL || !keeps_xmins || search.lacks_wal;
 }
 
-void
+bool
 mark_audit(const RisingKey *key, Mark *mark)
 {
 	if (mark->value != NULL && key->source == KEY_FROM_SEQUENCE)
@@ -382,16 +357,16 @@ mark_audit(const RisingKey *key, Mark *mark)
 	else if (mark->value != NULL && key->source == KEY_FROM_CLOCK)
 		check_clock_is_past(mark);
 	if (can_be_audited(key))
-		audit_rows(key, mark);
-	else
-		mark->evidence = NULL;
+		return audit_rows(key, mark);
+	mark->evidence = NULL;
+	return true;
 }
 
 void
-mark_audit_moved(const RisingKey *key, Mark *mark, const LateRows *late)
+mark_audit_seal(const RisingKey *key, Mark *mark, const char *through)
 {
 	if (mark->evidence != NULL)
-		mark->evidence = json_with_child(json_with_child(mark->evidence, "seal", mark_seal(late)), "table", take_table_state(key));
+		mark->evidence = json_with_child(json_with_child(mark->evidence, "seal", make_seal(through)), "table", take_table_state(key));
 }
 
 void
@@ -399,5 +374,11 @@ mark_audit_set(const RisingKey *key, Mark *mark)
 {
 	mark->evidence = NULL;
 	if (can_be_audited(key))
-		audit_rows(key, mark);
+		(void) audit_rows(key, mark);
+}
+
+const char *
+mark_audit_sealed(const RisingKey *key, const Mark *mark)
+{
+	return rising_key_higher(key, json_text(mark->evidence, "through"), json_text(json_child(mark->evidence, "seal"), "through"));
 }

@@ -11,17 +11,20 @@
 /*
  * Fails if the key has not kept rising since the last run, and otherwise renews the
  * mark's evidence.  Call it before any query of the table, which may prune some.
+ * Returns true if some of the traces that it goes by were gone.
  */
-extern void mark_audit(const RisingKey *key, Mark *mark);
+extern bool mark_audit(const RisingKey *key, Mark *mark);
 
 /* Fails if new rows would have keys up to "highest", which a row has. */
 extern void audit_highest_key(const RisingKey *key, const char *highest);
 
-/* Bring the evidence up to date, when a run has moved the mark, and when a user has. */
-extern void mark_audit_moved(const RisingKey *key, Mark *mark, const LateRows *late);
+/* After that, for a run that has moved the mark or waited.  All rows up to "through" are in, unless that is NULL. */
+extern void mark_audit_seal(const RisingKey *key, Mark *mark, const char *through);
+
+/* For a mark that a user has set. */
 extern void mark_audit_set(const RisingKey *key, Mark *mark);
 
-/* What a poll that was made just now adds to the evidence, or NULL. */
-extern Jsonb *mark_seal(const LateRows *late);
+/* The highest value that the evidence has sealed, or NULL. */
+extern const char *mark_audit_sealed(const RisingKey *key, const Mark *mark);
 
 #endif							/* STRIDE_READER_MARK_MARK_AUDIT_H */

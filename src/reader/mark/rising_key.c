@@ -192,6 +192,12 @@ rounding_of(const KeyColumn *column, Oid type)
 	return unit / 2;
 }
 
+bool
+rising_key_is_integer(const RisingKey *key)
+{
+	return key->type == INT2OID || key->type == INT4OID || key->type == INT8OID;
+}
+
 RisingKey *
 rising_key_create(KeyedQuery *keyed, Jsonb *definition)
 {
@@ -209,7 +215,7 @@ rising_key_create(KeyedQuery *keyed, Jsonb *definition)
 				 errmsg("lag must not be negative")));
 
 	default_value = column_default(key->column);
-	if (key->type == INT2OID || key->type == INT4OID || key->type == INT8OID)
+	if (rising_key_is_integer(key))
 		key->sequence = sequence_of(default_value);
 	if (OidIsValid(key->sequence))
 		check_sequence(key);
@@ -233,8 +239,7 @@ char *
 rising_key_name(const RisingKey *key)
 {
 	return psprintf("%s.%s %s", keyed_query_key_table(key->keyed), quote_identifier(column_name(key)),
-					key->type == INT2OID || key->type == INT4OID || key->type == INT8OID ? "integer" :
-					format_type_be_qualified(key->type));
+					rising_key_is_integer(key) ? "integer" : format_type_be_qualified(key->type));
 }
 
 /* Nulls sort last. */
@@ -246,6 +251,24 @@ rising_key_at(const RisingKey *key, const char *value)
 	while (texts != NIL && list_length(texts) < key->keyed->keyset->count)
 		texts = lappend(texts, NULL);
 	return keyset_from_texts(key->keyed->keyset, texts);
+}
+
+bool
+rising_key_is_below(const RisingKey *key, const char *a, const char *b)
+{
+	return b != NULL && (a == NULL || keyset_compare(key->keyed->keyset, rising_key_at(key, a), rising_key_at(key, b)) < 0);
+}
+
+const char *
+rising_key_lower(const RisingKey *key, const char *a, const char *b)
+{
+	return rising_key_is_below(key, b, a) ? b : a;
+}
+
+const char *
+rising_key_higher(const RisingKey *key, const char *a, const char *b)
+{
+	return rising_key_is_below(key, a, b) ? b : a;
 }
 
 char *

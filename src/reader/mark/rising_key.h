@@ -35,6 +35,8 @@ typedef struct RisingKey
 /* Refuses a key by which rows could be missed.  "definition" is the reader's. */
 extern RisingKey *rising_key_create(KeyedQuery *keyed, Jsonb *definition);
 
+extern bool rising_key_is_integer(const RisingKey *key);
+
 /* Says which column it is, in a form that a dump keeps. */
 extern char *rising_key_name(const RisingKey *key);
 
@@ -47,6 +49,11 @@ rising_key_compare(const RisingKey *key, Datum a, Datum b)
 {
 	return ApplySortComparator(a, false, b, false, &key->keyed->keyset->columns[0].comparator);
 }
+
+/* Of two values, where NULL is lower than any. */
+extern const char *rising_key_lower(const RisingKey *key, const char *a, const char *b);
+extern const char *rising_key_higher(const RisingKey *key, const char *a, const char *b);
+extern bool rising_key_is_below(const RisingKey *key, const char *a, const char *b);
 
 /* For a time: the highest value that only rows from before that instant can have. */
 extern char *rising_key_before(const RisingKey *key, TimestampTz instant);

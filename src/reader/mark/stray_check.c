@@ -21,8 +21,6 @@
 #include "reader/mark/key_probes.h"
 #include "reader/mark/stray_check.h"
 
-#define KEYS_PER_PROBE 10000
-
 #define SET_MARK_HINT "Deal with the row yourself, and say where to go on with stride.set_mark()."
 
 /* The rows of one transaction.  The pages and the WAL may each show only some. */
@@ -57,7 +55,7 @@ count_stray(StrayKind kind, TransactionId xid, Datum value, void *arg)
 	bool		is_known;
 
 	check->has_kind[kind] = true;
-	if (kind == STRAY_REKEYED || kind == STRAY_ATTACHED)
+	if (kind == STRAY_ATTACHED)
 		return;
 	tally = hash_search(check->tallies, &xid, HASH_ENTER, &is_known);
 	if (!is_known)
@@ -136,8 +134,10 @@ report_stray(const RisingKey *key, const Stray *stray, const char *mark)
 			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			 stray->kind == STRAY_INSERTED ?
 			 errmsg("row with key %s was inserted behind the step's mark, which is %s", stray->value, mark) :
-			 errmsg("row was updated to key %s, behind the step's mark, which is %s", stray->value, mark),
-			 errdetail("No run would read it.  %s", likely_cause(key)),
+			 errmsg("row with key %s has arrived behind the step's mark, which is %s", stray->value, mark),
+			 stray->kind == STRAY_INSERTED ? errdetail("No run would read it.  %s", likely_cause(key)) :
+			 errdetail("No run would read it.  It was inserted, or an update changed its key or its primary key.  %s",
+					   likely_cause(key)),
 			 errhint(SET_MARK_HINT "  If the application chooses keys, give the reader a lag that is long enough.")));
 }
 
@@ -145,7 +145,7 @@ static void
 ask_reader(StrayCheck *check)
 {
 	MemoryContext caller = MemoryContextSwitchTo(check->context);
-	const char *value = check->values != NIL ? probe_highest_among(check->search->key, check->values) : NULL;
+	const char *value = check->values != NIL ? probe_highest_among(check->search->key, check->values, NULL) : NULL;
 
 	if (value != NULL)
 	{
@@ -188,8 +188,8 @@ find_stray(StraySearch *search, XLogRecPtr wal_start)
 	check.may_be_moves = get_rel_relkind(search->key->column.table) == RELKIND_PARTITIONED_TABLE &&
 		any_inserted_strays(check.tallies);
 	check.uses_wal = check.may_be_moves || search->lacks_origins;
-	if (check.uses_wal && stray_rows_in_wal(search, wal_start, count_stray, &check))
-		check.may_be_moves = false;
+	search->lacks_wal = check.uses_wal && !stray_rows_in_wal(search, wal_start, count_stray, &check);
+	check.may_be_moves &= search->lacks_wal;
 	check.has_kind[STRAY_INSERTED] = any_inserted_strays(check.tallies) && !(check.may_be_moves && deletes_explain_inserts(search));
 	for (check.kind = STRAY_INSERTED; check.found == NULL && check.kind <= STRAY_ATTACHED; check.kind++)
 	{

@@ -19,7 +19,6 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "reader/mark/clock_stamp.h"
@@ -163,15 +162,12 @@ examine_insert(HeapSearch *scan, HeapTuple row)
 	}
 }
 
-/* An update of a row that has been read is no stray, unless it should have brought the row past the mark. */
+/* The old version accounts for the new one, or for a row in another partition. */
 static void
 examine_update(HeapSearch *scan, HeapTuple row)
 {
 	const Writer *updater = &scan->updater;
-	HeapTupleData next = {.t_self = row->t_data->t_ctid};
-	Buffer		buffer;
-	Datum		old = 0;
-	Datum		value;
+	Datum		old;
 	bool		was_sealed;
 
 	look_up_writer(scan->search, &scan->updater, HeapTupleHeaderGetUpdateXid(row->t_data), false);
@@ -186,15 +182,6 @@ examine_update(HeapSearch *scan, HeapTuple row)
 		return;
 	}
 	scan->lost_versions -= was_sealed && !scan->updates_move_key;
-	if ((!was_sealed || scan->updates_move_key) && !scan->search->has_new_column &&
-		ItemPointerGetBlockNumber(&next.t_self) < scan->heap->pages &&
-		heap_fetch(scan->heap->relation, SnapshotAny, &next, &buffer, false))
-	{
-		if (HeapTupleHeaderGetRawXmin(next.t_data) == updater->xid && has_sealed_key(scan, &next, updater->seal, &value) &&
-			(!was_sealed || rising_key_compare(scan->search->key, value, old) != 0))
-			scan->visit(STRAY_REKEYED, updater->xid, value, scan->arg);
-		ReleaseBuffer(buffer);
-	}
 }
 
 static bool
@@ -282,36 +269,15 @@ stray_rows_in_pages(StraySearch *search, StrayVisitor visit, void *arg)
 	FreeAccessStrategy(ring);
 }
 
-/* A transaction that got its id after a seal commits later than the sealed time, unless the clock was set back. */
-static void
-examine_commit(StraySearch *search, XLogReaderState *record)
-{
-	TransactionId xid = XLogRecGetXid(record);
-
-	if (search->key->source != KEY_FROM_CLOCK || TransactionIdFollowsOrEquals(xid, (TransactionId) search->until->next_xid))
-		return;
-	foreach_ptr(Seal, seal, search->seals)
-	{
-		search->clock_was_behind |= horizon_widen(search->until, xid) >= seal->horizon->next_xid &&
-			((xl_xact_commit *) XLogRecGetData(record))->xact_time <= DatumGetTimestampTz(seal->through);
-	}
-}
-
 /* The partition that a row left may be gone by now, so a move out of any table counts. */
 static void
 examine_record(XLogReaderState *record, void *arg)
 {
 	WalSearch  *wal = arg;
 	HeapSearch *scan = &wal->scan;
-	const ChangedHeap *heap;
+	const ChangedHeap *heap = changed_heap_of_block(wal->heaps, XLogRecGetBlock(record, 0));
 	MemoryContext caller;
 
-	if (XLogRecGetRmid(record) == RM_XACT_ID)
-	{
-		examine_commit(scan->search, record);
-		return;
-	}
-	heap = changed_heap_of_block(wal->heaps, XLogRecGetBlock(record, 0));
 	if (heap_record_moves_row(record))
 		scan->visit(MOVED_ROW, XLogRecGetXid(record), 0, scan->arg);
 	if (heap == NULL || heap->history == HEAP_IS_REWRITTEN)

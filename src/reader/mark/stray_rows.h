@@ -21,7 +21,6 @@ typedef struct StraySearch
 	List	   *heaps;			/* ChangedHeaps, with their pages found */
 	List	   *seals;
 	const Seal *seal_of_heaps;	/* the highest from before any of them was new, or NULL */
-	bool		has_new_column; /* in the key's place, which updates have filled */
 	Jsonb	   *deletes;		/* from changed_heaps_deletes() at "since" */
 
 	/* The transactions that ended between these two are judged.  The second may gain some that are running. */
@@ -34,15 +33,15 @@ typedef struct StraySearch
 	/* Is set if the pages have a row with a sealed key, but no longer show when it was inserted. */
 	bool		lacks_origins;
 
-	/* Is set if the WAL has a commit whose time had been sealed. */
-	bool		clock_was_behind;
+	/* Is set if the search may have missed a row for want of WAL. */
+	bool		lacks_wal;
 } StraySearch;
 
 typedef enum StrayKind
 {
 	STRAY_INSERTED,
-	STRAY_REKEYED,
 	STRAY_ATTACHED,
+	STRAY_UNKNOWN,				/* only the census finds these */
 
 	/* The old version of a row that went to another partition, where it looks inserted. */
 	MOVED_ROW,

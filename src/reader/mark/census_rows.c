@@ -1,0 +1,387 @@
+/*
+ * census_rows.c
+ *		A table's rows, as the entries of a census.
+ *
+ * An entry's place is the row's key, so that new rows go to the last block, and
+ * its hash is that of the rest of the primary key.  Where an integer key is all
+ * that a row is known by, 64 numbers share an entry and have a bit each.
+ *
+ * Entries outlast a dump, so nothing in them may depend on an OID.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/relation.h"
+#include "access/sysattr.h"
+#include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_operator.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/datum.h"
+#include "utils/fmgrprotos.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/tuplesort.h"
+
+#include "compat.h"
+#include "reader/mark/census_rows.h"
+#include "rows/table_keys.h"
+
+#define BITS_SHIFT 6
+#define BITS_MASK ((1 << BITS_SHIFT) - 1)
+
+/* Writers that run side by side leave their numbers in the pages slightly out of order. */
+#define OPEN_ENTRIES 256
+
+enum
+{
+	SORTED_PLACE, SORTED_HASH, SORTED_BITS, SORTED_KEY, SORTED_COLUMNS
+};
+
+typedef struct Column
+{
+	AttrNumber	number;
+	int16		length;
+	bool		by_value;
+	bool		is_enum;
+} Column;
+
+struct CensusRows
+{
+	RowListing *listing;
+	bool		shares_entries;
+	Tuplesortstate *sort;
+	TupleTableSlot *input;
+	TupleTableSlot *output;
+
+	/* Those that later rows may add bits to. */
+	CensusEntry open[OPEN_ENTRIES];
+
+	/* In the heap that is being read. */
+	Column	   *key;
+	List	   *columns;
+	List	   *partition_columns;
+};
+
+static bool
+partitions_by(Oid table, const char *name)
+{
+	bool		found = false;
+	ListCell   *cell;
+
+	foreach(cell, find_all_inheritors(table, AccessShareLock, NULL))
+	{
+		Relation	member = relation_open(lfirst_oid(cell), NoLock);
+
+		found = found || (member->rd_rel->relkind == RELKIND_PARTITIONED_TABLE &&
+						  has_partition_attrs(member, bms_make_singleton(get_attnum(lfirst_oid(cell), name) -
+																		 FirstLowInvalidHeapAttributeNumber), NULL));
+		relation_close(member, NoLock);
+	}
+	return found;
+}
+
+RowNaming
+row_naming_of(const RisingKey *key)
+{
+	RowNaming	naming = {NIL, NIL};
+	ListCell   *cell;
+
+	foreach(cell, list_delete_int(table_row_key(key->column.table), key->column.column))
+	{
+		char	   *name = get_attname(key->column.table, (AttrNumber) lfirst_int(cell), false);
+		List	  **names = partitions_by(key->column.table, name) ? &naming.partition_columns : &naming.columns;
+
+		*names = lappend(*names, name);
+	}
+	return naming;
+}
+
+static Column *
+find_column(Relation relation, const char *name)
+{
+	Column	   *column = palloc(sizeof(Column));
+	Form_pg_attribute form = TupleDescAttr(RelationGetDescr(relation), get_attnum(RelationGetRelid(relation), name) - 1);
+
+	*column = (Column) {form->attnum, form->attlen, form->attbyval, type_is_enum(getBaseType(form->atttypid))};
+	return column;
+}
+
+static List *
+find_columns(Relation relation, List *names)
+{
+	List	   *columns = NIL;
+
+	foreach_ptr(char, name, names)
+		columns = lappend(columns, find_column(relation, name));
+	return columns;
+}
+
+/* The same for an integer of any width. */
+static inline int64
+as_number(const Column *column, Datum value)
+{
+	return column->length == sizeof(int64) ? DatumGetInt64(value) : DatumGetInt32(value);
+}
+
+/* Those of a value that is not passed as a number. */
+static const unsigned char *
+bytes_of(const Column *column, Datum value, int *length)
+{
+	if (column->is_enum)
+	{
+		const char *label = DatumGetCString(DirectFunctionCall1(enum_out, value));
+
+		*length = (int) strlen(label);
+		return (const unsigned char *) label;
+	}
+	if (column->length == -1)
+	{
+		struct varlena *plain = PG_DETOAST_DATUM_PACKED(value);
+
+		*length = (int) VARSIZE_ANY_EXHDR(plain);
+		return (const unsigned char *) VARDATA_ANY(plain);
+	}
+	*length = column->length;
+	return (const unsigned char *) DatumGetPointer(value);
+}
+
+static inline bool
+is_number(const Column *column)
+{
+	return column->by_value && !column->is_enum;
+}
+
+static uint64
+hash_value(const Column *column, Datum value, uint64 seed)
+{
+	int64		number = is_number(column) ? as_number(column, value) : 0;
+	int			length = sizeof(number);
+	const unsigned char *bytes = is_number(column) ? (const unsigned char *) &number : bytes_of(column, value, &length);
+
+	return hash_bytes_extended(bytes, length, seed);
+}
+
+static uint32
+hash_columns(List *columns, HeapTuple row, TupleDesc desc, uint64 hash)
+{
+	foreach_ptr(Column, column, columns)
+	{
+		bool		isnull;
+		Datum		value = heap_getattr(row, column->number, desc, &isnull);
+
+		if (!isnull)
+			hash = hash_value(column, value, hash);
+	}
+	return (uint32) hash;
+}
+
+/* Its first four bytes keep keys that rise close together, and half of its hash tells them apart. */
+static int64
+place_of_bytes(const Column *column, Datum value, uint64 hash)
+{
+	int			length;
+	const unsigned char *bytes = bytes_of(column, value, &length);
+	uint64		place = 0;
+
+	for (int i = 0; i < (int) sizeof(uint32); i++)
+		place = place << BITS_PER_BYTE | (i < length ? bytes[i] : 0);
+	return (int64) (place << 32 | hash >> 32);
+}
+
+/* "key" is only for one that the place does not give. */
+static void
+sort_entry(CensusRows *rows, const CensusEntry *entry, const Datum *key)
+{
+	TupleTableSlot *slot = ExecClearTuple(rows->input);
+
+	slot->tts_values[SORTED_PLACE] = Int64GetDatum(entry->position.place);
+	slot->tts_values[SORTED_HASH] = Int64GetDatum(entry->position.hash);
+	slot->tts_values[SORTED_BITS] = UInt64GetDatum(entry->bits);
+	slot->tts_values[SORTED_KEY] = key != NULL ? *key : (Datum) 0;
+	memset(slot->tts_isnull, false, SORTED_COLUMNS * sizeof(bool));
+	slot->tts_isnull[SORTED_KEY] = key == NULL;
+	tuplesort_puttupleslot(rows->sort, ExecStoreVirtualTuple(slot));
+}
+
+static inline void
+add_number(CensusRows *rows, int64 number)
+{
+	int64		place = number >> BITS_SHIFT;
+	CensusEntry *open = &rows->open[(uint64) place % OPEN_ENTRIES];
+
+	if (open->position.place != place)
+	{
+		if (open->bits != 0)
+			sort_entry(rows, open, NULL);
+		*open = (CensusEntry) {{place}};
+	}
+	open->bits |= UINT64CONST(1) << (number & BITS_MASK);
+}
+
+static inline void
+add_row(CensusRows *rows, HeapTuple row, TupleDesc desc)
+{
+	bool		isnull;
+	Datum		key = heap_getattr(row, rows->key->number, desc, &isnull);
+	CensusEntry entry = {.bits = 1};
+	uint64		seed;
+
+	if (isnull)
+		return;
+	if (rows->shares_entries)
+	{
+		add_number(rows, as_number(rows->key, key));
+		return;
+	}
+	seed = is_number(rows->key) ? 0 : hash_value(rows->key, key, 0);
+	entry.position.place = is_number(rows->key) ? as_number(rows->key, key) : place_of_bytes(rows->key, key, seed);
+	entry.position.hash = (int64) ((uint64) hash_columns(rows->columns, row, desc, seed) << 32 |
+								   hash_columns(rows->partition_columns, row, desc, 0));
+	sort_entry(rows, &entry, is_number(rows->key) ? NULL : &key);
+}
+
+/* The caller has the page locked. */
+static inline bool
+is_to_be_listed(RowListing *listing, HeapTuple row, Buffer buffer, bool is_all_visible, bool takes_old_rows)
+{
+	TransactionId xmin = HeapTupleHeaderGetRawXmin(row->t_data);
+
+	if (is_all_visible || HeapTupleSatisfiesVisibility(row, listing->snapshot, buffer))
+		return takes_old_rows || horizon_widen(listing->after, xmin) >= listing->first_xid;
+	if (TransactionIdIsNormal(HeapTupleHeaderGetXmin(row->t_data)) &&
+		TransactionIdPrecedes(xmin, (TransactionId) listing->before->next_xid) && XidInMVCCSnapshot(xmin, listing->snapshot))
+		listing->oldest_writer = Min(listing->oldest_writer, horizon_widen(listing->before, xmin));
+	return false;
+}
+
+/* A scan would prune the page, and would not show the rows of open transactions. */
+static void
+list_page(CensusRows *rows, const ChangedHeap *heap, BlockNumber number, BufferAccessStrategy ring)
+{
+	Buffer		buffer = ReadBufferExtended(heap->relation, MAIN_FORKNUM, number, RBM_NORMAL, ring);
+	Page		page = BufferGetPage(buffer);
+	HeapTupleData listed[MaxHeapTuplesPerPage];
+	int			count = 0;
+	OffsetNumber last;
+
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	last = PageGetMaxOffsetNumber(page);
+	for (OffsetNumber offset = FirstOffsetNumber; offset <= last; offset++)
+	{
+		ItemId		item = PageGetItemId(page, offset);
+		HeapTuple	row = &listed[count];
+
+		if (!ItemIdIsNormal(item))
+			continue;
+		row->t_len = ItemIdGetLength(item);
+		row->t_data = (HeapTupleHeader) PageGetItem(page, item);
+		row->t_tableOid = RelationGetRelid(heap->relation);
+		ItemPointerSet(&row->t_self, number, offset);
+		count += is_to_be_listed(rows->listing, row, buffer, PageIsAllVisible(page), heap->history != HEAP_IS_SAME);
+	}
+	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+	for (int i = 0; i < count; i++)
+		add_row(rows, &listed[i], RelationGetDescr(heap->relation));
+	ReleaseBuffer(buffer);
+}
+
+static void
+list_heap(CensusRows *rows, const ChangedHeap *heap, BufferAccessStrategy ring)
+{
+	const RowListing *listing = rows->listing;
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride census page", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller;
+
+	rows->key = find_column(heap->relation, get_attname(listing->key->column.table, listing->key->column.column, false));
+	rows->columns = find_columns(heap->relation, listing->naming.columns);
+	rows->partition_columns = find_columns(heap->relation, listing->naming.partition_columns);
+	caller = MemoryContextSwitchTo(context);
+	for (BlockNumber page = 0; (page = changed_pages_next(heap, page)) != InvalidBlockNumber; page++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		list_page(rows, heap, page, ring);
+		MemoryContextReset(context);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+}
+
+static void
+begin_sort(CensusRows *rows)
+{
+	TupleDesc	desc = CreateTemplateTupleDesc(SORTED_COLUMNS);
+	AttrNumber	columns[] = {SORTED_PLACE + 1, SORTED_HASH + 1};
+	Oid			operators[] = {Int8LessOperator, Int8LessOperator};
+	Oid			collations[] = {InvalidOid, InvalidOid};
+	bool		nulls_first[] = {false, false};
+
+	for (int i = 0; i < SORTED_COLUMNS; i++)
+		TupleDescInitEntry(desc, (AttrNumber) (i + 1), NULL, i == SORTED_KEY ? rows->listing->key->type : INT8OID, -1, 0);
+	rows->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	rows->output = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	rows->sort = tuplesort_begin_heap(desc, lengthof(columns), columns, operators, collations, nulls_first,
+									  maintenance_work_mem, NULL, TUPLESORT_NONE);
+}
+
+CensusRows *
+census_rows_list(RowListing *listing)
+{
+	CensusRows *rows = palloc0(sizeof(CensusRows));
+	BufferAccessStrategy ring = GetAccessStrategy(BAS_BULKREAD);
+
+	rows->listing = listing;
+	rows->shares_entries = rising_key_is_integer(listing->key) &&
+		listing->naming.columns == NIL && listing->naming.partition_columns == NIL;
+	begin_sort(rows);
+	foreach_ptr(ChangedHeap, heap, listing->heaps)
+	{
+		if (heap->changed != NULL)
+			list_heap(rows, heap, ring);
+	}
+	FreeAccessStrategy(ring);
+	for (int i = 0; i < OPEN_ENTRIES; i++)
+	{
+		if (rows->open[i].bits != 0)
+			sort_entry(rows, &rows->open[i], NULL);
+	}
+	tuplesort_performsort(rows->sort);
+	return rows;
+}
+
+bool
+census_rows_next(CensusRows *rows, CensusEntry *entry)
+{
+	const Datum *values = rows->output->tts_values;
+
+	CHECK_FOR_INTERRUPTS();
+	if (!tuplesort_gettupleslot(rows->sort, true, false, rows->output, NULL))
+		return false;
+	slot_getallattrs(rows->output);
+	*entry = (CensusEntry) {{DatumGetInt64(values[SORTED_PLACE]), DatumGetInt64(values[SORTED_HASH])}, DatumGetUInt64(values[SORTED_BITS])};
+	return true;
+}
+
+Datum
+census_rows_key(const CensusRows *rows, int bit)
+{
+	int64		number = DatumGetInt64(rows->output->tts_values[SORTED_PLACE]);
+
+	if (!rows->output->tts_isnull[SORTED_KEY])
+		return rows->output->tts_values[SORTED_KEY];
+	if (rows->shares_entries)
+		number = number * (BITS_MASK + 1) + bit;
+	return rows->key->length == sizeof(int64) ? Int64GetDatum(number) : Int32GetDatum((int32) number);
+}
+
+void
+census_rows_end(CensusRows *rows)
+{
+	ExecDropSingleTupleTableSlot(rows->input);
+	ExecDropSingleTupleTableSlot(rows->output);
+	tuplesort_end(rows->sort);
+	pfree(rows);
+}

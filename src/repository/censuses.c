@@ -1,0 +1,125 @@
+/*
+ * censuses.c
+ *		The record of which rows the table of an incremental reader has had.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "storage/lmgr.h"
+
+#include "base/json.h"
+#include "repository/censuses.h"
+#include "repository/store.h"
+
+void
+censuses_lock(int64 job_id, const char *step_name)
+{
+	LockDatabaseObject(store_relation("census"), hash_combine((uint32) job_id, string_hash(step_name, strlen(step_name) + 1)), 0,
+					   ExclusiveLock);
+}
+
+Census *
+census_load(int64 job_id, const char *step_name, const char *key_column)
+{
+	StoreArg	args[] = {ARG_INT(job_id), arg_text(step_name), arg_text(key_column)};
+	Rows	   *rows = store_run("SELECT * FROM stride.census WHERE job_id = $1 AND step_name = $2 AND key_column = $3",
+								 args, lengthof(args));
+	Census	   *census = palloc(sizeof(Census));
+
+	if (rows->count == 0)
+		rows = store_run("INSERT INTO stride.census (job_id, step_name, key_column) VALUES ($1, $2, $3) RETURNING *",
+						 args, lengthof(args));
+	*census = (Census) {
+		row_int(rows, 0, "id"), job_id, row_text(rows, 0, "sealed"), row_int(rows, 0, "entries"),
+		row_int(rows, 0, "live_entries"), row_bool(rows, 0, "has_twins"), row_json(rows, 0, "state")
+	};
+	return census;
+}
+
+void
+census_save(const Census *census, Oid source)
+{
+	STORE("UPDATE stride.census SET sealed = $2, entries = $3, live_entries = $4, has_twins = $5, state = $6, source = $7 "
+		  "WHERE id = $1",
+		  ARG_INT(census->id), arg_text(census->sealed), ARG_INT(census->entries), ARG_INT(census->live_entries),
+		  ARG_BOOL(census->has_twins), arg_json(census->state), ARG_OID(source));
+}
+
+void
+censuses_delete(int64 job_id, const char *step_name)
+{
+	STORE("WITH gone AS ("
+		  "  DELETE FROM stride.census c WHERE job_id = $1 AND ($2 IS NULL OR step_name = $2 AND NOT EXISTS ("
+		  "    SELECT FROM stride.mark WHERE (job_id, step_name, key_column) = ($1, $2, c.key_column) AND value IS NOT NULL))"
+		  "  RETURNING id),"
+		  "  blocks AS (DELETE FROM stride.census_block WHERE census_id = ANY (ARRAY(TABLE gone))) "
+		  "DELETE FROM stride.late_keys WHERE census_id = ANY (ARRAY(TABLE gone))", ARG_INT(job_id), arg_text(step_name));
+}
+
+bytea *
+census_block_at(const Census *census, CensusPosition position)
+{
+	Rows	   *rows = STORE("SELECT entries FROM stride.census_block WHERE census_id = $1 AND (place, hash) <= ($2, $3) "
+							 "ORDER BY place DESC, hash DESC LIMIT 1",
+							 ARG_INT(census->id), ARG_INT(position.place), ARG_INT(position.hash));
+
+	return rows->count > 0 ? DatumGetByteaPP(row_datum(rows, 0, "entries")) : NULL;
+}
+
+CensusPosition
+census_block_after(const Census *census, CensusPosition position)
+{
+	Rows	   *rows = STORE("SELECT place, hash FROM stride.census_block WHERE census_id = $1 AND (place, hash) > ($2, $3) "
+							 "ORDER BY place, hash LIMIT 1",
+							 ARG_INT(census->id), ARG_INT(position.place), ARG_INT(position.hash));
+
+	return rows->count > 0 ? (CensusPosition) {row_int(rows, 0, "place"), row_int(rows, 0, "hash")} : LAST_CENSUS_POSITION;
+}
+
+void
+census_block_add(const Census *census, CensusPosition first, bytea *entries)
+{
+	StoreArg	packed = {BYTEAOID, PointerGetDatum(entries), false};
+
+	STORE("INSERT INTO stride.census_block (census_id, place, hash, job_id, entries) VALUES ($1, $2, $3, $4, $5)",
+		  ARG_INT(census->id), ARG_INT(first.place), ARG_INT(first.hash), ARG_INT(census->job_id), packed);
+}
+
+void
+census_blocks_delete(const Census *census, CensusPosition first, CensusPosition end)
+{
+	STORE("DELETE FROM stride.census_block WHERE census_id = $1 AND place BETWEEN $2 AND $4 "
+		  "AND (place, hash) >= ($2, $3) AND (place, hash) < ($4, $5)",
+		  ARG_INT(census->id), ARG_INT(first.place), ARG_INT(first.hash), ARG_INT(end.place), ARG_INT(end.hash));
+}
+
+void
+late_keys_add(const Census *census, List *keys)
+{
+	JsonBuilder batch;
+
+	json_begin(&batch);
+	json_put_texts(&batch, "keys", keys);
+	STORE("INSERT INTO stride.late_keys (census_id, job_id, batch) VALUES ($1, $2, $3)",
+		  ARG_INT(census->id), ARG_INT(census->job_id), arg_json(json_finish(&batch)));
+}
+
+List *
+late_keys_next(const Census *census, int64 *id)
+{
+	Rows	   *rows = STORE("SELECT id, batch FROM stride.late_keys WHERE census_id = $1 AND id > $2 ORDER BY id LIMIT 1",
+							 ARG_INT(census->id), ARG_INT(*id));
+
+	if (rows->count == 0)
+		return NIL;
+	*id = row_int(rows, 0, "id");
+	return json_texts(row_json(rows, 0, "batch"), "keys");
+}
+
+void
+late_keys_trim(const Census *census)
+{
+	STORE("DELETE FROM stride.late_keys WHERE census_id = $1 AND id <= ("
+		  "  SELECT min(m.late_keys_seen) FROM stride.census c JOIN stride.mark m USING (job_id, step_name, key_column)"
+		  "  WHERE c.id = $1 AND m.sealed IS NOT NULL)", ARG_INT(census->id));
+}

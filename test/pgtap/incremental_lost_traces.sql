@@ -1,0 +1,189 @@
+-- Rows behind the mark of an incremental reader, when neither the table nor the WAL shows that they were inserted.
+
+\ir ../lib/steps.sql
+\ir ../lib/sessions.sql
+
+SELECT * FROM no_plan();
+
+CREATE PROCEDURE define(query text, key text, lag interval DEFAULT NULL, params text DEFAULT NULL, isolation text DEFAULT NULL)
+LANGUAGE plpgsql AS $$
+BEGIN
+	PERFORM stride.drop_job('j', if_exists => true);
+	PERFORM stride.define_job('j', ARRAY[stride.chunk('s', stride.paging_reader(query, key, incremental => true, lag => lag),
+													  stride.sql_writer('SELECT FROM items'), isolation => isolation)], params);
+END $$;
+CREATE PROCEDURE tick(params jsonb DEFAULT NULL) LANGUAGE plpgsql AS
+$$BEGIN CALL await(stride.start_next('j', params, again => true)); END$$;
+CREATE FUNCTION ending() RETURNS text LANGUAGE sql RETURN (SELECT coalesce(error_message, outcome()) FROM last_job);
+
+CREATE PROCEDURE lose_traces(way text DEFAULT 'vacuum', at_time timestamptz DEFAULT NULL) LANGUAGE plpgsql AS $$
+BEGIN
+	IF way = 'rewrite' THEN
+		ALTER TABLE event ALTER note TYPE int USING note + 0;
+		RETURN;
+	END IF;
+	UPDATE event SET note = note + 1 WHERE at = at_time IS NOT FALSE;
+
+	-- Any snapshot, such as autovacuum's, can keep one VACUUM from removing the old versions.
+	LOOP
+		COMMIT;
+		PERFORM in_session('other', 'VACUUM event');
+		EXIT WHEN NOT EXISTS (SELECT FROM pg_class WHERE relname ~ '^event' AND relkind = 'r' AND relallvisible < relpages);
+	END LOOP;
+	PERFORM pg_switch_wal();
+	CHECKPOINT;
+END $$;
+
+-- Each table has 1,000 rows but for the seventh, which the sequence has a gap for.
+CREATE PROCEDURE begin_case(columns text, key text, lag interval DEFAULT NULL, isolation text DEFAULT NULL) LANGUAGE plpgsql AS $$
+BEGIN
+	DROP TABLE IF EXISTS event;
+	EXECUTE 'CREATE TABLE event (id serial, at timestamptz DEFAULT clock_timestamp(), state int DEFAULT 1, note int DEFAULT 0' || columns;
+	IF columns ~ 'PARTITION' THEN
+		CREATE TABLE event_1 PARTITION OF event DEFAULT;
+	END IF;
+	IF columns ~ 'LIST' THEN
+		CREATE TABLE event_2 PARTITION OF event FOR VALUES IN (2);
+	END IF;
+	INSERT INTO event SELECT FROM generate_series(1, 1000);
+	DELETE FROM event WHERE id = 7;
+	CALL define('TABLE event', key, lag, isolation => isolation);
+	COMMIT;
+	CALL tick();
+END $$;
+
+\set behind 'has arrived behind'
+\set fill_gap 'INSERT INTO event (id) VALUES (7)'
+\set same_time 'INSERT INTO event (at) SELECT at FROM event WHERE id = 8'
+\set by_state ', PRIMARY KEY (id, state)) PARTITION BY LIST (state)'
+CREATE TABLE shape (columns text, key text, stray text, lag interval);
+INSERT INTO shape VALUES
+	(')', 'id', :'fill_gap'),
+	(', PRIMARY KEY (id))', 'id', 'INSERT INTO event (id) VALUES (-70)'),
+	(')', 'at', $$INSERT INTO event (at) VALUES ('2001-01-01')$$),
+	(', PRIMARY KEY (id))', 'at', :'same_time'),
+	(', code uuid PRIMARY KEY DEFAULT gen_random_uuid())', 'at', :'same_time'),
+	(', code uuid PRIMARY KEY DEFAULT gen_random_uuid())', 'id', 'INSERT INTO event (id) VALUES (8)'),
+	(', PRIMARY KEY (id, at)) PARTITION BY RANGE (at)', 'id', 'INSERT INTO event (id) VALUES (8)'),
+	(', PRIMARY KEY (id, at)) PARTITION BY RANGE (at)', 'at', :'same_time'),
+	(:'by_state', 'id', 'INSERT INTO event (id, state) VALUES (8, 2)');
+INSERT INTO shape SELECT format(', value %s GENERATED ALWAYS AS (%s) STORED NOT NULL UNIQUE)', type, value), 'value', :'fill_gap', '0'
+FROM (VALUES ('smallint', 'id - 500'), ('numeric', 'id / 3.0'), ('text', $$'order ' || lpad(id::text, 5, '0')$$),
+	('uuid', $$lpad(id::text, 32, '0')::uuid$$), ('date', $$'1999-01-01'::date + id$$)) t (type, value);
+SELECT format('CALL begin_case(%L, %L, %L)', columns, key, lag), format('CALL lose_traces(%L)', way), 'CALL tick()',
+	   format($$SELECT is(ending(), 'COMPLETED', %L)$$, format('by %s with %s: a %s makes no row seem new', key, columns, way)),
+	   stray, format('CALL lose_traces(%L)', way), 'CALL tick()',
+	   format($$SELECT matches(ending(), %L, '... and hides none')$$, :'behind'),
+	   $$SELECT stride.set_mark('j', 's', value) FROM stride.marks$$, format('CALL lose_traces(%L)', way), 'CALL tick()',
+	   $$SELECT matches(ending(), '^COMPLETED', '... until the mark is set')$$
+FROM shape, unnest('{vacuum, rewrite}'::text[]) way \gexec
+
+CALL begin_case(', PRIMARY KEY (id))', 'id', isolation => 'serializable');
+:fill_gap;
+CALL lose_traces();
+CALL tick();
+SELECT matches(ending(), 'key 7 has arrived', 'the isolation level of the step makes no difference');
+
+CALL begin_case(', PRIMARY KEY (id))', 'id');
+INSERT INTO event DEFAULT VALUES;
+UPDATE event SET id = 7 WHERE id = 1001;
+CALL lose_traces();
+CALL tick();
+SELECT matches(ending(), 'key 7 has arrived', 'an unread row that is taken behind the mark is noticed');
+
+CALL begin_case(:'by_state', 'id');
+UPDATE event SET state = 2 WHERE id % 2 = 0;
+CALL tick();
+UPDATE event SET state = 3 - state WHERE id % 3 = 0;
+CALL lose_traces();
+CALL tick();
+SELECT is(ending(), 'COMPLETED', 'rows that have moved between partitions are not new');
+
+-- The primary key changes.
+SELECT $$CALL begin_case(', PRIMARY KEY (id))', 'at')$$, change, 'CALL tick()', 'CALL lose_traces()', 'CALL tick()',
+	   format($$SELECT is(ending(), 'COMPLETED', %L)$$, change),
+	   $$CALL begin_case(', PRIMARY KEY (id))', 'at')$$, :'same_time' || ' RETURNING set_config(''test.at'', at::text, false) IS NULL',
+	   $$CALL lose_traces(at_time => current_setting('test.at')::timestamptz)$$, change, 'CALL tick()',
+	   format($$SELECT matches(ending(), %L, '... hides no row')$$, :'behind')
+FROM unnest(ARRAY['ALTER TABLE event ALTER id TYPE bigint', 'ALTER TABLE event RENAME id TO number',
+	'ALTER TABLE event DROP CONSTRAINT event_pkey',
+	'ALTER TABLE event DROP CONSTRAINT event_pkey, ADD code uuid PRIMARY KEY DEFAULT gen_random_uuid()']) change \gexec
+
+-- Tenants.  The second brings old rows along.
+CALL begin_case(', PRIMARY KEY (id))', 'at');
+CALL define('SELECT * FROM event WHERE state = params.tenant AND note >= 0', 'at', params => 'tenant int');
+UPDATE event SET note = -1 WHERE id = 1;
+CALL tick('{"tenant": 1}');
+INSERT INTO event (at, state) SELECT now() - n * interval '1 day', 2 FROM generate_series(1, 12000) n;
+CALL tick('{"tenant": 2}');
+SELECT is(ending(), 'COMPLETED read=12000 write=12000', 'a new tenant may have rows from before the marks of the others');
+CALL lose_traces();
+CALL tick('{"tenant": 2}');
+SELECT is(ending(), 'COMPLETED', '... which are not late for it');
+CALL tick('{"tenant": 1}');
+SELECT is(ending(), 'COMPLETED', '... nor for them, and neither is a row that has come to meet the conditions');
+SELECT is((SELECT count(*) FROM stride.census), 1::bigint, 'tenants share one census');
+SELECT is_empty('TABLE stride.late_keys', '... which keeps no keys that all have seen');
+:same_time;
+CALL lose_traces();
+CALL tick('{"tenant": 2}');
+SELECT is(ending(), 'COMPLETED', 'one tenant passes over the late row of another');
+CALL tick('{"tenant": 1}');
+SELECT matches(ending(), :'behind', '... who still hears of it');
+
+CREATE ROLE lost_traces_owner LOGIN;
+GRANT USAGE ON SCHEMA stride TO lost_traces_owner;
+SELECT stride.alter_job('j', owner => 'lost_traces_owner');
+CREATE FUNCTION shown_to_owner() RETURNS text LANGUAGE sql SET role = lost_traces_owner AS $$
+	SELECT concat_ws(' ', EXISTS (TABLE stride.census), EXISTS (TABLE stride.census_block), EXISTS (TABLE stride.late_keys))
+$$;
+SELECT is(shown_to_owner(), 'f f f', 'an owner does not see the keys of a table that it may not read');
+GRANT SELECT ON event TO lost_traces_owner;
+SELECT is(shown_to_owner(), 't t t', 'one that may read it can dump them');
+ALTER TABLE event ENABLE ROW LEVEL SECURITY;
+SELECT is(shown_to_owner(), 'f f f', '... unless row security applies');
+SELECT stride.drop_job('j');
+DROP OWNED BY lost_traces_owner;
+DROP ROLE lost_traces_owner;
+
+-- Size.
+CREATE VIEW census_size AS SELECT count(*) AS blocks, sum(length(entries)) AS bytes FROM stride.census_block;
+CALL begin_case(', PRIMARY KEY (id))', 'id');
+SELECT 'INSERT INTO event SELECT FROM generate_series(1, 2000)', 'CALL tick()' FROM generate_series(1, 10) \gexec
+SELECT ok(blocks = 1 AND bytes < 1400, 'runs add to one block, where consecutive numbers take half a bit each') FROM census_size;
+SELECT stride.set_mark('j', 's', NULL);
+SELECT is(blocks, 0::bigint, 'a mark that is cleared needs no census') FROM census_size;
+
+CALL begin_case(', PRIMARY KEY (id))', 'at');
+SELECT 'DELETE FROM event', 'INSERT INTO event SELECT FROM generate_series(1, 4000)', 'ANALYZE event', 'CALL tick()'
+FROM generate_series(1, 12) \gexec
+SELECT cmp_ok(entries, '<=', 18000::bigint, 'of 49,000 rows, those that were purged are forgotten') FROM stride.census;
+CALL lose_traces();
+CALL tick();
+SELECT is(ending(), 'COMPLETED', '... and the others are not');
+
+-- Random changes all over a census of many blocks.  A run fails exactly if a key up to the mark has been added.
+SELECT setseed(0.17);
+CREATE TABLE known (value text);
+CREATE PROCEDURE change_at_random(adds_stray boolean) LANGUAGE plpgsql AS $$
+DECLARE
+	mark int := (SELECT max(value)::int FROM known);
+BEGIN
+	INSERT INTO event (value) SELECT lpad((mark + n)::text, 8, '0') FROM generate_series(1, 3000) n WHERE random() < 0.8 OR n = 3000;
+	DELETE FROM event WHERE random() < 0.2 AND value::int <= mark;
+	INSERT INTO event (value)
+	SELECT value FROM (SELECT lpad(generate_series(1, mark)::text, 8, '0') EXCEPT TABLE known ORDER BY 1) gap (value)
+	WHERE adds_stray ORDER BY random() LIMIT 1;
+	INSERT INTO known SELECT value FROM event EXCEPT TABLE known;
+END $$;
+SELECT statement FROM unnest(ARRAY['text', 'int']) type, unnest(ARRAY[
+	'DROP TABLE event', 'TRUNCATE known', $$INSERT INTO known VALUES ('00000100')$$,
+	format('CREATE TABLE event (value text, key %s GENERATED ALWAYS AS (value::%1$s) STORED PRIMARY KEY, note int DEFAULT 0, at date)', type),
+	'INSERT INTO event TABLE known', $$CALL define('TABLE event', 'key', '0')$$, 'CALL tick()'] || ARRAY(
+		SELECT unnest(ARRAY[format('CALL change_at_random(%L)', adds_stray), 'CALL lose_traces()', 'CALL tick()',
+							format('SELECT matches(ending(), %L, %L)', CASE WHEN adds_stray THEN :'behind' ELSE '^COMPLETED' END,
+								   format('%s key, round %s', type, round)),
+							CASE WHEN adds_stray THEN $$SELECT stride.set_mark('j', 's', value) FROM stride.marks$$ END, 'CALL tick()'])
+		FROM (SELECT round, random() < 0.4 FROM generate_series(1, 12) round) r (round, adds_stray))) statement \gexec
+
+SELECT * FROM finish();
