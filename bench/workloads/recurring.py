@@ -25,7 +25,7 @@ EMPTY_JOB = Contender("an empty job", RUN_JOB, before=job("ARRAY[stride.tasklet(
 class Rollup:
     bucket: str
     columns: str
-    earlier_run: str = ""
+    preparation: str = "SELECT stride.set_mark('bench', 'step', NULL)"
 
     def totals(self, rows: str) -> str:
         return f"SELECT {self.bucket} AS bucket, count(*) AS trades, sum(qty) AS qty FROM {rows} GROUP BY 1 ORDER BY 1"
@@ -39,7 +39,7 @@ class Rollup:
             SELECT stride.define_job('bench', params => 'run bigint', steps => ARRAY[stride.chunk('step',
                 reader => stride.paging_reader('SELECT {self.columns} FROM src', key => 'id', incremental => true),
                 writer => stride.sql_writer($${self.upsert("items")}$$), workers => {workers})]);
-            {self.earlier_run}""")
+            {self.preparation}""")
 
     def by_hand(self) -> Contender:
         """The lock waits for open writers, and holds up new ones."""
@@ -87,7 +87,7 @@ class Rollup:
 # Rows that arrive together share a total, as with totals by the hour; or else every chunk changes all 2,000 totals.
 BY_PERIOD = Rollup("id / 10000", "id, qty")
 SCATTERED = Rollup("d", "id, d, qty")
-UNDER_WAY = replace(BY_PERIOD, earlier_run=SET_MARK)
+UNDER_WAY = replace(BY_PERIOD, preparation=SET_MARK)
 
 WORKLOADS = [
     BY_PERIOD.backlog("tick-backlog", "Rollup by period, all rows new"),
