@@ -13,8 +13,6 @@
 #include "access/relation.h"
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "access/xlogreader.h"
-#include "access/xlogutils.h"
 #include "catalog/catalog.h"
 #include "catalog/pg_inherits.h"
 #include "executor/instrument.h"
@@ -26,6 +24,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "base/wal.h"
 #include "job/dry_run/projection.h"
 
 #define SAMPLED_ROWS_WRITTEN 256
@@ -46,6 +45,13 @@ typedef struct PageEntry
 	WrittenRelation *relation;	/* kept, since there may be thousands to search */
 	bool		is_added;
 } PageEntry;
+
+typedef struct ChunkWal
+{
+	const WrittenRelations *written;
+	HTAB	   *seen;			/* the pages that the chunk has changed */
+	HTAB	   *imaged;			/* those that any record has an image of */
+} ChunkWal;
 
 static WrittenRelation *
 find_by_file(List *relations, Oid file)
@@ -265,43 +271,22 @@ create_page_set(void)
 }
 
 static void
+note_record(XLogReaderState *record, void *arg)
+{
+	const ChunkWal *wal = arg;
+
+	note_images(record, wal->imaged);
+	if (record->ReadRecPtr >= wal->written->wal_start && TransactionIdIsCurrentTransactionId(XLogRecGetXid(record)))
+		count_record(record, wal->written->all, wal->seen);
+}
+
+static void
 read_records(const WrittenRelations *written, XLogRecPtr start, HTAB *imaged)
 {
-	XLogRecPtr	end = XactLastRecEnd;
-	HTAB	   *seen = create_page_set();
-	XLogReaderState *reader = XLogReaderAllocate(wal_segment_size, NULL,
-												 XL_ROUTINE(.page_read = read_local_xlog_page,
-															.segment_open = wal_segment_open,
-															.segment_close = wal_segment_close), NULL);
-	char	   *problem;
+	ChunkWal	wal = {written, create_page_set(), imaged};
 
-	if (reader == NULL)
-		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory")));
-	XLogFlush(end);
-	XLogBeginRead(reader, start);
-
-	/* No resource owner would close its file. */
-	PG_TRY();
-	{
-		while (reader->EndRecPtr < end)
-		{
-			CHECK_FOR_INTERRUPTS();
-			if (XLogReadRecord(reader, &problem) == NULL)
-				ereport(ERROR,
-						(errcode(ERRCODE_DATA_CORRUPTED),
-						 errmsg("could not read WAL at %X/%X: %s", LSN_FORMAT_ARGS(reader->EndRecPtr),
-								problem ? problem : "no record")));
-			note_images(reader, imaged);
-			if (reader->ReadRecPtr >= written->wal_start && TransactionIdIsCurrentTransactionId(XLogRecGetXid(reader)))
-				count_record(reader, written->all, seen);
-		}
-	}
-	PG_FINALLY();
-	{
-		XLogReaderFree(reader);
-	}
-	PG_END_TRY();
-	hash_destroy(seen);
+	wal_read(start, XactLastRecEnd, note_record, &wal);
+	hash_destroy(wal.seen);
 }
 
 static void

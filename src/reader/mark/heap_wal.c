@@ -9,7 +9,6 @@
 #include "access/transam.h"
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
-#include "access/xlogutils.h"
 #include "common/controldata_utils.h"
 #include "miscadmin.h"
 #include "storage/lwlock.h"
@@ -19,12 +18,10 @@
 
 typedef struct WalReading
 {
-	XLogReaderState *reader;
-	XLogRecPtr	end;
-	HeapRecordVisitor visit;
+	XLogRecPtr	start;
+	WalVisitor	visit;
 	void	   *arg;
 	TransactionId first_xid;	/* if valid, older transactions are passed over */
-	bool		is_complete;
 } WalReading;
 
 static int
@@ -142,54 +139,43 @@ end_of_last_record(void)
 }
 
 static void
-read_records(void *arg)
+visit_if_wanted(XLogReaderState *record, void *arg)
 {
-	WalReading *reading = arg;
-	char	   *problem;
+	const WalReading *reading = arg;
 
-	while (reading->reader->EndRecPtr < reading->end)
-	{
-		CHECK_FOR_INTERRUPTS();
-		if (XLogReadRecord(reading->reader, &problem) == NULL)
-			return;
-		if (writes_rows(reading->reader) && TransactionIdFollowsOrEquals(XLogRecGetXid(reading->reader), reading->first_xid))
-			reading->visit(reading->reader, reading->arg);
-	}
-	reading->is_complete = true;
+	if (writes_rows(record) && TransactionIdFollowsOrEquals(XLogRecGetXid(record), reading->first_xid))
+		reading->visit(record, reading->arg);
+}
+
+static void
+read_records(void *reading)
+{
+	wal_read(((WalReading *) reading)->start, end_of_last_record(), visit_if_wanted, reading);
 }
 
 /* Nothing keeps the files that this needs, so one may go while we read. */
 static bool
-read_from(XLogRecPtr start, TransactionId first_xid, HeapRecordVisitor visit, void *arg)
+read_from(XLogRecPtr start, TransactionId first_xid, WalVisitor visit, void *arg)
 {
-	WalReading	reading = {NULL, end_of_last_record(), visit, arg, first_xid};
 	ErrorData  *error;
 
 	if (start / wal_segment_size <= XLogGetLastRemovedSegno())
 		return false;
-	XLogFlush(reading.end);
-	reading.reader = XLogReaderAllocate(wal_segment_size, NULL,
-										XL_ROUTINE(.page_read = read_local_xlog_page, .segment_open = wal_segment_open,
-												   .segment_close = wal_segment_close), NULL);
-	if (reading.reader == NULL)
-		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory")));
-	XLogBeginRead(reading.reader, start);
-	error = try_in_subtransaction(read_records, &reading);
-	XLogReaderFree(reading.reader);
-	if (error != NULL && error->sqlerrcode != ERRCODE_UNDEFINED_FILE)
+	error = try_in_subtransaction(read_records, &(WalReading) {start, visit, arg, first_xid});
+	if (error != NULL && error->sqlerrcode != ERRCODE_UNDEFINED_FILE && error->sqlerrcode != ERRCODE_DATA_CORRUPTED)
 		ReThrowError(error);
-	return reading.is_complete;
+	return error == NULL;
 }
 
 bool
-heap_wal_read(XLogRecPtr start, HeapRecordVisitor visit, void *arg)
+heap_wal_read(XLogRecPtr start, WalVisitor visit, void *arg)
 {
 	return read_from(start, InvalidTransactionId, visit, arg);
 }
 
 /* A checkpoint notes the next id after it has chosen its redo point, so no later id has a record before that. */
 void
-heap_wal_read_since_checkpoint(HeapRecordVisitor visit, void *arg)
+heap_wal_read_since_checkpoint(WalVisitor visit, void *arg)
 {
 	const ControlFileData *control;
 	bool		is_intact;
