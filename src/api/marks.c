@@ -81,8 +81,7 @@ set_key_mark(Jsonb *reader, const ItemEnvironment *environment, Jsonb *given, co
 	const RisingKey *key = ((QueryReader *) reader_open(reader, environment))->rising_key;
 
 	require_params(json_keys(key_mark_params(key)), given);
-	key_mark_set(key, environment->job_id, environment->step_name,
-				 value ? value_to_text(value_from_text(value, key->type, -1), key->type) : NULL);
+	key_mark_set(key, environment, value ? value_to_text(value_from_text(value, key->type, -1), key->type) : NULL);
 }
 
 Datum

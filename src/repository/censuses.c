@@ -31,7 +31,7 @@ census_load(int64 job_id, const char *step_name, const char *key_column)
 						 args, lengthof(args));
 	*census = (Census) {
 		row_int(rows, 0, "id"), job_id, row_text(rows, 0, "sealed"), row_int(rows, 0, "entries"),
-		row_int(rows, 0, "live_entries"), row_bool(rows, 0, "has_twins"), row_json(rows, 0, "state")
+		row_int(rows, 0, "live_entries"), row_int(rows, 0, "twins_since"), row_json(rows, 0, "state")
 	};
 	return census;
 }
@@ -39,10 +39,10 @@ census_load(int64 job_id, const char *step_name, const char *key_column)
 void
 census_save(const Census *census, Oid source)
 {
-	STORE("UPDATE stride.census SET sealed = $2, entries = $3, live_entries = $4, has_twins = $5, state = $6, source = $7 "
+	STORE("UPDATE stride.census SET sealed = $2, entries = $3, live_entries = $4, twins_since = $5, state = $6, source = $7 "
 		  "WHERE id = $1",
 		  ARG_INT(census->id), arg_text(census->sealed), ARG_INT(census->entries), ARG_INT(census->live_entries),
-		  ARG_BOOL(census->has_twins), arg_json(census->state), ARG_OID(source));
+		  arg_time(census->twins_since), arg_json(census->state), ARG_OID(source));
 }
 
 void

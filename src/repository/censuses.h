@@ -7,6 +7,7 @@
 #ifndef STRIDE_REPOSITORY_CENSUSES_H
 #define STRIDE_REPOSITORY_CENSUSES_H
 
+#include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
@@ -17,7 +18,7 @@ typedef struct Census
 	const char *sealed;			/* the highest that any of its marks has been; or NULL */
 	int64		entries;
 	int64		live_entries;	/* as many as the last pass over the whole table left */
-	bool		has_twins;		/* that it has yet to judge */
+	TimestampTz twins_since;	/* when it met the first that it has yet to judge; or 0 */
 	Jsonb	   *state;			/* NULL before the first pass */
 } Census;
 

@@ -95,9 +95,10 @@ policy_covers(const AwaitedLock *lock)
 			return watch.policy == YIELD_ALWAYS || watch.policy == YIELD_FOR_TABLES ||
 				(watch.policy == YIELD_FOR_DDL &&
 				 (lock_blocks_table(lock) || (MyXactFlags & XACT_FLAGS_ACQUIREDACCESSEXCLUSIVELOCK)));
+		case LOCKTAG_OBJECT:
+			return watch.policy == YIELD_ALWAYS || watch.policy == YIELD_FOR_TABLES;
 		case LOCKTAG_TRANSACTION:
 		case LOCKTAG_TUPLE:
-		case LOCKTAG_OBJECT:
 		case LOCKTAG_ADVISORY:
 			return watch.policy == YIELD_ALWAYS;
 		default:

@@ -12,7 +12,7 @@ typedef enum YieldPolicy
 {
 	YIELD_NEVER,
 	YIELD_FOR_DDL,				/* for a table, if sessions would queue behind us meanwhile */
-	YIELD_FOR_TABLES,
+	YIELD_FOR_TABLES,			/* and for other objects, but not for rows */
 	YIELD_ALWAYS				/* and it gives way to a session that waits for it */
 } YieldPolicy;
 

@@ -30,8 +30,10 @@ BEGIN
 		PERFORM in_session('other', 'VACUUM event');
 		EXIT WHEN NOT EXISTS (SELECT FROM pg_class WHERE relname ~ '^event' AND relkind = 'r' AND relallvisible < relpages);
 	END LOOP;
-	PERFORM pg_switch_wal();
-	CHECKPOINT;
+	IF way = 'vacuum' THEN
+		PERFORM pg_switch_wal();
+		CHECKPOINT;
+	END IF;
 END $$;
 
 -- Each table has 1,000 rows but for the seventh, which the sequence has a gap for.
@@ -99,6 +101,42 @@ CALL lose_traces();
 CALL tick();
 SELECT is(ending(), 'COMPLETED', 'rows that have moved between partitions are not new');
 
+INSERT INTO event (state) VALUES (2);
+UPDATE event SET id = 11 WHERE id = 1001;
+CALL tick();
+SELECT matches(ending(), 'key 11 has arrived', 'but an unread row that an update gives the number of another is');
+DELETE FROM event WHERE (id, state) = (11, 2);
+CALL tick();
+INSERT INTO event (state) VALUES (2);
+UPDATE event SET id = 11 WHERE id = 1002;
+CALL lose_traces('prune');
+CALL tick();
+UPDATE stride.census SET twins_since = twins_since - interval '1 day';
+CALL tick();
+SELECT matches(ending(), 'key 11 has arrived', '... within a day, if its old version is gone');
+
+CALL begin_case(', code serial UNIQUE)', 'id');
+UPDATE event SET code = -code WHERE id = 5;
+CALL tick();
+SELECT is(ending(), 'COMPLETED', 'a unique column that is no primary key may change');
+
+CALL begin_case(', PRIMARY KEY (id))', 'at');
+CREATE TABLE event_heir () INHERITS (event);
+CALL tick();
+:same_time;
+CALL lose_traces();
+CALL tick();
+SELECT matches(ending(), :'behind', 'the primary key of a table that has children counts');
+DROP TABLE event_heir;
+
+CALL begin_case(', PRIMARY KEY (id))', 'at', '1 hour');
+SELECT in_session('writer', 'BEGIN; INSERT INTO event DEFAULT VALUES');
+SELECT stride.set_mark('j', 's', '2001-01-01');
+SELECT in_session('writer', 'COMMIT');
+INSERT INTO event (at) VALUES ('2002-01-01');
+CALL tick();
+SELECT is(ending(), 'COMPLETED read=1 write=1', 'a row past a mark that was set beside a writer is not late');
+
 -- The primary key changes.
 SELECT $$CALL begin_case(', PRIMARY KEY (id))', 'at')$$, change, 'CALL tick()', 'CALL lose_traces()', 'CALL tick()',
 	   format($$SELECT is(ending(), 'COMPLETED', %L)$$, change),
@@ -131,6 +169,19 @@ SELECT is(ending(), 'COMPLETED', 'one tenant passes over the late row of another
 CALL tick('{"tenant": 1}');
 SELECT matches(ending(), :'behind', '... who still hears of it');
 
+SELECT in_session('other', $$BEGIN; DO 'BEGIN PERFORM stride.set_mark(''j'', ''s'', NULL, ''{"tenant": 3}''); END'$$);
+SELECT stride.start_next('j', '{"tenant": 2}', again => true) AS waiting \gset
+DO $$BEGIN
+	WHILE NOT EXISTS (SELECT FROM stride.progress WHERE waiting_for = 'lock') OR
+		EXISTS (SELECT FROM pg_locks WHERE relation = to_regclass('event') AND pid <> session_pid('other')) LOOP
+		PERFORM pg_sleep(0.01);
+		COMMIT;
+	END LOOP;
+END$$;
+SELECT lives_ok($$SELECT in_session('other', 'LOCK event NOWAIT')$$, 'a run that waits for the set_mark of another tenant holds no lock');
+SELECT in_session('other', 'ROLLBACK');
+CALL await(:waiting);
+
 CREATE ROLE lost_traces_owner LOGIN;
 GRANT USAGE ON SCHEMA stride TO lost_traces_owner;
 SELECT stride.alter_job('j', owner => 'lost_traces_owner');
@@ -145,6 +196,20 @@ SELECT is(shown_to_owner(), 'f f f', '... unless row security applies');
 SELECT stride.drop_job('j');
 DROP OWNED BY lost_traces_owner;
 DROP ROLE lost_traces_owner;
+
+CALL begin_case(', PRIMARY KEY (id))', 'id');
+CALL define('SELECT * FROM event WHERE state = params.tenant', 'id', params => 'tenant int');
+UPDATE event SET state = 2 WHERE id = 1000;
+SELECT format('CALL tick(%L)', jsonb_build_object('tenant', tenant)) FROM generate_series(1, 2) tenant \gexec
+TRUNCATE event RESTART IDENTITY;
+INSERT INTO event SELECT FROM generate_series(1, 20);
+DELETE FROM event WHERE id = 8;
+SELECT format($$SELECT stride.set_mark('j', 's', NULL, %L)$$, params), format('CALL tick(%L)', params)
+FROM generate_series(1, 2) tenant, jsonb_build_object('tenant', tenant) params \gexec
+INSERT INTO event (id) VALUES (8);
+CALL lose_traces();
+CALL tick('{"tenant": 1}');
+SELECT matches(ending(), 'key 8 has arrived', 'the rows from before a TRUNCATE are forgotten');
 
 -- Size.
 CREATE VIEW census_size AS SELECT count(*) AS blocks, sum(length(entries)) AS bytes FROM stride.census_block;

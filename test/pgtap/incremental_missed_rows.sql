@@ -178,6 +178,7 @@ INSERT INTO mishap (key, what, ending) VALUES
 	('id', ARRAY['ALTER TABLE event ADD noise float DEFAULT random()', 'CALL set_back()'], :'noticed'),
 	('id', ARRAY[$$SELECT stride.set_mark('j', 's', 1000)$$, 'CALL set_back()'], :'noticed'),
 	('id', ARRAY['CALL add(1)', 'UPDATE event SET id = 7, n = 2 WHERE id = 1001'], 'key 7 (has arrived|was inserted) behind'),
+	('id', ARRAY['DELETE FROM event WHERE id = 8', 'BEGIN', 'CALL add(1)', 'UPDATE event SET id = 8 WHERE id = 1001', 'COMMIT'], 'key 8 has arrived behind'),
 	('at', ARRAY[$$INSERT INTO event (n, at) SELECT 1, min(at) - interval '1 us' FROM event$$], 'was inserted behind'),
 	('id', ARRAY['UPDATE event SET n = 2'], :'completed'),
 	('id', ARRAY['UPDATE event SET n = 2', 'UPDATE event SET n = 1 WHERE id < 500', 'VACUUM FREEZE event'], :'completed'),

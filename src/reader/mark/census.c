@@ -35,6 +35,9 @@
 /* So few entries for rows that are gone are not worth a pass over the table. */
 #define TOLERATED_STALE_ENTRIES 10000
 
+/* No trace lasts of an update that makes an unread row a twin.  But rows may move all the time. */
+#define LONGEST_WAIT_OF_TWINS_US USECS_PER_DAY
+
 typedef struct Pass
 {
 	Census	   *census;
@@ -97,7 +100,8 @@ merge_rows(Pass *pass)
 
 		if (is_new_twin && !pass->is_whole)
 		{
-			pass->census->has_twins = true;
+			if (pass->census->twins_since == 0)
+				pass->census->twins_since = GetCurrentTimestamp();
 			continue;
 		}
 		if ((is_new_twin || previous_is_new_twin) && census_are_twins(previous, entry.position))
@@ -164,18 +168,16 @@ run_pass(Pass pass)
 	XLogRecPtr	wal_start;
 	double		table_rows = 0;
 
-	pass.is_whole |= state == NULL || strcmp(json_text(state, "location"), locate_columns(listing->key, listing->naming)) != 0;
-	if (pass.is_whole)
-	{
+	if (pass.is_whole || state == NULL || strcmp(json_text(state, "location"), locate_columns(listing->key, listing->naming)) != 0)
 		state = NULL;
-		census->has_twins = false;
-	}
 	since = state != NULL ? horizon_load(json_child(state, "horizon")) : NULL;
 	wal_start = (XLogRecPtr) json_int(state, "wal_start", 0);
 	listing->first_xid = json_int(state, "first_xid", 0);
 	listing->oldest_writer = PG_INT64_MAX;
 	listing->heaps = changed_heaps_open(listing->key->column.table, json_child(state, "files"), since);
 	changed_pages_find(listing->heaps, since, wal_start);
+	if ((pass.is_whole = !changed_heaps_include(listing->heaps, HEAP_IS_SAME)))
+		census->twins_since = 0;
 
 	pass.sealed_value = pass.sealed != NULL ? value_from_text(pass.sealed, listing->key->type, -1) : (Datum) 0;
 	pass.late_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride late keys", ALLOCSET_DEFAULT_SIZES);
@@ -191,6 +193,12 @@ run_pass(Pass pass)
 		table_rows += Max(heap->relation->rd_rel->reltuples, 0);
 	changed_heaps_close(listing->heaps);
 	return table_rows;
+}
+
+static bool
+twins_are_due(const Census *census, bool at_once)
+{
+	return census->twins_since != 0 && (at_once || GetCurrentTimestamp() - census->twins_since > LONGEST_WAIT_OF_TWINS_US);
 }
 
 /* If the table has got another primary key, its rows are compared by the old one for as long as that can be read. */
@@ -213,7 +221,7 @@ update_census(const RisingKey *key, Census *census, bool judges_twins)
 		pass.listing.naming = current;
 		pass.sealed = NULL;
 	}
-	pass.is_whole = is_renamed || (judges_twins && census->has_twins) ||
+	pass.is_whole = is_renamed || twins_are_due(census, judges_twins) ||
 		(double) census->entries > 2 * Max(table_rows, (double) census->live_entries) + TOLERATED_STALE_ENTRIES;
 	if (pass.is_whole)
 		(void) run_pass(pass);
@@ -234,7 +242,7 @@ check_late_keys(const RisingKey *key, const Census *census, Mark *mark, const ch
 		const char *value = sealed != NULL ? probe_highest_among(key, keys, sealed) : NULL;
 
 		if (value != NULL)
-			report_stray(key, &(Stray) {STRAY_UNKNOWN, value}, sealed);
+			report_stray(key, &(Stray) {STRAY_ARRIVED, value}, sealed);
 		MemoryContextReset(context);
 	}
 	MemoryContextSwitchTo(caller);

@@ -6,7 +6,7 @@
  * its hash is that of the rest of the primary key.  Where an integer key is all
  * that a row is known by, 64 numbers share an entry and have a bit each.
  *
- * Entries outlast a dump, so nothing in them may depend on an OID.
+ * Entries outlast a dump, which gives the values of an enum other OIDs.
  */
 #include "postgres.h"
 
@@ -14,6 +14,7 @@
 #include "access/relation.h"
 #include "access/sysattr.h"
 #include "catalog/partition.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_operator.h"
 #include "common/hashfn.h"
@@ -28,7 +29,6 @@
 
 #include "compat.h"
 #include "reader/mark/census_rows.h"
-#include "rows/table_keys.h"
 
 #define BITS_SHIFT 6
 #define BITS_MASK ((1 << BITS_SHIFT) - 1)
@@ -88,11 +88,12 @@ RowNaming
 row_naming_of(const RisingKey *key)
 {
 	RowNaming	naming = {NIL, NIL};
-	ListCell   *cell;
+	Bitmapset  *columns = bms_del_member(get_primary_key_attnos(key->column.table, true, &(Oid) {InvalidOid}),
+										 key->column.column - FirstLowInvalidHeapAttributeNumber);
 
-	foreach(cell, list_delete_int(table_row_key(key->column.table), key->column.column))
+	for (int member = -1; (member = bms_next_member(columns, member)) >= 0;)
 	{
-		char	   *name = get_attname(key->column.table, (AttrNumber) lfirst_int(cell), false);
+		char	   *name = get_attname(key->column.table, (AttrNumber) (member + FirstLowInvalidHeapAttributeNumber), false);
 		List	  **names = partitions_by(key->column.table, name) ? &naming.partition_columns : &naming.columns;
 
 		*names = lappend(*names, name);
@@ -179,7 +180,7 @@ hash_columns(List *columns, HeapTuple row, TupleDesc desc, uint64 hash)
 	return (uint32) hash;
 }
 
-/* Its first four bytes keep keys that rise close together, and half of its hash tells them apart. */
+/* Its first four bytes keep the newest keys together, unless all keys share them.  Half of its hash tells them apart. */
 static int64
 place_of_bytes(const Column *column, Datum value, uint64 hash)
 {

@@ -162,6 +162,17 @@ changed_heaps_files(List *heaps)
 	return json_finish(&files);
 }
 
+bool
+changed_heaps_include(List *heaps, HeapHistory history)
+{
+	foreach_ptr(ChangedHeap, heap, heaps)
+	{
+		if (heap->history == history)
+			return true;
+	}
+	return false;
+}
+
 static int64
 deletes_of(const ChangedHeap *heap)
 {

@@ -34,6 +34,7 @@ typedef struct ChangedHeap
 /* "files" is what changed_heaps_files() gave at "since"; or both are NULL. */
 extern List *changed_heaps_open(Oid table, Jsonb *files, const Horizon *since);
 extern Jsonb *changed_heaps_files(List *heaps);
+extern bool changed_heaps_include(List *heaps, HeapHistory history);
 
 /* How many rows the statistics say have been deleted from each, or moved out; and by how many that has grown for one. */
 extern Jsonb *changed_heaps_deletes(List *heaps);

@@ -262,11 +262,19 @@ first_start_after(TimestampTz launch, TimestampTz otherwise)
 	return otherwise;
 }
 
-static Mark *
-lock_mark(int64 job_id, const char *step_name, Jsonb *params)
+/* A dry run is to be quick, and must not hold up the step's other marks.  So it leaves the census alone. */
+static bool
+uses_census(const ItemEnvironment *environment)
 {
-	censuses_lock(job_id, step_name);
-	return mark_lock(job_id, step_name, params);
+	return environment->list_tally == NULL;
+}
+
+static Mark *
+lock_mark(const ItemEnvironment *environment, Jsonb *params)
+{
+	if (uses_census(environment))
+		censuses_lock(environment->job_id, environment->step_name);
+	return mark_lock(environment->job_id, environment->step_name, params);
 }
 
 /* There is nothing to check before the first seal, or for a key that cannot be audited. */
@@ -280,7 +288,7 @@ MarkedWork
 key_mark_take_new_rows(const RisingKey *key, const ItemEnvironment *environment, MemoryContext context)
 {
 	Jsonb	   *params = key_mark_params(key);
-	Mark	   *mark = lock_mark(environment->job_id, environment->step_name, params);
+	Mark	   *mark = lock_mark(environment, params);
 	MarkedWork	work = {mark, unread_ranges(mark->id)};
 	const char *signature = keyed_query_signature(key->keyed);
 	TimestampTz instant = GetCurrentTimestamp();
@@ -323,9 +331,7 @@ key_mark_take_new_rows(const RisingKey *key, const ItemEnvironment *environment,
 	}
 	mark->key_column = rising_key_name(key);
 	mark->checked_at = key->source == KEY_IS_LAGGING_TIME ? instant - key->lag_us : instant;
-
-	/* A dry run is to be quick, and a census may take a pass over the table. */
-	if (needs_census(key, mark) && environment->list_tally == NULL)
+	if (needs_census(key, mark) && uses_census(environment))
 		census_check(key, mark, mark_audit_sealed(key, mark), lacks_traces);
 	else
 		mark_save(mark);
@@ -335,7 +341,7 @@ key_mark_take_new_rows(const RisingKey *key, const ItemEnvironment *environment,
 void
 key_mark_seal(const RisingKey *key, const ItemEnvironment *environment, const char *through)
 {
-	Mark	   *mark = lock_mark(environment->job_id, environment->step_name, key_mark_params(key));
+	Mark	   *mark = lock_mark(environment, key_mark_params(key));
 	bool		lacks_traces;
 
 	/* A user may have set the mark meanwhile, or another worker sealed it. */
@@ -351,9 +357,9 @@ key_mark_seal(const RisingKey *key, const ItemEnvironment *environment, const ch
 }
 
 void
-key_mark_set(const RisingKey *key, int64 job_id, const char *step_name, const char *value)
+key_mark_set(const RisingKey *key, const ItemEnvironment *environment, const char *value)
 {
-	Mark	   *mark = lock_mark(job_id, step_name, key_mark_params(key));
+	Mark	   *mark = lock_mark(environment, key_mark_params(key));
 	bool		is_same_key = mark->key_column != NULL && strcmp(mark->key_column, rising_key_name(key)) == 0;
 
 	mark_forget_progress(mark->id);
@@ -366,5 +372,5 @@ key_mark_set(const RisingKey *key, int64 job_id, const char *step_name, const ch
 		census_accept(key, mark, mark_audit_sealed(key, mark));
 	else
 		mark_save(mark);
-	censuses_delete(job_id, step_name);
+	censuses_delete(mark->job_id, mark->step_name);
 }

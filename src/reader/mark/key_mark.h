@@ -31,7 +31,7 @@ extern MarkedWork key_mark_take_new_rows(const RisingKey *key, const ItemEnviron
 extern void key_mark_seal(const RisingKey *key, const ItemEnvironment *environment, const char *through);
 
 /* Has the next run begin after this value, or for NULL at the first row. */
-extern void key_mark_set(const RisingKey *key, int64 job_id, const char *step_name, const char *value);
+extern void key_mark_set(const RisingKey *key, const ItemEnvironment *environment, const char *value);
 
 /* The ends of an unread range, as they are stored. */
 extern Jsonb *range_end_store(const RisingKey *key, Key end);

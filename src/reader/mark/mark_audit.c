@@ -129,17 +129,6 @@ sequence_was_restarted(const RisingKey *key, Jsonb *evidence)
 		sequence.file != json_int(evidence, "sequence_file", 0);
 }
 
-static bool
-has_history(List *heaps, HeapHistory history)
-{
-	foreach_ptr(ChangedHeap, heap, heaps)
-	{
-		if (heap->history == history)
-			return true;
-	}
-	return false;
-}
-
 /* Some kinds of rewrite are taken for a reload, though the rows are as they were. */
 static const char *
 table_change(const StraySearch *search, Jsonb *state)
@@ -148,7 +137,7 @@ table_change(const StraySearch *search, Jsonb *state)
 	List	   *samples = json_children(state, "any");
 	List	   *relations = NIL;
 
-	if (change == NULL || samples == NIL || !has_history(search->heaps, HEAP_IS_REWRITTEN))
+	if (change == NULL || samples == NIL || !changed_heaps_include(search->heaps, HEAP_IS_REWRITTEN))
 		return change;
 	foreach_ptr(ChangedHeap, heap, search->heaps)
 		relations = lappend(relations, heap->relation);
@@ -257,7 +246,7 @@ check_no_strays(StraySearch *search, const Mark *mark)
 	if ((stray = find_stray(search, XLogRecPtrIsInvalid(wal_start) ? search->since->lsn : wal_start)) != NULL)
 	{
 		/* That says more, if it is so. */
-		if (has_history(search->heaps, HEAP_IS_REFILED))
+		if (changed_heaps_include(search->heaps, HEAP_IS_REFILED))
 			check_not_reloaded(search, mark);
 		report_stray(search->key, stray, mark->value);
 	}
@@ -289,6 +278,7 @@ make_evidence(const StraySearch *search, const char *through, XLogRecPtr wal_sta
 	json_begin(&evidence);
 	json_put_text(&evidence, "database", store_database());
 	json_put_int(&evidence, "oid", key->column.table);
+	json_put_int(&evidence, "column", key->column.column);
 	json_put_child(&evidence, "files", changed_heaps_files(search->heaps));
 	json_put_child(&evidence, "deletes", changed_heaps_deletes(search->heaps));
 	json_put_child(&evidence, "table", table);
@@ -327,12 +317,13 @@ audit_rows(const RisingKey *key, Mark *mark)
 	if (is_same_table)
 	{
 		search.since = horizon_load(json_child(mark->evidence, "horizon"));
+		search.has_new_column = json_int(mark->evidence, "column", 0) != key->column.column;
 		search.deletes = json_child(mark->evidence, "deletes");
 		through = load_seals(&search, mark);
 	}
 	search.heaps = changed_heaps_open(key->column.table, is_same_table ? json_child(mark->evidence, "files") : NULL, search.since);
-	keeps_xmins = is_same_table && !has_history(search.heaps, HEAP_IS_REWRITTEN);
-	keeps_files = keeps_xmins && !has_history(search.heaps, HEAP_IS_REFILED);
+	keeps_xmins = is_same_table && !changed_heaps_include(search.heaps, HEAP_IS_REWRITTEN);
+	keeps_files = keeps_xmins && !changed_heaps_include(search.heaps, HEAP_IS_REFILED);
 
 	/* Any ALTER SEQUENCE looks like a restart, so that counts only where the rows cannot tell. */
 	is_sealed = through != NULL && !rising_key_is_below(key, through, mark->value);
@@ -380,5 +371,7 @@ mark_audit_set(const RisingKey *key, Mark *mark)
 const char *
 mark_audit_sealed(const RisingKey *key, const Mark *mark)
 {
-	return rising_key_higher(key, json_text(mark->evidence, "through"), json_text(json_child(mark->evidence, "seal"), "through"));
+	const char *latest = json_text(json_child(mark->evidence, "seal"), "through");
+
+	return rising_key_lower(key, rising_key_higher(key, json_text(mark->evidence, "through"), latest), mark->value);
 }

@@ -24,7 +24,7 @@ extern void mark_audit_seal(const RisingKey *key, Mark *mark, const char *throug
 /* For a mark that a user has set. */
 extern void mark_audit_set(const RisingKey *key, Mark *mark);
 
-/* The highest value that the evidence has sealed, or NULL. */
+/* The highest value that the evidence has sealed, up to the mark; or NULL. */
 extern const char *mark_audit_sealed(const RisingKey *key, const Mark *mark);
 
 #endif							/* STRIDE_READER_MARK_MARK_AUDIT_H */

@@ -55,7 +55,7 @@ count_stray(StrayKind kind, TransactionId xid, Datum value, void *arg)
 	bool		is_known;
 
 	check->has_kind[kind] = true;
-	if (kind == STRAY_ATTACHED)
+	if (kind == STRAY_ARRIVED || kind == STRAY_ATTACHED)
 		return;
 	tally = hash_search(check->tallies, &xid, HASH_ENTER, &is_known);
 	if (!is_known)
@@ -136,7 +136,7 @@ report_stray(const RisingKey *key, const Stray *stray, const char *mark)
 			 errmsg("row with key %s was inserted behind the step's mark, which is %s", stray->value, mark) :
 			 errmsg("row with key %s has arrived behind the step's mark, which is %s", stray->value, mark),
 			 stray->kind == STRAY_INSERTED ? errdetail("No run would read it.  %s", likely_cause(key)) :
-			 errdetail("No run would read it.  It was inserted, or an update changed its key or its primary key.  %s",
+			 errdetail("No run would read it.  It was inserted, or its key or its primary key has changed.  %s",
 					   likely_cause(key)),
 			 errhint(SET_MARK_HINT "  If the application chooses keys, give the reader a lag that is long enough.")));
 }

@@ -162,18 +162,20 @@ examine_insert(HeapSearch *scan, HeapTuple row)
 	}
 }
 
-/* The old version accounts for the new one, or for a row in another partition. */
+/* An update that takes an unread row behind the mark may give it a key that the census has. */
 static void
 examine_update(HeapSearch *scan, HeapTuple row)
 {
 	const Writer *updater = &scan->updater;
-	Datum		old;
+	HeapTupleData next = {.t_self = row->t_data->t_ctid};
+	Buffer		buffer;
+	Datum		value;
 	bool		was_sealed;
 
 	look_up_writer(scan->search, &scan->updater, HeapTupleHeaderGetUpdateXid(row->t_data), false);
 	if (updater->seal == NULL)
 		return;
-	was_sealed = has_sealed_key(scan, row, updater->seal, &old);
+	was_sealed = has_sealed_key(scan, row, updater->seal, &value);
 	if (HeapTupleHeaderIndicatesMovedPartitions(row->t_data))
 	{
 		scan->visit(MOVED_ROW, updater->xid, 0, scan->arg);
@@ -182,6 +184,13 @@ examine_update(HeapSearch *scan, HeapTuple row)
 		return;
 	}
 	scan->lost_versions -= was_sealed && !scan->updates_move_key;
+	if (!was_sealed && !scan->search->has_new_column && ItemPointerGetBlockNumber(&next.t_self) < scan->heap->pages &&
+		heap_fetch(scan->heap->relation, SnapshotAny, &next, &buffer, false))
+	{
+		if (HeapTupleHeaderGetRawXmin(next.t_data) == updater->xid && has_sealed_key(scan, &next, updater->seal, &value))
+			scan->visit(STRAY_ARRIVED, updater->xid, value, scan->arg);
+		ReleaseBuffer(buffer);
+	}
 }
 
 static bool

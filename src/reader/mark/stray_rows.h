@@ -21,6 +21,7 @@ typedef struct StraySearch
 	List	   *heaps;			/* ChangedHeaps, with their pages found */
 	List	   *seals;
 	const Seal *seal_of_heaps;	/* the highest from before any of them was new, or NULL */
+	bool		has_new_column; /* in the key's place, which updates have filled */
 	Jsonb	   *deletes;		/* from changed_heaps_deletes() at "since" */
 
 	/* The transactions that ended between these two are judged.  The second may gain some that are running. */
@@ -40,8 +41,8 @@ typedef struct StraySearch
 typedef enum StrayKind
 {
 	STRAY_INSERTED,
+	STRAY_ARRIVED,				/* by an update, or in a way that is no longer known */
 	STRAY_ATTACHED,
-	STRAY_UNKNOWN,				/* only the census finds these */
 
 	/* The old version of a row that went to another partition, where it looks inserted. */
 	MOVED_ROW,
