@@ -61,6 +61,8 @@ END $$;
 CREATE TABLE shape (columns text, key text, stray text, lag interval);
 INSERT INTO shape VALUES
 	(')', 'id', :'fill_gap'),
+	(')', 'id', 'INSERT INTO event (id) VALUES (8)'),
+	(')', 'at', :'same_time'),
 	(', PRIMARY KEY (id))', 'id', 'INSERT INTO event (id) VALUES (-70)'),
 	(')', 'at', $$INSERT INTO event (at) VALUES ('2001-01-01')$$),
 	(', PRIMARY KEY (id))', 'at', :'same_time'),
@@ -114,6 +116,21 @@ CALL tick();
 UPDATE stride.census SET twins_since = twins_since - interval '1 day';
 CALL tick();
 SELECT matches(ending(), 'key 11 has arrived', '... within a day, if its old version is gone');
+
+CALL begin_case(')', 'at', '1 hour');
+SELECT now() - interval '30 min' AS tie \gset
+INSERT INTO event (at) VALUES ('2001-01-01');
+SELECT format('INSERT INTO event (at) SELECT %L FROM generate_series(1, 400)', :'tie'), 'CALL tick()' FROM generate_series(1, 3) \gexec
+SELECT stride.define_job('j', ARRAY[stride.chunk('s', stride.paging_reader('TABLE event', 'at', incremental => true, lag => '0'),
+												 stride.sql_writer('SELECT FROM items'))]);
+CALL tick();
+CALL lose_traces();
+CALL tick();
+SELECT is(ending(), 'COMPLETED', 'without a primary key, rows with one key may arrive over several runs');
+INSERT INTO event (at) VALUES (:'tie');
+CALL lose_traces();
+CALL tick();
+SELECT matches(ending(), :'behind', '... but one more is late');
 
 CALL begin_case(', code serial UNIQUE)', 'id');
 UPDATE event SET code = -code WHERE id = 5;

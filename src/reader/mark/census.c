@@ -14,7 +14,8 @@
  * A row that moves to another partition changes its primary key.  It is then the
  * twin of a known row, and so is one that repeats a number in another partition.
  * While their traces last, stray_check.c tells the two apart.  After that it takes
- * a pass over the whole table, to see whether both twins are there.
+ * a pass over the whole table, to see whether both twins are there.  So it does in
+ * a table without a primary key, to see whether a key has more rows than it had.
  */
 #include "postgres.h"
 
@@ -85,19 +86,38 @@ note_if_late(Pass *pass, uint64 bits)
 	}
 }
 
+/*
+ * Transactions that commit apart can write one time.  Until that is sealed, the
+ * rows that a pass lists are added to those that the census has.
+ */
+static CensusPosition
+next_free_copy(CensusCursor *cursor, CensusPosition position, CensusPosition previous)
+{
+	if (position.place == previous.place)
+		position.hash = Max(position.hash, previous.hash + NEXT_COPY);
+	while (census_cursor_seek(cursor, position) != 0)
+		position.hash += NEXT_COPY;
+	return position;
+}
+
 static void
 merge_rows(Pass *pass)
 {
 	CensusCursor *cursor = census_cursor_open(pass->census, pass->is_whole);
 	CensusPosition previous = FIRST_CENSUS_POSITION;
 	bool		previous_is_new_twin = false;
+	bool		adds_copies = pass->listing.counts_copies && !pass->is_whole && !rising_key_is_integer(pass->listing.key);
 	CensusEntry entry;
 
 	while (census_rows_next(pass->rows, &entry))
 	{
-		uint64		unknown = entry.bits & ~census_cursor_seek(cursor, entry.position);
-		bool		is_new_twin = unknown != 0 && census_cursor_has_twin(cursor) && is_sealed(pass, 0);
+		uint64		unknown;
+		bool		is_new_twin;
 
+		if (adds_copies && !is_sealed(pass, 0))
+			entry.position = next_free_copy(cursor, entry.position, previous);
+		unknown = entry.bits & ~census_cursor_seek(cursor, entry.position);
+		is_new_twin = unknown != 0 && census_cursor_has_twin(cursor) && is_sealed(pass, 0);
 		if (is_new_twin && !pass->is_whole)
 		{
 			if (pass->census->twins_since == 0)
@@ -157,36 +177,38 @@ make_state(const RowListing *listing, XLogRecPtr wal_start)
 	return json_finish(&state);
 }
 
-/* Returns how many rows the table has, by its statistics. */
+/* Returns how many rows the table has, by its statistics.  The pass may turn out to be whole. */
 static double
-run_pass(Pass pass)
+run_pass(Pass *pass)
 {
-	Census	   *census = pass.census;
-	RowListing *listing = &pass.listing;
+	Census	   *census = pass->census;
+	RowListing *listing = &pass->listing;
 	Jsonb	   *state = census->state;
 	const Horizon *since;
 	XLogRecPtr	wal_start;
 	double		table_rows = 0;
 
-	if (pass.is_whole || state == NULL || strcmp(json_text(state, "location"), locate_columns(listing->key, listing->naming)) != 0)
+	if (pass->is_whole || state == NULL || strcmp(json_text(state, "location"), locate_columns(listing->key, listing->naming)) != 0)
 		state = NULL;
 	since = state != NULL ? horizon_load(json_child(state, "horizon")) : NULL;
 	wal_start = (XLogRecPtr) json_int(state, "wal_start", 0);
+	listing->counts_copies = listing->naming.columns == NIL && listing->naming.partition_columns == NIL &&
+		census_counts_copies(listing->key);
 	listing->first_xid = json_int(state, "first_xid", 0);
 	listing->oldest_writer = PG_INT64_MAX;
 	listing->heaps = changed_heaps_open(listing->key->column.table, json_child(state, "files"), since);
 	changed_pages_find(listing->heaps, since, wal_start);
-	if ((pass.is_whole = !changed_heaps_include(listing->heaps, HEAP_IS_SAME)))
+	if ((pass->is_whole = !changed_heaps_include(listing->heaps, HEAP_IS_SAME)))
 		census->twins_since = 0;
 
-	pass.sealed_value = pass.sealed != NULL ? value_from_text(pass.sealed, listing->key->type, -1) : (Datum) 0;
-	pass.late_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride late keys", ALLOCSET_DEFAULT_SIZES);
-	pass.rows = census_rows_list(listing);
-	merge_rows(&pass);
-	census_rows_end(pass.rows);
-	MemoryContextDelete(pass.late_context);
+	pass->sealed_value = pass->sealed != NULL ? value_from_text(pass->sealed, listing->key->type, -1) : (Datum) 0;
+	pass->late_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride late keys", ALLOCSET_DEFAULT_SIZES);
+	pass->rows = census_rows_list(listing);
+	merge_rows(pass);
+	census_rows_end(pass->rows);
+	MemoryContextDelete(pass->late_context);
 
-	if (pass.is_whole)
+	if (pass->is_whole)
 		census->live_entries = census->entries;
 	census->state = make_state(listing, changed_pages_next_start(since, wal_start, listing->before, listing->oldest_writer));
 	foreach_ptr(ChangedHeap, heap, listing->heaps)
@@ -196,14 +218,19 @@ run_pass(Pass pass)
 }
 
 static bool
-twins_are_due(const Census *census, bool at_once)
+needs_whole_pass(const Pass *pass, double table_rows, bool lacks_traces)
 {
-	return census->twins_since != 0 && (at_once || GetCurrentTimestamp() - census->twins_since > LONGEST_WAIT_OF_TWINS_US);
+	const Census *census = pass->census;
+
+	if (census->twins_since != 0 && (lacks_traces || GetCurrentTimestamp() - census->twins_since > LONGEST_WAIT_OF_TWINS_US))
+		return true;
+	return (pass->listing.counts_copies && lacks_traces) ||
+		(double) census->entries > 2 * Max(table_rows, (double) census->live_entries) + TOLERATED_STALE_ENTRIES;
 }
 
 /* If the table has got another primary key, its rows are compared by the old one for as long as that can be read. */
 static void
-update_census(const RisingKey *key, Census *census, bool judges_twins)
+update_census(const RisingKey *key, Census *census, bool lacks_traces)
 {
 	Jsonb	   *stored = json_child(census->state, "naming");
 	RowNaming	former = {json_texts(stored, "columns"), json_texts(stored, "partition_columns")};
@@ -215,16 +242,17 @@ update_census(const RisingKey *key, Census *census, bool judges_twins)
 	pass.listing.before = horizon_now();
 	pass.listing.snapshot = RegisterSnapshot(GetLatestSnapshot());
 	pass.listing.after = horizon_now();
-	table_rows = run_pass(pass);
+	table_rows = run_pass(&pass);
 	if (is_renamed)
 	{
 		pass.listing.naming = current;
 		pass.sealed = NULL;
 	}
-	pass.is_whole = is_renamed || twins_are_due(census, judges_twins) ||
-		(double) census->entries > 2 * Max(table_rows, (double) census->live_entries) + TOLERATED_STALE_ENTRIES;
-	if (pass.is_whole)
-		(void) run_pass(pass);
+	if (is_renamed || (!pass.is_whole && needs_whole_pass(&pass, table_rows, lacks_traces)))
+	{
+		pass.is_whole = true;
+		(void) run_pass(&pass);
+	}
 	UnregisterSnapshot(pass.listing.snapshot);
 }
 
@@ -251,12 +279,12 @@ check_late_keys(const RisingKey *key, const Census *census, Mark *mark, const ch
 }
 
 static void
-seal_with_census(const RisingKey *key, Mark *mark, const char *through, bool judges_twins, const char *checked)
+seal_with_census(const RisingKey *key, Mark *mark, const char *through, bool lacks_traces, const char *checked)
 {
 	Census	   *census = census_load(mark->job_id, mark->step_name, mark->key_column);
 	bool		had_late_keys;
 
-	update_census(key, census, judges_twins);
+	update_census(key, census, lacks_traces && mark->sealed != NULL);
 	had_late_keys = check_late_keys(key, census, mark, checked);
 	mark->sealed = rising_key_higher(key, mark->sealed, through);
 	census->sealed = rising_key_higher(key, census->sealed, mark->sealed);

@@ -19,6 +19,7 @@
 #include "catalog/pg_operator.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 #include "storage/bufmgr.h"
 #include "utils/datum.h"
 #include "utils/fmgrprotos.h"
@@ -45,7 +46,7 @@ typedef struct Column
 {
 	AttrNumber	number;
 	int16		length;
-	bool		by_value;
+	bool		is_number;		/* it fits in 64 bits, and means the same in any database */
 	bool		is_enum;
 } Column;
 
@@ -59,6 +60,11 @@ struct CensusRows
 
 	/* Those that later rows may add bits to. */
 	CensusEntry open[OPEN_ENTRIES];
+
+	/* The entry that was last returned.  If copies are counted, the output is past it, and each bit has so many left. */
+	CensusEntry last;
+	uint64		copies[BITS_MASK + 1];
+	uint64		has_copies;
 
 	/* In the heap that is being read. */
 	Column	   *key;
@@ -84,12 +90,24 @@ partitions_by(Oid table, const char *name)
 	return found;
 }
 
+static Bitmapset *
+primary_key_of(const RisingKey *key)
+{
+	return get_primary_key_attnos(key->column.table, true, &(Oid) {InvalidOid});
+}
+
+/* Other keys are unique. */
+bool
+census_counts_copies(const RisingKey *key)
+{
+	return (OidIsValid(key->sequence) || key->source != KEY_IS_LAGGING_VALUE) && primary_key_of(key) == NULL;
+}
+
 RowNaming
 row_naming_of(const RisingKey *key)
 {
 	RowNaming	naming = {NIL, NIL};
-	Bitmapset  *columns = bms_del_member(get_primary_key_attnos(key->column.table, true, &(Oid) {InvalidOid}),
-										 key->column.column - FirstLowInvalidHeapAttributeNumber);
+	Bitmapset  *columns = bms_del_member(primary_key_of(key), key->column.column - FirstLowInvalidHeapAttributeNumber);
 
 	for (int member = -1; (member = bms_next_member(columns, member)) >= 0;)
 	{
@@ -107,7 +125,9 @@ find_column(Relation relation, const char *name)
 	Column	   *column = palloc(sizeof(Column));
 	Form_pg_attribute form = TupleDescAttr(RelationGetDescr(relation), get_attnum(RelationGetRelid(relation), name) - 1);
 
-	*column = (Column) {form->attnum, form->attlen, form->attbyval, type_is_enum(getBaseType(form->atttypid))};
+	*column = (Column) {form->attnum, form->attlen, .is_enum = type_is_enum(getBaseType(form->atttypid))};
+	column->is_number = form->attbyval ? !column->is_enum :
+		!FLOAT8PASSBYVAL && form->attlen == sizeof(int64) && form->attalign == TYPALIGN_DOUBLE;
 	return column;
 }
 
@@ -128,7 +148,7 @@ as_number(const Column *column, Datum value)
 	return column->length == sizeof(int64) ? DatumGetInt64(value) : DatumGetInt32(value);
 }
 
-/* Those of a value that is not passed as a number. */
+/* Those of a value that is no number. */
 static const unsigned char *
 bytes_of(const Column *column, Datum value, int *length)
 {
@@ -150,18 +170,12 @@ bytes_of(const Column *column, Datum value, int *length)
 	return (const unsigned char *) DatumGetPointer(value);
 }
 
-static inline bool
-is_number(const Column *column)
-{
-	return column->by_value && !column->is_enum;
-}
-
 static uint64
 hash_value(const Column *column, Datum value, uint64 seed)
 {
-	int64		number = is_number(column) ? as_number(column, value) : 0;
+	int64		number = column->is_number ? as_number(column, value) : 0;
 	int			length = sizeof(number);
-	const unsigned char *bytes = is_number(column) ? (const unsigned char *) &number : bytes_of(column, value, &length);
+	const unsigned char *bytes = column->is_number ? (const unsigned char *) &number : bytes_of(column, value, &length);
 
 	return hash_bytes_extended(bytes, length, seed);
 }
@@ -212,15 +226,16 @@ static inline void
 add_number(CensusRows *rows, int64 number)
 {
 	int64		place = number >> BITS_SHIFT;
+	uint64		bit = UINT64CONST(1) << (number & BITS_MASK);
 	CensusEntry *open = &rows->open[(uint64) place % OPEN_ENTRIES];
 
-	if (open->position.place != place)
+	if (open->position.place != place || (open->bits & bit) != 0)
 	{
 		if (open->bits != 0)
 			sort_entry(rows, open, NULL);
 		*open = (CensusEntry) {{place}};
 	}
-	open->bits |= UINT64CONST(1) << (number & BITS_MASK);
+	open->bits |= bit;
 }
 
 static inline void
@@ -238,11 +253,11 @@ add_row(CensusRows *rows, HeapTuple row, TupleDesc desc)
 		add_number(rows, as_number(rows->key, key));
 		return;
 	}
-	seed = is_number(rows->key) ? 0 : hash_value(rows->key, key, 0);
-	entry.position.place = is_number(rows->key) ? as_number(rows->key, key) : place_of_bytes(rows->key, key, seed);
+	seed = rows->key->is_number ? 0 : hash_value(rows->key, key, 0);
+	entry.position.place = rows->key->is_number ? as_number(rows->key, key) : place_of_bytes(rows->key, key, seed);
 	entry.position.hash = (int64) ((uint64) hash_columns(rows->columns, row, desc, seed) << 32 |
 								   hash_columns(rows->partition_columns, row, desc, 0));
-	sort_entry(rows, &entry, is_number(rows->key) ? NULL : &key);
+	sort_entry(rows, &entry, rows->key->is_number ? NULL : &key);
 }
 
 /* The caller has the page locked. */
@@ -328,6 +343,24 @@ begin_sort(CensusRows *rows)
 									  maintenance_work_mem, NULL, TUPLESORT_NONE);
 }
 
+static bool
+fetch_sorted(CensusRows *rows)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (!tuplesort_gettupleslot(rows->sort, true, false, rows->output, NULL))
+		return false;
+	slot_getallattrs(rows->output);
+	return true;
+}
+
+static CensusEntry
+sorted_entry(const CensusRows *rows)
+{
+	const Datum *values = rows->output->tts_values;
+
+	return (CensusEntry) {{DatumGetInt64(values[SORTED_PLACE]), DatumGetInt64(values[SORTED_HASH])}, DatumGetUInt64(values[SORTED_BITS])};
+}
+
 CensusRows *
 census_rows_list(RowListing *listing)
 {
@@ -350,28 +383,57 @@ census_rows_list(RowListing *listing)
 			sort_entry(rows, &rows->open[i], NULL);
 	}
 	tuplesort_performsort(rows->sort);
+	if (listing->counts_copies)
+		(void) fetch_sorted(rows);
 	return rows;
+}
+
+/* Those of the output's place. */
+static void
+count_copies(CensusRows *rows)
+{
+	rows->last.position = (CensusPosition) {sorted_entry(rows).position.place};
+	do
+	{
+		rows->has_copies |= sorted_entry(rows).bits;
+		for (uint64 bits = sorted_entry(rows).bits; bits != 0; bits &= bits - 1)
+			rows->copies[pg_rightmost_one_pos64(bits)]++;
+	} while (fetch_sorted(rows) && sorted_entry(rows).position.place == rows->last.position.place);
+}
+
+static bool
+take_copy(CensusRows *rows)
+{
+	if (rows->has_copies != 0)
+		rows->last.position.hash += NEXT_COPY;
+	else if (!TupIsNull(rows->output))
+		count_copies(rows);
+	rows->last.bits = rows->has_copies;
+	for (uint64 bits = rows->has_copies; bits != 0; bits &= bits - 1)
+	{
+		if (--rows->copies[pg_rightmost_one_pos64(bits)] == 0)
+			rows->has_copies &= ~(UINT64CONST(1) << pg_rightmost_one_pos64(bits));
+	}
+	return rows->last.bits != 0;
 }
 
 bool
 census_rows_next(CensusRows *rows, CensusEntry *entry)
 {
-	const Datum *values = rows->output->tts_values;
-
-	CHECK_FOR_INTERRUPTS();
-	if (!tuplesort_gettupleslot(rows->sort, true, false, rows->output, NULL))
+	if (!(rows->listing->counts_copies ? take_copy(rows) : fetch_sorted(rows)))
 		return false;
-	slot_getallattrs(rows->output);
-	*entry = (CensusEntry) {{DatumGetInt64(values[SORTED_PLACE]), DatumGetInt64(values[SORTED_HASH])}, DatumGetUInt64(values[SORTED_BITS])};
+	if (!rows->listing->counts_copies)
+		rows->last = sorted_entry(rows);
+	*entry = rows->last;
 	return true;
 }
 
 Datum
 census_rows_key(const CensusRows *rows, int bit)
 {
-	int64		number = DatumGetInt64(rows->output->tts_values[SORTED_PLACE]);
+	int64		number = rows->last.position.place;
 
-	if (!rows->output->tts_isnull[SORTED_KEY])
+	if (!rows->key->is_number)
 		return rows->output->tts_values[SORTED_KEY];
 	if (rows->shares_entries)
 		number = number * (BITS_MASK + 1) + bit;
