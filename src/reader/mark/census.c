@@ -192,8 +192,6 @@ run_pass(Pass *pass)
 		state = NULL;
 	since = state != NULL ? horizon_load(json_child(state, "horizon")) : NULL;
 	wal_start = (XLogRecPtr) json_int(state, "wal_start", 0);
-	listing->counts_copies = listing->naming.columns == NIL && listing->naming.partition_columns == NIL &&
-		census_counts_copies(listing->key);
 	listing->first_xid = json_int(state, "first_xid", 0);
 	listing->oldest_writer = PG_INT64_MAX;
 	listing->heaps = changed_heaps_open(listing->key->column.table, json_child(state, "files"), since);

@@ -21,7 +21,6 @@
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 #include "storage/bufmgr.h"
-#include "utils/datum.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -97,8 +96,8 @@ primary_key_of(const RisingKey *key)
 }
 
 /* Other keys are unique. */
-bool
-census_counts_copies(const RisingKey *key)
+static bool
+key_can_repeat(const RisingKey *key)
 {
 	return (OidIsValid(key->sequence) || key->source != KEY_IS_LAGGING_VALUE) && primary_key_of(key) == NULL;
 }
@@ -366,10 +365,11 @@ census_rows_list(RowListing *listing)
 {
 	CensusRows *rows = palloc0(sizeof(CensusRows));
 	BufferAccessStrategy ring = GetAccessStrategy(BAS_BULKREAD);
+	bool		has_only_key = listing->naming.columns == NIL && listing->naming.partition_columns == NIL;
 
 	rows->listing = listing;
-	rows->shares_entries = rising_key_is_integer(listing->key) &&
-		listing->naming.columns == NIL && listing->naming.partition_columns == NIL;
+	rows->shares_entries = has_only_key && rising_key_is_integer(listing->key);
+	listing->counts_copies = has_only_key && key_can_repeat(listing->key);
 	begin_sort(rows);
 	foreach_ptr(ChangedHeap, heap, listing->heaps)
 	{

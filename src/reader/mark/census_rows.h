@@ -22,13 +22,11 @@ extern RowNaming row_naming_of(const RisingKey *key);
 
 /* Without a primary key, the rows that have one key are numbered.  The hash of each is this much above the last. */
 #define NEXT_COPY (INT64CONST(1) << 32)
-extern bool census_counts_copies(const RisingKey *key);
 
 typedef struct RowListing
 {
 	const RisingKey *key;
 	RowNaming	naming;
-	bool		counts_copies;
 	List	   *heaps;			/* ChangedHeaps, with their pages found */
 	Snapshot	snapshot;
 	const Horizon *before;		/* the snapshot was taken */
@@ -37,6 +35,9 @@ typedef struct RowListing
 
 	/* Is lowered to the oldest transaction from before "before" that has written a row, and is still to end. */
 	int64		oldest_writer;
+
+	/* Is set if the rows are numbered. */
+	bool		counts_copies;
 } RowListing;
 
 typedef struct CensusRows CensusRows;
