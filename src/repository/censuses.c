@@ -31,7 +31,7 @@ census_load(int64 job_id, const char *step_name, const char *key_column)
 						 args, lengthof(args));
 	*census = (Census) {
 		row_int(rows, 0, "id"), job_id, row_text(rows, 0, "sealed"), row_int(rows, 0, "entries"),
-		row_int(rows, 0, "live_entries"), row_int(rows, 0, "twins_since"), row_json(rows, 0, "state")
+		row_int(rows, 0, "live_entries"), row_json(rows, 0, "state")
 	};
 	return census;
 }
@@ -39,10 +39,9 @@ census_load(int64 job_id, const char *step_name, const char *key_column)
 void
 census_save(const Census *census, Oid source)
 {
-	STORE("UPDATE stride.census SET sealed = $2, entries = $3, live_entries = $4, twins_since = $5, state = $6, source = $7 "
-		  "WHERE id = $1",
+	STORE("UPDATE stride.census SET sealed = $2, entries = $3, live_entries = $4, state = $5, source = $6 WHERE id = $1",
 		  ARG_INT(census->id), arg_text(census->sealed), ARG_INT(census->entries), ARG_INT(census->live_entries),
-		  arg_time(census->twins_since), arg_json(census->state), ARG_OID(source));
+		  arg_json(census->state), ARG_OID(source));
 }
 
 void
@@ -86,11 +85,10 @@ census_block_add(const Census *census, CensusPosition first, bytea *entries)
 }
 
 void
-census_blocks_delete(const Census *census, CensusPosition first, CensusPosition end)
+census_block_delete(const Census *census, CensusPosition first)
 {
-	STORE("DELETE FROM stride.census_block WHERE census_id = $1 AND place BETWEEN $2 AND $4 "
-		  "AND (place, hash) >= ($2, $3) AND (place, hash) < ($4, $5)",
-		  ARG_INT(census->id), ARG_INT(first.place), ARG_INT(first.hash), ARG_INT(end.place), ARG_INT(end.hash));
+	STORE("DELETE FROM stride.census_block WHERE census_id = $1 AND place = $2 AND hash = $3",
+		  ARG_INT(census->id), ARG_INT(first.place), ARG_INT(first.hash));
 }
 
 void

@@ -7,7 +7,6 @@
 #ifndef STRIDE_REPOSITORY_CENSUSES_H
 #define STRIDE_REPOSITORY_CENSUSES_H
 
-#include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
@@ -18,7 +17,6 @@ typedef struct Census
 	const char *sealed;			/* the highest that any of its marks has been; or NULL */
 	int64		entries;
 	int64		live_entries;	/* as many as the last pass over the whole table left */
-	TimestampTz twins_since;	/* when it met the first that it has yet to judge; or 0 */
 	Jsonb	   *state;			/* NULL before the first pass */
 } Census;
 
@@ -49,9 +47,7 @@ extern bytea *census_block_at(const Census *census, CensusPosition position);
 extern CensusPosition census_block_after(const Census *census, CensusPosition position);
 
 extern void census_block_add(const Census *census, CensusPosition first, bytea *entries);
-
-/* Those that begin from "first" on, and before "end". */
-extern void census_blocks_delete(const Census *census, CensusPosition first, CensusPosition end);
+extern void census_block_delete(const Census *census, CensusPosition first);
 
 /* Late keys are those of rows that were first seen behind "sealed".  They are stored in batches of texts, with rising ids. */
 extern void late_keys_add(const Census *census, List *keys);

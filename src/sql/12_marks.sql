@@ -40,7 +40,6 @@ CREATE TABLE stride.census (
 	sealed text,					-- the highest that any of its marks has been
 	entries bigint NOT NULL DEFAULT 0,
 	live_entries bigint NOT NULL DEFAULT 0,
-	twins_since timestamptz,
 	state jsonb						-- by which to find the rows that have changed since
 );
 CREATE INDEX ON stride.census (job_id, step_name);

@@ -117,7 +117,6 @@ CREATE TABLE stride.census (
 	sealed text,
 	entries bigint NOT NULL DEFAULT 0,
 	live_entries bigint NOT NULL DEFAULT 0,
-	twins_since timestamptz,
 	state jsonb
 );
 CREATE INDEX ON stride.census (job_id, step_name);

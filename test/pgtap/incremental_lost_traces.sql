@@ -113,24 +113,34 @@ CALL tick();
 SELECT matches(ending(), 'key 11 has arrived', 'but an unread row that an update gives the number of another is');
 DELETE FROM event WHERE (id, state) = (11, 2);
 CALL tick();
-INSERT INTO event (state) VALUES (2);
-UPDATE event SET id = 11 WHERE id = 1002;
-CALL lose_traces('prune');
-CALL tick();
-UPDATE stride.census SET twins_since = twins_since - interval '1 day';
-CALL tick();
-SELECT matches(ending(), 'key 11 has arrived', '... within a day, if its old version is gone');
+
+-- An update gives an unread row the key of a read one.  The WAL shows only that it was inserted with a good key.
+CREATE PROCEDURE copy_key(key text) LANGUAGE plpgsql AS $$
+BEGIN
+	INSERT INTO event (state) VALUES (2);
+	EXECUTE format('UPDATE event SET %1$I = (SELECT %1$I FROM event WHERE id = 11) WHERE id = lastval()', key);
+END $$;
+SELECT format('CALL begin_case(%L, %L)', columns, key), format(index, key), 'UPDATE event SET state = 2 WHERE id IN (11, 500)', 'CALL tick()',
+	   'UPDATE event SET state = 1 WHERE id = 11', 'CALL tick()',
+	   format($$SELECT is(ending(), 'COMPLETED', %L)$$, format('by %s with %s, %s: updated rows are not new', key, columns, index)),
+	   format('CALL copy_key(%L)', key), $$CALL lose_traces('prune', now())$$, 'CALL tick()',
+	   format($$SELECT matches(ending(), %L, '... but the next run finds a row that has got the key of another')$$, :'behind')
+FROM (VALUES (')', 'id'), (')', 'at'), (:'by_state', 'id'), (') PARTITION BY LIST (state)', 'at')) t (columns, key),
+	unnest(ARRAY[NULL, 'CREATE INDEX ON event (%I DESC, note)', 'CREATE INDEX ON event USING brin (%I) WITH (pages_per_range = 1)',
+				 'CREATE INDEX ON event USING hash (%I)', 'CREATE INDEX ON event (%I) WHERE state = 2']) index \gexec
 
 CALL begin_case(')', 'at', '1 hour');
 SELECT now() - interval '30 min' AS tie \gset
 INSERT INTO event (at) VALUES ('2001-01-01');
-SELECT format('INSERT INTO event (at) SELECT %L FROM generate_series(1, 400)', :'tie'), 'CALL tick()' FROM generate_series(1, 3) \gexec
+SELECT format('INSERT INTO event (at) SELECT %L FROM generate_series(1, 400)', :'tie'), 'CALL tick()',
+	   format('UPDATE event SET note = 1 WHERE at = %L AND id %% 3 = 0', :'tie'), 'CALL tick()',
+	   'DELETE FROM event WHERE id = lastval()' FROM generate_series(1, 3) \gexec
 SELECT stride.define_job('j', ARRAY[stride.chunk('s', stride.paging_reader('TABLE event', 'at', incremental => true, lag => '0'),
 												 stride.sql_writer('SELECT FROM items'))]);
 CALL tick();
 CALL lose_traces();
 CALL tick();
-SELECT is(ending(), 'COMPLETED', 'without a primary key, rows with one key may arrive over several runs');
+SELECT is(ending(), 'COMPLETED', 'without a primary key, rows with one key may arrive and change over several runs');
 INSERT INTO event (at) VALUES (:'tie');
 CALL lose_traces();
 CALL tick();
@@ -157,6 +167,15 @@ SELECT in_session('writer', 'COMMIT');
 INSERT INTO event (at) VALUES ('2002-01-01');
 CALL tick();
 SELECT is(ending(), 'COMPLETED read=1 write=1', 'a row past a mark that was set beside a writer is not late');
+
+CALL begin_case(', PRIMARY KEY (id))', 'id');
+BEGIN;
+SELECT pg_current_xact_id(), in_session('other', 'INSERT INTO event DEFAULT VALUES') \gset
+SELECT stride.set_mark('j', 's', 1000);
+:fill_gap;
+COMMIT;
+CALL tick();
+SELECT matches(ending(), 'key 7 has arrived', 'a row that the transaction of set_mark writes afterwards is late');
 
 -- The primary key changes.
 SELECT $$CALL begin_case(', PRIMARY KEY (id))', 'at')$$, change, 'CALL tick()', 'CALL lose_traces()', 'CALL tick()',
@@ -271,5 +290,31 @@ SELECT statement FROM unnest(ARRAY['text', 'int']) type, unnest(ARRAY[
 								   format('%s key, round %s', type, round)),
 							CASE WHEN adds_stray THEN $$SELECT stride.set_mark('j', 's', value) FROM stride.marks$$ END, 'CALL tick()'])
 		FROM (SELECT round, random() < 0.4 FROM generate_series(1, 12) round) r (round, adds_stray))) statement \gexec
+
+-- The same where rows are recounted.  Each key has many rows, and some have several blocks of them.
+CREATE PROCEDURE change_ties(adds_stray boolean) LANGUAGE plpgsql AS $$
+DECLARE
+	mark int := (SELECT max(key) FROM event);
+	chosen int := (SELECT key FROM event ORDER BY random() LIMIT 1);
+BEGIN
+	UPDATE event SET state = 3 - state WHERE key % 5 = mark % 5 AND random() < 0.5 OR random() < 0.001;
+	INSERT INTO event (key) SELECT mark + n FROM generate_series(1, 97) n, generate_series(0, (random() ^ 9 * 900)::int + 0 * n);
+
+	-- The stray may take keys that a row has left, which an earlier recount must have forgotten.
+	INSERT INTO event (key, code, state) SELECT mark + 1, code, 3 - state FROM event WHERE key = chosen AND adds_stray LIMIT 1;
+	UPDATE event SET key = chosen WHERE id = currval('event_id_seq') AND adds_stray;
+END $$;
+SELECT statement
+FROM unnest(ARRAY['', ', PRIMARY KEY (key, code, state)']) keys, unnest(ARRAY[
+	'DROP TABLE event',
+	format('CREATE TABLE event (id serial, key serial, code serial, state int DEFAULT 1, note int, at date%s) PARTITION BY LIST (state)', keys),
+	'CREATE TABLE event_1 PARTITION OF event FOR VALUES IN (1)', 'CREATE TABLE event_2 PARTITION OF event FOR VALUES IN (2)',
+	'CREATE INDEX ON event (key)', 'INSERT INTO event DEFAULT VALUES', $$CALL define('TABLE event', 'key', '0')$$, 'CALL tick()'] || ARRAY(
+		SELECT unnest(ARRAY[format('CALL change_ties(%L)', adds_stray), $$CALL lose_traces('prune', now())$$, 'CALL tick()',
+							format('SELECT matches(ending(), %L, %L)', CASE WHEN adds_stray THEN :'behind' ELSE '^COMPLETED' END,
+								   format('ties%s, round %s', keys, round)),
+							CASE WHEN adds_stray THEN $$DELETE FROM event WHERE id = currval('event_id_seq')$$ END, 'CALL tick()'])
+		FROM (SELECT round, random() < 0.4 FROM generate_series(1, 10) round) r (round, adds_stray))) statement \gexec
+SELECT is(entries, (SELECT count(*) FROM event), 'rows that have moved are in the census once') FROM stride.census;
 
 SELECT * FROM finish();

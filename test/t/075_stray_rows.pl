@@ -74,6 +74,19 @@ sql('VACUUM event');
 tick();
 lose_wal();
 cmp_ok(pages_of_tick(), '<', 20, '... and once they have been, it needs no WAL for that');
+sql('UPDATE event SET filler = NULL WHERE id = 1000');
+cmp_ok(pages_of_tick(), '<', 50, 'after an update, the index finds the rows to recount');
+
+start_over();
+$writer->run('BEGIN; SELECT pg_current_xact_id()');
+add();
+tick();
+sql('CREATE INDEX ON event (n, id) WHERE id > 2000; ANALYZE event');
+add();
+tick();
+add();
+cmp_ok(pages_of_tick(), '<', 100, 'new rows need no recount, even beside an open transaction');
+$writer->run('COMMIT');
 
 for my $case ([ 'a row', $stray, '' ], [ 'an id', 'SELECT pg_current_xact_id()', "$stray;" ],
 	[ 'many subtransactions', join('; ', ('SAVEPOINT s; UPDATE event SET filler = NULL WHERE id = 1') x 70, $stray), '' ])

@@ -11,11 +11,10 @@
  * and so all the marks of a step share it.  The keys of late rows are kept until
  * each mark has asked its reader for them.
  *
- * A row that moves to another partition changes its primary key.  It is then the
- * twin of a known row, and so is one that repeats a number in another partition.
- * While their traces last, stray_check.c tells the two apart.  After that it takes
- * a pass over the whole table, to see whether both twins are there.  So it does in
- * a table without a primary key, to see whether a key has more rows than it had.
+ * Two kinds of changed row may or may not be new.  In a table without a primary
+ * key, it is one whose key is known.  In a partitioned table, it is the twin of a
+ * known row, since a move to another partition changes the primary key.  For both,
+ * a recount lists all the rows that have that key now.
  */
 #include "postgres.h"
 
@@ -36,17 +35,20 @@
 /* So few entries for rows that are gone are not worth a pass over the table. */
 #define TOLERATED_STALE_ENTRIES 10000
 
-/* No trace lasts of an update that makes an unread row a twin.  But rows may move all the time. */
-#define LONGEST_WAIT_OF_TWINS_US USECS_PER_DAY
-
 typedef struct Pass
 {
 	Census	   *census;
 	RowListing	listing;
 	bool		is_whole;		/* it lists every row, and forgets those that are gone */
 	const char *sealed;			/* NULL if no row is late */
+	const char *next_sealed;
+
+	/* The places to recount.  Rows may keep coming until one is sealed, so its recount waits for that. */
+	PlaceRanges due;
+	PlaceRange	deferred;
 
 	Datum		sealed_value;
+	Datum		next_sealed_value;
 	CensusRows *rows;
 	List	   *late_keys;		/* that are yet to be stored */
 	MemoryContext late_context;
@@ -86,44 +88,51 @@ note_if_late(Pass *pass, uint64 bits)
 	}
 }
 
-/*
- * Transactions that commit apart can write one time.  Until that is sealed, the
- * rows that a pass lists are added to those that the census has.
- */
-static CensusPosition
-next_free_copy(CensusCursor *cursor, CensusPosition position, CensusPosition previous)
+static int64
+last_due_place(const Pass *pass)
 {
-	if (position.place == previous.place)
-		position.hash = Max(position.hash, previous.hash + NEXT_COPY);
-	while (census_cursor_seek(cursor, position) != 0)
-		position.hash += NEXT_COPY;
-	return position;
+	return census_place_of(&pass->listing, pass->next_sealed_value);
+}
+
+static void
+plan_recount(Pass *pass, int64 place)
+{
+	if (place < pass->deferred.first && place <= last_due_place(pass))
+		place_ranges_add(&pass->due, (PlaceRange) {place, place});
+	else
+		pass->deferred = (PlaceRange) {Min(pass->deferred.first, place), Max(pass->deferred.last, place)};
+}
+
+static void
+take_due_places(Pass *pass)
+{
+	PlaceRange *deferred = &pass->deferred;
+
+	if (deferred->first > deferred->last || deferred->first > last_due_place(pass))
+		return;
+	place_ranges_add(&pass->due, (PlaceRange) {deferred->first, Min(deferred->last, last_due_place(pass))});
+	*deferred = deferred->last <= last_due_place(pass) ? NO_PLACES : (PlaceRange) {last_due_place(pass) + 1, deferred->last};
 }
 
 static void
 merge_rows(Pass *pass)
 {
-	CensusCursor *cursor = census_cursor_open(pass->census, pass->is_whole);
+	bool		lists_only_changes = pass->listing.places.count == 0;
+	CensusCursor *cursor = census_cursor_open(pass->census, &pass->listing.places);
 	CensusPosition previous = FIRST_CENSUS_POSITION;
 	bool		previous_is_new_twin = false;
-	bool		adds_copies = pass->listing.counts_copies && !pass->is_whole && !rising_key_is_integer(pass->listing.key);
 	CensusEntry entry;
 
+	pass->rows = census_rows_list(&pass->listing);
 	while (census_rows_next(pass->rows, &entry))
 	{
-		uint64		unknown;
-		bool		is_new_twin;
+		uint64		unknown = entry.bits & ~census_cursor_seek(cursor, entry.position);
+		bool		is_new_twin = unknown != 0 && census_cursor_has_twin(cursor);
 
-		if (adds_copies && !is_sealed(pass, 0))
-			entry.position = next_free_copy(cursor, entry.position, previous);
-		unknown = entry.bits & ~census_cursor_seek(cursor, entry.position);
-		is_new_twin = unknown != 0 && census_cursor_has_twin(cursor) && is_sealed(pass, 0);
-		if (is_new_twin && !pass->is_whole)
-		{
-			if (pass->census->twins_since == 0)
-				pass->census->twins_since = GetCurrentTimestamp();
+		if (lists_only_changes && (is_new_twin || (pass->listing.counts_copies && unknown != entry.bits)))
+			plan_recount(pass, entry.position.place);
+		if (lists_only_changes && is_new_twin)
 			continue;
-		}
 		if ((is_new_twin || previous_is_new_twin) && census_are_twins(previous, entry.position))
 			note_if_late(pass, entry.bits);
 		else if (!is_new_twin)
@@ -133,7 +142,29 @@ merge_rows(Pass *pass)
 		previous_is_new_twin = is_new_twin;
 	}
 	census_cursor_close(cursor);
+	census_rows_end(pass->rows);
 	store_late_keys(pass);
+}
+
+/* Lists the changed rows, and then recounts; or lists all. */
+static void
+take_rows(Pass *pass)
+{
+	RowListing *listing = &pass->listing;
+
+	listing->places = pass->due = (PlaceRanges) {0};
+	if (pass->is_whole)
+	{
+		place_ranges_add(&listing->places, ALL_PLACES);
+		pass->deferred = NO_PLACES;
+	}
+	merge_rows(pass);
+	take_due_places(pass);
+	if (pass->due.count == 0)
+		return;
+	listing->places = pass->due;
+	census_rows_locate(listing);
+	merge_rows(pass);
 }
 
 /* Says where the columns are, in a form that only this database knows.  NULL if one is gone. */
@@ -163,8 +194,9 @@ store_naming(RowNaming naming)
 }
 
 static Jsonb *
-make_state(const RowListing *listing, XLogRecPtr wal_start)
+make_state(const Pass *pass, XLogRecPtr wal_start)
 {
+	const RowListing *listing = &pass->listing;
 	JsonBuilder state;
 
 	json_begin(&state);
@@ -172,7 +204,9 @@ make_state(const RowListing *listing, XLogRecPtr wal_start)
 	json_put_text(&state, "location", locate_columns(listing->key, listing->naming));
 	json_put_child(&state, "files", changed_heaps_files(listing->heaps));
 	json_put_child(&state, "horizon", horizon_store(listing->before));
-	json_put_int(&state, "first_xid", horizon_widen(listing->after, listing->snapshot->xmin));
+	json_put_child(&state, "seen", horizon_store(horizon_of_snapshot(listing->snapshot, listing->after)));
+	json_put_int(&state, "first_deferred", pass->deferred.first);
+	json_put_int(&state, "last_deferred", pass->deferred.last);
 	json_put_int(&state, "wal_start", (int64) wal_start);
 	return json_finish(&state);
 }
@@ -192,23 +226,22 @@ run_pass(Pass *pass)
 		state = NULL;
 	since = state != NULL ? horizon_load(json_child(state, "horizon")) : NULL;
 	wal_start = (XLogRecPtr) json_int(state, "wal_start", 0);
-	listing->first_xid = json_int(state, "first_xid", 0);
+	listing->seen = state != NULL ? horizon_load(json_child(state, "seen")) : NULL;
+	pass->deferred = (PlaceRange) {json_int(state, "first_deferred", 0), json_int(state, "last_deferred", 0)};
 	listing->oldest_writer = PG_INT64_MAX;
 	listing->heaps = changed_heaps_open(listing->key->column.table, json_child(state, "files"), since);
 	changed_pages_find(listing->heaps, since, wal_start);
-	if ((pass->is_whole = !changed_heaps_include(listing->heaps, HEAP_IS_SAME)))
-		census->twins_since = 0;
+	pass->is_whole = !changed_heaps_include(listing->heaps, HEAP_IS_SAME);
 
 	pass->sealed_value = pass->sealed != NULL ? value_from_text(pass->sealed, listing->key->type, -1) : (Datum) 0;
+	pass->next_sealed_value = value_from_text(pass->next_sealed, listing->key->type, -1);
 	pass->late_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride late keys", ALLOCSET_DEFAULT_SIZES);
-	pass->rows = census_rows_list(listing);
-	merge_rows(pass);
-	census_rows_end(pass->rows);
+	take_rows(pass);
 	MemoryContextDelete(pass->late_context);
 
 	if (pass->is_whole)
 		census->live_entries = census->entries;
-	census->state = make_state(listing, changed_pages_next_start(since, wal_start, listing->before, listing->oldest_writer));
+	census->state = make_state(pass, changed_pages_next_start(since, wal_start, listing->before, listing->oldest_writer));
 	foreach_ptr(ChangedHeap, heap, listing->heaps)
 		table_rows += Max(heap->relation->rd_rel->reltuples, 0);
 	changed_heaps_close(listing->heaps);
@@ -216,25 +249,20 @@ run_pass(Pass *pass)
 }
 
 static bool
-needs_whole_pass(const Pass *pass, double table_rows, bool lacks_traces)
+is_mostly_stale(const Census *census, double table_rows)
 {
-	const Census *census = pass->census;
-
-	if (census->twins_since != 0 && (lacks_traces || GetCurrentTimestamp() - census->twins_since > LONGEST_WAIT_OF_TWINS_US))
-		return true;
-	return (pass->listing.counts_copies && lacks_traces) ||
-		(double) census->entries > 2 * Max(table_rows, (double) census->live_entries) + TOLERATED_STALE_ENTRIES;
+	return (double) census->entries > 2 * Max(table_rows, (double) census->live_entries) + TOLERATED_STALE_ENTRIES;
 }
 
 /* If the table has got another primary key, its rows are compared by the old one for as long as that can be read. */
 static void
-update_census(const RisingKey *key, Census *census, bool lacks_traces)
+update_census(const RisingKey *key, Census *census, const char *next_sealed)
 {
 	Jsonb	   *stored = json_child(census->state, "naming");
 	RowNaming	former = {json_texts(stored, "columns"), json_texts(stored, "partition_columns")};
 	RowNaming	current = row_naming_of(key);
 	bool		is_renamed = stored != NULL && !json_equal(stored, store_naming(current)) && locate_columns(key, former) != NULL;
-	Pass		pass = {census, {key, is_renamed ? former : current}, is_renamed, census->sealed};
+	Pass		pass = {census, {key, is_renamed ? former : current}, is_renamed, census->sealed, next_sealed};
 	double		table_rows;
 
 	pass.listing.before = horizon_now();
@@ -246,12 +274,13 @@ update_census(const RisingKey *key, Census *census, bool lacks_traces)
 		pass.listing.naming = current;
 		pass.sealed = NULL;
 	}
-	if (is_renamed || (!pass.is_whole && needs_whole_pass(&pass, table_rows, lacks_traces)))
+	if (is_renamed || (!pass.is_whole && is_mostly_stale(census, table_rows)))
 	{
 		pass.is_whole = true;
 		(void) run_pass(&pass);
 	}
 	UnregisterSnapshot(pass.listing.snapshot);
+	census->sealed = next_sealed;
 }
 
 /* Returns whether there were any that the mark had not seen. */
@@ -277,15 +306,14 @@ check_late_keys(const RisingKey *key, const Census *census, Mark *mark, const ch
 }
 
 static void
-seal_with_census(const RisingKey *key, Mark *mark, const char *through, bool lacks_traces, const char *checked)
+seal_with_census(const RisingKey *key, Mark *mark, const char *through, const char *checked)
 {
 	Census	   *census = census_load(mark->job_id, mark->step_name, mark->key_column);
 	bool		had_late_keys;
 
-	update_census(key, census, lacks_traces && mark->sealed != NULL);
-	had_late_keys = check_late_keys(key, census, mark, checked);
 	mark->sealed = rising_key_higher(key, mark->sealed, through);
-	census->sealed = rising_key_higher(key, census->sealed, mark->sealed);
+	update_census(key, census, rising_key_higher(key, census->sealed, mark->sealed));
+	had_late_keys = check_late_keys(key, census, mark, checked);
 	census_save(census, key->column.table);
 	mark_save(mark);
 	if (had_late_keys)
@@ -293,13 +321,13 @@ seal_with_census(const RisingKey *key, Mark *mark, const char *through, bool lac
 }
 
 void
-census_check(const RisingKey *key, Mark *mark, const char *through, bool lacks_traces)
+census_check(const RisingKey *key, Mark *mark, const char *through)
 {
-	seal_with_census(key, mark, through, lacks_traces, mark->sealed);
+	seal_with_census(key, mark, through, mark->sealed);
 }
 
 void
 census_accept(const RisingKey *key, Mark *mark, const char *through)
 {
-	seal_with_census(key, mark, through, true, NULL);
+	seal_with_census(key, mark, through, NULL);
 }

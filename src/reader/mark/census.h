@@ -11,9 +11,9 @@
 /*
  * Fails if the reader has such a row up to the mark's "sealed".  Then it raises
  * that to "through", up to which all rows must be in by now, and saves the mark.
- * "lacks_traces" is what mark_audit() returned.  Needs censuses_lock().
+ * Needs censuses_lock().
  */
-extern void census_check(const RisingKey *key, Mark *mark, const char *through, bool lacks_traces);
+extern void census_check(const RisingKey *key, Mark *mark, const char *through);
 
 /* The same, but takes the rows that the table has now for read. */
 extern void census_accept(const RisingKey *key, Mark *mark, const char *through);

@@ -12,6 +12,7 @@
 #include "postgres.h"
 
 #include "lib/stringinfo.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
@@ -24,7 +25,7 @@
 struct CensusCursor
 {
 	Census	   *census;
-	bool		replaces;
+	const PlaceRanges *replaced;
 	MemoryContext context;		/* for one read or write */
 	CensusPosition sought;
 
@@ -146,39 +147,46 @@ merge_entry(CensusCursor *cursor, CensusEntry entry)
 	cursor->merged[cursor->merged_count++] = entry;
 }
 
+/* Before the first change to the block, which is written again when the cursor leaves it. */
+static void
+delete_block(CensusCursor *cursor)
+{
+	MemoryContext caller = MemoryContextSwitchTo(cursor->context);
+
+	if (!cursor->is_deleted && cursor->known_count > 0)
+	{
+		census_block_delete(cursor->census, cursor->known[0].position);
+		cursor->census->entries -= cursor->known_count;
+	}
+	cursor->is_deleted = true;
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(cursor->context);
+}
+
 static void
 pass_known(CensusCursor *cursor, CensusPosition end)
 {
 	for (; cursor->known_passed < cursor->known_count &&
 		 compare_positions(cursor->known[cursor->known_passed].position, end) < 0; cursor->known_passed++)
 	{
-		if (!cursor->replaces)
-			merge_entry(cursor, cursor->known[cursor->known_passed]);
+		const CensusEntry *known = &cursor->known[cursor->known_passed];
+
+		if (!place_ranges_contain(cursor->replaced, known->position.place))
+			merge_entry(cursor, *known);
+		else if (cursor->merged_count == 0 || memcmp(&cursor->merged[cursor->merged_count - 1], known, sizeof(CensusEntry)) != 0)
+			delete_block(cursor);
 	}
 }
 
-/* A cursor that replaces keeps its merged entries, so that blocks which have lost most of theirs are joined. */
+/* A block that has lost most of its entries is joined to the next, if the cursor goes on to that. */
 static void
-leave_block(CensusCursor *cursor)
+leave_block(CensusCursor *cursor, CensusPosition next)
 {
-	if (cursor->replaces)
-		return;
-	if (cursor->is_deleted)
-	{
-		pass_known(cursor, LAST_CENSUS_POSITION);
+	pass_known(cursor, LAST_CENSUS_POSITION);
+	if (!cursor->is_deleted)
+		cursor->merged_count = 0;
+	else if (cursor->merged_count >= BLOCK_ENTRIES / 2 || compare_positions(next, cursor->end) != 0)
 		write_merged(cursor);
-	}
-	cursor->merged_count = 0;
-}
-
-static void
-delete_blocks(CensusCursor *cursor, CensusPosition first, CensusPosition end)
-{
-	MemoryContext caller = MemoryContextSwitchTo(cursor->context);
-
-	census_blocks_delete(cursor->census, first, end);
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(cursor->context);
 }
 
 static void
@@ -186,29 +194,46 @@ enter_block(CensusCursor *cursor, CensusPosition position)
 {
 	MemoryContext caller = MemoryContextSwitchTo(cursor->context);
 	bytea	   *block = census_block_at(cursor->census, position);
-	CensusPosition previous_end = cursor->end;
 
 	cursor->known_count = cursor->known_passed = 0;
 	if (block != NULL)
 		unpack_block(cursor, block);
 	cursor->end = census_block_after(cursor->census, position);
+	cursor->is_deleted = false;
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(cursor->context);
-	if ((cursor->is_deleted = cursor->replaces))
-		delete_blocks(cursor, previous_end, cursor->end);
+	if (cursor->merged_count > 0)
+		delete_block(cursor);
+}
+
+/* Goes to the block of the position, by way of those that have entries to forget. */
+static void
+go_to_block(CensusCursor *cursor, CensusPosition position)
+{
+	while (compare_positions(position, cursor->end) >= 0 && compare_positions(cursor->end, LAST_CENSUS_POSITION) != 0)
+	{
+		const PlaceRange *range = place_ranges_from(cursor->replaced, cursor->end.place);
+		CensusPosition next = position;
+
+		CHECK_FOR_INTERRUPTS();
+		if (range != NULL && range->first <= position.place)
+			next = range->first <= cursor->end.place ? cursor->end : (CensusPosition) {range->first, PG_INT64_MIN};
+		else if (compare_positions(position, LAST_CENSUS_POSITION) == 0)
+			return;
+		leave_block(cursor, next);
+		enter_block(cursor, next);
+	}
 }
 
 CensusCursor *
-census_cursor_open(Census *census, bool replaces)
+census_cursor_open(Census *census, const PlaceRanges *replaced)
 {
 	CensusCursor *cursor = palloc0(sizeof(CensusCursor));
 
 	cursor->census = census;
-	cursor->replaces = replaces;
+	cursor->replaced = replaced;
 	cursor->context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride census block", ALLOCSET_DEFAULT_SIZES);
 	cursor->end = FIRST_CENSUS_POSITION;
-	if (replaces)
-		census->entries = 0;
 	return cursor;
 }
 
@@ -230,11 +255,7 @@ known_bits(const CensusCursor *cursor)
 uint64
 census_cursor_seek(CensusCursor *cursor, CensusPosition position)
 {
-	if (compare_positions(position, cursor->end) >= 0)
-	{
-		leave_block(cursor);
-		enter_block(cursor, position);
-	}
+	go_to_block(cursor, position);
 	pass_known(cursor, cursor->sought = position);
 	return known_bits(cursor);
 }
@@ -252,21 +273,15 @@ void
 census_cursor_add(CensusCursor *cursor, uint64 bits)
 {
 	if (!cursor->is_deleted && (bits & ~known_bits(cursor)) != 0)
-	{
-		if (cursor->known_count > 0)
-			delete_blocks(cursor, cursor->known[0].position, cursor->end);
-		cursor->census->entries -= cursor->known_count;
-		cursor->is_deleted = true;
-	}
+		delete_block(cursor);
 	merge_entry(cursor, (CensusEntry) {cursor->sought, bits});
 }
 
 void
 census_cursor_close(CensusCursor *cursor)
 {
-	leave_block(cursor);
-	if (cursor->replaces)
-		delete_blocks(cursor, cursor->end, LAST_CENSUS_POSITION);
+	go_to_block(cursor, LAST_CENSUS_POSITION);
+	leave_block(cursor, LAST_CENSUS_POSITION);
 	write_merged(cursor);
 	MemoryContextDelete(cursor->context);
 	pfree(cursor);

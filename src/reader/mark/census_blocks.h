@@ -5,6 +5,7 @@
 #ifndef STRIDE_READER_MARK_CENSUS_BLOCKS_H
 #define STRIDE_READER_MARK_CENSUS_BLOCKS_H
 
+#include "reader/mark/place_ranges.h"
 #include "repository/censuses.h"
 
 /* It stands for a row for each of its bits; see census_rows.c. */
@@ -23,8 +24,8 @@ census_are_twins(CensusPosition a, CensusPosition b)
 
 typedef struct CensusCursor CensusCursor;
 
-/* With "replaces", the entries that are added take the place of all that it had. */
-extern CensusCursor *census_cursor_open(Census *census, bool replaces);
+/* In the "replaced" places, the census forgets all entries but those that are added. */
+extern CensusCursor *census_cursor_open(Census *census, const PlaceRanges *replaced);
 
 /* Positions must not descend.  Returns the bits that the census had there when the cursor was opened. */
 extern uint64 census_cursor_seek(CensusCursor *cursor, CensusPosition position);

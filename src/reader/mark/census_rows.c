@@ -29,9 +29,13 @@
 
 #include "compat.h"
 #include "reader/mark/census_rows.h"
+#include "reader/mark/key_pages.h"
 
 #define BITS_SHIFT 6
 #define BITS_MASK ((1 << BITS_SHIFT) - 1)
+
+/* Where the rows that have one key are numbered, the hash of each is this much above the last. */
+#define NEXT_COPY (INT64CONST(1) << 32)
 
 /* Writers that run side by side leave their numbers in the pages slightly out of order. */
 #define OPEN_ENTRIES 256
@@ -118,11 +122,24 @@ row_naming_of(const RisingKey *key)
 	return naming;
 }
 
+static bool
+has_only_key(const RowListing *listing)
+{
+	return listing->naming.columns == NIL && listing->naming.partition_columns == NIL;
+}
+
+/* A place has two to the power of so many keys. */
+static int
+place_shift(const RowListing *listing)
+{
+	return has_only_key(listing) && rising_key_is_integer(listing->key) ? BITS_SHIFT : 0;
+}
+
 static Column *
-find_column(Relation relation, const char *name)
+find_column(Relation relation, AttrNumber number)
 {
 	Column	   *column = palloc(sizeof(Column));
-	Form_pg_attribute form = TupleDescAttr(RelationGetDescr(relation), get_attnum(RelationGetRelid(relation), name) - 1);
+	Form_pg_attribute form = TupleDescAttr(RelationGetDescr(relation), number - 1);
 
 	*column = (Column) {form->attnum, form->attlen, .is_enum = type_is_enum(getBaseType(form->atttypid))};
 	column->is_number = form->attbyval ? !column->is_enum :
@@ -136,15 +153,45 @@ find_columns(Relation relation, List *names)
 	List	   *columns = NIL;
 
 	foreach_ptr(char, name, names)
-		columns = lappend(columns, find_column(relation, name));
+		columns = lappend(columns, find_column(relation, get_attnum(RelationGetRelid(relation), name)));
 	return columns;
 }
 
 /* The same for an integer of any width. */
 static inline int64
-as_number(const Column *column, Datum value)
+as_number(int16 length, Datum value)
 {
-	return column->length == sizeof(int64) ? DatumGetInt64(value) : DatumGetInt32(value);
+	return length == sizeof(int64) ? DatumGetInt64(value) : DatumGetInt32(value);
+}
+
+static Datum
+as_datum(int16 length, int64 number)
+{
+	return length == sizeof(int64) ? Int64GetDatum(number) : Int32GetDatum((int32) number);
+}
+
+int64
+census_place_of(const RowListing *listing, Datum key)
+{
+	return as_number(get_typlen(listing->key->type), key) >> place_shift(listing);
+}
+
+static void
+get_key_range(int number, Datum *bounds, void *arg)
+{
+	const RowListing *listing = arg;
+	int16		length = get_typlen(listing->key->type);
+	int64		keys = INT64CONST(1) << place_shift(listing);
+
+	bounds[0] = as_datum(length, listing->places.items[number].first * keys);
+	bounds[1] = as_datum(length, listing->places.items[number].last * keys + (keys - 1));
+}
+
+void
+census_rows_locate(RowListing *listing)
+{
+	foreach_ptr(ChangedHeap, heap, listing->heaps)
+		key_pages_find(heap, listing->key, listing->places.count, get_key_range, listing);
 }
 
 /* Those of a value that is no number. */
@@ -172,7 +219,7 @@ bytes_of(const Column *column, Datum value, int *length)
 static uint64
 hash_value(const Column *column, Datum value, uint64 seed)
 {
-	int64		number = column->is_number ? as_number(column, value) : 0;
+	int64		number = column->is_number ? as_number(column->length, value) : 0;
 	int			length = sizeof(number);
 	const unsigned char *bytes = column->is_number ? (const unsigned char *) &number : bytes_of(column, value, &length);
 
@@ -221,6 +268,12 @@ sort_entry(CensusRows *rows, const CensusEntry *entry, const Datum *key)
 	tuplesort_puttupleslot(rows->sort, ExecStoreVirtualTuple(slot));
 }
 
+static inline bool
+is_wanted(const CensusRows *rows, int64 place)
+{
+	return rows->listing->places.count == 0 || place_ranges_contain(&rows->listing->places, place);
+}
+
 static inline void
 add_number(CensusRows *rows, int64 number)
 {
@@ -228,8 +281,10 @@ add_number(CensusRows *rows, int64 number)
 	uint64		bit = UINT64CONST(1) << (number & BITS_MASK);
 	CensusEntry *open = &rows->open[(uint64) place % OPEN_ENTRIES];
 
-	if (open->position.place != place || (open->bits & bit) != 0)
+	if (open->bits == 0 || open->position.place != place || (open->bits & bit) != 0)
 	{
+		if (!is_wanted(rows, place))
+			return;
 		if (open->bits != 0)
 			sort_entry(rows, open, NULL);
 		*open = (CensusEntry) {{place}};
@@ -249,11 +304,13 @@ add_row(CensusRows *rows, HeapTuple row, TupleDesc desc)
 		return;
 	if (rows->shares_entries)
 	{
-		add_number(rows, as_number(rows->key, key));
+		add_number(rows, as_number(rows->key->length, key));
 		return;
 	}
 	seed = rows->key->is_number ? 0 : hash_value(rows->key, key, 0);
-	entry.position.place = rows->key->is_number ? as_number(rows->key, key) : place_of_bytes(rows->key, key, seed);
+	entry.position.place = rows->key->is_number ? as_number(rows->key->length, key) : place_of_bytes(rows->key, key, seed);
+	if (!is_wanted(rows, entry.position.place))
+		return;
 	entry.position.hash = (int64) ((uint64) hash_columns(rows->columns, row, desc, seed) << 32 |
 								   hash_columns(rows->partition_columns, row, desc, 0));
 	sort_entry(rows, &entry, rows->key->is_number ? NULL : &key);
@@ -266,7 +323,7 @@ is_to_be_listed(RowListing *listing, HeapTuple row, Buffer buffer, bool is_all_v
 	TransactionId xmin = HeapTupleHeaderGetRawXmin(row->t_data);
 
 	if (is_all_visible || HeapTupleSatisfiesVisibility(row, listing->snapshot, buffer))
-		return takes_old_rows || horizon_widen(listing->after, xmin) >= listing->first_xid;
+		return takes_old_rows || horizon_precedes(listing->seen, horizon_widen(listing->after, xmin));
 	if (TransactionIdIsNormal(HeapTupleHeaderGetXmin(row->t_data)) &&
 		TransactionIdPrecedes(xmin, (TransactionId) listing->before->next_xid) && XidInMVCCSnapshot(xmin, listing->snapshot))
 		listing->oldest_writer = Min(listing->oldest_writer, horizon_widen(listing->before, xmin));
@@ -280,6 +337,7 @@ list_page(CensusRows *rows, const ChangedHeap *heap, BlockNumber number, BufferA
 	Buffer		buffer = ReadBufferExtended(heap->relation, MAIN_FORKNUM, number, RBM_NORMAL, ring);
 	Page		page = BufferGetPage(buffer);
 	HeapTupleData listed[MaxHeapTuplesPerPage];
+	bool		takes_old_rows = rows->listing->places.count > 0 || heap->history != HEAP_IS_SAME;
 	int			count = 0;
 	OffsetNumber last;
 
@@ -296,7 +354,7 @@ list_page(CensusRows *rows, const ChangedHeap *heap, BlockNumber number, BufferA
 		row->t_data = (HeapTupleHeader) PageGetItem(page, item);
 		row->t_tableOid = RelationGetRelid(heap->relation);
 		ItemPointerSet(&row->t_self, number, offset);
-		count += is_to_be_listed(rows->listing, row, buffer, PageIsAllVisible(page), heap->history != HEAP_IS_SAME);
+		count += is_to_be_listed(rows->listing, row, buffer, PageIsAllVisible(page), takes_old_rows);
 	}
 	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 	for (int i = 0; i < count; i++)
@@ -311,7 +369,7 @@ list_heap(CensusRows *rows, const ChangedHeap *heap, BufferAccessStrategy ring)
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride census page", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller;
 
-	rows->key = find_column(heap->relation, get_attname(listing->key->column.table, listing->key->column.column, false));
+	rows->key = find_column(heap->relation, rising_key_column_in(listing->key, heap->relation));
 	rows->columns = find_columns(heap->relation, listing->naming.columns);
 	rows->partition_columns = find_columns(heap->relation, listing->naming.partition_columns);
 	caller = MemoryContextSwitchTo(context);
@@ -365,11 +423,10 @@ census_rows_list(RowListing *listing)
 {
 	CensusRows *rows = palloc0(sizeof(CensusRows));
 	BufferAccessStrategy ring = GetAccessStrategy(BAS_BULKREAD);
-	bool		has_only_key = listing->naming.columns == NIL && listing->naming.partition_columns == NIL;
 
 	rows->listing = listing;
-	rows->shares_entries = has_only_key && rising_key_is_integer(listing->key);
-	listing->counts_copies = has_only_key && key_can_repeat(listing->key);
+	rows->shares_entries = place_shift(listing) > 0;
+	listing->counts_copies = has_only_key(listing) && key_can_repeat(listing->key);
 	begin_sort(rows);
 	foreach_ptr(ChangedHeap, heap, listing->heaps)
 	{
@@ -437,7 +494,7 @@ census_rows_key(const CensusRows *rows, int bit)
 		return rows->output->tts_values[SORTED_KEY];
 	if (rows->shares_entries)
 		number = number * (BITS_MASK + 1) + bit;
-	return rows->key->length == sizeof(int64) ? Int64GetDatum(number) : Int32GetDatum((int32) number);
+	return as_datum(rows->key->length, number);
 }
 
 void

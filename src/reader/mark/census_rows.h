@@ -20,27 +20,31 @@ typedef struct RowNaming
 
 extern RowNaming row_naming_of(const RisingKey *key);
 
-/* Without a primary key, the rows that have one key are numbered.  The hash of each is this much above the last. */
-#define NEXT_COPY (INT64CONST(1) << 32)
-
 typedef struct RowListing
 {
 	const RisingKey *key;
 	RowNaming	naming;
 	List	   *heaps;			/* ChangedHeaps, with their pages found */
+	PlaceRanges places;			/* if there are any, it lists all rows in them, and no others */
 	Snapshot	snapshot;
 	const Horizon *before;		/* the snapshot was taken */
 	const Horizon *after;
-	int64		first_xid;		/* the rows of earlier transactions are left out, in a heap that is the same */
+	const Horizon *seen;		/* without places, earlier transactions are left out in a heap that is the same */
 
 	/* Is lowered to the oldest transaction from before "before" that has written a row, and is still to end. */
 	int64		oldest_writer;
 
-	/* Is set if the rows are numbered. */
+	/* Is set if the table has no primary key.  Then the rows that have one key are numbered. */
 	bool		counts_copies;
 } RowListing;
 
 typedef struct CensusRows CensusRows;
+
+/* Of a key that is a number or a time. */
+extern int64 census_place_of(const RowListing *listing, Datum key);
+
+/* Replaces the changed pages by those that have the rows in the listing's places. */
+extern void census_rows_locate(RowListing *listing);
 
 /* Reads the pages, and sorts what the snapshot sees in them. */
 extern CensusRows *census_rows_list(RowListing *listing);

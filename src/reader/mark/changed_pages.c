@@ -266,11 +266,19 @@ changed_pages_next(const ChangedHeap *heap, BlockNumber page)
 	return InvalidBlockNumber;
 }
 
-static void
-note_pages(ChangedHeap *heap, BlockNumber first, BlockNumber count)
+void
+changed_pages_add(ChangedHeap *heap, BlockNumber first, BlockNumber count)
 {
 	for (BlockNumber i = 0; i < count; i++)
 		note_page(heap, first + i);
+}
+
+void
+changed_pages_clear(ChangedHeap *heap)
+{
+	if (heap->changed != NULL)
+		pfree(heap->changed);
+	heap->changed = NULL;
 }
 
 /* A vacuum may have set a bit since, which moves the LSN of the map's page.  So that is read after the bits. */
@@ -288,7 +296,7 @@ note_unless_long_visible(ChangedHeap *heap, BlockNumber first, BlockNumber count
 		return;
 	LockBuffer(map, BUFFER_LOCK_SHARE);
 	if (PageGetLSN(BufferGetPage(map)) > since)
-		note_pages(heap, first, count);
+		changed_pages_add(heap, first, count);
 	UnlockReleaseBuffer(map);
 }
 
@@ -344,7 +352,7 @@ changed_pages_find(List *heaps, const Horizon *since, XLogRecPtr wal_start)
 		if (heap->history == HEAP_IS_SAME && RelationNeedsWAL(heap->relation))
 			logged = lappend(logged, heap);
 		else
-			note_pages(heap, 0, heap->pages);
+			changed_pages_add(heap, 0, heap->pages);
 	}
 	if (!XLogRecPtrIsInvalid(wal_start) && wal_costs_less(logged, wal_start) &&
 		heap_wal_read(wal_start, note_record, changed_heaps_index(logged)))

@@ -58,6 +58,10 @@ extern void changed_pages_find(List *heaps, const Horizon *since, XLogRecPtr wal
  */
 extern XLogRecPtr changed_pages_next_start(const Horizon *since, XLogRecPtr wal_start, const Horizon *until, int64 oldest_writer);
 
+/* After that, for a caller that wants other pages. */
+extern void changed_pages_clear(ChangedHeap *heap);
+extern void changed_pages_add(ChangedHeap *heap, BlockNumber first, BlockNumber count);
+
 /* The first such page from "page" on, or InvalidBlockNumber. */
 extern BlockNumber changed_pages_next(const ChangedHeap *heap, BlockNumber page);
 

@@ -76,6 +76,15 @@ add_if_earlier(Horizon *horizon, TransactionId xid)
 		horizon_add_running(horizon, horizon_widen(horizon, xid));
 }
 
+static void
+add_listed(Horizon *horizon, Snapshot snapshot)
+{
+	for (uint32 i = 0; i < snapshot->xcnt; i++)
+		add_if_earlier(horizon, snapshot->xip[i]);
+	for (int i = 0; i < snapshot->subxcnt; i++)
+		add_if_earlier(horizon, snapshot->subxip[i]);
+}
+
 static Horizon *
 take_horizon(Snapshot (*take_snapshot) (void))
 {
@@ -85,10 +94,7 @@ take_horizon(Snapshot (*take_snapshot) (void))
 	horizon->lsn = GetXLogInsertRecPtr();
 	horizon->next_xid = (int64) U64FromFullTransactionId(ReadNextFullTransactionId());
 	snapshot = take_snapshot();
-	for (uint32 i = 0; i < snapshot->xcnt; i++)
-		add_if_earlier(horizon, snapshot->xip[i]);
-	for (int i = 0; i < snapshot->subxcnt; i++)
-		add_if_earlier(horizon, snapshot->subxip[i]);
+	add_listed(horizon, snapshot);
 
 	/* A snapshot does not list those that began after the latest one to end. */
 	for (TransactionId xid = snapshot->xmax; (int32) (xid - (TransactionId) horizon->next_xid) < 0; xid++)
@@ -109,6 +115,18 @@ Horizon *
 horizon_of_queries(void)
 {
 	return take_horizon(GetTransactionSnapshot);
+}
+
+/* A snapshot lacks the subtransactions of a transaction that has many.  The current one may write more. */
+Horizon *
+horizon_of_snapshot(Snapshot snapshot, const Horizon *later)
+{
+	Horizon    *horizon = palloc0(sizeof(Horizon));
+	TransactionId next = TransactionIdOlder(snapshot->suboverflowed ? snapshot->xmin : snapshot->xmax, GetTopTransactionIdIfAny());
+
+	horizon->next_xid = later->next_xid - (uint32) (later->next_xid - next);
+	add_listed(horizon, snapshot);
+	return horizon;
 }
 
 int64

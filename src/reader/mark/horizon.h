@@ -8,6 +8,7 @@
 #include "access/xlogdefs.h"
 #include "nodes/pg_list.h"
 #include "utils/jsonb.h"
+#include "utils/snapshot.h"
 
 /* Unlike a snapshot, it can be stored for any length of time.  Its ids have their epochs. */
 typedef struct Horizon
@@ -20,6 +21,9 @@ typedef struct Horizon
 /* In both, the current transaction counts as ended.  Under repeatable read, the second is that of its snapshot. */
 extern Horizon *horizon_now(void);
 extern Horizon *horizon_of_queries(void);
+
+/* The snapshot sees all that the transactions before this have committed.  It has no LSN. */
+extern Horizon *horizon_of_snapshot(Snapshot snapshot, const Horizon *later);
 
 /* The latest transaction before the horizon's next_xid that can have had this id.  Negative if there is none. */
 extern int64 horizon_widen(const Horizon *horizon, TransactionId xid);

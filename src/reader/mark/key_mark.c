@@ -292,7 +292,6 @@ key_mark_take_new_rows(const RisingKey *key, const ItemEnvironment *environment,
 	MarkedWork	work = {mark, unread_ranges(mark->id)};
 	const char *signature = keyed_query_signature(key->keyed);
 	TimestampTz instant = GetCurrentTimestamp();
-	bool		lacks_traces;
 
 	if (mark->key_column == NULL)
 		check_new_mark(key, environment, params);
@@ -300,7 +299,7 @@ key_mark_take_new_rows(const RisingKey *key, const ItemEnvironment *environment,
 		check_same_key(mark->key_column, rising_key_name(key));
 	foreach_ptr(UnreadRange, range, work.ranges)
 		check_same_key(range->signature, signature);
-	lacks_traces = mark_audit(key, mark);
+	mark_audit(key, mark);
 	check_no_null_keys(key);
 
 	/*
@@ -332,7 +331,7 @@ key_mark_take_new_rows(const RisingKey *key, const ItemEnvironment *environment,
 	mark->key_column = rising_key_name(key);
 	mark->checked_at = key->source == KEY_IS_LAGGING_TIME ? instant - key->lag_us : instant;
 	if (needs_census(key, mark) && uses_census(environment))
-		census_check(key, mark, mark_audit_sealed(key, mark), lacks_traces);
+		census_check(key, mark, mark_audit_sealed(key, mark));
 	else
 		mark_save(mark);
 	return work;
@@ -342,7 +341,6 @@ void
 key_mark_seal(const RisingKey *key, const ItemEnvironment *environment, const char *through)
 {
 	Mark	   *mark = lock_mark(environment, key_mark_params(key));
-	bool		lacks_traces;
 
 	/* A user may have set the mark meanwhile, or another worker sealed it. */
 	if (mark->evidence == NULL || strcmp(mark->key_column, rising_key_name(key)) != 0)
@@ -350,10 +348,10 @@ key_mark_seal(const RisingKey *key, const ItemEnvironment *environment, const ch
 	through = rising_key_lower(key, through, mark->value);
 	if (!rising_key_is_below(key, mark->sealed, through))
 		return;
-	lacks_traces = mark_audit(key, mark);
+	mark_audit(key, mark);
 	mark_audit_seal(key, mark, through);
 	if (needs_census(key, mark))
-		census_check(key, mark, through, lacks_traces);
+		census_check(key, mark, through);
 }
 
 void

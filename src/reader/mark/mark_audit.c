@@ -303,7 +303,7 @@ has_evidence(const Mark *mark)
 		strcmp(json_text(mark->evidence, "database"), store_database()) == 0;
 }
 
-static bool
+static void
 audit_rows(const RisingKey *key, Mark *mark)
 {
 	bool		is_same_table = has_evidence(mark) && json_int(mark->evidence, "oid", 0) == key->column.table;
@@ -336,10 +336,9 @@ audit_rows(const RisingKey *key, Mark *mark)
 	if (through == NULL)
 		mark->evidence = json_with_child(mark->evidence, "seal", seal_if_settled(key, mark->value));
 	changed_heaps_close(search.heaps);
-	return through == NULL || !keeps_xmins || search.lacks_wal;
 }
 
-bool
+void
 mark_audit(const RisingKey *key, Mark *mark)
 {
 	if (mark->value != NULL && key->source == KEY_FROM_SEQUENCE)
@@ -348,9 +347,9 @@ mark_audit(const RisingKey *key, Mark *mark)
 	else if (mark->value != NULL && key->source == KEY_FROM_CLOCK)
 		check_clock_is_past(mark);
 	if (can_be_audited(key))
-		return audit_rows(key, mark);
-	mark->evidence = NULL;
-	return true;
+		audit_rows(key, mark);
+	else
+		mark->evidence = NULL;
 }
 
 void
@@ -365,7 +364,7 @@ mark_audit_set(const RisingKey *key, Mark *mark)
 {
 	mark->evidence = NULL;
 	if (can_be_audited(key))
-		(void) audit_rows(key, mark);
+		audit_rows(key, mark);
 }
 
 const char *

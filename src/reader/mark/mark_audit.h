@@ -11,9 +11,8 @@
 /*
  * Fails if the key has not kept rising since the last run, and otherwise renews the
  * mark's evidence.  Call it before any query of the table, which may prune some.
- * Returns true if some of the traces that it goes by were gone.
  */
-extern bool mark_audit(const RisingKey *key, Mark *mark);
+extern void mark_audit(const RisingKey *key, Mark *mark);
 
 /* Fails if new rows would have keys up to "highest", which a row has. */
 extern void audit_highest_key(const RisingKey *key, const char *highest);

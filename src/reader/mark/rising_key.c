@@ -234,6 +234,12 @@ rising_key_create(KeyedQuery *keyed, Jsonb *definition)
 	return key;
 }
 
+AttrNumber
+rising_key_column_in(const RisingKey *key, Relation heap)
+{
+	return get_attnum(RelationGetRelid(heap), column_name(key));
+}
+
 /* A wider integer goes on from the narrower. */
 char *
 rising_key_name(const RisingKey *key)

@@ -6,6 +6,7 @@
 #define STRIDE_READER_MARK_RISING_KEY_H
 
 #include "utils/jsonb.h"
+#include "utils/relcache.h"
 
 #include "rows/keyed_query.h"
 
@@ -36,6 +37,9 @@ typedef struct RisingKey
 extern RisingKey *rising_key_create(KeyedQuery *keyed, Jsonb *definition);
 
 extern bool rising_key_is_integer(const RisingKey *key);
+
+/* Its number in the table, or in a partition or child of that. */
+extern AttrNumber rising_key_column_in(const RisingKey *key, Relation heap);
 
 /* Says which column it is, in a form that a dump keeps. */
 extern char *rising_key_name(const RisingKey *key);

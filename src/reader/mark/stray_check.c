@@ -188,8 +188,8 @@ find_stray(StraySearch *search, XLogRecPtr wal_start)
 	check.may_be_moves = get_rel_relkind(search->key->column.table) == RELKIND_PARTITIONED_TABLE &&
 		any_inserted_strays(check.tallies);
 	check.uses_wal = check.may_be_moves || search->lacks_origins;
-	search->lacks_wal = check.uses_wal && !stray_rows_in_wal(search, wal_start, count_stray, &check);
-	check.may_be_moves &= search->lacks_wal;
+	if (check.uses_wal && stray_rows_in_wal(search, wal_start, count_stray, &check))
+		check.may_be_moves = false;
 	check.has_kind[STRAY_INSERTED] = any_inserted_strays(check.tallies) && !(check.may_be_moves && deletes_explain_inserts(search));
 	for (check.kind = STRAY_INSERTED; check.found == NULL && check.kind <= STRAY_ATTACHED; check.kind++)
 	{

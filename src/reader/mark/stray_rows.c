@@ -15,7 +15,6 @@
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/procarray.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -234,12 +233,6 @@ examine_page(HeapSearch *scan, BlockNumber number, BufferAccessStrategy ring)
 	}
 }
 
-static AttrNumber
-key_column_in(const ChangedHeap *heap, const RisingKey *key)
-{
-	return get_attnum(RelationGetRelid(heap->relation), get_attname(key->column.table, key->column.column, false));
-}
-
 static void
 examine_heap(HeapSearch *scan, BufferAccessStrategy ring)
 {
@@ -248,7 +241,7 @@ examine_heap(HeapSearch *scan, BufferAccessStrategy ring)
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride stray rows", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 
-	scan->column = key_column_in(scan->heap, key);
+	scan->column = rising_key_column_in(key, scan->heap->relation);
 	scan->updates_move_key = key->type == TIMESTAMPTZOID &&
 		triggers_stamp((TableColumn) {table, scan->column}, TRIGGER_TYPE_UPDATE) == STAMP_CLOCK;
 	for (BlockNumber page = 0; (page = changed_pages_next(scan->heap, page)) != InvalidBlockNumber; page++)
@@ -296,7 +289,7 @@ examine_record(XLogReaderState *record, void *arg)
 		return;
 	caller = MemoryContextSwitchTo(wal->context);
 	if (heap != scan->heap)
-		scan->column = key_column_in(heap, scan->search->key);
+		scan->column = rising_key_column_in(scan->search->key, heap->relation);
 	scan->heap = heap;
 	foreach_ptr(HeapTupleData, row, heap_record_inserted_rows(record))
 	{

@@ -33,9 +33,6 @@ typedef struct StraySearch
 
 	/* Is set if the pages have a row with a sealed key, but no longer show when it was inserted. */
 	bool		lacks_origins;
-
-	/* Is set if the search may have missed a row for want of WAL. */
-	bool		lacks_wal;
 } StraySearch;
 
 typedef enum StrayKind
