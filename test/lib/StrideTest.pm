@@ -113,7 +113,7 @@ sub poll
 			stdout => \$output,
 			stderr => \$error);
 		return $output if $output =~ $pattern;
-		usleep(20_000);
+		usleep(20_000 * ($ENV{STRIDE_SLOWDOWN} // 1));
 	}
 	croak "timed out waiting for: $query\nlast output: $output\n$error";
 }

@@ -1,7 +1,10 @@
 -- Runs before each pgTAP file, in the same session.
 
 SET client_min_messages = warning;
-SET statement_timeout = '5min';
+
+-- By how much tests wait longer, and poll less often, on a server that runs under valgrind.
+\getenv slowdown STRIDE_SLOWDOWN
+SELECT set_config('statement_timeout', 5 * :slowdown || 'min', false) \gset
 
 CREATE EXTENSION pgtap;
 CREATE EXTENSION pg_stride;
@@ -17,10 +20,10 @@ CREATE EXTENSION pg_stride;
 
 -- Polls a boolean query until it is true.  The calling statement's snapshot is
 -- held meanwhile, so use stride.wait for a job that waits for old snapshots.
-CREATE FUNCTION wait_until(query text, timeout interval DEFAULT '3 min') RETURNS void
+CREATE FUNCTION wait_until(query text, timeout interval DEFAULT '3 min', slowdown int DEFAULT :slowdown) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-	deadline timestamptz := clock_timestamp() + timeout;
+	deadline timestamptz := clock_timestamp() + timeout * slowdown;
 	satisfied boolean;
 BEGIN
 	LOOP
@@ -30,7 +33,7 @@ BEGIN
 		IF clock_timestamp() > deadline THEN
 			RAISE 'timed out waiting for: %', query;
 		END IF;
-		PERFORM pg_sleep(0.01);
+		PERFORM pg_sleep(0.01 * slowdown);
 	END LOOP;
 END $$;
 
