@@ -15,6 +15,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#include "base/errors.h"
 #include "base/json.h"
 #include "pg_stride.h"
 #include "reader/incremental.h"
@@ -80,6 +81,22 @@ incremental_check_param(const char *name)
 						 quote_identifier(name))));
 }
 
+/* Runs an action that may run the reader's query. */
+static void
+query_source(const Incremental *reader, Action action, void *arg)
+{
+	querying_key = reader->key;
+	PG_TRY();
+	{
+		action(arg);
+	}
+	PG_FINALLY();
+	{
+		querying_key = NULL;
+	}
+	PG_END_TRY();
+}
+
 static void
 keep(Incremental *reader, Jsonb **kept, Jsonb *value)
 {
@@ -143,9 +160,18 @@ share_ranges(const RisingKey *key, int64 mark_id, const char *target, List *rang
 	return bounds != NIL ? bounds : list_make1(make_bounds(mark_id, target, range_ends));
 }
 
-static List *
-take_new_rows(Incremental *reader, int workers)
+typedef struct Division
 {
+	Incremental *reader;
+	int			workers;
+	List	   *bounds;
+} Division;
+
+static void
+take_new_rows(void *arg)
+{
+	Division   *division = arg;
+	Incremental *reader = division->reader;
 	MarkedWork	work = key_mark_take_new_rows(reader->key, reader->environment, reader->context);
 	List	   *range_ends = NIL;
 
@@ -157,25 +183,16 @@ take_new_rows(Incremental *reader, int workers)
 		range_ends = lappend(range_ends, range->through);
 		reader->base.total += probe_estimated_rows(reader->key, range_end_value(range->after), range_end_value(range->through));
 	}
-	return share_ranges(reader->key, work.mark->id, work.mark->value, range_ends, workers);
+	division->bounds = share_ranges(reader->key, work.mark->id, work.mark->value, range_ends, division->workers);
 }
 
 static List *
 incremental_divide(Reader *base, int workers)
 {
-	List	   *bounds;
+	Division	division = {(Incremental *) base, workers};
 
-	querying_key = ((Incremental *) base)->key;
-	PG_TRY();
-	{
-		bounds = take_new_rows((Incremental *) base, workers);
-	}
-	PG_FINALLY();
-	{
-		querying_key = NULL;
-	}
-	PG_END_TRY();
-	return bounds;
+	query_source(division.reader, take_new_rows, &division);
+	return division.bounds;
 }
 
 static List *
@@ -231,8 +248,9 @@ readable_end(Incremental *reader, UnreadRange *range)
 
 /* A number that a committed row has is in no open transaction's hands. */
 static void
-poll_late_rows(Incremental *reader)
+poll_late_rows(void *arg)
 {
+	Incremental *reader = arg;
 	const RisingKey *key = reader->key;
 	const char *sealed = mark_sealed(json_int(reader->bounds, "mark", 0));
 	const char *through;
@@ -257,16 +275,7 @@ incremental_poll(Reader *base)
 {
 	Incremental *reader = (Incremental *) base;
 
-	querying_key = reader->key;
-	PG_TRY();
-	{
-		poll_late_rows(reader);
-	}
-	PG_FINALLY();
-	{
-		querying_key = NULL;
-	}
-	PG_END_TRY();
+	query_source(reader, poll_late_rows, reader);
 	reader->poll_interval_ms = reader->late->are_all_in ? 0 : Min(2 * reader->poll_interval_ms + 1, MAX_POLL_INTERVAL_MS);
 	return (ChunkWait) {reader->late->waiting_for, reader->late->awaited_pid, reader->poll_interval_ms};
 }
@@ -295,9 +304,17 @@ position_source(Incremental *reader, UnreadRange *range)
 	return true;
 }
 
-static void
-read_first_range(Incremental *reader, Chunk *chunk)
+typedef struct Reading
 {
+	Incremental *reader;
+	Chunk	   *chunk;
+} Reading;
+
+static void
+read_first_range(void *arg)
+{
+	Incremental *reader = ((Reading *) arg)->reader;
+	Chunk	   *chunk = ((Reading *) arg)->chunk;
 	List	   *range_ends = json_children(reader->bounds, "unread");
 	UnreadRange *range = NULL;
 	int			number = reader->ranges_done;
@@ -323,16 +340,7 @@ read_first_range(Incremental *reader, Chunk *chunk)
 static void
 incremental_read(Reader *base, Chunk *chunk)
 {
-	querying_key = ((Incremental *) base)->key;
-	PG_TRY();
-	{
-		read_first_range((Incremental *) base, chunk);
-	}
-	PG_FINALLY();
-	{
-		querying_key = NULL;
-	}
-	PG_END_TRY();
+	query_source((Incremental *) base, read_first_range, &(Reading) {(Incremental *) base, chunk});
 }
 
 /* The position is only shown: the range says where to go on. */

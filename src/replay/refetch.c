@@ -72,7 +72,7 @@ changes_as_json(Oid type)
 }
 
 /* The locator holds the text of those values. */
-void
+static void
 locate_by_value(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin)
 {
 	const ChunkItem *item = &chunk->items[ordinal];
@@ -97,7 +97,7 @@ locate_by_value(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin)
 	origin->locator = json_finish(&locator);
 }
 
-void
+static void
 item_from_record(Reader *reader, const SkippedItem *skipped, Datum *values, bool *isnull)
 {
 	Jsonb	   *texts = json_child(skipped->locator, "texts");

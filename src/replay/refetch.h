@@ -29,18 +29,17 @@ typedef void (*ItemMaker) (Reader *reader, const SkippedItem *skipped, Datum *va
 /* Makes one item for each refetch, which is unreadable if "make" fails. */
 extern void refetch_each(Reader *reader, Refetch *refetches, int count, Chunk *chunk, ItemMaker make);
 
-/* For readers that cannot find an item again: it is made from its record. */
-extern void locate_by_value(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin);
-extern void item_from_record(Reader *reader, const SkippedItem *skipped, Datum *values, bool *isnull);
-
-/* The same for items that have "columns", of which they show only the first.  This member has the others. */
+/*
+ * For readers that cannot find an item again, so that it is made from its record.
+ * Their items have "columns", but show only the first.  This member has the others.
+ */
 #define LOCATOR_HIDDEN "hidden"
 
 extern void locate_with_hidden(Reader *reader, TupleDesc columns, Chunk *chunk, int ordinal, ItemOrigin *origin);
 extern void refetch_with_hidden(Reader *reader, TupleDesc columns, Refetch *refetches, int count, Chunk *chunk);
 
 /*
- * The reader's own methods, or else locate_by_value() and item_from_record().
+ * The reader's own methods; without those, an item is made from its record.
  * What amend_skipped() gave replaces what was read.
  */
 extern void reader_locate(Reader *reader, Chunk *chunk, int ordinal, ItemOrigin *origin);

@@ -210,6 +210,7 @@ CALL tick('{"tenant": 1}');
 SELECT matches(ending(), :'behind', '... who still hears of it');
 
 SELECT in_session('other', $$BEGIN; DO 'BEGIN PERFORM stride.set_mark(''j'', ''s'', NULL, ''{"tenant": 3}''); END'$$);
+SELECT ok((SELECT rehearsed AND error_message IS NULL FROM stride.dry_run('j', '{"tenant": 2}')), 'a dry run does not wait for the census');
 SELECT stride.start_next('j', '{"tenant": 2}', again => true) AS waiting \gset
 DO $$BEGIN
 	WHILE NOT EXISTS (SELECT FROM stride.progress WHERE waiting_for = 'lock') OR
