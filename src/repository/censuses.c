@@ -6,8 +6,10 @@
 
 #include "common/hashfn.h"
 #include "storage/lmgr.h"
+#include "utils/builtins.h"
 
 #include "base/json.h"
+#include "compat.h"
 #include "repository/censuses.h"
 #include "repository/store.h"
 
@@ -51,7 +53,8 @@ censuses_delete(int64 job_id, const char *step_name)
 		  "  DELETE FROM stride.census c WHERE job_id = $1 AND ($2 IS NULL OR step_name = $2 AND NOT EXISTS ("
 		  "    SELECT FROM stride.mark WHERE (job_id, step_name, key_column) = ($1, $2, c.key_column) AND value IS NOT NULL))"
 		  "  RETURNING id),"
-		  "  blocks AS (DELETE FROM stride.census_block WHERE census_id = ANY (ARRAY(TABLE gone))) "
+		  "  blocks AS (DELETE FROM stride.census_block WHERE census_id = ANY (ARRAY(TABLE gone))),"
+		  "  pages AS (DELETE FROM stride.unsealed_pages WHERE census_id = ANY (ARRAY(TABLE gone))) "
 		  "DELETE FROM stride.late_keys WHERE census_id = ANY (ARRAY(TABLE gone))", ARG_INT(job_id), arg_text(step_name));
 }
 
@@ -89,6 +92,37 @@ census_block_delete(const Census *census, CensusPosition first)
 {
 	STORE("DELETE FROM stride.census_block WHERE census_id = $1 AND place = $2 AND hash = $3",
 		  ARG_INT(census->id), ARG_INT(first.place), ARG_INT(first.hash));
+}
+
+void
+unsealed_pages_add(const Census *census, const UnsealedPages *unsealed)
+{
+	text	   *bytes = cstring_to_text_with_len((const char *) unsealed->pages, unsealed->count * (int) sizeof(BlockNumber));
+	StoreArg	pages = {BYTEAOID, PointerGetDatum(bytes), false};
+
+	STORE("INSERT INTO stride.unsealed_pages (census_id, lowest_rank, job_id, heap, pages) VALUES ($1, $2, $3, $4, $5)",
+		  ARG_INT(census->id), ARG_INT(unsealed->lowest_rank), ARG_INT(census->job_id), ARG_OID(unsealed->heap), pages);
+}
+
+List *
+unsealed_pages_take(const Census *census, int64 rank)
+{
+	Rows	   *rows = STORE("DELETE FROM stride.unsealed_pages WHERE census_id = $1 AND lowest_rank <= $2 RETURNING *",
+							 ARG_INT(census->id), ARG_INT(rank));
+	List	   *taken = NIL;
+
+	for (uint64 i = 0; i < rows->count; i++)
+	{
+		UnsealedPages *unsealed = palloc(sizeof(UnsealedPages));
+		bytea	   *pages = DatumGetByteaPP(row_datum(rows, i, "pages"));
+
+		unsealed->heap = DatumGetObjectId(row_datum(rows, i, "heap"));
+		unsealed->lowest_rank = row_int(rows, i, "lowest_rank");
+		unsealed->count = (int) Min(VARSIZE_ANY_EXHDR(pages) / sizeof(BlockNumber), lengthof(unsealed->pages));
+		memcpy(unsealed->pages, VARDATA_ANY(pages), unsealed->count * sizeof(BlockNumber));
+		taken = lappend(taken, unsealed);
+	}
+	return taken;
 }
 
 void

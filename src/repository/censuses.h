@@ -8,6 +8,7 @@
 #define STRIDE_REPOSITORY_CENSUSES_H
 
 #include "nodes/pg_list.h"
+#include "storage/block.h"
 #include "utils/jsonb.h"
 
 typedef struct Census
@@ -48,6 +49,20 @@ extern CensusPosition census_block_after(const Census *census, CensusPosition po
 
 extern void census_block_add(const Census *census, CensusPosition first, bytea *entries);
 extern void census_block_delete(const Census *census, CensusPosition first);
+
+/* Pages that have rows for a later pass to record.  None has a key that ranks lower than this. */
+typedef struct UnsealedPages
+{
+	Oid			heap;
+	int64		lowest_rank;
+	int			count;
+	BlockNumber pages[128];
+} UnsealedPages;
+
+extern void unsealed_pages_add(const Census *census, const UnsealedPages *unsealed);
+
+/* Deletes and returns those whose lowest rank is up to this one. */
+extern List *unsealed_pages_take(const Census *census, int64 rank);
 
 /* Late keys are those of rows that were first seen behind "sealed".  They are stored in batches of texts, with rising ids. */
 extern void late_keys_add(const Census *census, List *keys);

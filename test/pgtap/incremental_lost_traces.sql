@@ -146,6 +146,47 @@ CALL lose_traces();
 CALL tick();
 SELECT matches(ending(), :'behind', '... but one more is late');
 
+-- A row leaves its key before the mark gets there, and so makes no room for another.
+CREATE PROCEDURE pass_unsealed_key(columns text, change text) LANGUAGE plpgsql AS $$
+BEGIN
+	CALL begin_case(columns, 'at', '1 hour');
+	INSERT INTO event (at) VALUES ('2001-01-01'), (current_setting('test.at')::timestamptz);
+	COMMIT;
+	CALL tick();
+	EXECUTE change;
+	CALL tick();
+	PERFORM stride.define_job('j', ARRAY[stride.chunk('s', stride.paging_reader('TABLE event', 'at', incremental => true, lag => '0'),
+													  stride.sql_writer('SELECT FROM items'))]);
+	COMMIT;
+	CALL tick();
+END $$;
+SET test.at = :'tie';
+SELECT format('CALL pass_unsealed_key(%L, %L)', columns, change), $$SELECT is(ending(), 'COMPLETED read=999 write=999')$$,
+	   format(stray, :'tie'), 'CALL lose_traces()', 'CALL tick()', format('SELECT matches(ending(), %L, %L)', :'behind', change || ', ' || columns)
+FROM (VALUES ($$UPDATE event SET at = 'infinity' WHERE id = 1002$$, 'UPDATE event SET at = %L WHERE id = 1002'),
+	('DELETE FROM event WHERE id = 1002', 'INSERT INTO event (id, at) VALUES (1002, %L)')) t (change, stray),
+	unnest(ARRAY[')', ', PRIMARY KEY (id))']) columns \gexec
+SELECT is(count(*), 0::bigint, 'no page is kept for rows that have been sealed') FROM stride.unsealed_pages;
+
+-- A column that identifies rows is no state, though the table is partitioned by it.
+SELECT format('CALL begin_case(%L, %L)', columns, 'at'), 'UPDATE event SET at = (SELECT at FROM event WHERE id = 8) WHERE id < 10',
+	   $$SELECT stride.set_mark('j', 's', value) FROM stride.marks$$, 'UPDATE event SET state = 2 WHERE id = 8', 'CALL tick()',
+	   format($$SELECT is(ending(), 'COMPLETED', %L)$$, columns || ': a row may move'),
+	   $$WITH gone AS (DELETE FROM event WHERE at = (SELECT at FROM event WHERE id = 8) RETURNING at) INSERT INTO event (at) SELECT max(at) FROM gone$$,
+	   'CALL lose_traces()', 'CALL tick()',
+	   format($$SELECT matches(ending(), %L, '... but not take the place of another')$$, :'behind')
+FROM unnest(ARRAY[', PRIMARY KEY (id)) PARTITION BY RANGE (id)', ', PRIMARY KEY (id, state)) PARTITION BY RANGE (state, id)',
+	', code text PRIMARY KEY DEFAULT gen_random_uuid()) PARTITION BY RANGE (code)',
+	', code uuid DEFAULT gen_random_uuid(), PRIMARY KEY (state, code)) PARTITION BY RANGE (state, code)']) columns \gexec
+
+CALL begin_case(:'by_state', 'at', '1 hour');
+INSERT INTO event (at) SELECT '2001-01-01' FROM generate_series(1, 200000);
+SELECT stride.set_mark('j', 's', '2000-01-01');
+CALL tick();
+UPDATE event SET state = 2 WHERE id % 2 = 0;
+CALL tick();
+SELECT is(ending(), 'COMPLETED', 'among very many rows with one key, none is taken for the twin of another');
+
 CALL begin_case(', code serial UNIQUE)', 'id');
 UPDATE event SET code = -code WHERE id = 5;
 CALL tick();
@@ -223,17 +264,20 @@ SELECT lives_ok($$SELECT in_session('other', 'LOCK event NOWAIT')$$, 'a run that
 SELECT in_session('other', 'ROLLBACK');
 CALL await(:waiting);
 
+INSERT INTO event (at, state) VALUES ('infinity', 3);
+CALL tick('{"tenant": 2}');
 CREATE ROLE lost_traces_owner LOGIN;
 GRANT USAGE ON SCHEMA stride TO lost_traces_owner;
 SELECT stride.alter_job('j', owner => 'lost_traces_owner');
 CREATE FUNCTION shown_to_owner() RETURNS text LANGUAGE sql SET role = lost_traces_owner AS $$
-	SELECT concat_ws(' ', EXISTS (TABLE stride.census), EXISTS (TABLE stride.census_block), EXISTS (TABLE stride.late_keys))
+	SELECT concat_ws(' ', EXISTS (TABLE stride.census), EXISTS (TABLE stride.census_block), EXISTS (TABLE stride.late_keys),
+					 EXISTS (TABLE stride.unsealed_pages))
 $$;
-SELECT is(shown_to_owner(), 'f f f', 'an owner does not see the keys of a table that it may not read');
+SELECT is(shown_to_owner(), 'f f f f', 'an owner does not see the keys of a table that it may not read');
 GRANT SELECT ON event TO lost_traces_owner;
-SELECT is(shown_to_owner(), 't t t', 'one that may read it can dump them');
+SELECT is(shown_to_owner(), 't t t t', 'one that may read it can dump them');
 ALTER TABLE event ENABLE ROW LEVEL SECURITY;
-SELECT is(shown_to_owner(), 'f f f', '... unless row security applies');
+SELECT is(shown_to_owner(), 'f f f f', '... unless row security applies');
 SELECT stride.drop_job('j');
 DROP OWNED BY lost_traces_owner;
 DROP ROLE lost_traces_owner;

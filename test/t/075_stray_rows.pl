@@ -86,7 +86,10 @@ add();
 tick();
 add();
 cmp_ok(pages_of_tick(), '<', 100, 'new rows need no recount, even beside an open transaction');
-$writer->run('COMMIT');
+add();
+$writer->run(q{SELECT stride.set_mark('j', 's', (SELECT max(id) FROM event)); COMMIT});
+add();
+cmp_ok(pages_of_tick(), '<', 100, '... nor do those that committed while the last listing was under way');
 
 for my $case ([ 'a row', $stray, '' ], [ 'an id', 'SELECT pg_current_xact_id()', "$stray;" ],
 	[ 'many subtransactions', join('; ', ('SAVEPOINT s; UPDATE event SET filler = NULL WHERE id = 1') x 70, $stray), '' ])

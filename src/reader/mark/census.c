@@ -3,9 +3,9 @@
  *		Finding the rows behind a mark that were not there when it passed.
  *
  * Once a row has been updated and vacuumed, or dumped, nothing in the table says
- * when it was inserted.  So a census records each row that the table has had, by
- * its key and its primary key.  It is brought up to date from the changed pages
- * before a key is sealed, and a row that is first seen with a sealed key is late.
+ * when it was inserted.  So a census records the rows that the table has when their
+ * key is sealed, by that key and their primary key.  It is brought up to date from
+ * the changed pages, and a row that is first seen with a sealed key is late.
  *
  * It covers the whole table, since a row may come to meet a reader's conditions,
  * and so all the marks of a step share it.  The keys of late rows are kept until
@@ -19,7 +19,6 @@
 #include "postgres.h"
 
 #include "port/pg_bitutils.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -30,7 +29,6 @@
 #include "reader/mark/census_rows.h"
 #include "reader/mark/key_probes.h"
 #include "reader/mark/stray_check.h"
-#include "repository/store.h"
 
 /* So few entries for rows that are gone are not worth a pass over the table. */
 #define TOLERATED_STALE_ENTRIES 10000
@@ -39,16 +37,10 @@ typedef struct Pass
 {
 	Census	   *census;
 	RowListing	listing;
-	bool		is_whole;		/* it lists every row, and forgets those that are gone */
-	const char *sealed;			/* NULL if no row is late */
 	const char *next_sealed;
+	bool		finds_late_rows;
+	PlaceRanges doubtful;		/* the places to recount */
 
-	/* The places to recount.  Rows may keep coming until one is sealed, so its recount waits for that. */
-	PlaceRanges due;
-	PlaceRange	deferred;
-
-	Datum		sealed_value;
-	Datum		next_sealed_value;
 	CensusRows *rows;
 	List	   *late_keys;		/* that are yet to be stored */
 	MemoryContext late_context;
@@ -57,7 +49,7 @@ typedef struct Pass
 static bool
 is_sealed(const Pass *pass, int bit)
 {
-	return pass->sealed != NULL && rising_key_compare(pass->listing.key, census_rows_key(pass->rows, bit), pass->sealed_value) <= 0;
+	return pass->finds_late_rows && rising_key_compare(pass->listing.key, census_rows_key(pass->rows, bit), pass->listing.sealed) <= 0;
 }
 
 static void
@@ -88,36 +80,10 @@ note_if_late(Pass *pass, uint64 bits)
 	}
 }
 
-static int64
-last_due_place(const Pass *pass)
-{
-	return census_place_of(&pass->listing, pass->next_sealed_value);
-}
-
-static void
-plan_recount(Pass *pass, int64 place)
-{
-	if (place < pass->deferred.first && place <= last_due_place(pass))
-		place_ranges_add(&pass->due, (PlaceRange) {place, place});
-	else
-		pass->deferred = (PlaceRange) {Min(pass->deferred.first, place), Max(pass->deferred.last, place)};
-}
-
-static void
-take_due_places(Pass *pass)
-{
-	PlaceRange *deferred = &pass->deferred;
-
-	if (deferred->first > deferred->last || deferred->first > last_due_place(pass))
-		return;
-	place_ranges_add(&pass->due, (PlaceRange) {deferred->first, Min(deferred->last, last_due_place(pass))});
-	*deferred = deferred->last <= last_due_place(pass) ? NO_PLACES : (PlaceRange) {last_due_place(pass) + 1, deferred->last};
-}
-
 static void
 merge_rows(Pass *pass)
 {
-	bool		lists_only_changes = pass->listing.places.count == 0;
+	bool		lists_only_changes = pass->listing.scope == LIST_CHANGES;
 	CensusCursor *cursor = census_cursor_open(pass->census, &pass->listing.places);
 	CensusPosition previous = FIRST_CENSUS_POSITION;
 	bool		previous_is_new_twin = false;
@@ -129,8 +95,8 @@ merge_rows(Pass *pass)
 		uint64		unknown = entry.bits & ~census_cursor_seek(cursor, entry.position);
 		bool		is_new_twin = unknown != 0 && census_cursor_has_twin(cursor);
 
-		if (lists_only_changes && (is_new_twin || (pass->listing.counts_copies && unknown != entry.bits)))
-			plan_recount(pass, entry.position.place);
+		if (lists_only_changes && (is_new_twin || (census_rows_are_counted(pass->rows) && unknown != entry.bits)))
+			place_ranges_add(&pass->doubtful, (PlaceRange) {entry.position.place, entry.position.place});
 		if (lists_only_changes && is_new_twin)
 			continue;
 		if ((is_new_twin || previous_is_new_twin) && census_are_twins(previous, entry.position))
@@ -146,102 +112,74 @@ merge_rows(Pass *pass)
 	store_late_keys(pass);
 }
 
-/* Lists the changed rows, and then recounts; or lists all. */
 static void
-take_rows(Pass *pass)
+take_changes(Pass *pass)
 {
 	RowListing *listing = &pass->listing;
 
-	listing->places = pass->due = (PlaceRanges) {0};
-	if (pass->is_whole)
-	{
-		place_ranges_add(&listing->places, ALL_PLACES);
-		pass->deferred = NO_PLACES;
-	}
+	if (rising_key_is_below(listing->key, pass->census->sealed, pass->next_sealed))
+		row_listing_recall(listing);
 	merge_rows(pass);
-	take_due_places(pass);
-	if (pass->due.count == 0)
+	if (pass->doubtful.count == 0)
 		return;
-	listing->places = pass->due;
+	listing->scope = LIST_PLACES;
+	listing->places = pass->doubtful;
 	census_rows_locate(listing);
 	merge_rows(pass);
 }
 
-/* Says where the columns are, in a form that only this database knows.  NULL if one is gone. */
-static char *
-locate_columns(const RisingKey *key, RowNaming naming)
+static void
+take_all_rows(Pass *pass)
 {
-	char	   *text = psprintf("%s %u %d", store_database(), key->column.table, key->column.column);
-
-	foreach_ptr(char, name, list_concat_copy(naming.columns, naming.partition_columns))
-	{
-		if (get_attnum(key->column.table, name) <= 0)
-			return NULL;
-		text = psprintf("%s %d", text, get_attnum(key->column.table, name));
-	}
-	return text;
+	pass->listing.scope = LIST_ALL;
+	pass->listing.places = (PlaceRanges) {0};
+	place_ranges_add(&pass->listing.places, ALL_PLACES);
+	(void) unsealed_pages_take(pass->census, PG_INT64_MAX);
+	merge_rows(pass);
+	pass->census->live_entries = pass->census->entries;
 }
 
 static Jsonb *
-store_naming(RowNaming naming)
+make_state(const RowListing *listing, XLogRecPtr wal_start)
 {
-	JsonBuilder stored;
-
-	json_begin(&stored);
-	json_put_texts(&stored, "columns", naming.columns);
-	json_put_texts(&stored, "partition_columns", naming.partition_columns);
-	return json_finish(&stored);
-}
-
-static Jsonb *
-make_state(const Pass *pass, XLogRecPtr wal_start)
-{
-	const RowListing *listing = &pass->listing;
 	JsonBuilder state;
 
 	json_begin(&state);
-	json_put_child(&state, "naming", store_naming(listing->naming));
-	json_put_text(&state, "location", locate_columns(listing->key, listing->naming));
+	json_put_child(&state, "naming", row_naming_store(listing->naming));
+	json_put_text(&state, "location", row_naming_locate(listing->key, listing->naming));
 	json_put_child(&state, "files", changed_heaps_files(listing->heaps));
 	json_put_child(&state, "horizon", horizon_store(listing->before));
 	json_put_child(&state, "seen", horizon_store(horizon_of_snapshot(listing->snapshot, listing->after)));
-	json_put_int(&state, "first_deferred", pass->deferred.first);
-	json_put_int(&state, "last_deferred", pass->deferred.last);
 	json_put_int(&state, "wal_start", (int64) wal_start);
 	return json_finish(&state);
 }
 
-/* Returns how many rows the table has, by its statistics.  The pass may turn out to be whole. */
+/* Lists all rows if "state" is NULL or does not fit the table.  Returns how many the table has, by its statistics. */
 static double
-run_pass(Pass *pass)
+run_pass(Pass *pass, Jsonb *state)
 {
-	Census	   *census = pass->census;
 	RowListing *listing = &pass->listing;
-	Jsonb	   *state = census->state;
 	const Horizon *since;
 	XLogRecPtr	wal_start;
 	double		table_rows = 0;
 
-	if (pass->is_whole || state == NULL || strcmp(json_text(state, "location"), locate_columns(listing->key, listing->naming)) != 0)
+	if (state != NULL && strcmp(json_text(state, "location"), row_naming_locate(listing->key, listing->naming)) != 0)
 		state = NULL;
 	since = state != NULL ? horizon_load(json_child(state, "horizon")) : NULL;
 	wal_start = (XLogRecPtr) json_int(state, "wal_start", 0);
 	listing->seen = state != NULL ? horizon_load(json_child(state, "seen")) : NULL;
-	pass->deferred = (PlaceRange) {json_int(state, "first_deferred", 0), json_int(state, "last_deferred", 0)};
 	listing->oldest_writer = PG_INT64_MAX;
 	listing->heaps = changed_heaps_open(listing->key->column.table, json_child(state, "files"), since);
 	changed_pages_find(listing->heaps, since, wal_start);
-	pass->is_whole = !changed_heaps_include(listing->heaps, HEAP_IS_SAME);
 
-	pass->sealed_value = pass->sealed != NULL ? value_from_text(pass->sealed, listing->key->type, -1) : (Datum) 0;
-	pass->next_sealed_value = value_from_text(pass->next_sealed, listing->key->type, -1);
 	pass->late_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride late keys", ALLOCSET_DEFAULT_SIZES);
-	take_rows(pass);
+	if (changed_heaps_include(listing->heaps, HEAP_IS_SAME))
+		take_changes(pass);
+	else
+		take_all_rows(pass);
 	MemoryContextDelete(pass->late_context);
 
-	if (pass->is_whole)
-		census->live_entries = census->entries;
-	census->state = make_state(pass, changed_pages_next_start(since, wal_start, listing->before, listing->oldest_writer));
+	pass->census->state = make_state(listing, changed_pages_next_start(since, wal_start, listing->before, listing->oldest_writer));
 	foreach_ptr(ChangedHeap, heap, listing->heaps)
 		table_rows += Max(heap->relation->rd_rel->reltuples, 0);
 	changed_heaps_close(listing->heaps);
@@ -259,25 +197,24 @@ static void
 update_census(const RisingKey *key, Census *census, const char *next_sealed)
 {
 	Jsonb	   *stored = json_child(census->state, "naming");
-	RowNaming	former = {json_texts(stored, "columns"), json_texts(stored, "partition_columns")};
+	RowNaming	former = row_naming_load(stored);
 	RowNaming	current = row_naming_of(key);
-	bool		is_renamed = stored != NULL && !json_equal(stored, store_naming(current)) && locate_columns(key, former) != NULL;
-	Pass		pass = {census, {key, is_renamed ? former : current}, is_renamed, census->sealed, next_sealed};
+	bool		is_renamed = stored != NULL && !json_equal(stored, row_naming_store(current)) && row_naming_locate(key, former) != NULL;
+	Pass		pass = {census, {key, census, is_renamed ? former : current}, next_sealed, census->sealed != NULL};
 	double		table_rows;
 
+	if (census->sealed != NULL)
+		pass.listing.sealed = value_from_text(census->sealed, key->type, -1);
+	pass.listing.next_sealed = value_from_text(next_sealed, key->type, -1);
 	pass.listing.before = horizon_now();
 	pass.listing.snapshot = RegisterSnapshot(GetLatestSnapshot());
 	pass.listing.after = horizon_now();
-	table_rows = run_pass(&pass);
-	if (is_renamed)
+	table_rows = run_pass(&pass, is_renamed ? NULL : census->state);
+	if (is_renamed || is_mostly_stale(census, table_rows))
 	{
 		pass.listing.naming = current;
-		pass.sealed = NULL;
-	}
-	if (is_renamed || (!pass.is_whole && is_mostly_stale(census, table_rows)))
-	{
-		pass.is_whole = true;
-		(void) run_pass(&pass);
+		pass.finds_late_rows &= !is_renamed;
+		(void) run_pass(&pass, NULL);
 	}
 	UnregisterSnapshot(pass.listing.snapshot);
 	census->sealed = next_sealed;

@@ -15,11 +15,13 @@ typedef struct CensusEntry
 	uint64		bits;
 } CensusEntry;
 
-/* Twins differ only in the columns that the table is partitioned by.  Those make the lower half of the hash. */
+/* Twins differ only in the columns that the table is partitioned by.  Those make the lowest bits of the hash. */
+#define PARTITION_BITS 16
+
 static inline bool
 census_are_twins(CensusPosition a, CensusPosition b)
 {
-	return a.place == b.place && a.hash != b.hash && (uint64) (a.hash ^ b.hash) <= PG_UINT32_MAX;
+	return a.place == b.place && a.hash != b.hash && (uint64) (a.hash ^ b.hash) >> PARTITION_BITS == 0;
 }
 
 typedef struct CensusCursor CensusCursor;

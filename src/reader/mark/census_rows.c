@@ -10,21 +10,14 @@
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
-#include "access/relation.h"
-#include "access/sysattr.h"
-#include "catalog/partition.h"
-#include "catalog/pg_constraint.h"
-#include "catalog/pg_inherits.h"
+#include "access/htup_details.h"
 #include "catalog/pg_operator.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
-#include "storage/bufmgr.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
-#include "utils/snapmgr.h"
+#include "utils/rel.h"
 #include "utils/tuplesort.h"
 
 #include "compat.h"
@@ -57,6 +50,7 @@ struct CensusRows
 {
 	RowListing *listing;
 	bool		shares_entries;
+	bool		counts_copies;
 	Tuplesortstate *sort;
 	TupleTableSlot *input;
 	TupleTableSlot *output;
@@ -70,57 +64,11 @@ struct CensusRows
 	uint64		has_copies;
 
 	/* In the heap that is being read. */
+	TupleDesc	desc;
 	Column	   *key;
 	List	   *columns;
 	List	   *partition_columns;
 };
-
-static bool
-partitions_by(Oid table, const char *name)
-{
-	bool		found = false;
-	ListCell   *cell;
-
-	foreach(cell, find_all_inheritors(table, AccessShareLock, NULL))
-	{
-		Relation	member = relation_open(lfirst_oid(cell), NoLock);
-
-		found = found || (member->rd_rel->relkind == RELKIND_PARTITIONED_TABLE &&
-						  has_partition_attrs(member, bms_make_singleton(get_attnum(lfirst_oid(cell), name) -
-																		 FirstLowInvalidHeapAttributeNumber), NULL));
-		relation_close(member, NoLock);
-	}
-	return found;
-}
-
-static Bitmapset *
-primary_key_of(const RisingKey *key)
-{
-	return get_primary_key_attnos(key->column.table, true, &(Oid) {InvalidOid});
-}
-
-/* Other keys are unique. */
-static bool
-key_can_repeat(const RisingKey *key)
-{
-	return (OidIsValid(key->sequence) || key->source != KEY_IS_LAGGING_VALUE) && primary_key_of(key) == NULL;
-}
-
-RowNaming
-row_naming_of(const RisingKey *key)
-{
-	RowNaming	naming = {NIL, NIL};
-	Bitmapset  *columns = bms_del_member(primary_key_of(key), key->column.column - FirstLowInvalidHeapAttributeNumber);
-
-	for (int member = -1; (member = bms_next_member(columns, member)) >= 0;)
-	{
-		char	   *name = get_attname(key->column.table, (AttrNumber) (member + FirstLowInvalidHeapAttributeNumber), false);
-		List	  **names = partitions_by(key->column.table, name) ? &naming.partition_columns : &naming.columns;
-
-		*names = lappend(*names, name);
-	}
-	return naming;
-}
 
 static bool
 has_only_key(const RowListing *listing)
@@ -168,12 +116,6 @@ static Datum
 as_datum(int16 length, int64 number)
 {
 	return length == sizeof(int64) ? Int64GetDatum(number) : Int32GetDatum((int32) number);
-}
-
-int64
-census_place_of(const RowListing *listing, Datum key)
-{
-	return as_number(get_typlen(listing->key->type), key) >> place_shift(listing);
 }
 
 static void
@@ -226,7 +168,7 @@ hash_value(const Column *column, Datum value, uint64 seed)
 	return hash_bytes_extended(bytes, length, seed);
 }
 
-static uint32
+static uint64
 hash_columns(List *columns, HeapTuple row, TupleDesc desc, uint64 hash)
 {
 	foreach_ptr(Column, column, columns)
@@ -237,7 +179,18 @@ hash_columns(List *columns, HeapTuple row, TupleDesc desc, uint64 hash)
 		if (!isnull)
 			hash = hash_value(column, value, hash);
 	}
-	return (uint32) hash;
+	return hash;
+}
+
+/* Half of the bits will do, unless two rows that agree in those would be taken for twins. */
+static int64
+hash_naming(const CensusRows *rows, HeapTuple row, uint64 seed)
+{
+	uint64		hash = hash_columns(rows->columns, row, rows->desc, seed);
+
+	if (rows->partition_columns == NIL)
+		return (int64) (hash << 32);
+	return (int64) (hash << PARTITION_BITS | hash_columns(rows->partition_columns, row, rows->desc, hash) >> (64 - PARTITION_BITS));
 }
 
 /* Its first four bytes keep the newest keys together, unless all keys share them.  Half of its hash tells them apart. */
@@ -271,7 +224,7 @@ sort_entry(CensusRows *rows, const CensusEntry *entry, const Datum *key)
 static inline bool
 is_wanted(const CensusRows *rows, int64 place)
 {
-	return rows->listing->places.count == 0 || place_ranges_contain(&rows->listing->places, place);
+	return rows->listing->scope != LIST_PLACES || place_ranges_contain(&rows->listing->places, place);
 }
 
 static inline void
@@ -293,15 +246,11 @@ add_number(CensusRows *rows, int64 number)
 }
 
 static inline void
-add_row(CensusRows *rows, HeapTuple row, TupleDesc desc)
+add_row(CensusRows *rows, HeapTuple row, Datum key)
 {
-	bool		isnull;
-	Datum		key = heap_getattr(row, rows->key->number, desc, &isnull);
 	CensusEntry entry = {.bits = 1};
 	uint64		seed;
 
-	if (isnull)
-		return;
 	if (rows->shares_entries)
 	{
 		add_number(rows, as_number(rows->key->length, key));
@@ -311,76 +260,27 @@ add_row(CensusRows *rows, HeapTuple row, TupleDesc desc)
 	entry.position.place = rows->key->is_number ? as_number(rows->key->length, key) : place_of_bytes(rows->key, key, seed);
 	if (!is_wanted(rows, entry.position.place))
 		return;
-	entry.position.hash = (int64) ((uint64) hash_columns(rows->columns, row, desc, seed) << 32 |
-								   hash_columns(rows->partition_columns, row, desc, 0));
+	entry.position.hash = hash_naming(rows, row, seed);
 	sort_entry(rows, &entry, rows->key->is_number ? NULL : &key);
 }
 
-/* The caller has the page locked. */
-static inline bool
-is_to_be_listed(RowListing *listing, HeapTuple row, Buffer buffer, bool is_all_visible, bool takes_old_rows)
-{
-	TransactionId xmin = HeapTupleHeaderGetRawXmin(row->t_data);
-
-	if (is_all_visible || HeapTupleSatisfiesVisibility(row, listing->snapshot, buffer))
-		return takes_old_rows || horizon_precedes(listing->seen, horizon_widen(listing->after, xmin));
-	if (TransactionIdIsNormal(HeapTupleHeaderGetXmin(row->t_data)) &&
-		TransactionIdPrecedes(xmin, (TransactionId) listing->before->next_xid) && XidInMVCCSnapshot(xmin, listing->snapshot))
-		listing->oldest_writer = Min(listing->oldest_writer, horizon_widen(listing->before, xmin));
-	return false;
-}
-
-/* A scan would prune the page, and would not show the rows of open transactions. */
 static void
-list_page(CensusRows *rows, const ChangedHeap *heap, BlockNumber number, BufferAccessStrategy ring)
+add_page(HeapTuple listed, const Datum *keys, int count, void *rows)
 {
-	Buffer		buffer = ReadBufferExtended(heap->relation, MAIN_FORKNUM, number, RBM_NORMAL, ring);
-	Page		page = BufferGetPage(buffer);
-	HeapTupleData listed[MaxHeapTuplesPerPage];
-	bool		takes_old_rows = rows->listing->places.count > 0 || heap->history != HEAP_IS_SAME;
-	int			count = 0;
-	OffsetNumber last;
-
-	LockBuffer(buffer, BUFFER_LOCK_SHARE);
-	last = PageGetMaxOffsetNumber(page);
-	for (OffsetNumber offset = FirstOffsetNumber; offset <= last; offset++)
-	{
-		ItemId		item = PageGetItemId(page, offset);
-		HeapTuple	row = &listed[count];
-
-		if (!ItemIdIsNormal(item))
-			continue;
-		row->t_len = ItemIdGetLength(item);
-		row->t_data = (HeapTupleHeader) PageGetItem(page, item);
-		row->t_tableOid = RelationGetRelid(heap->relation);
-		ItemPointerSet(&row->t_self, number, offset);
-		count += is_to_be_listed(rows->listing, row, buffer, PageIsAllVisible(page), takes_old_rows);
-	}
-	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 	for (int i = 0; i < count; i++)
-		add_row(rows, &listed[i], RelationGetDescr(heap->relation));
-	ReleaseBuffer(buffer);
+		add_row(rows, &listed[i], keys[i]);
 }
 
 static void
-list_heap(CensusRows *rows, const ChangedHeap *heap, BufferAccessStrategy ring)
+add_heap(CensusRows *rows, const ChangedHeap *heap)
 {
-	const RowListing *listing = rows->listing;
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride census page", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller;
+	RowListing *listing = rows->listing;
 
+	rows->desc = RelationGetDescr(heap->relation);
 	rows->key = find_column(heap->relation, rising_key_column_in(listing->key, heap->relation));
 	rows->columns = find_columns(heap->relation, listing->naming.columns);
 	rows->partition_columns = find_columns(heap->relation, listing->naming.partition_columns);
-	caller = MemoryContextSwitchTo(context);
-	for (BlockNumber page = 0; (page = changed_pages_next(heap, page)) != InvalidBlockNumber; page++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		list_page(rows, heap, page, ring);
-		MemoryContextReset(context);
-	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(context);
+	row_listing_read(listing, heap, add_page, rows);
 }
 
 static void
@@ -422,27 +322,31 @@ CensusRows *
 census_rows_list(RowListing *listing)
 {
 	CensusRows *rows = palloc0(sizeof(CensusRows));
-	BufferAccessStrategy ring = GetAccessStrategy(BAS_BULKREAD);
 
 	rows->listing = listing;
 	rows->shares_entries = place_shift(listing) > 0;
-	listing->counts_copies = has_only_key(listing) && key_can_repeat(listing->key);
+	rows->counts_copies = has_only_key(listing) && row_naming_is_ambiguous(listing->key);
 	begin_sort(rows);
 	foreach_ptr(ChangedHeap, heap, listing->heaps)
 	{
 		if (heap->changed != NULL)
-			list_heap(rows, heap, ring);
+			add_heap(rows, heap);
 	}
-	FreeAccessStrategy(ring);
 	for (int i = 0; i < OPEN_ENTRIES; i++)
 	{
 		if (rows->open[i].bits != 0)
 			sort_entry(rows, &rows->open[i], NULL);
 	}
 	tuplesort_performsort(rows->sort);
-	if (listing->counts_copies)
+	if (rows->counts_copies)
 		(void) fetch_sorted(rows);
 	return rows;
+}
+
+bool
+census_rows_are_counted(const CensusRows *rows)
+{
+	return rows->counts_copies;
 }
 
 /* Those of the output's place. */
@@ -477,9 +381,9 @@ take_copy(CensusRows *rows)
 bool
 census_rows_next(CensusRows *rows, CensusEntry *entry)
 {
-	if (!(rows->listing->counts_copies ? take_copy(rows) : fetch_sorted(rows)))
+	if (!(rows->counts_copies ? take_copy(rows) : fetch_sorted(rows)))
 		return false;
-	if (!rows->listing->counts_copies)
+	if (!rows->counts_copies)
 		rows->last = sorted_entry(rows);
 	*entry = rows->last;
 	return true;

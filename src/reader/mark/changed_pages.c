@@ -243,13 +243,32 @@ changed_heap_of_block(HTAB *index, const DecodedBkpBlock *block)
 }
 
 static void
-note_page(ChangedHeap *heap, BlockNumber page)
+set_bit(const ChangedHeap *heap, uint8 **bits, BlockNumber page)
 {
 	if (page >= heap->pages)
 		return;
-	if (heap->changed == NULL)
-		heap->changed = palloc0(heap->pages / BITS_PER_BYTE + 1);
-	heap->changed[page / BITS_PER_BYTE] |= 1 << (page % BITS_PER_BYTE);
+	if (*bits == NULL)
+		*bits = palloc0(heap->pages / BITS_PER_BYTE + 1);
+	(*bits)[page / BITS_PER_BYTE] |= 1 << (page % BITS_PER_BYTE);
+}
+
+static void
+note_page(ChangedHeap *heap, BlockNumber page)
+{
+	set_bit(heap, &heap->changed, page);
+}
+
+void
+changed_pages_recall(ChangedHeap *heap, BlockNumber page)
+{
+	note_page(heap, page);
+	set_bit(heap, &heap->recalled, page);
+}
+
+bool
+changed_page_is_recalled(const ChangedHeap *heap, BlockNumber page)
+{
+	return heap->recalled != NULL && (heap->recalled[page / BITS_PER_BYTE] >> (page % BITS_PER_BYTE) & 1) != 0;
 }
 
 BlockNumber

@@ -29,6 +29,7 @@ typedef struct ChangedHeap
 	BlockNumber pages;
 	int64		sealed_inserts; /* the rows in its pages that look like inserted strays */
 	uint8	   *changed;		/* a bit for each page; NULL if none is set */
+	uint8	   *recalled;		/* the same, for those among them that are read for their unchanged rows too */
 } ChangedHeap;
 
 /* "files" is what changed_heaps_files() gave at "since"; or both are NULL. */
@@ -61,6 +62,8 @@ extern XLogRecPtr changed_pages_next_start(const Horizon *since, XLogRecPtr wal_
 /* After that, for a caller that wants other pages. */
 extern void changed_pages_clear(ChangedHeap *heap);
 extern void changed_pages_add(ChangedHeap *heap, BlockNumber first, BlockNumber count);
+extern void changed_pages_recall(ChangedHeap *heap, BlockNumber page);
+extern bool changed_page_is_recalled(const ChangedHeap *heap, BlockNumber page);
 
 /* The first such page from "page" on, or InvalidBlockNumber. */
 extern BlockNumber changed_pages_next(const ChangedHeap *heap, BlockNumber page);

@@ -22,7 +22,7 @@ typedef struct Horizon
 extern Horizon *horizon_now(void);
 extern Horizon *horizon_of_queries(void);
 
-/* The snapshot sees all that the transactions before this have committed.  It has no LSN. */
+/* It precedes every transaction whose rows the snapshot may not see, and has no LSN.  "later" gives the ids their epoch. */
 extern Horizon *horizon_of_snapshot(Snapshot snapshot, const Horizon *later);
 
 /* The latest transaction before the horizon's next_xid that can have had this id.  Negative if there is none. */

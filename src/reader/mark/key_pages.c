@@ -24,7 +24,7 @@
 
 #define BOUNDS 2
 
-/* The same test as the planner's. */
+/* A new index may lack row versions that an older snapshot sees. */
 static bool
 is_usable(Relation index)
 {
@@ -52,9 +52,9 @@ prepare_bounds(Relation index, Oid type, ScanKey bounds)
 	return true;
 }
 
-/* NULL if no index costs less than the heap itself. */
+/* Of an ordered kind, or of another.  NULL if there is none. */
 static Relation
-open_index(const ChangedHeap *heap, const RisingKey *key, int ranges, ScanKey bounds)
+open_index(const ChangedHeap *heap, const RisingKey *key, bool is_ordered, ScanKey bounds)
 {
 	ListCell   *cell;
 
@@ -63,12 +63,20 @@ open_index(const ChangedHeap *heap, const RisingKey *key, int ranges, ScanKey bo
 		Relation	index = index_open(lfirst_oid(cell), AccessShareLock);
 
 		if (index->rd_index->indkey.values[0] == rising_key_column_in(key, heap->relation) && is_usable(index) &&
-			(BlockNumber) ranges <= (index->rd_indam->amcanorder ? heap->pages : MAX_UNORDERED_LOOKUPS) &&
-			prepare_bounds(index, key->type, bounds))
+			index->rd_indam->amcanorder == is_ordered && prepare_bounds(index, key->type, bounds))
 			return index;
 		index_close(index, AccessShareLock);
 	}
 	return NULL;
+}
+
+/* NULL if the lookups would cost more than the heap itself. */
+static Relation
+choose_index(const ChangedHeap *heap, const RisingKey *key, int ranges, ScanKey bounds)
+{
+	Relation	index = (BlockNumber) ranges <= heap->pages ? open_index(heap, key, true, bounds) : NULL;
+
+	return index == NULL && ranges <= MAX_UNORDERED_LOOKUPS ? open_index(heap, key, false, bounds) : index;
 }
 
 static void
@@ -86,7 +94,7 @@ void
 key_pages_find(ChangedHeap *heap, const RisingKey *key, int ranges, KeyRangeSource source, void *arg)
 {
 	ScanKeyData bounds[BOUNDS];
-	Relation	index = open_index(heap, key, ranges, bounds);
+	Relation	index = choose_index(heap, key, ranges, bounds);
 	IndexScanDesc scan;
 	TIDBitmap  *pages;
 

@@ -13,7 +13,6 @@ typedef struct PlaceRange
 } PlaceRange;
 
 #define ALL_PLACES ((PlaceRange) {PG_INT64_MIN, PG_INT64_MAX})
-#define NO_PLACES ((PlaceRange) {PG_INT64_MAX, PG_INT64_MIN})
 
 typedef struct PlaceRanges
 {

@@ -103,6 +103,12 @@ sequence_of(Node *value)
 	return IsA(argument, Const) ? DatumGetObjectId(((Const *) argument)->constvalue) : InvalidOid;
 }
 
+Oid
+column_sequence(TableColumn column)
+{
+	return sequence_of(column_default(column));
+}
+
 static void
 check_sequence(const RisingKey *key)
 {
@@ -232,6 +238,14 @@ rising_key_create(KeyedQuery *keyed, Jsonb *definition)
 	else
 		key->source = KEY_IS_LAGGING_VALUE;
 	return key;
+}
+
+int64
+rising_key_rank(const RisingKey *key, Datum value)
+{
+	if (key->type == INT8OID || key->type == TIMESTAMPTZOID || key->type == TIMESTAMPOID)
+		return DatumGetInt64(value);
+	return rising_key_is_integer(key) || key->type == DATEOID ? DatumGetInt32(value) : 0;
 }
 
 AttrNumber
