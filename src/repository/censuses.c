@@ -58,12 +58,14 @@ censuses_delete(int64 job_id, const char *step_name)
 		  "DELETE FROM stride.late_keys WHERE census_id = ANY (ARRAY(TABLE gone))", ARG_INT(job_id), arg_text(step_name));
 }
 
+#define ARG_POSITION(census, position) \
+	ARG_INT((census)->id), ARG_INT((position).place), ARG_INT((position).hash), ARG_INT((position).partition)
+
 bytea *
 census_block_at(const Census *census, CensusPosition position)
 {
-	Rows	   *rows = STORE("SELECT entries FROM stride.census_block WHERE census_id = $1 AND (place, hash) <= ($2, $3) "
-							 "ORDER BY place DESC, hash DESC LIMIT 1",
-							 ARG_INT(census->id), ARG_INT(position.place), ARG_INT(position.hash));
+	Rows	   *rows = STORE("SELECT entries FROM stride.census_block WHERE census_id = $1 AND (place, hash, partition) <= ($2, $3, $4) "
+							 "ORDER BY place DESC, hash DESC, partition DESC LIMIT 1", ARG_POSITION(census, position));
 
 	return rows->count > 0 ? DatumGetByteaPP(row_datum(rows, 0, "entries")) : NULL;
 }
@@ -71,11 +73,12 @@ census_block_at(const Census *census, CensusPosition position)
 CensusPosition
 census_block_after(const Census *census, CensusPosition position)
 {
-	Rows	   *rows = STORE("SELECT place, hash FROM stride.census_block WHERE census_id = $1 AND (place, hash) > ($2, $3) "
-							 "ORDER BY place, hash LIMIT 1",
-							 ARG_INT(census->id), ARG_INT(position.place), ARG_INT(position.hash));
+	Rows	   *rows = STORE("SELECT place, hash, partition FROM stride.census_block "
+							 "WHERE census_id = $1 AND (place, hash, partition) > ($2, $3, $4) ORDER BY place, hash, partition LIMIT 1",
+							 ARG_POSITION(census, position));
 
-	return rows->count > 0 ? (CensusPosition) {row_int(rows, 0, "place"), row_int(rows, 0, "hash")} : LAST_CENSUS_POSITION;
+	return rows->count == 0 ? LAST_CENSUS_POSITION :
+		(CensusPosition) {row_int(rows, 0, "place"), row_int(rows, 0, "hash"), row_int(rows, 0, "partition")};
 }
 
 void
@@ -83,15 +86,14 @@ census_block_add(const Census *census, CensusPosition first, bytea *entries)
 {
 	StoreArg	packed = {BYTEAOID, PointerGetDatum(entries), false};
 
-	STORE("INSERT INTO stride.census_block (census_id, place, hash, job_id, entries) VALUES ($1, $2, $3, $4, $5)",
-		  ARG_INT(census->id), ARG_INT(first.place), ARG_INT(first.hash), ARG_INT(census->job_id), packed);
+	STORE("INSERT INTO stride.census_block (census_id, place, hash, partition, job_id, entries) VALUES ($1, $2, $3, $4, $5, $6)",
+		  ARG_POSITION(census, first), ARG_INT(census->job_id), packed);
 }
 
 void
 census_block_delete(const Census *census, CensusPosition first)
 {
-	STORE("DELETE FROM stride.census_block WHERE census_id = $1 AND place = $2 AND hash = $3",
-		  ARG_INT(census->id), ARG_INT(first.place), ARG_INT(first.hash));
+	STORE("DELETE FROM stride.census_block WHERE (census_id, place, hash, partition) = ($1, $2, $3, $4)", ARG_POSITION(census, first));
 }
 
 void
@@ -100,24 +102,32 @@ unsealed_pages_add(const Census *census, const UnsealedPages *unsealed)
 	text	   *bytes = cstring_to_text_with_len((const char *) unsealed->pages, unsealed->count * (int) sizeof(BlockNumber));
 	StoreArg	pages = {BYTEAOID, PointerGetDatum(bytes), false};
 
-	STORE("INSERT INTO stride.unsealed_pages (census_id, lowest_rank, job_id, heap, pages) VALUES ($1, $2, $3, $4, $5)",
-		  ARG_INT(census->id), ARG_INT(unsealed->lowest_rank), ARG_INT(census->job_id), ARG_OID(unsealed->heap), pages);
+	STORE("INSERT INTO stride.unsealed_pages (census_id, lowest, job_id, heap, pages) VALUES ($1, $2, $3, $4, $5)",
+		  ARG_INT(census->id), arg_text(unsealed->lowest), ARG_INT(census->job_id), ARG_OID(unsealed->heap), pages);
 }
 
 List *
-unsealed_pages_take(const Census *census, int64 rank)
+unsealed_pages_take(const Census *census, bool (*is_due) (const char *key, const void *arg), const void *arg)
 {
-	Rows	   *rows = STORE("DELETE FROM stride.unsealed_pages WHERE census_id = $1 AND lowest_rank <= $2 RETURNING *",
-							 ARG_INT(census->id), ARG_INT(rank));
+	Rows	   *rows = STORE("SELECT ctid AS place, lowest FROM stride.unsealed_pages WHERE census_id = $1", ARG_INT(census->id));
+	ArrayBuildState *due = NULL;
 	List	   *taken = NIL;
 
+	for (uint64 i = 0; i < rows->count; i++)
+	{
+		if (is_due == NULL || is_due(row_text(rows, i, "lowest"), arg))
+			due = accumArrayResult(due, row_datum(rows, i, "place"), false, TIDOID, CurrentMemoryContext);
+	}
+	if (due == NULL)
+		return NIL;
+	rows = STORE("DELETE FROM stride.unsealed_pages WHERE ctid = ANY ($1) RETURNING *", arg_array(due));
 	for (uint64 i = 0; i < rows->count; i++)
 	{
 		UnsealedPages *unsealed = palloc(sizeof(UnsealedPages));
 		bytea	   *pages = DatumGetByteaPP(row_datum(rows, i, "pages"));
 
 		unsealed->heap = DatumGetObjectId(row_datum(rows, i, "heap"));
-		unsealed->lowest_rank = row_int(rows, i, "lowest_rank");
+		unsealed->lowest = row_text(rows, i, "lowest");
 		unsealed->count = (int) Min(VARSIZE_ANY_EXHDR(pages) / sizeof(BlockNumber), lengthof(unsealed->pages));
 		memcpy(unsealed->pages, VARDATA_ANY(pages), unsealed->count * sizeof(BlockNumber));
 		taken = lappend(taken, unsealed);

@@ -31,15 +31,16 @@ extern void census_save(const Census *census, Oid source);
 /* With a step's name, deletes those that no mark of the step needs.  With NULL, deletes all of the job's. */
 extern void censuses_delete(int64 job_id, const char *step_name);
 
-/* Entries are in the order of these two numbers. */
+/* Entries are in the order of these numbers. */
 typedef struct CensusPosition
 {
 	int64		place;
 	int64		hash;
+	int64		partition;
 } CensusPosition;
 
-#define FIRST_CENSUS_POSITION ((CensusPosition) {PG_INT64_MIN, PG_INT64_MIN})
-#define LAST_CENSUS_POSITION ((CensusPosition) {PG_INT64_MAX, PG_INT64_MAX})
+#define FIRST_CENSUS_POSITION ((CensusPosition) {PG_INT64_MIN, 0, 0})
+#define LAST_CENSUS_POSITION ((CensusPosition) {PG_INT64_MAX, PG_INT64_MAX, 0})
 
 /* A block is stored under the position of its first entry.  Returns the last that begins at or before "position", or NULL. */
 extern bytea *census_block_at(const Census *census, CensusPosition position);
@@ -50,19 +51,19 @@ extern CensusPosition census_block_after(const Census *census, CensusPosition po
 extern void census_block_add(const Census *census, CensusPosition first, bytea *entries);
 extern void census_block_delete(const Census *census, CensusPosition first);
 
-/* Pages that have rows for a later pass to record.  None has a key that ranks lower than this. */
+/* Pages that have rows for a later pass to record.  None of those has a key below "lowest". */
 typedef struct UnsealedPages
 {
 	Oid			heap;
-	int64		lowest_rank;
+	const char *lowest;
 	int			count;
 	BlockNumber pages[128];
 } UnsealedPages;
 
 extern void unsealed_pages_add(const Census *census, const UnsealedPages *unsealed);
 
-/* Deletes and returns those whose lowest rank is up to this one. */
-extern List *unsealed_pages_take(const Census *census, int64 rank);
+/* Deletes and returns those whose lowest key is due; or all, if "is_due" is NULL. */
+extern List *unsealed_pages_take(const Census *census, bool (*is_due) (const char *key, const void *arg), const void *arg);
 
 /* Late keys are those of rows that were first seen behind "sealed".  They are stored in batches of texts, with rising ids. */
 extern void late_keys_add(const Census *census, List *keys);

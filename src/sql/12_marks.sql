@@ -46,22 +46,23 @@ CREATE INDEX ON stride.census (job_id, step_name);
 
 CREATE TABLE stride.census_block (
 	census_id bigint NOT NULL,
-	place bigint NOT NULL,			-- this and the hash are those of its first entry
+	place bigint NOT NULL,			-- this and the next two are those of its first entry
 	hash bigint NOT NULL,
+	partition bigint NOT NULL,
 	job_id bigint NOT NULL,
 	entries bytea NOT NULL,
-	PRIMARY KEY (census_id, place, hash)
+	PRIMARY KEY (census_id, place, hash, partition)
 ) WITH (toast_tuple_target = 8160);
 
 -- Where the rows are that a census has yet to record; see reader/mark/row_listing.c.
 CREATE TABLE stride.unsealed_pages (
 	census_id bigint NOT NULL,
-	lowest_rank bigint NOT NULL,
+	lowest text NOT NULL,			-- of their keys
 	job_id bigint NOT NULL,
 	heap oid NOT NULL,
-	pages bytea NOT NULL
+	pages bytea NOT NULL			-- block numbers, in the server's byte order
 );
-CREATE INDEX ON stride.unsealed_pages (census_id, lowest_rank);
+CREATE INDEX ON stride.unsealed_pages (census_id);
 
 CREATE TABLE stride.late_keys (
 	census_id bigint NOT NULL,
@@ -79,8 +80,7 @@ CREATE POLICY sees_source ON stride.census AS RESTRICTIVE USING (EXISTS (
 CREATE POLICY sees_source ON stride.census_block AS RESTRICTIVE USING (census_id IN (SELECT id FROM stride.census));
 CREATE POLICY sees_source ON stride.unsealed_pages AS RESTRICTIVE USING (census_id IN (SELECT id FROM stride.census));
 CREATE POLICY sees_source ON stride.late_keys AS RESTRICTIVE USING (census_id IN (SELECT id FROM stride.census));
-ALTER TABLE stride.census_block ALTER place SET STATISTICS 0, ALTER hash SET STATISTICS 0;
-ALTER TABLE stride.unsealed_pages ALTER lowest_rank SET STATISTICS 0;
+ALTER TABLE stride.census_block ALTER place SET STATISTICS 0, ALTER hash SET STATISTICS 0, ALTER partition SET STATISTICS 0;
 ALTER TABLE stride.late_keys ALTER batch SET STATISTICS 0;
 
 CREATE TABLE stride.loaded_file (

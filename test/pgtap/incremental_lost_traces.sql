@@ -177,7 +177,43 @@ SELECT format('CALL begin_case(%L, %L)', columns, 'at'), 'UPDATE event SET at = 
 	   format($$SELECT matches(ending(), %L, '... but not take the place of another')$$, :'behind')
 FROM unnest(ARRAY[', PRIMARY KEY (id)) PARTITION BY RANGE (id)', ', PRIMARY KEY (id, state)) PARTITION BY RANGE (state, id)',
 	', code text PRIMARY KEY DEFAULT gen_random_uuid()) PARTITION BY RANGE (code)',
+	', code text DEFAULT gen_random_uuid(), PRIMARY KEY (code, at)) PARTITION BY LIST (code)',
+	', code text DEFAULT gen_random_uuid(), PRIMARY KEY (code, state)) PARTITION BY LIST (state)',
 	', code uuid DEFAULT gen_random_uuid(), PRIMARY KEY (state, code)) PARTITION BY RANGE (state, code)']) columns \gexec
+
+CALL begin_case(', code text DEFAULT gen_random_uuid(), PRIMARY KEY (code, state)) PARTITION BY LIST (state)', 'at');
+CREATE TABLE event_3 PARTITION OF event FOR VALUES IN (3) PARTITION BY HASH (code);
+CREATE TABLE event_30 PARTITION OF event_3 FOR VALUES WITH (modulus 1, remainder 0);
+UPDATE event SET state = 3 WHERE id = 8;
+CALL tick();
+SELECT is(ending(), 'COMPLETED', 'a state may change though the other column partitions too');
+
+CALL begin_case(', team uuid DEFAULT md5(''a'')::uuid, PRIMARY KEY (id, team)) PARTITION BY RANGE (team)', 'id');
+UPDATE event SET team = gen_random_uuid() WHERE id = 8;
+CALL tick();
+SELECT is(ending(), 'COMPLETED', 'beside an id, a uuid may change');
+
+CALL begin_case(', site int DEFAULT 1, PRIMARY KEY (site, state, at)) PARTITION BY LIST (state)', 'at', '1 hour');
+INSERT INTO event (at, state) SELECT '2001-01-01', generate_series(1, 5000);
+CALL tick();
+SELECT is(entries, 5000::bigint, 'rows that differ only in a partition column each have an entry') FROM stride.census;
+
+-- Pages with unsealed rows.
+CALL begin_case(', PRIMARY KEY (id))', 'at');
+INSERT INTO event (at) VALUES ('infinity');
+SELECT $$UPDATE event SET note = note + 1 WHERE at = 'infinity'$$, 'CALL tick()' FROM generate_series(1, 3) \gexec
+UPDATE stride.census SET state = state || '{"recalled_all_at": 0}';
+CALL tick();
+SELECT is(count(*), 1::bigint, 'the notes of a page with a key far ahead are merged once a day') FROM stride.unsealed_pages;
+
+CALL begin_case($$, code text GENERATED ALWAYS AS (CASE state WHEN 1 THEN 'a' ELSE 'z' END || (id + 10000)::text) STORED NOT NULL UNIQUE)$$, 'code', '0');
+CALL define($$SELECT * FROM event WHERE code < 'p'$$, 'code', '0');
+INSERT INTO event (state) VALUES (2);
+CALL tick();
+SELECT xmin AS noted FROM stride.unsealed_pages \gset
+INSERT INTO event DEFAULT VALUES;
+CALL tick();
+SELECT is(xmin, :'noted', 'a page waits until a text key is reached') FROM stride.unsealed_pages;
 
 CALL begin_case(:'by_state', 'at', '1 hour');
 INSERT INTO event (at) SELECT '2001-01-01' FROM generate_series(1, 200000);

@@ -33,12 +33,16 @@
 /* So few entries for rows that are gone are not worth a pass over the table. */
 #define TOLERATED_STALE_ENTRIES 10000
 
+/* A page with a key far ahead is noted again whenever that row changes.  Recalling all pages merges those notes. */
+#define RECALL_ALL_INTERVAL_US USECS_PER_DAY
+
 typedef struct Pass
 {
 	Census	   *census;
 	RowListing	listing;
 	const char *next_sealed;
 	bool		finds_late_rows;
+	TimestampTz recalled_all_at;
 	PlaceRanges doubtful;		/* the places to recount */
 
 	CensusRows *rows;
@@ -116,9 +120,12 @@ static void
 take_changes(Pass *pass)
 {
 	RowListing *listing = &pass->listing;
+	bool		recalls_all = GetCurrentTimestamp() - pass->recalled_all_at > RECALL_ALL_INTERVAL_US;
 
-	if (rising_key_is_below(listing->key, pass->census->sealed, pass->next_sealed))
-		row_listing_recall(listing);
+	if (recalls_all || rising_key_is_below(listing->key, pass->census->sealed, pass->next_sealed))
+		row_listing_recall(listing, recalls_all);
+	if (recalls_all)
+		pass->recalled_all_at = GetCurrentTimestamp();
 	merge_rows(pass);
 	if (pass->doubtful.count == 0)
 		return;
@@ -134,14 +141,16 @@ take_all_rows(Pass *pass)
 	pass->listing.scope = LIST_ALL;
 	pass->listing.places = (PlaceRanges) {0};
 	place_ranges_add(&pass->listing.places, ALL_PLACES);
-	(void) unsealed_pages_take(pass->census, PG_INT64_MAX);
+	(void) unsealed_pages_take(pass->census, NULL, NULL);
+	pass->recalled_all_at = GetCurrentTimestamp();
 	merge_rows(pass);
 	pass->census->live_entries = pass->census->entries;
 }
 
 static Jsonb *
-make_state(const RowListing *listing, XLogRecPtr wal_start)
+make_state(const Pass *pass, XLogRecPtr wal_start)
 {
+	const RowListing *listing = &pass->listing;
 	JsonBuilder state;
 
 	json_begin(&state);
@@ -150,6 +159,7 @@ make_state(const RowListing *listing, XLogRecPtr wal_start)
 	json_put_child(&state, "files", changed_heaps_files(listing->heaps));
 	json_put_child(&state, "horizon", horizon_store(listing->before));
 	json_put_child(&state, "seen", horizon_store(horizon_of_snapshot(listing->snapshot, listing->after)));
+	json_put_int(&state, "recalled_all_at", pass->recalled_all_at);
 	json_put_int(&state, "wal_start", (int64) wal_start);
 	return json_finish(&state);
 }
@@ -168,6 +178,7 @@ run_pass(Pass *pass, Jsonb *state)
 	since = state != NULL ? horizon_load(json_child(state, "horizon")) : NULL;
 	wal_start = (XLogRecPtr) json_int(state, "wal_start", 0);
 	listing->seen = state != NULL ? horizon_load(json_child(state, "seen")) : NULL;
+	pass->recalled_all_at = json_int(state, "recalled_all_at", 0);
 	listing->oldest_writer = PG_INT64_MAX;
 	listing->heaps = changed_heaps_open(listing->key->column.table, json_child(state, "files"), since);
 	changed_pages_find(listing->heaps, since, wal_start);
@@ -179,7 +190,7 @@ run_pass(Pass *pass, Jsonb *state)
 		take_all_rows(pass);
 	MemoryContextDelete(pass->late_context);
 
-	pass->census->state = make_state(listing, changed_pages_next_start(since, wal_start, listing->before, listing->oldest_writer));
+	pass->census->state = make_state(pass, changed_pages_next_start(since, wal_start, listing->before, listing->oldest_writer));
 	foreach_ptr(ChangedHeap, heap, listing->heaps)
 		table_rows += Max(heap->relation->rd_rel->reltuples, 0);
 	changed_heaps_close(listing->heaps);

@@ -6,7 +6,7 @@
  * and writes that back only if it has changed.
  *
  * An entry is packed as four numbers of seven bits to a byte: how far its place
- * is from the one before, the halves of its hash, and its bits plus one, so that
+ * is from the one before, its two hashes, and its bits plus one, so that
  * 64 consecutive keys take a single byte there.
  */
 #include "postgres.h"
@@ -43,7 +43,11 @@ struct CensusCursor
 static int
 compare_positions(CensusPosition a, CensusPosition b)
 {
-	return a.place != b.place ? (a.place > b.place) - (a.place < b.place) : (a.hash > b.hash) - (a.hash < b.hash);
+	if (a.place != b.place)
+		return a.place > b.place ? 1 : -1;
+	if (a.hash != b.hash)
+		return a.hash > b.hash ? 1 : -1;
+	return (a.partition > b.partition) - (a.partition < b.partition);
 }
 
 static void
@@ -87,14 +91,15 @@ unpack_block(CensusCursor *cursor, bytea *block)
 
 	while (packed.cursor < packed.len)
 	{
-		uint64		hash;
+		CensusEntry *entry;
 
 		if (cursor->known_count == BLOCK_ENTRIES)
 			report_damage();
-		place += unpack_number(&packed);
-		hash = unpack_number(&packed) << 32;
-		hash |= unpack_number(&packed);
-		cursor->known[cursor->known_count++] = (CensusEntry) {{(int64) place, (int64) hash}, unpack_number(&packed) - 1};
+		entry = &cursor->known[cursor->known_count++];
+		entry->position.place = (int64) (place += unpack_number(&packed));
+		entry->position.hash = (int64) unpack_number(&packed);
+		entry->position.partition = (int64) unpack_number(&packed);
+		entry->bits = unpack_number(&packed) - 1;
 	}
 }
 
@@ -111,8 +116,8 @@ write_block(CensusCursor *cursor, int count)
 	for (const CensusEntry *entry = cursor->merged; entry < cursor->merged + count; entry++)
 	{
 		pack_number(&packed, (uint64) entry->position.place - place);
-		pack_number(&packed, (uint64) entry->position.hash >> 32);
-		pack_number(&packed, (uint32) entry->position.hash);
+		pack_number(&packed, (uint64) entry->position.hash);
+		pack_number(&packed, (uint64) entry->position.partition);
 		pack_number(&packed, entry->bits + 1);
 		place = entry->position.place;
 	}
@@ -217,7 +222,7 @@ go_to_block(CensusCursor *cursor, CensusPosition position)
 
 		CHECK_FOR_INTERRUPTS();
 		if (range != NULL && range->first <= position.place)
-			next = range->first <= cursor->end.place ? cursor->end : (CensusPosition) {range->first, PG_INT64_MIN};
+			next = range->first <= cursor->end.place ? cursor->end : (CensusPosition) {range->first};
 		else if (compare_positions(position, LAST_CENSUS_POSITION) == 0)
 			return;
 		leave_block(cursor, next);

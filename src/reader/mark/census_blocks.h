@@ -15,13 +15,11 @@ typedef struct CensusEntry
 	uint64		bits;
 } CensusEntry;
 
-/* Twins differ only in the columns that the table is partitioned by.  Those make the lowest bits of the hash. */
-#define PARTITION_BITS 16
-
+/* Twins differ only in the columns that the table is partitioned by. */
 static inline bool
 census_are_twins(CensusPosition a, CensusPosition b)
 {
-	return a.place == b.place && a.hash != b.hash && (uint64) (a.hash ^ b.hash) >> PARTITION_BITS == 0;
+	return a.place == b.place && a.hash == b.hash && a.partition != b.partition;
 }
 
 typedef struct CensusCursor CensusCursor;

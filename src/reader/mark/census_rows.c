@@ -4,7 +4,8 @@
  *
  * An entry's place is the row's key, so that new rows go to the last block, and
  * its hash is that of the rest of the primary key.  Where an integer key is all
- * that a row is known by, 64 numbers share an entry and have a bit each.
+ * that a row is known by, 64 numbers share an entry and have a bit each.  Without a
+ * primary key, the rows that have one key are numbered, and that number is the hash.
  *
  * Entries outlast a dump, which gives the values of an enum other OIDs.
  */
@@ -27,15 +28,12 @@
 #define BITS_SHIFT 6
 #define BITS_MASK ((1 << BITS_SHIFT) - 1)
 
-/* Where the rows that have one key are numbered, the hash of each is this much above the last. */
-#define NEXT_COPY (INT64CONST(1) << 32)
-
 /* Writers that run side by side leave their numbers in the pages slightly out of order. */
 #define OPEN_ENTRIES 256
 
 enum
 {
-	SORTED_PLACE, SORTED_HASH, SORTED_BITS, SORTED_KEY, SORTED_COLUMNS
+	SORTED_PLACE, SORTED_HASH, SORTED_PARTITION, SORTED_BITS, SORTED_KEY, SORTED_COLUMNS
 };
 
 typedef struct Column
@@ -182,15 +180,14 @@ hash_columns(List *columns, HeapTuple row, TupleDesc desc, uint64 hash)
 	return hash;
 }
 
-/* Half of the bits will do, unless two rows that agree in those would be taken for twins. */
-static int64
-hash_naming(const CensusRows *rows, HeapTuple row, uint64 seed)
+/* Fewer bits take less room.  But where rows can move, two with one key and one hash would be taken for twins. */
+static void
+hash_naming(const CensusRows *rows, HeapTuple row, uint64 seed, CensusPosition *position)
 {
-	uint64		hash = hash_columns(rows->columns, row, rows->desc, seed);
+	int			bits = rows->partition_columns == NIL ? 32 : 56;
 
-	if (rows->partition_columns == NIL)
-		return (int64) (hash << 32);
-	return (int64) (hash << PARTITION_BITS | hash_columns(rows->partition_columns, row, rows->desc, hash) >> (64 - PARTITION_BITS));
+	position->hash = (int64) (hash_columns(rows->columns, row, rows->desc, seed) & ((UINT64CONST(1) << bits) - 1));
+	position->partition = (uint32) hash_columns(rows->partition_columns, row, rows->desc, 0);
 }
 
 /* Its first four bytes keep the newest keys together, unless all keys share them.  Half of its hash tells them apart. */
@@ -214,6 +211,7 @@ sort_entry(CensusRows *rows, const CensusEntry *entry, const Datum *key)
 
 	slot->tts_values[SORTED_PLACE] = Int64GetDatum(entry->position.place);
 	slot->tts_values[SORTED_HASH] = Int64GetDatum(entry->position.hash);
+	slot->tts_values[SORTED_PARTITION] = Int64GetDatum(entry->position.partition);
 	slot->tts_values[SORTED_BITS] = UInt64GetDatum(entry->bits);
 	slot->tts_values[SORTED_KEY] = key != NULL ? *key : (Datum) 0;
 	memset(slot->tts_isnull, false, SORTED_COLUMNS * sizeof(bool));
@@ -260,7 +258,7 @@ add_row(CensusRows *rows, HeapTuple row, Datum key)
 	entry.position.place = rows->key->is_number ? as_number(rows->key->length, key) : place_of_bytes(rows->key, key, seed);
 	if (!is_wanted(rows, entry.position.place))
 		return;
-	entry.position.hash = hash_naming(rows, row, seed);
+	hash_naming(rows, row, seed, &entry.position);
 	sort_entry(rows, &entry, rows->key->is_number ? NULL : &key);
 }
 
@@ -287,10 +285,10 @@ static void
 begin_sort(CensusRows *rows)
 {
 	TupleDesc	desc = CreateTemplateTupleDesc(SORTED_COLUMNS);
-	AttrNumber	columns[] = {SORTED_PLACE + 1, SORTED_HASH + 1};
-	Oid			operators[] = {Int8LessOperator, Int8LessOperator};
-	Oid			collations[] = {InvalidOid, InvalidOid};
-	bool		nulls_first[] = {false, false};
+	AttrNumber	columns[] = {SORTED_PLACE + 1, SORTED_HASH + 1, SORTED_PARTITION + 1};
+	Oid			operators[] = {Int8LessOperator, Int8LessOperator, Int8LessOperator};
+	Oid			collations[] = {InvalidOid, InvalidOid, InvalidOid};
+	bool		nulls_first[] = {false, false, false};
 
 	for (int i = 0; i < SORTED_COLUMNS; i++)
 		TupleDescInitEntry(desc, (AttrNumber) (i + 1), NULL, i == SORTED_KEY ? rows->listing->key->type : INT8OID, -1, 0);
@@ -315,7 +313,10 @@ sorted_entry(const CensusRows *rows)
 {
 	const Datum *values = rows->output->tts_values;
 
-	return (CensusEntry) {{DatumGetInt64(values[SORTED_PLACE]), DatumGetInt64(values[SORTED_HASH])}, DatumGetUInt64(values[SORTED_BITS])};
+	return (CensusEntry) {
+		{DatumGetInt64(values[SORTED_PLACE]), DatumGetInt64(values[SORTED_HASH]), DatumGetInt64(values[SORTED_PARTITION])},
+		DatumGetUInt64(values[SORTED_BITS])
+	};
 }
 
 CensusRows *
@@ -366,7 +367,7 @@ static bool
 take_copy(CensusRows *rows)
 {
 	if (rows->has_copies != 0)
-		rows->last.position.hash += NEXT_COPY;
+		rows->last.position.hash++;
 	else if (!TupIsNull(rows->output))
 		count_copies(rows);
 	rows->last.bits = rows->has_copies;

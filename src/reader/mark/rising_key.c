@@ -10,6 +10,7 @@
 #include "catalog/pg_sequence.h"
 #include "catalog/pg_trigger.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
@@ -103,10 +104,12 @@ sequence_of(Node *value)
 	return IsA(argument, Const) ? DatumGetObjectId(((Const *) argument)->constvalue) : InvalidOid;
 }
 
-Oid
-column_sequence(TableColumn column)
+bool
+column_is_generated_id(TableColumn column)
 {
-	return sequence_of(column_default(column));
+	Node	   *value = column_default(column);
+
+	return OidIsValid(sequence_of(value)) || (value != NULL && exprType(value) == UUIDOID && contain_volatile_functions(value));
 }
 
 static void
@@ -238,14 +241,6 @@ rising_key_create(KeyedQuery *keyed, Jsonb *definition)
 	else
 		key->source = KEY_IS_LAGGING_VALUE;
 	return key;
-}
-
-int64
-rising_key_rank(const RisingKey *key, Datum value)
-{
-	if (key->type == INT8OID || key->type == TIMESTAMPTZOID || key->type == TIMESTAMPOID)
-		return DatumGetInt64(value);
-	return rising_key_is_integer(key) || key->type == DATEOID ? DatumGetInt32(value) : 0;
 }
 
 AttrNumber

@@ -38,11 +38,8 @@ extern RisingKey *rising_key_create(KeyedQuery *keyed, Jsonb *definition);
 
 extern bool rising_key_is_integer(const RisingKey *key);
 
-/* A number that does not fall as the key rises.  It is always zero unless the key is an integer or a time. */
-extern int64 rising_key_rank(const RisingKey *key, Datum value);
-
-/* The sequence that a column's default draws from, or InvalidOid. */
-extern Oid	column_sequence(TableColumn column);
+/* Does its default give each row a value of its own, from a sequence or as a uuid? */
+extern bool column_is_generated_id(TableColumn column);
 
 /* Its number in the table, or in a partition or child of that. */
 extern AttrNumber rising_key_column_in(const RisingKey *key, Relation heap);

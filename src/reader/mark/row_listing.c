@@ -2,18 +2,20 @@
  * row_listing.c
  *		Choosing the rows that a pass of a census is to record.
  *
- * A row is recorded in the pass that seals its key.  An entry that was made earlier
- * would stay if the row then left that key, and could hide a late row.  So a pass
- * only notes the pages that have unsealed rows, and a later one comes back to them.
+ * No row is recorded before its key is sealed.  Its entry would stay if the row then
+ * left that key, and could hide a late row.  So a pass only notes the pages that
+ * have unsealed rows, and a later one comes back to them.
  */
 #include "postgres.h"
 
 #include "access/heapam.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "base/values.h"
 #include "compat.h"
 #include "reader/mark/row_listing.h"
 
@@ -25,6 +27,8 @@ typedef struct HeapListing
 	bool		takes_all;		/* whether or not they have been seen */
 	BufferAccessStrategy ring;
 	UnsealedPages unsealed;
+	Datum		lowest;			/* of the unsealed keys */
+	MemoryContext lowest_context;
 
 	/* Of one page. */
 	HeapTupleData rows[MaxHeapTuplesPerPage];
@@ -32,10 +36,18 @@ typedef struct HeapListing
 	Datum		keys[MaxHeapTuplesPerPage];
 } HeapListing;
 
-void
-row_listing_recall(const RowListing *listing)
+static bool
+is_due(const char *key, const void *arg)
 {
-	foreach_ptr(UnsealedPages, unsealed, unsealed_pages_take(listing->census, rising_key_rank(listing->key, listing->next_sealed)))
+	const RowListing *listing = arg;
+
+	return rising_key_compare(listing->key, value_from_text(key, listing->key->type, -1), listing->next_sealed) <= 0;
+}
+
+void
+row_listing_recall(const RowListing *listing, bool takes_all)
+{
+	foreach_ptr(UnsealedPages, unsealed, unsealed_pages_take(listing->census, takes_all ? NULL : is_due, listing))
 	{
 		foreach_ptr(ChangedHeap, heap, listing->heaps)
 		{
@@ -48,24 +60,30 @@ row_listing_recall(const RowListing *listing)
 static void
 store_unsealed(HeapListing *scan)
 {
-	if (scan->unsealed.count > 0)
-		unsealed_pages_add(scan->listing->census, &scan->unsealed);
+	scan->unsealed.lowest = value_to_text(scan->lowest, scan->listing->key->type);
+	unsealed_pages_add(scan->listing->census, &scan->unsealed);
 	scan->unsealed.count = 0;
-	scan->unsealed.lowest_rank = PG_INT64_MAX;
 }
 
 static void
 note_unsealed(HeapListing *scan, BlockNumber page, Datum key)
 {
 	UnsealedPages *unsealed = &scan->unsealed;
+	bool		is_new_page = unsealed->count == 0 || unsealed->pages[unsealed->count - 1] != page;
 
-	if (unsealed->count == 0 || unsealed->pages[unsealed->count - 1] != page)
+	if (is_new_page && unsealed->count == lengthof(unsealed->pages))
+		store_unsealed(scan);
+	if (unsealed->count == 0 || rising_key_compare(scan->listing->key, key, scan->lowest) < 0)
 	{
-		if (unsealed->count == lengthof(unsealed->pages))
-			store_unsealed(scan);
-		unsealed->pages[unsealed->count++] = page;
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(scan->heap->relation), scan->column - 1);
+		MemoryContext caller = MemoryContextSwitchTo(scan->lowest_context);
+
+		MemoryContextReset(scan->lowest_context);
+		scan->lowest = datumCopy(key, column->attbyval, column->attlen);
+		MemoryContextSwitchTo(caller);
 	}
-	unsealed->lowest_rank = Min(unsealed->lowest_rank, rising_key_rank(scan->listing->key, key));
+	if (is_new_page)
+		unsealed->pages[unsealed->count++] = page;
 }
 
 /* The caller has the page locked. */
@@ -148,7 +166,8 @@ row_listing_read(RowListing *listing, const ChangedHeap *heap, PageVisitor visit
 	HeapListing scan = {
 		listing, heap, rising_key_column_in(listing->key, heap->relation),
 		listing->scope != LIST_CHANGES || heap->history != HEAP_IS_SAME, GetAccessStrategy(BAS_BULKREAD),
-		{RelationGetRelid(heap->relation), PG_INT64_MAX}
+		{RelationGetRelid(heap->relation)},
+		.lowest_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride unsealed key", ALLOCSET_SMALL_SIZES)
 	};
 	MemoryContext caller = MemoryContextSwitchTo(context);
 
@@ -161,8 +180,10 @@ row_listing_read(RowListing *listing, const ChangedHeap *heap, PageVisitor visit
 		MemoryContextReset(context);
 		CHECK_FOR_INTERRUPTS();
 	}
-	store_unsealed(&scan);
+	if (scan.unsealed.count > 0)
+		store_unsealed(&scan);
 	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scan.lowest_context);
 	MemoryContextDelete(context);
 	FreeAccessStrategy(scan.ring);
 }

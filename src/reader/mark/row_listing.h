@@ -40,8 +40,8 @@ typedef struct RowListing
 	int64		oldest_writer;
 } RowListing;
 
-/* Adds to the changed pages those on which earlier passes left rows for this one. */
-extern void row_listing_recall(const RowListing *listing);
+/* Adds to the changed pages those on which earlier passes left rows for this one; or for any later one. */
+extern void row_listing_recall(const RowListing *listing, bool takes_all);
 
 /* Takes the listed rows of a page, and their keys.  What it allocates is freed when it returns. */
 typedef void (*PageVisitor) (HeapTuple rows, const Datum *keys, int count, void *arg);

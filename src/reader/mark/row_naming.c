@@ -4,7 +4,9 @@
  *
  * A primary key must include the columns that the table is partitioned by.  So a
  * row whose state or date changes gets another, and yet is the row that was read.
- * But a table can also be partitioned by the column that identifies its rows.
+ * But a table can also be partitioned by the column that identifies its rows, and
+ * a new value there is a new row.  So such a column may change only if the others
+ * are seen to identify the row.
  */
 #include "postgres.h"
 
@@ -12,6 +14,7 @@
 #include "access/sysattr.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
+#include "parser/parse_coerce.h"
 #include "utils/lsyscache.h"
 #include "utils/partcache.h"
 #include "utils/rel.h"
@@ -21,29 +24,35 @@
 #include "reader/mark/row_naming.h"
 #include "repository/store.h"
 
-/* By a list or a range.  Nobody changes a value in order to change its hash. */
-static bool
-partitions_by(Oid table, const char *name)
+/* In rising order of how likely the column is to hold a state. */
+typedef enum PartitionUse
 {
-	bool		found = false;
+	NOT_PARTITIONED_BY,
+	PARTITIONED_BY_VALUE,
+	PARTITIONED_BY_LIST_OR_TIME
+} PartitionUse;
+
+static PartitionUse
+partition_use(TableColumn column)
+{
+	const char *name = get_attname(column.table, column.column, false);
+	bool		is_time = TypeCategory(getBaseType(get_atttype(column.table, column.column))) == TYPCATEGORY_DATETIME;
+	PartitionUse use = NOT_PARTITIONED_BY;
 	ListCell   *cell;
 
-	foreach(cell, find_all_inheritors(table, AccessShareLock, NULL))
+	foreach(cell, find_all_inheritors(column.table, AccessShareLock, NULL))
 	{
 		Relation	member = relation_open(lfirst_oid(cell), NoLock);
 		PartitionKey partitioning = RelationGetPartitionKey(member);
 
-		for (int i = 0; partitioning != NULL && partitioning->strategy != PARTITION_STRATEGY_HASH && i < partitioning->partnatts; i++)
-			found |= partitioning->partattrs[i] == get_attnum(lfirst_oid(cell), name);
+		for (int i = 0; partitioning != NULL && i < partitioning->partnatts; i++)
+		{
+			if (partitioning->partattrs[i] == get_attnum(lfirst_oid(cell), name))
+				use = Max(use, is_time || partitioning->strategy == PARTITION_STRATEGY_LIST ? PARTITIONED_BY_LIST_OR_TIME : PARTITIONED_BY_VALUE);
+		}
 		relation_close(member, NoLock);
 	}
-	return found;
-}
-
-static bool
-is_identifier(TableColumn column)
-{
-	return getBaseType(get_atttype(column.table, column.column)) == UUIDOID || OidIsValid(column_sequence(column));
+	return use;
 }
 
 static Bitmapset *
@@ -52,27 +61,46 @@ primary_key_of(const RisingKey *key)
 	return get_primary_key_attnos(key->column.table, true, &(Oid) {InvalidOid});
 }
 
+/* The columns of the primary key, but for the reader's. */
+static List *
+other_columns(const RisingKey *key)
+{
+	Bitmapset  *members = primary_key_of(key);
+	List	   *columns = NIL;
+
+	for (int member = -1; (member = bms_next_member(members, member)) >= 0;)
+	{
+		TableColumn *column = palloc(sizeof(TableColumn));
+
+		*column = (TableColumn) {key->column.table, (AttrNumber) (member + FirstLowInvalidHeapAttributeNumber)};
+		if (column->column != key->column.column)
+			columns = lappend(columns, column);
+	}
+	return columns;
+}
+
+/* Beside a generated id, any partition column may change.  Otherwise a list's value or a time may, if a column is left. */
 RowNaming
 row_naming_of(const RisingKey *key)
 {
 	RowNaming	naming = {NIL, NIL};
-	Bitmapset  *columns = primary_key_of(key);
+	List	   *columns = other_columns(key);
+	bool		has_id = OidIsValid(key->sequence);
 
-	for (int member = -1; (member = bms_next_member(columns, member)) >= 0;)
+	foreach_ptr(TableColumn, column, columns)
+		has_id = has_id || column_is_generated_id(*column);
+	foreach_ptr(TableColumn, column, columns)
 	{
-		TableColumn column = {key->column.table, (AttrNumber) (member + FirstLowInvalidHeapAttributeNumber)};
-		char	   *name = get_attname(column.table, column.column, false);
-		List	  **names = partitions_by(column.table, name) && !is_identifier(column) ? &naming.partition_columns : &naming.columns;
+		bool		may_change = partition_use(*column) >= (has_id ? PARTITIONED_BY_VALUE : PARTITIONED_BY_LIST_OR_TIME) &&
+			!column_is_generated_id(*column);
+		List	  **names = may_change ? &naming.partition_columns : &naming.columns;
 
-		if (column.column != key->column.column)
-			*names = lappend(*names, name);
+		*names = lappend(*names, get_attname(column->table, column->column, false));
 	}
-	if (list_length(naming.partition_columns) == bms_num_members(columns))
-		return (RowNaming) {naming.partition_columns, NIL};
-	return naming;
+	return has_id || naming.columns != NIL ? naming : (RowNaming) {naming.partition_columns, NIL};
 }
 
-/* Other keys are unique. */
+/* A key that is neither a time nor from a sequence has a census only if it has a unique index. */
 bool
 row_naming_is_ambiguous(const RisingKey *key)
 {
