@@ -23,6 +23,7 @@ CREATE TABLE event (id bigserial, at timestamptz NOT NULL DEFAULT now(), changed
 	PARTITION BY LIST (state);
 CREATE TABLE event_1 PARTITION OF event FOR VALUES IN (1) WITH (fillfactor = 80);
 CREATE TABLE event_2 PARTITION OF event FOR VALUES IN (2);
+CREATE INDEX ON event (id);
 CREATE INDEX ON event (at);
 CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.changed := now(); RETURN NEW; END';
 CREATE TRIGGER touch BEFORE UPDATE OF note ON event FOR EACH ROW EXECUTE FUNCTION touch();
@@ -63,7 +64,7 @@ append_to_file("$directory/" . (s/@.*//r), "\\set back random_zipfian(1, 4000, 1
 
 my @chores = (
 	'SELECT', 'VACUUM event', 'VACUUM FREEZE event', 'VACUUM FULL event_1', 'VACUUM FULL event_2', 'CHECKPOINT',
-	'CLUSTER event_1 USING event_1_pkey', 'ANALYZE event',
+	'CLUSTER event_1 USING event_1_id_idx', 'ANALYZE event',
 	'ALTER TABLE event ALTER note SET STATISTICS 20', 'ALTER TABLE event ADD noise_# float DEFAULT random()',
 	'DROP TABLE IF EXISTS event_3; CREATE TABLE event_3 PARTITION OF event FOR VALUES IN (3)',
 	'BEGIN; ALTER TABLE event DETACH PARTITION event_2; ALTER TABLE event ATTACH PARTITION event_2 FOR VALUES IN (2); COMMIT');
@@ -85,8 +86,12 @@ my $pgbench = IPC::Run::start(
 	  (map { "--file=$directory/$_" } sort keys %writers), $node->connstr('postgres') ],
 	'>', \my $report, '2>', \my $complaints);
 
-for (1 .. $ENV{STRIDE_FAULTS} // 40)
+my $rounds = $ENV{STRIDE_FAULTS} // 40;
+
+# Without a primary key, the rows of each key are counted instead.
+for my $round (1 .. $rounds)
 {
+	wait_until($node, 'ALTER TABLE event DROP CONSTRAINT IF EXISTS event_pkey; SELECT true') if $round == int($rounds / 2) + 1;
 	launch();
 	maintain();
 	await();
