@@ -18,12 +18,10 @@ place_ranges_add(PlaceRanges *ranges, PlaceRange range)
 		last->last = Max(last->last, range.last);
 		return;
 	}
-	if (ranges->count == ranges->capacity)
-	{
-		ranges->capacity = Max(16, 2 * ranges->capacity);
-		ranges->items = ranges->items == NULL ? palloc(ranges->capacity * sizeof(PlaceRange)) :
-			repalloc(ranges->items, ranges->capacity * sizeof(PlaceRange));
-	}
+	if (ranges->items == NULL)
+		ranges->items = palloc((ranges->capacity = 16) * sizeof(PlaceRange));
+	else if (ranges->count == ranges->capacity)
+		ranges->items = repalloc(ranges->items, (ranges->capacity *= 2) * sizeof(PlaceRange));
 	ranges->items[ranges->count++] = range;
 }
 
