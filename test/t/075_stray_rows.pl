@@ -71,7 +71,7 @@ sql('CREATE INDEX ON event (id); ANALYZE event');
 tick();
 cmp_ok(pages_of_tick(), '<', 20, 'a run with nothing new reads few of 500 pages that have not been vacuumed');
 sql('VACUUM event');
-tick();
+cmp_ok(pages_of_tick(), '<', 20, '... or that have just been');
 lose_wal();
 cmp_ok(pages_of_tick(), '<', 20, '... and once they have been, it needs no WAL for that');
 sql('UPDATE event SET filler = NULL WHERE id = 1000');

@@ -300,6 +300,20 @@ changed_pages_clear(ChangedHeap *heap)
 	heap->changed = NULL;
 }
 
+/* Releases the page of the map, which may be InvalidBuffer. */
+static bool
+map_has_changed(Buffer map, XLogRecPtr since)
+{
+	bool		has_changed;
+
+	if (!BufferIsValid(map))
+		return false;
+	LockBuffer(map, BUFFER_LOCK_SHARE);
+	has_changed = PageGetLSN(BufferGetPage(map)) > since;
+	UnlockReleaseBuffer(map);
+	return has_changed;
+}
+
 /* A vacuum may have set a bit since, which moves the LSN of the map's page.  So that is read after the bits. */
 static void
 note_unless_long_visible(ChangedHeap *heap, BlockNumber first, BlockNumber count, XLogRecPtr since)
@@ -311,12 +325,8 @@ note_unless_long_visible(ChangedHeap *heap, BlockNumber first, BlockNumber count
 		if (!VM_ALL_VISIBLE(heap->relation, page, &map))
 			note_page(heap, page);
 	}
-	if (!BufferIsValid(map))
-		return;
-	LockBuffer(map, BUFFER_LOCK_SHARE);
-	if (PageGetLSN(BufferGetPage(map)) > since)
+	if (map_has_changed(map, since))
 		changed_pages_add(heap, first, count);
-	UnlockReleaseBuffer(map);
 }
 
 static void
@@ -342,20 +352,37 @@ note_record(XLogReaderState *record, void *index)
 	}
 }
 
+/* About as many as find_by_map() would note. */
+static double
+pages_by_map(const ChangedHeap *heap, XLogRecPtr since)
+{
+	BlockNumber visible;
+	double		pages;
+
+	visibilitymap_count(heap->relation, &visible, NULL);
+	pages = (double) heap->pages - visible;
+	for (uint64 first = 0; first < heap->pages; first += PAGES_PER_MAP_PAGE)
+	{
+		Buffer		map = InvalidBuffer;
+
+		(void) VM_ALL_VISIBLE(heap->relation, first, &map);
+		if (map_has_changed(map, since))
+			pages += PAGES_PER_MAP_PAGE;
+	}
+	return Min(pages, heap->pages);
+}
+
 static bool
-wal_costs_less(List *heaps, XLogRecPtr start)
+wal_costs_less(List *heaps, XLogRecPtr start, XLogRecPtr since)
 {
 	double		wal_cost = WAL_FLUSH_COST + WAL_PAGE_COST * (double) (GetXLogInsertRecPtr() - start) / XLOG_BLCKSZ;
 	double		map_cost = 0;
 
 	foreach_ptr(ChangedHeap, heap, heaps)
 	{
-		BlockNumber visible;
-
 		if ((map_cost += MAP_LOOKUP_COST * heap->pages) > wal_cost)
 			return true;
-		visibilitymap_count(heap->relation, &visible, NULL);
-		map_cost += (double) heap->pages - visible;
+		map_cost += pages_by_map(heap, since);
 	}
 	return map_cost > wal_cost;
 }
@@ -373,7 +400,7 @@ changed_pages_find(List *heaps, const Horizon *since, XLogRecPtr wal_start)
 		else
 			changed_pages_add(heap, 0, heap->pages);
 	}
-	if (!XLogRecPtrIsInvalid(wal_start) && wal_costs_less(logged, wal_start) &&
+	if (logged != NIL && !XLogRecPtrIsInvalid(wal_start) && wal_costs_less(logged, wal_start, since->lsn) &&
 		heap_wal_read(wal_start, note_record, changed_heaps_index(logged)))
 		return;
 	foreach_ptr(ChangedHeap, heap, logged)
