@@ -104,6 +104,18 @@ for my $case ([ 'a row', $stray, '' ], [ 'an id', 'SELECT pg_current_xact_id()',
 	like(tick(), $noticed, '... and the first after its commit notices the row');
 }
 
+# The order of the sessions decides what a snapshot has of their subtransactions.
+my $second = StrideSession->new($node);
+
+for my $counts ([ 1, 70 ], [ 70, 1 ])
+{
+	start_over(q{isolation => 'repeatable read'});
+	(($writer, $second)[$_])->run('BEGIN;' . "SAVEPOINT s; UPDATE event SET filler = NULL WHERE id = $_ + 1;" x $counts->[$_]) for 0, 1;
+	add();
+	is(tick(), 'COMPLETED', "a run passes transactions that have @$counts subtransactions");
+	$_->run('ROLLBACK') for $writer, $second;
+}
+
 start_over();
 $writer->run(q{BEGIN; DO $$BEGIN FOR n IN 1 .. 100000 LOOP
 	BEGIN INSERT INTO event (id, n, filler) VALUES (7, 2, ''); EXCEPTION WHEN OTHERS THEN END; END LOOP; END$$});

@@ -76,12 +76,13 @@ add_if_earlier(Horizon *horizon, TransactionId xid)
 		horizon_add_running(horizon, horizon_widen(horizon, xid));
 }
 
+/* A copy of a snapshot that has overflowed keeps the count of its subtransactions, but not their ids. */
 static void
 add_listed(Horizon *horizon, Snapshot snapshot)
 {
 	for (uint32 i = 0; i < snapshot->xcnt; i++)
 		add_if_earlier(horizon, snapshot->xip[i]);
-	for (int i = 0; i < snapshot->subxcnt; i++)
+	for (int i = 0; snapshot->subxip != NULL && i < snapshot->subxcnt; i++)
 		add_if_earlier(horizon, snapshot->subxip[i]);
 }
 
