@@ -102,7 +102,7 @@ put_running_transactions(JsonBuilder *state)
 
 	for (uint32 i = 0; i < snapshot->xcnt; i++)
 		running = lappend(running, number_text(snapshot->xip[i]));
-	for (int i = 0; i < snapshot->subxcnt; i++)
+	for (int i = 0; snapshot->subxip != NULL && i < snapshot->subxcnt; i++)
 		running = lappend(running, number_text(snapshot->subxip[i]));
 	json_put_int(state, "xmax", snapshot->xmax);
 	json_put_texts(state, "running", running);
