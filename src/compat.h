@@ -95,24 +95,10 @@
 	PortalRun(portal, count, toplevel, true, dest, altdest, completion)
 #define index_beginscan(heap, index, snapshot, instrument, nkeys, norderbys) \
 	index_beginscan(heap, index, snapshot, nkeys, norderbys)
-#define index_beginscan_bitmap(index, snapshot, instrument, nkeys) index_beginscan_bitmap(index, snapshot, nkeys)
-#define TBMPrivateIterator TBMIterator
-#define tbm_begin_private_iterate(bitmap) tbm_begin_iterate(bitmap)
-#define tbm_end_private_iterate(iterator) tbm_end_iterate(iterator)
 #define rte_group_expressions(rte) NIL
 #define returning_list(statement) ((statement)->returningList)
 #define set_returning_list(statement, list) ((statement)->returningList = (list))
 #define vacuum_may_truncate(rel) ((rel)->rd_options == NULL || ((StdRdOptions *) (rel)->rd_options)->vacuum_truncate)
-
-/* Gives only the page's number. */
-static inline bool
-tbm_private_iterate(TBMIterator *iterator, TBMIterateResult *result)
-{
-	const TBMIterateResult *page = tbm_iterate(iterator);
-
-	result->blockno = page != NULL ? page->blockno : InvalidBlockNumber;
-	return page != NULL;
-}
 #else
 #include "commands/explain_state.h"
 

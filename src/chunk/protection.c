@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_inherits.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
@@ -49,6 +50,8 @@ protect_transaction(StepRun *step, Pipeline *pipeline)
 		transaction_abort();
 		return false;
 	}
+	if (OidIsValid(pipeline->reader->inspected_table))
+		(void) find_all_inheritors(pipeline->reader->inspected_table, AccessShareLock, NULL);
 	PushActiveSnapshot(GetTransactionSnapshot());
 	step->footprint->activity = TELLING_LISTENERS;
 	later_rows_watch(pipeline->reader->later_rows);

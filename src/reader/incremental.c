@@ -12,13 +12,16 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "base/errors.h"
+#include "base/fixed_work.h"
 #include "base/json.h"
 #include "pg_stride.h"
 #include "reader/incremental.h"
+#include "reader/mark/census_watch.h"
 #include "reader/mark/key_mark.h"
 #include "reader/mark/key_probes.h"
 #include "rows/key_bounds.h"
@@ -42,14 +45,19 @@ typedef struct Incremental
 	/* Of the part. */
 	Jsonb	   *bounds;
 	int			ranges_done;
+	Jsonb	   *watch;			/* see census_watch.h */
+	bool		watch_is_behind;	/* perhaps by more than a chunk has time for */
 
 	/* The keys that the source has yet to read; NULL if it must seek. */
 	Jsonb	   *source_after;
 	Jsonb	   *source_through;
+	TransactionId fetched_in;	/* the chunk, yet to commit, in which it may have fetched rows for later ones */
 
 	/* Of the chunk being read.  The range is NULL if none was left. */
 	UnreadRange *range;
 	int			range_number;	/* among those of the part */
+	CommandId	read_in;
+	Jsonb	   *next_watch;
 	bool		ends_source;
 	bool		ends_range;
 } Incremental;
@@ -214,6 +222,10 @@ incremental_seek(Reader *base, Jsonb *bounds, Jsonb *position)
 	keep(reader, &reader->source_through, NULL);
 	reader->ranges_done = 0;
 	reader->range = NULL;
+	if (reader->environment->list_tally != NULL)
+		return;
+	keep(reader, &reader->watch, census_watch_begin(reader->key, reader->environment));
+	reader->watch_is_behind = position != NULL && reader->watch != NULL;
 }
 
 static int
@@ -275,7 +287,15 @@ incremental_poll(Reader *base)
 {
 	Incremental *reader = (Incremental *) base;
 
+	if (reader->watch_is_behind)
+	{
+		keep(reader, &reader->watch, census_watch_renew(reader->key, reader->environment));
+		reader->watch_is_behind = false;
+		return (ChunkWait) {0};
+	}
 	query_source(reader, poll_late_rows, reader);
+	if (reader->watch == NULL)
+		keep(reader, &reader->watch, census_watch_begin(reader->key, reader->environment));
 	reader->poll_interval_ms = reader->late->are_all_in ? 0 : Min(2 * reader->poll_interval_ms + 1, MAX_POLL_INTERVAL_MS);
 	return (ChunkWait) {reader->late->waiting_for, reader->late->awaited_pid, reader->poll_interval_ms};
 }
@@ -288,6 +308,11 @@ position_source(Incremental *reader, UnreadRange *range)
 	Jsonb	   *end;
 	KeyRange	keys;
 
+	/* The watch has not seen what a chunk that rolled back failed to find. */
+	if (TransactionIdIsValid(reader->fetched_in) && reader->fetched_in != GetTopTransactionId())
+		keep(reader, &reader->source_through, NULL);
+	if (!reader->source->reads_once)
+		reader->fetched_in = GetTopTransactionId();
 	if (reader->source_through != NULL && json_equal(reader->source_after, range->after) &&
 		compare_ends(key, reader->source_through, range->through) <= 0)
 		return true;
@@ -297,6 +322,7 @@ position_source(Incremental *reader, UnreadRange *range)
 		return false;
 	keys = (KeyRange) {range_end_load(key, range->after), false, range_end_load(key, end)};
 	keep(reader, &reader->source_through, NULL);
+	reader->fetched_in = GetTopTransactionId();
 	reader->source->methods->seek(reader->source, linitial(key_bounds_of_range(key->keyed, &keys, 1)), NULL);
 	keep(reader, &reader->source_after, range->after);
 	keep(reader, &reader->source_through, end);
@@ -325,12 +351,14 @@ read_first_range(void *arg)
 		number++;
 	if (range == NULL)
 		chunk->is_last = true;
-	else if (!position_source(reader, range))
+	else if (reader->watch_is_behind || !position_source(reader, range))
 		chunk->is_early = true;
 	else
 	{
 		reader->source->methods->read(reader->source, chunk);
 		reader->range = range;
+		CommandCounterIncrement();
+		reader->read_in = GetCurrentCommandId(false);
 		reader->range_number = number;
 		chunk->ends_stretch = chunk->is_last;
 		chunk->is_last &= number == list_length(range_ends) - 1 && json_equal(reader->source_through, range->through);
@@ -343,6 +371,22 @@ incremental_read(Reader *base, Chunk *chunk)
 	query_source((Incremental *) base, read_first_range, &(Reading) {(Incremental *) base, chunk});
 }
 
+/* If it is interrupted, the census catches up between chunks. */
+static void
+watch_census(Incremental *reader, Jsonb *after)
+{
+	ChunkKeys	keys = {
+		json_int(reader->bounds, "mark", 0), range_end_value(after), range_end_value(reader->source_through),
+		range_end_value(llast(json_children(reader->bounds, "unread"))), reader->read_in
+	};
+
+	reader->watch_is_behind = true;
+	fixed_work_begin();
+	reader->next_watch = census_watch_chunk(reader->key, reader->environment, reader->watch, &keys);
+	fixed_work_end();
+	reader->watch_is_behind = false;
+}
+
 /* The position is only shown: the range says where to go on. */
 static Jsonb *
 incremental_checkpoint(Reader *base, Chunk *chunk, int count)
@@ -350,14 +394,17 @@ incremental_checkpoint(Reader *base, Chunk *chunk, int count)
 	Incremental *reader = (Incremental *) base;
 	UnreadRange *range = reader->range;
 	Jsonb	   *position;
+	Jsonb	   *after;
 
 	if (range == NULL)
 		return json_empty_object();
+	after = range->after;
 	position = reader->source->methods->checkpoint(reader->source, chunk, count);
 	reader->ends_source = chunk->ends_stretch && count == chunk->count;
 	reader->ends_range = reader->ends_source && json_equal(reader->source_through, range->through);
 	range->after = reader->ends_source ? json_copy(reader->source_through, CurrentMemoryContext) :
 		range_end_store(reader->key, key_load(position, "after", reader->key->keyed->keyset, CurrentMemoryContext));
+	watch_census(reader, after);
 	if (reader->ends_range)
 		unread_range_delete(json_int(reader->bounds, "mark", 0), range);
 	else
@@ -375,6 +422,8 @@ incremental_advance(Reader *base)
 	reader->source->methods->advance(reader->source);
 	reader->ranges_done = reader->range_number + reader->ends_range;
 	keep(reader, &reader->source_after, reader->range->after);
+	keep(reader, &reader->watch, reader->next_watch);
+	reader->fetched_in = InvalidTransactionId;
 	if (reader->ends_source)
 		keep(reader, &reader->source_through, NULL);
 	reader->range = NULL;
@@ -419,6 +468,7 @@ incremental_create(Reader *source, const RisingKey *key, const ItemEnvironment *
 	reader = palloc(sizeof(Incremental));
 	*reader = (Incremental) {*source, source, key, environment, CurrentMemoryContext};
 	reader->base.methods = &incremental_methods;
+	reader->base.inspected_table = key->column.table;
 	reader->base.way = "The rows past the mark are read by ranges of the key.";
 	return &reader->base;
 }

@@ -149,6 +149,7 @@ struct Reader
 
 	/* How its chunks are to be run. */
 	List	   *locked_tables;	/* OIDs of those whose rows are locked, unless under repeatable read */
+	Oid			inspected_table;	/* is locked with all its partitions before the snapshot; or InvalidOid */
 	struct LaterRows *later_rows;	/* to be checked before each commits; or NULL */
 	bool		needs_snapshot; /* repeatable read, in any case */
 	bool		has_row_checks; /* it compares the rows that its items overwrite with what they were */

@@ -7,6 +7,7 @@
 #ifndef STRIDE_REPOSITORY_CENSUSES_H
 #define STRIDE_REPOSITORY_CENSUSES_H
 
+#include "lib/stringinfo.h"
 #include "nodes/pg_list.h"
 #include "storage/block.h"
 #include "utils/jsonb.h"
@@ -16,60 +17,43 @@ typedef struct Census
 	int64		id;
 	int64		job_id;
 	const char *sealed;			/* the highest that any of its marks has been; or NULL */
-	int64		entries;
-	int64		live_entries;	/* as many as the last pass over the whole table left */
 	Jsonb	   *state;			/* NULL before the first pass */
 } Census;
 
-/* The functions below need this lock, which lasts for the transaction.  Take it before that of a mark. */
+/* Changes need this lock, which lasts for the transaction.  Take it before that of a mark. */
 extern void censuses_lock(int64 job_id, const char *step_name);
 
-/* Creates it if need be. */
+/* The first returns NULL if there is none, and the second creates it. */
+extern Census *census_find(int64 job_id, const char *step_name, const char *key_column);
 extern Census *census_load(int64 job_id, const char *step_name, const char *key_column);
 extern void census_save(const Census *census, Oid source);
 
 /* With a step's name, deletes those that no mark of the step needs.  With NULL, deletes all of the job's. */
 extern void censuses_delete(int64 job_id, const char *step_name);
 
-/* Entries are in the order of these numbers. */
-typedef struct CensusPosition
+/* The packed entries of some pages of one heap. */
+typedef struct CensusBlock
 {
-	int64		place;
-	int64		hash;
-	int64		partition;
-} CensusPosition;
+	BlockNumber first_page;
+	BlockNumber end;			/* where the next block begins, or InvalidBlockNumber */
+	bytea	   *entries;
+} CensusBlock;
 
-#define FIRST_CENSUS_POSITION ((CensusPosition) {PG_INT64_MIN, 0, 0})
-#define LAST_CENSUS_POSITION ((CensusPosition) {PG_INT64_MAX, PG_INT64_MAX, 0})
+/* The last that begins at or before the page.  If there is none, its entries are NULL. */
+extern CensusBlock census_block_at(const Census *census, Oid heap, BlockNumber page);
 
-/* A block is stored under the position of its first entry.  Returns the last that begins at or before "position", or NULL. */
-extern bytea *census_block_at(const Census *census, CensusPosition position);
+extern void census_block_add(const Census *census, Oid heap, BlockNumber first_page, const StringInfoData *entries);
+extern void census_block_delete(const Census *census, Oid heap, BlockNumber first_page);
+extern void census_blocks_delete(const Census *census, Oid heap);
 
-/* Where the first block after it begins; or else LAST_CENSUS_POSITION. */
-extern CensusPosition census_block_after(const Census *census, CensusPosition position);
+/*
+ * Late keys are those of rows that were first seen behind "sealed".  They are stored
+ * in batches of texts, with rising ids, for one mark or with 0 for all.
+ */
+extern void late_keys_add(const Census *census, int64 mark_id, List *keys);
 
-extern void census_block_add(const Census *census, CensusPosition first, bytea *entries);
-extern void census_block_delete(const Census *census, CensusPosition first);
-
-/* Pages that have rows for a later pass to record.  None of those has a key below "lowest". */
-typedef struct UnsealedPages
-{
-	Oid			heap;
-	const char *lowest;
-	int			count;
-	BlockNumber pages[128];
-} UnsealedPages;
-
-extern void unsealed_pages_add(const Census *census, const UnsealedPages *unsealed);
-
-/* Deletes and returns those whose lowest key is due; or all, if "is_due" is NULL. */
-extern List *unsealed_pages_take(const Census *census, bool (*is_due) (const char *key, const void *arg), const void *arg);
-
-/* Late keys are those of rows that were first seen behind "sealed".  They are stored in batches of texts, with rising ids. */
-extern void late_keys_add(const Census *census, List *keys);
-
-/* Returns the batch after "*id", and sets that; or NIL. */
-extern List *late_keys_next(const Census *census, int64 *id);
+/* Returns the mark's next batch after "*id", or NIL.  Moves "*id" past those that it has looked at. */
+extern List *late_keys_next(const Census *census, int64 mark_id, int64 *id);
 
 /* Deletes the batches that all of the step's marks have been checked against. */
 extern void late_keys_trim(const Census *census);

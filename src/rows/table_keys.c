@@ -38,7 +38,7 @@ table_indexes(Oid id)
 		Form_pg_index form = relation->rd_index;
 		TableIndex *index = palloc0(sizeof(TableIndex));
 
-		index->identifies = form->indisunique;
+		index->identifies = index->is_unique = form->indisunique;
 		for (int i = 0; i < form->indnkeyatts; i++)
 		{
 			int			column = form->indkey.values[i];

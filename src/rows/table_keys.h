@@ -12,6 +12,7 @@
 typedef struct TableIndex
 {
 	List	   *columns;		/* numbers; 0 for an expression */
+	bool		is_unique;
 	bool		identifies;		/* unique, and of columns that cannot be null */
 } TableIndex;
 

@@ -2,6 +2,7 @@
 
 \ir ../lib/steps.sql
 \ir ../lib/sessions.sql
+\ir ../lib/lost_traces.sql
 
 SELECT * FROM no_plan();
 
@@ -11,33 +12,6 @@ BEGIN
 	PERFORM stride.drop_job('j', if_exists => true);
 	PERFORM stride.define_job('j', ARRAY[stride.chunk('s', stride.paging_reader(query, key, incremental => true, lag => lag),
 													  stride.sql_writer('SELECT FROM items'), isolation => isolation)], params);
-END $$;
-CREATE PROCEDURE tick(params jsonb DEFAULT NULL) LANGUAGE plpgsql AS
-$$BEGIN CALL await(stride.start_next('j', params, again => true)); END$$;
-CREATE FUNCTION ending() RETURNS text LANGUAGE sql RETURN (SELECT coalesce(error_message, outcome()) FROM last_job);
-
-CREATE PROCEDURE lose_traces(way text DEFAULT 'vacuum', at_time timestamptz DEFAULT NULL) LANGUAGE plpgsql AS $$
-DECLARE
-	updater xid;
-BEGIN
-	IF way = 'rewrite' THEN
-		ALTER TABLE event ALTER note TYPE int USING note + 0;
-		RETURN;
-	END IF;
-	UPDATE event SET note = note + 1 WHERE at = at_time IS NOT FALSE;
-
-	-- Any older snapshot, such as autovacuum's, would keep the old versions.
-	updater := pg_current_xact_id();
-	LOOP
-		COMMIT;
-		EXIT WHEN NOT EXISTS (SELECT FROM pg_stat_activity WHERE greatest(age(backend_xmin), age(backend_xid)) >= age(updater));
-		PERFORM pg_sleep(0.01);
-	END LOOP;
-	PERFORM in_session('other', 'VACUUM FREEZE event');
-	IF way = 'vacuum' THEN
-		PERFORM pg_switch_wal();
-		CHECKPOINT;
-	END IF;
 END $$;
 
 -- Each table has 1,000 rows but for the seventh, which the sequence has a gap for.
@@ -166,7 +140,6 @@ SELECT format('CALL pass_unsealed_key(%L, %L)', columns, change), $$SELECT is(en
 FROM (VALUES ($$UPDATE event SET at = 'infinity' WHERE id = 1002$$, 'UPDATE event SET at = %L WHERE id = 1002'),
 	('DELETE FROM event WHERE id = 1002', 'INSERT INTO event (id, at) VALUES (1002, %L)')) t (change, stray),
 	unnest(ARRAY[')', ', PRIMARY KEY (id))']) columns \gexec
-SELECT is(count(*), 0::bigint, 'no page is kept for rows that have been sealed') FROM stride.unsealed_pages;
 
 -- A column that identifies rows is no state, though the table is partitioned by it.
 SELECT format('CALL begin_case(%L, %L)', columns, 'at'), 'UPDATE event SET at = (SELECT at FROM event WHERE id = 8) WHERE id < 10',
@@ -196,24 +169,29 @@ SELECT is(ending(), 'COMPLETED', 'beside an id, a uuid may change');
 CALL begin_case(', site int DEFAULT 1, PRIMARY KEY (site, state, at)) PARTITION BY LIST (state)', 'at', '1 hour');
 INSERT INTO event (at, state) SELECT '2001-01-01', generate_series(1, 5000);
 CALL tick();
-SELECT is(entries, 5000::bigint, 'rows that differ only in a partition column each have an entry') FROM stride.census;
+INSERT INTO event (at, state) VALUES ('2001-01-01', 5001);
+CALL lose_traces();
+CALL tick();
+SELECT matches(ending(), :'behind', 'rows that differ only in a partition column each have an entry');
 
--- Pages with unsealed rows.
 CALL begin_case(', PRIMARY KEY (id))', 'at');
 INSERT INTO event (at) VALUES ('infinity');
-SELECT $$UPDATE event SET note = note + 1 WHERE at = 'infinity'$$, 'CALL tick()' FROM generate_series(1, 3) \gexec
-UPDATE stride.census SET state = state || '{"recalled_all_at": 0}';
 CALL tick();
-SELECT is(count(*), 1::bigint, 'the notes of a page with a key far ahead are merged once a day') FROM stride.unsealed_pages;
+SELECT list('SELECT xmin FROM stride.census_block ORDER BY first_page') AS blocks \gset
+SELECT $$UPDATE event SET note = note + 1 WHERE at = 'infinity'$$, 'CALL tick()' FROM generate_series(1, 3) \gexec
+SELECT is(list('SELECT xmin FROM stride.census_block ORDER BY first_page'), :'blocks', 'an update within a page leaves the census as it is');
 
 CALL begin_case($$, code text GENERATED ALWAYS AS (CASE state WHEN 1 THEN 'a' ELSE 'z' END || (id + 10000)::text) STORED NOT NULL UNIQUE)$$, 'code', '0');
 CALL define($$SELECT * FROM event WHERE code < 'p'$$, 'code', '0');
 INSERT INTO event (state) VALUES (2);
 CALL tick();
-SELECT xmin AS noted FROM stride.unsealed_pages \gset
-INSERT INTO event DEFAULT VALUES;
+SELECT stride.define_job('j', ARRAY[stride.chunk('s', stride.paging_reader('TABLE event', 'code', incremental => true, lag => '0'),
+												 stride.sql_writer('SELECT FROM items'))]);
 CALL tick();
-SELECT is(xmin, :'noted', 'a page waits until a text key is reached') FROM stride.unsealed_pages;
+SELECT is(ending(), 'COMPLETED read=1 write=1', 'a row that was recorded ahead of the mark is read when the mark gets there');
+CALL lose_traces();
+CALL tick();
+SELECT is(ending(), 'COMPLETED', '... and is not late afterwards');
 
 CALL begin_case(:'by_state', 'at', '1 hour');
 INSERT INTO event (at) SELECT '2001-01-01' FROM generate_series(1, 200000);
@@ -300,20 +278,17 @@ SELECT lives_ok($$SELECT in_session('other', 'LOCK event NOWAIT')$$, 'a run that
 SELECT in_session('other', 'ROLLBACK');
 CALL await(:waiting);
 
-INSERT INTO event (at, state) VALUES ('infinity', 3);
-CALL tick('{"tenant": 2}');
 CREATE ROLE lost_traces_owner LOGIN;
 GRANT USAGE ON SCHEMA stride TO lost_traces_owner;
 SELECT stride.alter_job('j', owner => 'lost_traces_owner');
 CREATE FUNCTION shown_to_owner() RETURNS text LANGUAGE sql SET role = lost_traces_owner AS $$
-	SELECT concat_ws(' ', EXISTS (TABLE stride.census), EXISTS (TABLE stride.census_block), EXISTS (TABLE stride.late_keys),
-					 EXISTS (TABLE stride.unsealed_pages))
+	SELECT concat_ws(' ', EXISTS (TABLE stride.census), EXISTS (TABLE stride.census_block), EXISTS (TABLE stride.late_keys))
 $$;
-SELECT is(shown_to_owner(), 'f f f f', 'an owner does not see the keys of a table that it may not read');
+SELECT is(shown_to_owner(), 'f f f', 'an owner does not see the keys of a table that it may not read');
 GRANT SELECT ON event TO lost_traces_owner;
-SELECT is(shown_to_owner(), 't t t t', 'one that may read it can dump them');
+SELECT is(shown_to_owner(), 't t t', 'one that may read it can dump them');
 ALTER TABLE event ENABLE ROW LEVEL SECURITY;
-SELECT is(shown_to_owner(), 'f f f f', '... unless row security applies');
+SELECT is(shown_to_owner(), 'f f f', '... unless row security applies');
 SELECT stride.drop_job('j');
 DROP OWNED BY lost_traces_owner;
 DROP ROLE lost_traces_owner;
@@ -343,7 +318,7 @@ SELECT is(blocks, 0::bigint, 'a mark that is cleared needs no census') FROM cens
 CALL begin_case(', PRIMARY KEY (id))', 'at');
 SELECT 'DELETE FROM event', 'INSERT INTO event SELECT FROM generate_series(1, 4000)', 'ANALYZE event', 'CALL tick()'
 FROM generate_series(1, 12) \gexec
-SELECT cmp_ok(entries, '<=', 18000::bigint, 'of 49,000 rows, those that were purged are forgotten') FROM stride.census;
+SELECT cmp_ok(bytes, '<=', 4000 * 8::bigint, 'of 49,000 rows, those that were purged are forgotten') FROM census_size;
 CALL lose_traces();
 CALL tick();
 SELECT is(ending(), 'COMPLETED', '... and the others are not');
@@ -372,7 +347,7 @@ SELECT statement FROM unnest(ARRAY['text', 'int']) type, unnest(ARRAY[
 							CASE WHEN adds_stray THEN $$SELECT stride.set_mark('j', 's', value) FROM stride.marks$$ END, 'CALL tick()'])
 		FROM (SELECT round, random() < 0.4 FROM generate_series(1, 12) round) r (round, adds_stray))) statement \gexec
 
--- The same where rows are recounted.  Each key has many rows, and some have several blocks of them.
+-- The same where rows have equal entries.  Each key has many rows, and some have several blocks of them.
 CREATE PROCEDURE change_ties(adds_stray boolean) LANGUAGE plpgsql AS $$
 DECLARE
 	mark int := (SELECT max(key) FROM event);
@@ -381,7 +356,7 @@ BEGIN
 	UPDATE event SET state = 3 - state WHERE key % 5 = mark % 5 AND random() < 0.5 OR random() < 0.001;
 	INSERT INTO event (key) SELECT mark + n FROM generate_series(1, 97) n, generate_series(0, (random() ^ 9 * 900)::int + 0 * n);
 
-	-- The stray may take keys that a row has left, which an earlier recount must have forgotten.
+	-- The stray may take keys that a row has left, which the census must have forgotten.
 	INSERT INTO event (key, code, state) SELECT mark + 1, code, 3 - state FROM event WHERE key = chosen AND adds_stray LIMIT 1;
 	UPDATE event SET key = chosen WHERE id = currval('event_id_seq') AND adds_stray;
 END $$;
@@ -396,6 +371,9 @@ FROM unnest(ARRAY['', ', PRIMARY KEY (key, code, state)']) keys, unnest(ARRAY[
 								   format('ties%s, round %s', keys, round)),
 							CASE WHEN adds_stray THEN $$DELETE FROM event WHERE id = currval('event_id_seq')$$ END, 'CALL tick()'])
 		FROM (SELECT round, random() < 0.4 FROM generate_series(1, 10) round) r (round, adds_stray))) statement \gexec
-SELECT is(entries, (SELECT count(*) FROM event), 'rows that have moved are in the census once') FROM stride.census;
+SELECT bytes AS kept FROM census_size \gset
+SELECT stride.set_mark('j', 's', NULL);
+CALL tick();
+SELECT is(bytes, :kept::bigint, 'rows that have moved are in the census once') FROM census_size;
 
 SELECT * FROM finish();

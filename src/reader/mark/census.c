@@ -3,232 +3,179 @@
  *		Finding the rows behind a mark that were not there when it passed.
  *
  * Once a row has been updated and vacuumed, or dumped, nothing in the table says
- * when it was inserted.  So a census records the rows that the table has when their
- * key is sealed, by that key and their primary key.  It is brought up to date from
- * the changed pages, and a row that is first seen with a sealed key is late.
+ * when it was inserted.  So a census records the rows of each page, by their key
+ * and their primary key.  A pass compares the changed pages with that record.  A row
+ * that one has gained and none has lost is new, and is late if its key was sealed.
  *
  * It covers the whole table, since a row may come to meet a reader's conditions,
  * and so all the marks of a step share it.  The keys of late rows are kept until
  * each mark has asked its reader for them.
- *
- * Two kinds of changed row may or may not be new.  In a table without a primary
- * key, it is one whose key is known.  In a partitioned table, it is the twin of a
- * known row, since a move to another partition changes the primary key.  For both,
- * a recount lists all the rows that have that key now.
  */
 #include "postgres.h"
 
-#include "port/pg_bitutils.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
-#include "utils/snapmgr.h"
 
 #include "base/json.h"
-#include "base/values.h"
+#include "compat.h"
 #include "reader/mark/census.h"
-#include "reader/mark/census_rows.h"
+#include "reader/mark/census_blocks.h"
 #include "reader/mark/key_probes.h"
+#include "reader/mark/row_balance.h"
 #include "reader/mark/stray_check.h"
-
-/* So few entries for rows that are gone are not worth a pass over the table. */
-#define TOLERATED_STALE_ENTRIES 10000
-
-/* A page with a key far ahead is noted again whenever that row changes.  Recalling all pages merges those notes. */
-#define RECALL_ALL_INTERVAL_US USECS_PER_DAY
 
 typedef struct Pass
 {
-	Census	   *census;
-	RowListing	listing;
-	const char *next_sealed;
-	bool		finds_late_rows;
-	TimestampTz recalled_all_at;
-	PlaceRanges doubtful;		/* the places to recount */
-
-	CensusRows *rows;
-	List	   *late_keys;		/* that are yet to be stored */
-	MemoryContext late_context;
+	const Census *census;
+	RowBalance *balance;
+	CensusCursor *cursor;
 } Pass;
 
-static bool
-is_sealed(const Pass *pass, int bit)
+CensusState
+census_state(const RisingKey *key, const Census *census)
 {
-	return pass->finds_late_rows && rising_key_compare(pass->listing.key, census_rows_key(pass->rows, bit), pass->listing.sealed) <= 0;
-}
+	Jsonb	   *stored = census->state;
+	CensusState state = {json_texts(stored, "naming"), json_child(stored, "files"), json_child(stored, "pages")};
+	const char *location = stored != NULL ? row_naming_locate(key, state.naming) : NULL;
 
-static void
-store_late_keys(Pass *pass)
-{
-	MemoryContext caller = MemoryContextSwitchTo(pass->late_context);
-
-	if (pass->late_keys != NIL)
-		late_keys_add(pass->census, pass->late_keys);
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(pass->late_context);
-	pass->late_keys = NIL;
-}
-
-/* The keys of an entry rise with its bits. */
-static void
-note_if_late(Pass *pass, uint64 bits)
-{
-	for (; bits != 0 && is_sealed(pass, pg_rightmost_one_pos64(bits)); bits &= bits - 1)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(pass->late_context);
-
-		pass->late_keys = lappend(pass->late_keys, value_to_text(census_rows_key(pass->rows, pg_rightmost_one_pos64(bits)),
-																 pass->listing.key->type));
-		MemoryContextSwitchTo(caller);
-		if (list_length(pass->late_keys) == KEYS_PER_PROBE)
-			store_late_keys(pass);
-	}
-}
-
-static void
-merge_rows(Pass *pass)
-{
-	bool		lists_only_changes = pass->listing.scope == LIST_CHANGES;
-	CensusCursor *cursor = census_cursor_open(pass->census, &pass->listing.places);
-	CensusPosition previous = FIRST_CENSUS_POSITION;
-	bool		previous_is_new_twin = false;
-	CensusEntry entry;
-
-	pass->rows = census_rows_list(&pass->listing);
-	while (census_rows_next(pass->rows, &entry))
-	{
-		uint64		unknown = entry.bits & ~census_cursor_seek(cursor, entry.position);
-		bool		is_new_twin = unknown != 0 && census_cursor_has_twin(cursor);
-
-		if (lists_only_changes && (is_new_twin || (census_rows_are_counted(pass->rows) && unknown != entry.bits)))
-			place_ranges_add(&pass->doubtful, (PlaceRange) {entry.position.place, entry.position.place});
-		if (lists_only_changes && is_new_twin)
-			continue;
-		if ((is_new_twin || previous_is_new_twin) && census_are_twins(previous, entry.position))
-			note_if_late(pass, entry.bits);
-		else if (!is_new_twin)
-			note_if_late(pass, unknown);
-		census_cursor_add(cursor, entry.bits);
-		previous = entry.position;
-		previous_is_new_twin = is_new_twin;
-	}
-	census_cursor_close(cursor);
-	census_rows_end(pass->rows);
-	store_late_keys(pass);
-}
-
-static void
-take_changes(Pass *pass)
-{
-	RowListing *listing = &pass->listing;
-	bool		recalls_all = GetCurrentTimestamp() - pass->recalled_all_at > RECALL_ALL_INTERVAL_US;
-
-	if (recalls_all || rising_key_is_below(listing->key, pass->census->sealed, pass->next_sealed))
-		row_listing_recall(listing, recalls_all);
-	if (recalls_all)
-		pass->recalled_all_at = GetCurrentTimestamp();
-	merge_rows(pass);
-	if (pass->doubtful.count == 0)
-		return;
-	listing->scope = LIST_PLACES;
-	listing->places = pass->doubtful;
-	census_rows_locate(listing);
-	merge_rows(pass);
-}
-
-static void
-take_all_rows(Pass *pass)
-{
-	pass->listing.scope = LIST_ALL;
-	pass->listing.places = (PlaceRanges) {0};
-	place_ranges_add(&pass->listing.places, ALL_PLACES);
-	(void) unsealed_pages_take(pass->census, NULL, NULL);
-	pass->recalled_all_at = GetCurrentTimestamp();
-	merge_rows(pass);
-	pass->census->live_entries = pass->census->entries;
+	if (location != NULL && strcmp(location, json_required_text(stored, "location")) == 0)
+		state.start = listing_start_load(json_child(stored, "start"));
+	return state;
 }
 
 static Jsonb *
-make_state(const Pass *pass, XLogRecPtr wal_start)
+store_state(const RisingKey *key, const CensusState *state)
 {
-	const RowListing *listing = &pass->listing;
-	JsonBuilder state;
+	JsonBuilder stored;
 
-	json_begin(&state);
-	json_put_child(&state, "naming", row_naming_store(listing->naming));
-	json_put_text(&state, "location", row_naming_locate(listing->key, listing->naming));
-	json_put_child(&state, "files", changed_heaps_files(listing->heaps));
-	json_put_child(&state, "horizon", horizon_store(listing->before));
-	json_put_child(&state, "seen", horizon_store(horizon_of_snapshot(listing->snapshot, listing->after)));
-	json_put_int(&state, "recalled_all_at", pass->recalled_all_at);
-	json_put_int(&state, "wal_start", (int64) wal_start);
-	return json_finish(&state);
+	json_begin(&stored);
+	json_put_texts(&stored, "naming", state->naming);
+	json_put_text(&stored, "location", row_naming_locate(key, state->naming));
+	json_put_child(&stored, "files", state->files);
+	json_put_child(&stored, "pages", state->pages);
+	json_put_child(&stored, "start", listing_start_store(state->start));
+	return json_finish(&stored);
 }
 
-/* Lists all rows if "state" is NULL or does not fit the table.  Returns how many the table has, by its statistics. */
-static double
-run_pass(Pass *pass, Jsonb *state)
+static Jsonb *
+count_pages(List *heaps)
 {
-	RowListing *listing = &pass->listing;
-	const Horizon *since;
-	XLogRecPtr	wal_start;
-	double		table_rows = 0;
+	JsonBuilder pages;
 
-	if (state != NULL && strcmp(json_text(state, "location"), row_naming_locate(listing->key, listing->naming)) != 0)
-		state = NULL;
-	since = state != NULL ? horizon_load(json_child(state, "horizon")) : NULL;
-	wal_start = (XLogRecPtr) json_int(state, "wal_start", 0);
-	listing->seen = state != NULL ? horizon_load(json_child(state, "seen")) : NULL;
-	pass->recalled_all_at = json_int(state, "recalled_all_at", 0);
-	listing->oldest_writer = PG_INT64_MAX;
-	listing->heaps = changed_heaps_open(listing->key->column.table, json_child(state, "files"), since);
-	changed_pages_find(listing->heaps, since, wal_start);
+	json_begin(&pages);
+	foreach_ptr(ChangedHeap, heap, heaps)
+		json_put_int(&pages, changed_heap_name(heap), heap->pages);
+	return json_finish(&pages);
+}
 
-	pass->late_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride late keys", ALLOCSET_DEFAULT_SIZES);
-	if (changed_heaps_include(listing->heaps, HEAP_IS_SAME))
-		take_changes(pass);
-	else
-		take_all_rows(pass);
-	MemoryContextDelete(pass->late_context);
+bool
+census_has_same_heaps(const CensusState *state, List *heaps)
+{
+	foreach_ptr(ChangedHeap, heap, heaps)
+	{
+		if (heap->history != HEAP_IS_SAME || heap->pages < json_int(state->pages, changed_heap_name(heap), 0))
+			return false;
+	}
+	return state->pages != NULL && JB_ROOT_COUNT(state->pages) == list_length(heaps);
+}
 
-	pass->census->state = make_state(pass, changed_pages_next_start(since, wal_start, listing->before, listing->oldest_writer));
+static void
+compare_page(BlockNumber page, PageEntries *entries, void *arg)
+{
+	Pass	   *pass = arg;
+	PageEntries former;
+
+	if (!census_cursor_replace(pass->cursor, page, entries, &former))
+		return;
+	page_entries_drop_common(&former, entries);
+	row_balance_lose(pass->balance, &former);
+	row_balance_gain(pass->balance, entries);
+}
+
+static void
+compare_missing_pages(Pass *pass, BlockNumber first, int64 end)
+{
+	MemoryContext context;
+	MemoryContext caller;
+	PageEntries none;
+
+	if (first >= end)
+		return;
+	context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride missing page", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(context);
+	none.count = 0;
+	for (BlockNumber page = first; page < end; page++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		compare_page(page, &none, pass);
+		MemoryContextReset(context);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+}
+
+/* Their rows may be in other heaps now, as after a restore. */
+static void
+forget_missing_heaps(Pass *pass, Jsonb *former_pages, Jsonb *pages)
+{
+	foreach_ptr(char, name, json_keys(former_pages))
+	{
+		if (json_has_key(pages, name))
+			continue;
+		if (row_balance_has_gains(pass->balance))
+		{
+			pass->cursor = census_cursor_open(pass->census, atooid(name));
+			compare_missing_pages(pass, 0, json_int(former_pages, name, 0));
+			census_cursor_close(pass->cursor);
+		}
+		census_blocks_delete(pass->census, atooid(name));
+	}
+}
+
+/* Finds the late rows up to "sealed".  Returns how many pages each heap has. */
+static Jsonb *
+run_pass(const Census *census, RowListing *listing, Jsonb *former_pages, const char *sealed)
+{
+	Pass		pass = {census, row_balance_begin(listing->key, sealed)};
+	Jsonb	   *pages = count_pages(listing->heaps);
+
 	foreach_ptr(ChangedHeap, heap, listing->heaps)
-		table_rows += Max(heap->relation->rd_rel->reltuples, 0);
-	changed_heaps_close(listing->heaps);
-	return table_rows;
-}
-
-static bool
-is_mostly_stale(const Census *census, double table_rows)
-{
-	return (double) census->entries > 2 * Max(table_rows, (double) census->live_entries) + TOLERATED_STALE_ENTRIES;
+	{
+		pass.cursor = census_cursor_open(census, RelationGetRelid(heap->relation));
+		row_listing_read(listing, heap, ROWS_PRESENT, compare_page, &pass);
+		compare_missing_pages(&pass, heap->pages, json_int(former_pages, changed_heap_name(heap), 0));
+		census_cursor_close(pass.cursor);
+	}
+	forget_missing_heaps(&pass, former_pages, pages);
+	row_balance_end(pass.balance, census, 0);
+	return pages;
 }
 
 /* If the table has got another primary key, its rows are compared by the old one for as long as that can be read. */
 static void
-update_census(const RisingKey *key, Census *census, const char *next_sealed)
+update_and_seal(const RisingKey *key, Census *census, const char *sealed)
 {
-	Jsonb	   *stored = json_child(census->state, "naming");
-	RowNaming	former = row_naming_load(stored);
-	RowNaming	current = row_naming_of(key);
-	bool		is_renamed = stored != NULL && !json_equal(stored, row_naming_store(current)) && row_naming_locate(key, former) != NULL;
-	Pass		pass = {census, {key, census, is_renamed ? former : current}, next_sealed, census->sealed != NULL};
-	double		table_rows;
+	CensusState state = census_state(key, census);
+	List	   *naming = row_naming_of(key);
+	bool		is_renamed = census->state != NULL && !row_namings_equal(state.naming, naming) && row_naming_locate(key, state.naming) != NULL;
+	RowListing *listing = row_listing_begin(key, is_renamed ? state.naming : naming, state.files, is_renamed ? (ListingStart) {0} : state.start);
 
-	if (census->sealed != NULL)
-		pass.listing.sealed = value_from_text(census->sealed, key->type, -1);
-	pass.listing.next_sealed = value_from_text(next_sealed, key->type, -1);
-	pass.listing.before = horizon_now();
-	pass.listing.snapshot = RegisterSnapshot(GetLatestSnapshot());
-	pass.listing.after = horizon_now();
-	table_rows = run_pass(&pass, is_renamed ? NULL : census->state);
-	if (is_renamed || is_mostly_stale(census, table_rows))
-	{
-		pass.listing.naming = current;
-		pass.finds_late_rows &= !is_renamed;
-		(void) run_pass(&pass, NULL);
-	}
-	UnregisterSnapshot(pass.listing.snapshot);
-	census->sealed = next_sealed;
+	state.pages = run_pass(census, listing, state.pages, census->sealed);
+	state.naming = listing->naming = naming;
+	if (is_renamed)
+		(void) run_pass(census, listing, state.pages, NULL);
+	state.files = changed_heaps_files(listing->heaps);
+	state.start = row_listing_end(listing);
+	census->state = store_state(key, &state);
+	census->sealed = rising_key_higher(key, census->sealed, sealed);
+	census_save(census, key->column.table);
+}
+
+void
+census_update(const RisingKey *key, Census *census)
+{
+	update_and_seal(key, census, NULL);
 }
 
 /* Returns whether there were any that the mark had not seen. */
@@ -240,7 +187,7 @@ check_late_keys(const RisingKey *key, const Census *census, Mark *mark, const ch
 	int64		seen = mark->late_keys_seen;
 	List	   *keys;
 
-	while ((keys = late_keys_next(census, &mark->late_keys_seen)) != NIL)
+	while ((keys = late_keys_next(census, mark->id, &mark->late_keys_seen)) != NIL)
 	{
 		const char *value = sealed != NULL ? probe_highest_among(key, keys, sealed) : NULL;
 
@@ -260,9 +207,8 @@ seal_with_census(const RisingKey *key, Mark *mark, const char *through, const ch
 	bool		had_late_keys;
 
 	mark->sealed = rising_key_higher(key, mark->sealed, through);
-	update_census(key, census, rising_key_higher(key, census->sealed, mark->sealed));
+	update_and_seal(key, census, mark->sealed);
 	had_late_keys = check_late_keys(key, census, mark, checked);
-	census_save(census, key->column.table);
 	mark_save(mark);
 	if (had_late_keys)
 		late_keys_trim(census);

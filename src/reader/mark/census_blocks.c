@@ -1,56 +1,48 @@
 /*
  * census_blocks.c
- *		The entries of a census, as a sorted set that is stored in packed blocks.
+ *		The entries that a census has for each page of a heap.
  *
- * Blocks do not overlap.  A cursor merges its entries into one block at a time,
- * and writes that back only if it has changed.
+ * They are stored in blocks of neighbouring pages.  A cursor copies one block at a
+ * time, and writes the copy back only if it has changed.
  *
- * An entry is packed as four numbers of seven bits to a byte: how far its place
- * is from the one before, its two hashes, and its bits plus one, so that
- * 64 consecutive keys take a single byte there.
+ * Numbers are packed seven bits to a byte.  A page is its distance from the one
+ * before, its length in bytes, and its entries.  An entry is its distance from the
+ * one before, and its hash with a flag.  If the flag is set, a third number says how
+ * many more follow with the next places and the same hash.
  */
 #include "postgres.h"
 
 #include "lib/stringinfo.h"
-#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
 #include "pg_stride.h"
 #include "reader/mark/census_blocks.h"
 
-/* Two blocks of hashes fit in a page. */
-#define BLOCK_ENTRIES 350
+/* Two blocks fit in a page. */
+#define BLOCK_BYTES (BLCKSZ / 2 - 128)
 
 struct CensusCursor
 {
-	Census	   *census;
-	const PlaceRanges *replaced;
-	MemoryContext context;		/* for one read or write */
-	CensusPosition sought;
+	const Census *census;
+	Oid			heap;
+	MemoryContext context;		/* of the stored block */
 
-	/* The block that is being merged.  The next begins at "end". */
-	CensusEntry known[BLOCK_ENTRIES];
-	int			known_count;
-	int			known_passed;
-	CensusPosition end;
+	/* The stored block, with the pages that have not been passed.  The next block begins at "end". */
+	CensusBlock stored;
+	StringInfoData rest;
+	BlockNumber page;			/* the first of those, or InvalidBlockNumber */
+	StringInfoData page_bytes;
 	bool		is_deleted;
 
-	CensusEntry merged[2 * BLOCK_ENTRIES];
-	int			merged_count;
+	StringInfoData copy;
+	BlockNumber first_copied;
+	BlockNumber last_copied;
+
+	StringInfoData new_bytes;
 };
 
-static int
-compare_positions(CensusPosition a, CensusPosition b)
-{
-	if (a.place != b.place)
-		return a.place > b.place ? 1 : -1;
-	if (a.hash != b.hash)
-		return a.hash > b.hash ? 1 : -1;
-	return (a.partition > b.partition) - (a.partition < b.partition);
-}
-
-static void
+static inline void
 pack_number(StringInfo packed, uint64 number)
 {
 	for (; number >= 0x80; number >>= 7)
@@ -84,210 +76,180 @@ unpack_number(StringInfo packed)
 }
 
 static void
-unpack_block(CensusCursor *cursor, bytea *block)
+pack_entries(const PageEntries *entries, StringInfo packed)
 {
-	StringInfoData packed = {VARDATA_ANY(block), (int) VARSIZE_ANY_EXHDR(block)};
+	const RowEntry *end = entries->items + entries->count;
 	uint64		place = 0;
 
+	resetStringInfo(packed);
+	for (const RowEntry *first = entries->items, *last; first < end; first = last + 1)
+	{
+		for (last = first; last + 1 < end && (uint64) last[1].place == (uint64) last->place + 1 && last[1].hash == first->hash;)
+			last++;
+		pack_number(packed, (uint64) first->place - place);
+		pack_number(packed, (uint64) first->hash << 1 | (last > first));
+		if (last > first)
+			pack_number(packed, last - first);
+		place = last->place;
+	}
+}
+
+static void
+unpack_entries(StringInfoData packed, PageEntries *entries)
+{
+	uint64		place = 0;
+
+	entries->count = 0;
 	while (packed.cursor < packed.len)
 	{
-		CensusEntry *entry;
+		uint64		first = place + unpack_number(&packed);
+		uint64		flagged_hash = unpack_number(&packed);
+		uint64		more = flagged_hash & 1 ? unpack_number(&packed) : 0;
 
-		if (cursor->known_count == BLOCK_ENTRIES)
+		if (more >= (uint64) (MaxHeapTuplesPerPage - entries->count))
 			report_damage();
-		entry = &cursor->known[cursor->known_count++];
-		entry->position.place = (int64) (place += unpack_number(&packed));
-		entry->position.hash = (int64) unpack_number(&packed);
-		entry->position.partition = (int64) unpack_number(&packed);
-		entry->bits = unpack_number(&packed) - 1;
+		for (uint64 i = 0; i <= more; i++)
+			entries->items[entries->count++] = (RowEntry) {(int64) (place = first + i), (uint32) (flagged_hash >> 1)};
 	}
-}
-
-/* Stores the first so many of the merged entries. */
-static void
-write_block(CensusCursor *cursor, int count)
-{
-	MemoryContext caller = MemoryContextSwitchTo(cursor->context);
-	StringInfoData packed;
-	uint64		place = 0;
-
-	initStringInfo(&packed);
-	appendStringInfoSpaces(&packed, VARHDRSZ);
-	for (const CensusEntry *entry = cursor->merged; entry < cursor->merged + count; entry++)
-	{
-		pack_number(&packed, (uint64) entry->position.place - place);
-		pack_number(&packed, (uint64) entry->position.hash);
-		pack_number(&packed, (uint64) entry->position.partition);
-		pack_number(&packed, entry->bits + 1);
-		place = entry->position.place;
-	}
-	SET_VARSIZE(packed.data, packed.len);
-	census_block_add(cursor->census, cursor->merged[0].position, (bytea *) packed.data);
-	cursor->census->entries += count;
-	cursor->merged_count -= count;
-	memmove(cursor->merged, cursor->merged + count, cursor->merged_count * sizeof(CensusEntry));
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(cursor->context);
-}
-
-static void
-write_merged(CensusCursor *cursor)
-{
-	if (cursor->merged_count > BLOCK_ENTRIES)
-		write_block(cursor, cursor->merged_count / 2);
-	if (cursor->merged_count > 0)
-		write_block(cursor, cursor->merged_count);
-}
-
-static void
-merge_entry(CensusCursor *cursor, CensusEntry entry)
-{
-	if (cursor->merged_count > 0 && compare_positions(cursor->merged[cursor->merged_count - 1].position, entry.position) == 0)
-	{
-		cursor->merged[cursor->merged_count - 1].bits |= entry.bits;
-		return;
-	}
-	if (cursor->merged_count == lengthof(cursor->merged))
-		write_block(cursor, BLOCK_ENTRIES);
-	cursor->merged[cursor->merged_count++] = entry;
 }
 
 /* Before the first change to the block, which is written again when the cursor leaves it. */
 static void
-delete_block(CensusCursor *cursor)
+delete_stored(CensusCursor *cursor)
 {
-	MemoryContext caller = MemoryContextSwitchTo(cursor->context);
-
-	if (!cursor->is_deleted && cursor->known_count > 0)
-	{
-		census_block_delete(cursor->census, cursor->known[0].position);
-		cursor->census->entries -= cursor->known_count;
-	}
+	if (!cursor->is_deleted && cursor->stored.entries != NULL)
+		census_block_delete(cursor->census, cursor->heap, cursor->stored.first_page);
 	cursor->is_deleted = true;
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(cursor->context);
 }
 
 static void
-pass_known(CensusCursor *cursor, CensusPosition end)
+write_copy(CensusCursor *cursor)
 {
-	for (; cursor->known_passed < cursor->known_count &&
-		 compare_positions(cursor->known[cursor->known_passed].position, end) < 0; cursor->known_passed++)
+	delete_stored(cursor);
+	if (cursor->copy.len > 0)
+		census_block_add(cursor->census, cursor->heap, cursor->first_copied, &cursor->copy);
+	resetStringInfo(&cursor->copy);
+}
+
+static void
+copy_page(CensusCursor *cursor, BlockNumber page, const StringInfoData *bytes)
+{
+	if (bytes->len == 0)
+		return;
+	if (cursor->copy.len > 0 && cursor->copy.len + bytes->len > BLOCK_BYTES)
+		write_copy(cursor);
+	if (cursor->copy.len == 0)
+		cursor->first_copied = cursor->last_copied = page;
+	pack_number(&cursor->copy, page - cursor->last_copied);
+	pack_number(&cursor->copy, bytes->len);
+	appendBinaryStringInfo(&cursor->copy, bytes->data, bytes->len);
+	cursor->last_copied = page;
+}
+
+static void
+read_next_page(CensusCursor *cursor)
+{
+	StringInfo	rest = &cursor->rest;
+	uint64		length;
+
+	if (rest->cursor == rest->len)
 	{
-		const CensusEntry *known = &cursor->known[cursor->known_passed];
-
-		if (!place_ranges_contain(cursor->replaced, known->position.place))
-			merge_entry(cursor, *known);
-		else if (cursor->merged_count == 0 || memcmp(&cursor->merged[cursor->merged_count - 1], known, sizeof(CensusEntry)) != 0)
-			delete_block(cursor);
+		cursor->page = InvalidBlockNumber;
+		return;
 	}
+	cursor->page += (BlockNumber) unpack_number(rest);
+	if ((length = unpack_number(rest)) > (uint64) (rest->len - rest->cursor))
+		report_damage();
+	cursor->page_bytes = (StringInfoData) {rest->data + rest->cursor, (int) length};
+	rest->cursor += (int) length;
 }
 
-/* A block that has lost most of its entries is joined to the next, if the cursor goes on to that. */
 static void
-leave_block(CensusCursor *cursor, CensusPosition next)
+copy_pages_before(CensusCursor *cursor, BlockNumber end)
 {
-	pass_known(cursor, LAST_CENSUS_POSITION);
-	if (!cursor->is_deleted)
-		cursor->merged_count = 0;
-	else if (cursor->merged_count >= BLOCK_ENTRIES / 2 || compare_positions(next, cursor->end) != 0)
-		write_merged(cursor);
+	for (; cursor->page < end; read_next_page(cursor))
+		copy_page(cursor, cursor->page, &cursor->page_bytes);
 }
 
 static void
-enter_block(CensusCursor *cursor, CensusPosition position)
+leave_block(CensusCursor *cursor)
+{
+	if (cursor->is_deleted)
+	{
+		copy_pages_before(cursor, InvalidBlockNumber);
+		write_copy(cursor);
+	}
+	resetStringInfo(&cursor->copy);
+}
+
+static void
+enter_block(CensusCursor *cursor, BlockNumber page)
 {
 	MemoryContext caller = MemoryContextSwitchTo(cursor->context);
-	bytea	   *block = census_block_at(cursor->census, position);
+	bytea	   *entries;
 
-	cursor->known_count = cursor->known_passed = 0;
-	if (block != NULL)
-		unpack_block(cursor, block);
-	cursor->end = census_block_after(cursor->census, position);
-	cursor->is_deleted = false;
-	MemoryContextSwitchTo(caller);
 	MemoryContextReset(cursor->context);
-	if (cursor->merged_count > 0)
-		delete_block(cursor);
+	cursor->stored = census_block_at(cursor->census, cursor->heap, page);
+	MemoryContextSwitchTo(caller);
+	entries = cursor->stored.entries;
+	cursor->rest = entries != NULL ? (StringInfoData) {VARDATA_ANY(entries), (int) VARSIZE_ANY_EXHDR(entries)} : (StringInfoData) {0};
+	cursor->page = cursor->stored.first_page;
+	cursor->is_deleted = false;
+	read_next_page(cursor);
 }
 
-/* Goes to the block of the position, by way of those that have entries to forget. */
-static void
-go_to_block(CensusCursor *cursor, CensusPosition position)
+/* Returns what is stored for the page. */
+static StringInfoData
+go_to_page(CensusCursor *cursor, BlockNumber page)
 {
-	while (compare_positions(position, cursor->end) >= 0 && compare_positions(cursor->end, LAST_CENSUS_POSITION) != 0)
+	if (page >= cursor->stored.end)
 	{
-		const PlaceRange *range = place_ranges_from(cursor->replaced, cursor->end.place);
-		CensusPosition next = position;
-
-		CHECK_FOR_INTERRUPTS();
-		if (range != NULL && range->first <= position.place)
-			next = range->first <= cursor->end.place ? cursor->end : (CensusPosition) {range->first};
-		else if (compare_positions(position, LAST_CENSUS_POSITION) == 0)
-			return;
-		leave_block(cursor, next);
-		enter_block(cursor, next);
+		leave_block(cursor);
+		enter_block(cursor, page);
 	}
+	copy_pages_before(cursor, page);
+	return cursor->page == page ? cursor->page_bytes : (StringInfoData) {""};
 }
 
 CensusCursor *
-census_cursor_open(Census *census, const PlaceRanges *replaced)
+census_cursor_open(const Census *census, Oid heap)
 {
-	CensusCursor *cursor = palloc0(sizeof(CensusCursor));
+	CensusCursor *cursor = palloc(sizeof(CensusCursor));
 
-	cursor->census = census;
-	cursor->replaced = replaced;
-	cursor->context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride census block", ALLOCSET_DEFAULT_SIZES);
-	cursor->end = FIRST_CENSUS_POSITION;
+	*cursor = (CensusCursor) {census, heap, AllocSetContextCreate(CurrentMemoryContext, "pg_stride census block", ALLOCSET_DEFAULT_SIZES)};
+	initStringInfo(&cursor->copy);
+	initStringInfo(&cursor->new_bytes);
 	return cursor;
 }
 
-/* The known entry at the sought position, or the next after it; NULL at the end of the block. */
-static const CensusEntry *
-next_known(const CensusCursor *cursor)
+void
+census_cursor_read(CensusCursor *cursor, BlockNumber page, PageEntries *entries)
 {
-	return cursor->known_passed < cursor->known_count ? &cursor->known[cursor->known_passed] : NULL;
-}
-
-static uint64
-known_bits(const CensusCursor *cursor)
-{
-	const CensusEntry *known = next_known(cursor);
-
-	return known != NULL && compare_positions(known->position, cursor->sought) == 0 ? known->bits : 0;
-}
-
-uint64
-census_cursor_seek(CensusCursor *cursor, CensusPosition position)
-{
-	go_to_block(cursor, position);
-	pass_known(cursor, cursor->sought = position);
-	return known_bits(cursor);
+	unpack_entries(go_to_page(cursor, page), entries);
 }
 
 bool
-census_cursor_has_twin(const CensusCursor *cursor)
+census_cursor_replace(CensusCursor *cursor, BlockNumber page, const PageEntries *entries, PageEntries *former)
 {
-	const CensusEntry *next = next_known(cursor);
+	StringInfoData stored = go_to_page(cursor, page);
 
-	return census_are_twins(cursor->sought, next != NULL ? next->position : cursor->end) ||
-		(cursor->known_passed > 0 && census_are_twins(cursor->sought, cursor->known[cursor->known_passed - 1].position));
-}
-
-void
-census_cursor_add(CensusCursor *cursor, uint64 bits)
-{
-	if (!cursor->is_deleted && (bits & ~known_bits(cursor)) != 0)
-		delete_block(cursor);
-	merge_entry(cursor, (CensusEntry) {cursor->sought, bits});
+	pack_entries(entries, &cursor->new_bytes);
+	if (stored.len == cursor->new_bytes.len && memcmp(stored.data, cursor->new_bytes.data, stored.len) == 0)
+		return false;
+	unpack_entries(stored, former);
+	delete_stored(cursor);
+	copy_page(cursor, page, &cursor->new_bytes);
+	if (cursor->page == page)
+		read_next_page(cursor);
+	return true;
 }
 
 void
 census_cursor_close(CensusCursor *cursor)
 {
-	go_to_block(cursor, LAST_CENSUS_POSITION);
-	leave_block(cursor, LAST_CENSUS_POSITION);
-	write_merged(cursor);
+	leave_block(cursor);
 	MemoryContextDelete(cursor->context);
+	pfree(cursor->copy.data);
+	pfree(cursor->new_bytes.data);
 	pfree(cursor);
 }

@@ -39,10 +39,10 @@ typedef struct HeapOfFile
 	ChangedHeap *heap;
 } HeapOfFile;
 
-static char *
-heap_name(Relation relation)
+char *
+changed_heap_name(const ChangedHeap *heap)
 {
-	return psprintf("%u", RelationGetRelid(relation));
+	return psprintf("%u", RelationGetRelid(heap->relation));
 }
 
 static uint32
@@ -135,7 +135,6 @@ changed_heaps_open(Oid table, Jsonb *files, const Horizon *since)
 	foreach(cell, find_all_inheritors(table, AccessShareLock, NULL))
 	{
 		Relation	relation = relation_open(lfirst_oid(cell), NoLock);
-		const char *file = json_text(files, heap_name(relation));
 		ChangedHeap *heap;
 
 		if (relation->rd_tableam != GetHeapamTableAmRoutine() || RELATION_IS_OTHER_TEMP(relation))
@@ -145,7 +144,7 @@ changed_heaps_open(Oid table, Jsonb *files, const Horizon *since)
 		}
 		heap = palloc(sizeof(ChangedHeap));
 		*heap = (ChangedHeap) {relation};
-		find_history(heap, file, since);
+		find_history(heap, json_text(files, changed_heap_name(heap)), since);
 		heaps = lappend(heaps, heap);
 	}
 	return heaps;
@@ -158,7 +157,7 @@ changed_heaps_files(List *heaps)
 
 	json_begin(&files);
 	foreach_ptr(ChangedHeap, heap, heaps)
-		json_put_text(&files, heap_name(heap->relation), heap_file(heap->relation));
+		json_put_text(&files, changed_heap_name(heap), heap_file(heap->relation));
 	return json_finish(&files);
 }
 
@@ -188,7 +187,7 @@ changed_heaps_deletes(List *heaps)
 	foreach_ptr(ChangedHeap, heap, heaps)
 	{
 		if (heap->relation->rd_rel->relispartition && deletes_of(heap) > 0)
-			json_put_int(&deletes, heap_name(heap->relation), deletes_of(heap));
+			json_put_int(&deletes, changed_heap_name(heap), deletes_of(heap));
 	}
 	return json_finish(&deletes);
 }
@@ -197,7 +196,7 @@ changed_heaps_deletes(List *heaps)
 int64
 changed_heap_deletes_since(const ChangedHeap *heap, Jsonb *deletes)
 {
-	int64		earlier = json_int(deletes, heap_name(heap->relation), 0);
+	int64		earlier = json_int(deletes, changed_heap_name(heap), 0);
 	int64		now = deletes_of(heap);
 
 	return now >= earlier ? now - earlier : now;
@@ -243,32 +242,13 @@ changed_heap_of_block(HTAB *index, const DecodedBkpBlock *block)
 }
 
 static void
-set_bit(const ChangedHeap *heap, uint8 **bits, BlockNumber page)
+note_page(ChangedHeap *heap, BlockNumber page)
 {
 	if (page >= heap->pages)
 		return;
-	if (*bits == NULL)
-		*bits = palloc0(heap->pages / BITS_PER_BYTE + 1);
-	(*bits)[page / BITS_PER_BYTE] |= 1 << (page % BITS_PER_BYTE);
-}
-
-static void
-note_page(ChangedHeap *heap, BlockNumber page)
-{
-	set_bit(heap, &heap->changed, page);
-}
-
-void
-changed_pages_recall(ChangedHeap *heap, BlockNumber page)
-{
-	note_page(heap, page);
-	set_bit(heap, &heap->recalled, page);
-}
-
-bool
-changed_page_is_recalled(const ChangedHeap *heap, BlockNumber page)
-{
-	return heap->recalled != NULL && (heap->recalled[page / BITS_PER_BYTE] >> (page % BITS_PER_BYTE) & 1) != 0;
+	if (heap->changed == NULL)
+		heap->changed = palloc0(heap->pages / BITS_PER_BYTE + 1);
+	heap->changed[page / BITS_PER_BYTE] |= 1 << (page % BITS_PER_BYTE);
 }
 
 BlockNumber
@@ -285,19 +265,11 @@ changed_pages_next(const ChangedHeap *heap, BlockNumber page)
 	return InvalidBlockNumber;
 }
 
-void
-changed_pages_add(ChangedHeap *heap, BlockNumber first, BlockNumber count)
+static void
+note_pages(ChangedHeap *heap, BlockNumber first, BlockNumber count)
 {
 	for (BlockNumber i = 0; i < count; i++)
 		note_page(heap, first + i);
-}
-
-void
-changed_pages_clear(ChangedHeap *heap)
-{
-	if (heap->changed != NULL)
-		pfree(heap->changed);
-	heap->changed = NULL;
 }
 
 /* Releases the page of the map, which may be InvalidBuffer. */
@@ -326,7 +298,7 @@ note_unless_long_visible(ChangedHeap *heap, BlockNumber first, BlockNumber count
 			note_page(heap, page);
 	}
 	if (map_has_changed(map, since))
-		changed_pages_add(heap, first, count);
+		note_pages(heap, first, count);
 }
 
 static void
@@ -398,7 +370,7 @@ changed_pages_find(List *heaps, const Horizon *since, XLogRecPtr wal_start)
 		if (heap->history == HEAP_IS_SAME && RelationNeedsWAL(heap->relation))
 			logged = lappend(logged, heap);
 		else
-			changed_pages_add(heap, 0, heap->pages);
+			note_pages(heap, 0, heap->pages);
 	}
 	if (logged != NIL && !XLogRecPtrIsInvalid(wal_start) && wal_costs_less(logged, wal_start, since->lsn) &&
 		heap_wal_read(wal_start, note_record, changed_heaps_index(logged)))

@@ -5,6 +5,7 @@
 #ifndef STRIDE_READER_MARK_CHANGED_PAGES_H
 #define STRIDE_READER_MARK_CHANGED_PAGES_H
 
+#include "access/htup_details.h"
 #include "access/xlogreader.h"
 #include "utils/hsearch.h"
 #include "utils/relcache.h"
@@ -29,12 +30,12 @@ typedef struct ChangedHeap
 	BlockNumber pages;
 	int64		sealed_inserts; /* the rows in its pages that look like inserted strays */
 	uint8	   *changed;		/* a bit for each page; NULL if none is set */
-	uint8	   *recalled;		/* the same, for those among them that are read for their unchanged rows too */
 } ChangedHeap;
 
 /* "files" is what changed_heaps_files() gave at "since"; or both are NULL. */
 extern List *changed_heaps_open(Oid table, Jsonb *files, const Horizon *since);
 extern Jsonb *changed_heaps_files(List *heaps);
+extern char *changed_heap_name(const ChangedHeap *heap);
 extern bool changed_heaps_include(List *heaps, HeapHistory history);
 
 /* How many rows the statistics say have been deleted from each, or moved out; and by how many that has grown for one. */
@@ -59,13 +60,17 @@ extern void changed_pages_find(List *heaps, const Horizon *since, XLogRecPtr wal
  */
 extern XLogRecPtr changed_pages_next_start(const Horizon *since, XLogRecPtr wal_start, const Horizon *until, int64 oldest_writer);
 
-/* After that, for a caller that wants other pages. */
-extern void changed_pages_clear(ChangedHeap *heap);
-extern void changed_pages_add(ChangedHeap *heap, BlockNumber first, BlockNumber count);
-extern void changed_pages_recall(ChangedHeap *heap, BlockNumber page);
-extern bool changed_page_is_recalled(const ChangedHeap *heap, BlockNumber page);
-
 /* The first such page from "page" on, or InvalidBlockNumber. */
 extern BlockNumber changed_pages_next(const ChangedHeap *heap, BlockNumber page);
+
+/* Has an update replaced this version of a row, or tried to? */
+static inline bool
+row_has_next_version(HeapTuple row)
+{
+	HeapTupleHeader header = row->t_data;
+
+	return !(header->t_infomask & HEAP_XMAX_INVALID) && !HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask) &&
+		!HeapTupleHeaderIsSpeculative(header) && !ItemPointerEquals(&row->t_self, &header->t_ctid);
+}
 
 #endif							/* STRIDE_READER_MARK_CHANGED_PAGES_H */

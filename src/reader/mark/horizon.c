@@ -118,23 +118,6 @@ horizon_of_queries(void)
 	return take_horizon(GetTransactionSnapshot);
 }
 
-/* A snapshot lacks the subtransactions of a transaction that has many.  Nor does it list ours, which may write more. */
-Horizon *
-horizon_of_snapshot(Snapshot snapshot, const Horizon *later)
-{
-	Horizon    *horizon = palloc0(sizeof(Horizon));
-	TransactionId next = snapshot->suboverflowed ? snapshot->xmin : snapshot->xmax;
-
-	horizon->next_xid = later->next_xid - (uint32) (later->next_xid - next);
-	add_listed(horizon, snapshot);
-	for (TransactionId xid = TransactionIdOlder(next, GetTopTransactionIdIfAny()); xid != next; xid++)
-	{
-		if (TransactionIdIsCurrentTransactionId(xid))
-			add_if_earlier(horizon, xid);
-	}
-	return horizon;
-}
-
 int64
 horizon_widen(const Horizon *horizon, TransactionId xid)
 {

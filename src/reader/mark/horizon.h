@@ -22,9 +22,6 @@ typedef struct Horizon
 extern Horizon *horizon_now(void);
 extern Horizon *horizon_of_queries(void);
 
-/* It precedes every transaction whose rows the snapshot may not see, and has no LSN.  "later" gives the ids their epoch. */
-extern Horizon *horizon_of_snapshot(Snapshot snapshot, const Horizon *later);
-
 /* The latest transaction before the horizon's next_xid that can have had this id.  Negative if there is none. */
 extern int64 horizon_widen(const Horizon *horizon, TransactionId xid);
 

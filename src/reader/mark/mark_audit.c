@@ -14,7 +14,7 @@
  * table reloaded.
  *
  * All this goes by traces that do not last.  It finds what census.c cannot: a new
- * row that has the primary key of one that was deleted.
+ * row that has the primary key of one that was deleted since its last pass.
  */
 #include "postgres.h"
 
@@ -171,7 +171,7 @@ can_be_audited(const RisingKey *key)
 		return true;
 	foreach_ptr(TableIndex, index, table_indexes(key->column.table))
 	{
-		if (index->identifies && list_length(index->columns) == 1 && linitial_int(index->columns) == key->column.column)
+		if (index->is_unique && list_length(index->columns) == 1 && linitial_int(index->columns) == key->column.column)
 			return true;
 	}
 	return false;

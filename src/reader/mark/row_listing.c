@@ -1,189 +1,167 @@
 /*
  * row_listing.c
- *		Choosing the rows that a pass of a census is to record.
+ *		Listing the rows of a table's changed pages.
  *
- * No row is recorded before its key is sealed.  Its entry would stay if the row then
- * left that key, and could hide a late row.  So a pass only notes the pages that
- * have unsealed rows, and a later one comes back to them.
+ * A scan would prune the pages, and would show neither old versions nor the work
+ * of open transactions.  So this reads the pages itself.
  */
 #include "postgres.h"
 
 #include "access/heapam.h"
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "base/values.h"
+#include "base/json.h"
 #include "compat.h"
 #include "reader/mark/row_listing.h"
 
-typedef struct HeapListing
+typedef struct PageRows
 {
-	RowListing *listing;
-	const ChangedHeap *heap;
-	AttrNumber	column;
-	bool		takes_all;		/* whether or not they have been seen */
-	BufferAccessStrategy ring;
-	UnsealedPages unsealed;
-	Datum		lowest;			/* of the unsealed keys */
-	MemoryContext lowest_context;
-
-	/* Of one page. */
+	int			count;
 	HeapTupleData rows[MaxHeapTuplesPerPage];
-	bool		was_seen[MaxHeapTuplesPerPage];
-	Datum		keys[MaxHeapTuplesPerPage];
-} HeapListing;
+	TransactionId writers[MaxHeapTuplesPerPage];
+} PageRows;
+
+Jsonb *
+listing_start_store(ListingStart start)
+{
+	return json_with_int(horizon_store(start.horizon), "wal_start", (int64) start.wal);
+}
+
+ListingStart
+listing_start_load(Jsonb *stored)
+{
+	return (ListingStart) {stored != NULL ? horizon_load(stored) : NULL, (XLogRecPtr) json_int(stored, "wal_start", 0)};
+}
+
+RowListing *
+row_listing_begin(const RisingKey *key, List *naming, Jsonb *files, ListingStart start)
+{
+	RowListing *listing = palloc(sizeof(RowListing));
+
+	*listing = (RowListing) {key, naming, start, .oldest_writer = PG_INT64_MAX};
+
+	/* The locks come first, since a rewrite hides all rows from older snapshots. */
+	listing->heaps = changed_heaps_open(key->column.table, start.horizon != NULL ? files : NULL, start.horizon);
+	listing->horizon = horizon_now();
+	listing->snapshot = RegisterSnapshot(GetLatestSnapshot());
+	changed_pages_find(listing->heaps, start.horizon, start.wal);
+	return listing;
+}
+
+ListingStart
+row_listing_end(RowListing *listing)
+{
+	changed_heaps_close(listing->heaps);
+	UnregisterSnapshot(listing->snapshot);
+	return (ListingStart) {
+		listing->horizon,
+		changed_pages_next_start(listing->start.horizon, listing->start.wal, listing->horizon, listing->oldest_writer)
+	};
+}
+
+/* The transaction that has updated or deleted the version, or has tried to; or InvalidTransactionId. */
+static inline TransactionId
+remover_of(HeapTuple row)
+{
+	uint16		flags = row->t_data->t_infomask;
+
+	return (flags & HEAP_XMAX_INVALID) || HEAP_XMAX_IS_LOCKED_ONLY(flags) ? InvalidTransactionId : HeapTupleHeaderGetUpdateXid(row->t_data);
+}
+
+/* If the snapshot hides a transaction's change, a later listing must come back to the page. */
+static inline bool
+is_present(RowListing *listing, HeapTuple row, Buffer buffer)
+{
+	bool		is_visible = HeapTupleSatisfiesVisibility(row, listing->snapshot, buffer);
+	TransactionId writer = is_visible ? remover_of(row) : HeapTupleHeaderGetXmin(row->t_data);
+
+	if (TransactionIdIsNormal(writer) && TransactionIdPrecedes(writer, (TransactionId) listing->horizon->next_xid) &&
+		(XidInMVCCSnapshot(writer, listing->snapshot) || (is_visible && TransactionIdIsCurrentTransactionId(writer))))
+		listing->oldest_writer = Min(listing->oldest_writer, horizon_widen(listing->horizon, writer));
+	return is_visible;
+}
 
 static bool
-is_due(const char *key, const void *arg)
+committed_between_snapshots(const RowListing *listing, TransactionId xid)
 {
-	const RowListing *listing = arg;
-
-	return rising_key_compare(listing->key, value_from_text(key, listing->key->type, -1), listing->next_sealed) <= 0;
+	return TransactionIdIsNormal(xid) && XidInMVCCSnapshot(xid, listing->earlier) && !XidInMVCCSnapshot(xid, listing->snapshot) &&
+		!TransactionIdIsCurrentTransactionId(xid) && TransactionIdDidCommit(xid);
 }
 
-void
-row_listing_recall(const RowListing *listing, bool takes_all)
-{
-	foreach_ptr(UnsealedPages, unsealed, unsealed_pages_take(listing->census, takes_all ? NULL : is_due, listing))
-	{
-		foreach_ptr(ChangedHeap, heap, listing->heaps)
-		{
-			for (int i = 0; RelationGetRelid(heap->relation) == unsealed->heap && i < unsealed->count; i++)
-				changed_pages_recall(heap, unsealed->pages[i]);
-		}
-	}
-}
-
-static void
-store_unsealed(HeapListing *scan)
-{
-	scan->unsealed.lowest = value_to_text(scan->lowest, scan->listing->key->type);
-	unsealed_pages_add(scan->listing->census, &scan->unsealed);
-	scan->unsealed.count = 0;
-}
-
-static void
-note_unsealed(HeapListing *scan, BlockNumber page, Datum key)
-{
-	UnsealedPages *unsealed = &scan->unsealed;
-	bool		is_new_page = unsealed->count == 0 || unsealed->pages[unsealed->count - 1] != page;
-
-	if (is_new_page && unsealed->count == lengthof(unsealed->pages))
-		store_unsealed(scan);
-	if (unsealed->count == 0 || rising_key_compare(scan->listing->key, key, scan->lowest) < 0)
-	{
-		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(scan->heap->relation), scan->column - 1);
-		MemoryContext caller = MemoryContextSwitchTo(scan->lowest_context);
-
-		MemoryContextReset(scan->lowest_context);
-		scan->lowest = datumCopy(key, column->attbyval, column->attlen);
-		MemoryContextSwitchTo(caller);
-	}
-	if (is_new_page)
-		unsealed->pages[unsealed->count++] = page;
-}
-
-/* The caller has the page locked. */
 static inline bool
-is_visible(RowListing *listing, HeapTuple row, Buffer buffer)
+is_chosen(RowListing *listing, RowChoice choice, HeapTuple row, Buffer buffer, TransactionId *writer)
 {
-	TransactionId xmin = HeapTupleHeaderGetRawXmin(row->t_data);
-
-	if (PageIsAllVisible(BufferGetPage(buffer)) || HeapTupleSatisfiesVisibility(row, listing->snapshot, buffer))
-		return true;
-	if (TransactionIdIsNormal(HeapTupleHeaderGetXmin(row->t_data)) &&
-		TransactionIdPrecedes(xmin, (TransactionId) listing->before->next_xid) && XidInMVCCSnapshot(xmin, listing->snapshot))
-		listing->oldest_writer = Min(listing->oldest_writer, horizon_widen(listing->before, xmin));
-	return false;
+	if (choice == ROWS_PRESENT || choice == ROWS_UNCHANGED)
+		return is_present(listing, row, buffer) && (choice == ROWS_PRESENT || HeapTupleSatisfiesVisibility(row, listing->earlier, buffer));
+	if (choice == ROWS_WRITTEN)
+		*writer = HeapTupleHeaderGetXmin(row->t_data);
+	else
+		*writer = row_has_next_version(row) ? remover_of(row) : InvalidTransactionId;
+	return committed_between_snapshots(listing, *writer);
 }
 
-/* A scan would prune the page, and would not show the rows of open transactions. */
-static int
-find_candidates(HeapListing *scan, Buffer buffer)
+static void
+choose_rows(RowListing *listing, const ChangedHeap *heap, RowChoice choice, Buffer buffer, PageRows *chosen)
 {
-	RowListing *listing = scan->listing;
 	Page		page = BufferGetPage(buffer);
 	BlockNumber number = BufferGetBlockNumber(buffer);
-	bool		is_recalled = changed_page_is_recalled(scan->heap, number);
 	int			count = 0;
 	OffsetNumber last;
+	bool		takes_all;
 
 	LockBuffer(buffer, BUFFER_LOCK_SHARE);
 	last = PageGetMaxOffsetNumber(page);
+	takes_all = PageIsAllVisible(page) && choice <= ROWS_UNCHANGED;
 	for (OffsetNumber offset = FirstOffsetNumber; offset <= last; offset++)
 	{
 		ItemId		item = PageGetItemId(page, offset);
-		HeapTuple	row = &scan->rows[count];
+		HeapTuple	row = &chosen->rows[count];
 
 		if (!ItemIdIsNormal(item))
 			continue;
 		row->t_len = ItemIdGetLength(item);
 		row->t_data = (HeapTupleHeader) PageGetItem(page, item);
-		row->t_tableOid = RelationGetRelid(scan->heap->relation);
+		row->t_tableOid = RelationGetRelid(heap->relation);
 		ItemPointerSet(&row->t_self, number, offset);
-		if (!is_visible(listing, row, buffer))
-			continue;
-		scan->was_seen[count] = !scan->takes_all &&
-			!horizon_precedes(listing->seen, horizon_widen(listing->after, HeapTupleHeaderGetRawXmin(row->t_data)));
-		count += is_recalled || !scan->was_seen[count];
+		count += takes_all || is_chosen(listing, choice, row, buffer, &chosen->writers[count]);
 	}
 	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
-	return count;
+	chosen->count = count;
 }
 
-/* A comparison may fetch from TOAST, so the page is only pinned meanwhile. */
-static int
-choose_by_key(HeapListing *scan, BlockNumber page, int candidates)
-{
-	const RowListing *listing = scan->listing;
-	int			count = 0;
-
-	for (int i = 0; i < candidates; i++)
-	{
-		bool		isnull;
-		Datum		key = heap_getattr(&scan->rows[i], scan->column, RelationGetDescr(scan->heap->relation), &isnull);
-
-		if (isnull || (scan->was_seen[i] && rising_key_compare(listing->key, key, listing->sealed) <= 0))
-			continue;
-		if (rising_key_compare(listing->key, key, listing->next_sealed) <= 0)
-		{
-			scan->rows[count] = scan->rows[i];
-			scan->keys[count++] = key;
-		}
-		else if (listing->scope != LIST_PLACES)
-			note_unsealed(scan, page, key);
-	}
-	return count;
-}
-
+/* A value may have to be fetched from TOAST, so the page is only pinned while the entries are made. */
 void
-row_listing_read(RowListing *listing, const ChangedHeap *heap, PageVisitor visit, void *arg)
+row_listing_read(RowListing *listing, const ChangedHeap *heap, RowChoice choice, PageVisitor visit, void *arg)
 {
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride census page", ALLOCSET_DEFAULT_SIZES);
-	HeapListing scan = {
-		listing, heap, rising_key_column_in(listing->key, heap->relation),
-		listing->scope != LIST_CHANGES || heap->history != HEAP_IS_SAME, GetAccessStrategy(BAS_BULKREAD),
-		{RelationGetRelid(heap->relation)},
-		.lowest_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride unsealed key", ALLOCSET_SMALL_SIZES)
-	};
-	MemoryContext caller = MemoryContextSwitchTo(context);
+	EntryMaker *maker;
+	BufferAccessStrategy ring;
+	MemoryContext context;
+	MemoryContext caller;
+	PageRows	chosen;
+	PageEntries entries;
 
+	if (heap->changed == NULL)
+		return;
+	maker = entry_maker_create(listing->key, listing->naming, heap->relation);
+	ring = GetAccessStrategy(BAS_BULKREAD);
+	context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride listed page", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(context);
 	for (BlockNumber page = 0; (page = changed_pages_next(heap, page)) != InvalidBlockNumber; page++)
 	{
-		Buffer		buffer = ReadBufferExtended(heap->relation, MAIN_FORKNUM, page, RBM_NORMAL, scan.ring);
+		Buffer		buffer = ReadBufferExtended(heap->relation, MAIN_FORKNUM, page, RBM_NORMAL, ring);
 
-		visit(scan.rows, scan.keys, choose_by_key(&scan, page, find_candidates(&scan, buffer)), arg);
+		choose_rows(listing, heap, choice, buffer, &chosen);
+		page_entries_make(maker, chosen.rows, choice >= ROWS_WRITTEN ? chosen.writers : NULL, chosen.count, &entries);
+		visit(page, &entries, arg);
 		ReleaseBuffer(buffer);
 		MemoryContextReset(context);
 		CHECK_FOR_INTERRUPTS();
 	}
-	if (scan.unsealed.count > 0)
-		store_unsealed(&scan);
 	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scan.lowest_context);
 	MemoryContextDelete(context);
-	FreeAccessStrategy(scan.ring);
+	FreeAccessStrategy(ring);
 }

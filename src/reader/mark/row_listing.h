@@ -1,51 +1,56 @@
 /*
  * row_listing.h
- *		Choosing the rows that a pass of a census is to record.
+ *		Listing the rows of a table's changed pages.
  */
 #ifndef STRIDE_READER_MARK_ROW_LISTING_H
 #define STRIDE_READER_MARK_ROW_LISTING_H
 
-#include "access/htup.h"
-
 #include "reader/mark/changed_pages.h"
-#include "reader/mark/place_ranges.h"
-#include "reader/mark/row_naming.h"
-#include "repository/censuses.h"
+#include "reader/mark/row_entries.h"
 
-typedef enum ListingScope
+/* From where changes are to be found. */
+typedef struct ListingStart
 {
-	LIST_CHANGES,				/* the rows that earlier passes have not listed as they are now */
-	LIST_PLACES,				/* all rows in some places, after a listing of the changes */
-	LIST_ALL
-} ListingScope;
+	const Horizon *horizon;		/* NULL for all pages */
+	XLogRecPtr	wal;			/* see changed_pages_find() */
+} ListingStart;
+
+/* Loading NULL gives all pages. */
+extern Jsonb *listing_start_store(ListingStart start);
+extern ListingStart listing_start_load(Jsonb *stored);
 
 typedef struct RowListing
 {
 	const RisingKey *key;
-	const Census *census;
-	RowNaming	naming;
-	ListingScope scope;
-	PlaceRanges places;			/* in which the listing is complete */
+	List	   *naming;
+	ListingStart start;
 	List	   *heaps;			/* ChangedHeaps, with their pages found */
-	Snapshot	snapshot;
-	const Horizon *before;		/* the snapshot was taken */
-	const Horizon *after;
-	const Horizon *seen;		/* that of the last pass's snapshot; NULL if no heap is the same */
-
-	/* The census has the rows up to the first of these keys, and takes those up to the second. */
-	Datum		sealed;
-	Datum		next_sealed;
-
-	/* Is lowered to the oldest transaction from before "before" that has written a row, and is still to end. */
-	int64		oldest_writer;
+	Snapshot	snapshot;		/* its own copy */
+	const Horizon *horizon;		/* from just before that */
+	Snapshot	earlier;		/* for the choices that need one; it must still be held */
+	int64		oldest_writer;	/* see changed_pages_next_start() */
 } RowListing;
 
-/* Adds to the changed pages those on which earlier passes left rows for this one; or for any later one. */
-extern void row_listing_recall(const RowListing *listing, bool takes_all);
+/* "files" is what changed_heaps_files() gave for an earlier listing. */
+extern RowListing *row_listing_begin(const RisingKey *key, List *naming, Jsonb *files, ListingStart start);
 
-/* Takes the listed rows of a page, and their keys.  What it allocates is freed when it returns. */
-typedef void (*PageVisitor) (HeapTuple rows, const Datum *keys, int count, void *arg);
+/* Returns the start for the next listing, provided that all heaps were read. */
+extern ListingStart row_listing_end(RowListing *listing);
 
-extern void row_listing_read(RowListing *listing, const ChangedHeap *heap, PageVisitor visit, void *arg);
+typedef enum RowChoice
+{
+	ROWS_PRESENT,
+	ROWS_UNCHANGED,				/* since the earlier snapshot */
+
+	/* The versions that transactions between the snapshots wrote, and those that they updated.  Their entries tell by which. */
+	ROWS_WRITTEN,
+	ROWS_REPLACED
+} RowChoice;
+
+/* It may change the entries.  What it allocates is freed when it returns. */
+typedef void (*PageVisitor) (BlockNumber page, PageEntries *entries, void *arg);
+
+/* Visits the changed pages in order. */
+extern void row_listing_read(RowListing *listing, const ChangedHeap *heap, RowChoice choice, PageVisitor visit, void *arg);
 
 #endif							/* STRIDE_READER_MARK_ROW_LISTING_H */

@@ -19,7 +19,6 @@
 #include "utils/partcache.h"
 #include "utils/rel.h"
 
-#include "base/json.h"
 #include "compat.h"
 #include "reader/mark/row_naming.h"
 #include "repository/store.h"
@@ -55,81 +54,55 @@ partition_use(TableColumn column)
 	return use;
 }
 
-static Bitmapset *
-primary_key_of(const RisingKey *key)
+/* Beside a generated id, any partition column may change.  Otherwise a list's value or a time may, if a column is left. */
+List *
+row_naming_of(const RisingKey *key)
 {
-	return get_primary_key_attnos(key->column.table, true, &(Oid) {InvalidOid});
-}
-
-/* The columns of the primary key, but for the reader's. */
-static List *
-other_columns(const RisingKey *key)
-{
-	Bitmapset  *members = primary_key_of(key);
-	List	   *columns = NIL;
+	Bitmapset  *members = get_primary_key_attnos(key->column.table, true, &(Oid) {InvalidOid});
+	bool		has_id = OidIsValid(key->sequence);
+	List	   *all = NIL;
+	List	   *beside_id = NIL;
+	List	   *without_id = NIL;
 
 	for (int member = -1; (member = bms_next_member(members, member)) >= 0;)
 	{
-		TableColumn *column = palloc(sizeof(TableColumn));
+		TableColumn column = {key->column.table, (AttrNumber) (member + FirstLowInvalidHeapAttributeNumber)};
+		char	   *name = get_attname(column.table, column.column, false);
+		PartitionUse use;
+		bool		is_id;
 
-		*column = (TableColumn) {key->column.table, (AttrNumber) (member + FirstLowInvalidHeapAttributeNumber)};
-		if (column->column != key->column.column)
-			columns = lappend(columns, column);
+		if (column.column == key->column.column)
+			continue;
+		has_id |= is_id = column_is_generated_id(column);
+		use = is_id ? NOT_PARTITIONED_BY : partition_use(column);
+		all = lappend(all, name);
+		if (use == NOT_PARTITIONED_BY)
+			beside_id = lappend(beside_id, name);
+		if (use != PARTITIONED_BY_LIST_OR_TIME)
+			without_id = lappend(without_id, name);
 	}
-	return columns;
+	if (has_id)
+		return beside_id;
+	return without_id != NIL ? without_id : all;
 }
 
-/* Beside a generated id, any partition column may change.  Otherwise a list's value or a time may, if a column is left. */
-RowNaming
-row_naming_of(const RisingKey *key)
-{
-	RowNaming	naming = {NIL, NIL};
-	List	   *columns = other_columns(key);
-	bool		has_id = OidIsValid(key->sequence);
-
-	foreach_ptr(TableColumn, column, columns)
-		has_id = has_id || column_is_generated_id(*column);
-	foreach_ptr(TableColumn, column, columns)
-	{
-		bool		may_change = partition_use(*column) >= (has_id ? PARTITIONED_BY_VALUE : PARTITIONED_BY_LIST_OR_TIME) &&
-			!column_is_generated_id(*column);
-		List	  **names = may_change ? &naming.partition_columns : &naming.columns;
-
-		*names = lappend(*names, get_attname(column->table, column->column, false));
-	}
-	return has_id || naming.columns != NIL ? naming : (RowNaming) {naming.partition_columns, NIL};
-}
-
-/* A key that is neither a time nor from a sequence has a census only if it has a unique index. */
 bool
-row_naming_is_ambiguous(const RisingKey *key)
+row_namings_equal(List *a, List *b)
 {
-	return (OidIsValid(key->sequence) || key->source != KEY_IS_LAGGING_VALUE) && primary_key_of(key) == NULL;
-}
-
-Jsonb *
-row_naming_store(RowNaming naming)
-{
-	JsonBuilder stored;
-
-	json_begin(&stored);
-	json_put_texts(&stored, "columns", naming.columns);
-	json_put_texts(&stored, "partition_columns", naming.partition_columns);
-	return json_finish(&stored);
-}
-
-RowNaming
-row_naming_load(Jsonb *stored)
-{
-	return (RowNaming) {json_texts(stored, "columns"), json_texts(stored, "partition_columns")};
+	for (int i = 0; i < Min(list_length(a), list_length(b)); i++)
+	{
+		if (strcmp(list_nth(a, i), list_nth(b, i)) != 0)
+			return false;
+	}
+	return list_length(a) == list_length(b);
 }
 
 char *
-row_naming_locate(const RisingKey *key, RowNaming naming)
+row_naming_locate(const RisingKey *key, List *naming)
 {
 	char	   *text = psprintf("%s %u %d", store_database(), key->column.table, key->column.column);
 
-	foreach_ptr(char, name, list_concat_copy(naming.columns, naming.partition_columns))
+	foreach_ptr(char, name, naming)
 	{
 		if (get_attnum(key->column.table, name) <= 0)
 			return NULL;

@@ -7,22 +7,11 @@
 
 #include "reader/mark/rising_key.h"
 
-/* The names of the other columns of the primary key. */
-typedef struct RowNaming
-{
-	List	   *columns;
-	List	   *partition_columns;	/* those that a move to another partition changes, which are not among the first */
-} RowNaming;
-
-extern RowNaming row_naming_of(const RisingKey *key);
-
-/* Can several rows of the table have one key, with no primary key to tell them apart? */
-extern bool row_naming_is_ambiguous(const RisingKey *key);
-
-extern Jsonb *row_naming_store(RowNaming naming);
-extern RowNaming row_naming_load(Jsonb *stored);
+/* A naming is a list of the names of columns: those of the primary key, but for the reader's key and any that hold a state. */
+extern List *row_naming_of(const RisingKey *key);
+extern bool row_namings_equal(List *a, List *b);
 
 /* Says where the columns are, in a form that only this database knows.  NULL if one is gone. */
-extern char *row_naming_locate(const RisingKey *key, RowNaming naming);
+extern char *row_naming_locate(const RisingKey *key, List *naming);
 
 #endif							/* STRIDE_READER_MARK_ROW_NAMING_H */

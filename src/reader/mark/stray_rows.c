@@ -192,15 +192,6 @@ examine_update(HeapSearch *scan, HeapTuple row)
 	}
 }
 
-static bool
-has_next_version(HeapTuple row)
-{
-	HeapTupleHeader header = row->t_data;
-
-	return !(header->t_infomask & HEAP_XMAX_INVALID) && !HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask) &&
-		!HeapTupleHeaderIsSpeculative(header) && !ItemPointerEquals(&row->t_self, &header->t_ctid);
-}
-
 /* A visitor may run SQL, so it works on a copy. */
 static void
 examine_page(HeapSearch *scan, BlockNumber number, BufferAccessStrategy ring)
@@ -228,7 +219,7 @@ examine_page(HeapSearch *scan, BlockNumber number, BufferAccessStrategy ring)
 		if (HeapTupleHeaderXminInvalid(row.t_data) || !TransactionIdIsValid(HeapTupleHeaderGetRawXmin(row.t_data)))
 			continue;
 		examine_insert(scan, &row);
-		if (has_next_version(&row))
+		if (row_has_next_version(&row))
 			examine_update(scan, &row);
 	}
 }
