@@ -27,9 +27,11 @@
 
 /* As in visibilitymap.c. */
 #define PAGES_PER_MAP_PAGE ((BlockNumber) ((BLCKSZ - MAXALIGN(SizeOfPageHeaderData)) * BITS_PER_BYTE / BITS_PER_HEAPBLOCK))
+#define PAGES_PER_MAP_WORD (64 / BITS_PER_HEAPBLOCK)
+#define ALL_VISIBLE_WORD UINT64CONST(0x5555555555555555)
 
 /* Costs, in reads of a page of the table. */
-#define MAP_LOOKUP_COST 0.002
+#define MAP_LOOKUP_COST 0.0002
 #define WAL_PAGE_COST 2.0
 #define WAL_FLUSH_COST 100.0
 
@@ -286,16 +288,29 @@ map_has_changed(Buffer map, XLogRecPtr since)
 	return has_changed;
 }
 
+/* The first place from this one on, within the page of the map, whose word has a page that is not all visible. */
+static BlockNumber
+end_of_visible_words(Buffer map, BlockNumber place)
+{
+	const uint64 *words = (const uint64 *) PageGetContents(BufferGetPage(map));
+
+	while (place < PAGES_PER_MAP_PAGE && (words[place / PAGES_PER_MAP_WORD] & ALL_VISIBLE_WORD) == ALL_VISIBLE_WORD)
+		place += PAGES_PER_MAP_WORD;
+	return place;
+}
+
 /* A vacuum may have set a bit since, which moves the LSN of the map's page.  So that is read after the bits. */
 static void
 note_unless_long_visible(ChangedHeap *heap, BlockNumber first, BlockNumber count, XLogRecPtr since)
 {
 	Buffer		map = InvalidBuffer;
 
-	for (BlockNumber page = first; page - first < count; page++)
+	for (BlockNumber place = 0; place < count; place++)
 	{
-		if (!VM_ALL_VISIBLE(heap->relation, page, &map))
-			note_page(heap, page);
+		if (!VM_ALL_VISIBLE(heap->relation, first + place, &map))
+			note_page(heap, first + place);
+		else if (place % PAGES_PER_MAP_WORD == 0)
+			place = Max(place + 1, end_of_visible_words(map, place)) - 1;
 	}
 	if (map_has_changed(map, since))
 		note_pages(heap, first, count);
