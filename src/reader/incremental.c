@@ -17,11 +17,11 @@
 #include "utils/memutils.h"
 
 #include "base/errors.h"
-#include "base/fixed_work.h"
 #include "base/json.h"
 #include "pg_stride.h"
 #include "reader/incremental.h"
 #include "reader/mark/census_watch.h"
+#include "reader/mark/changed_pages.h"
 #include "reader/mark/key_mark.h"
 #include "reader/mark/key_probes.h"
 #include "rows/key_bounds.h"
@@ -56,7 +56,7 @@ typedef struct Incremental
 	/* Of the chunk being read.  The range is NULL if none was left. */
 	UnreadRange *range;
 	int			range_number;	/* among those of the part */
-	CommandId	read_in;
+	ChunkRead	read;
 	Jsonb	   *next_watch;
 	bool		ends_source;
 	bool		ends_range;
@@ -134,16 +134,14 @@ make_bounds(int64 mark_id, const char *target, List *range_ends)
 	return json_finish(&bounds);
 }
 
-/* Returns the ends of the ranges that it has become. */
+/* Returns the ends of the ranges that it has become.  One that a chunk is reading stays whole, since that chunk may need our locks. */
 static List *
 cut_range(const RisingKey *key, int64 mark_id, Jsonb *through, int parts)
 {
-	UnreadRange *range = unread_range_lock(mark_id, through);
+	UnreadRange *range = unread_range_lock_if_free(mark_id, through);
 	List	   *cuts = NIL;
 
-	if (range == NULL)
-		return NIL;
-	if (probe_has_more_rows(key, range_end_value(range->after), range_end_value(through), MIN_ROWS_TO_SHARE))
+	if (range != NULL && probe_has_more_rows(key, range_end_value(range->after), range_end_value(through), MIN_ROWS_TO_SHARE))
 	{
 		KeyRange	keys = {range_end_load(key, range->after), false, range_end_load(key, through)};
 
@@ -342,12 +340,13 @@ read_first_range(void *arg)
 	Incremental *reader = ((Reading *) arg)->reader;
 	Chunk	   *chunk = ((Reading *) arg)->chunk;
 	List	   *range_ends = json_children(reader->bounds, "unread");
+	int64		mark_id = json_int(reader->bounds, "mark", 0);
+	List	   *members = table_members(reader->key->column.table);
 	UnreadRange *range = NULL;
 	int			number = reader->ranges_done;
 
 	reader->range = NULL;
-	while (number < list_length(range_ends) &&
-		   (range = unread_range_lock(json_int(reader->bounds, "mark", 0), list_nth(range_ends, number))) == NULL)
+	while (number < list_length(range_ends) && (range = unread_range_lock(mark_id, list_nth(range_ends, number))) == NULL)
 		number++;
 	if (range == NULL)
 		chunk->is_last = true;
@@ -358,7 +357,10 @@ read_first_range(void *arg)
 		reader->source->methods->read(reader->source, chunk);
 		reader->range = range;
 		CommandCounterIncrement();
-		reader->read_in = GetCurrentCommandId(false);
+		reader->read = (ChunkRead) {
+			mark_id, range_end_value(range->after), range_end_value(reader->source_through), range_end_value(llast(range_ends)),
+			members, GetCurrentCommandId(false)
+		};
 		reader->range_number = number;
 		chunk->ends_stretch = chunk->is_last;
 		chunk->is_last &= number == list_length(range_ends) - 1 && json_equal(reader->source_through, range->through);
@@ -371,22 +373,6 @@ incremental_read(Reader *base, Chunk *chunk)
 	query_source((Incremental *) base, read_first_range, &(Reading) {(Incremental *) base, chunk});
 }
 
-/* If it is interrupted, the census catches up between chunks. */
-static void
-watch_census(Incremental *reader, Jsonb *after)
-{
-	ChunkKeys	keys = {
-		json_int(reader->bounds, "mark", 0), range_end_value(after), range_end_value(reader->source_through),
-		range_end_value(llast(json_children(reader->bounds, "unread"))), reader->read_in
-	};
-
-	reader->watch_is_behind = true;
-	fixed_work_begin();
-	reader->next_watch = census_watch_chunk(reader->key, reader->environment, reader->watch, &keys);
-	fixed_work_end();
-	reader->watch_is_behind = false;
-}
-
 /* The position is only shown: the range says where to go on. */
 static Jsonb *
 incremental_checkpoint(Reader *base, Chunk *chunk, int count)
@@ -394,17 +380,19 @@ incremental_checkpoint(Reader *base, Chunk *chunk, int count)
 	Incremental *reader = (Incremental *) base;
 	UnreadRange *range = reader->range;
 	Jsonb	   *position;
-	Jsonb	   *after;
 
 	if (range == NULL)
 		return json_empty_object();
-	after = range->after;
 	position = reader->source->methods->checkpoint(reader->source, chunk, count);
 	reader->ends_source = chunk->ends_stretch && count == chunk->count;
 	reader->ends_range = reader->ends_source && json_equal(reader->source_through, range->through);
 	range->after = reader->ends_source ? json_copy(reader->source_through, CurrentMemoryContext) :
 		range_end_store(reader->key, key_load(position, "after", reader->key->keyed->keyset, CurrentMemoryContext));
-	watch_census(reader, after);
+
+	/* If this is interrupted, the census catches up between chunks. */
+	reader->watch_is_behind = true;
+	reader->next_watch = census_watch_chunk(reader->key, reader->environment, reader->watch, &reader->read);
+	reader->watch_is_behind = false;
 	if (reader->ends_range)
 		unread_range_delete(json_int(reader->bounds, "mark", 0), range);
 	else

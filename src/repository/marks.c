@@ -14,21 +14,23 @@
 	"encode(substr(sha256(convert_to(concat((SELECT salt FROM stride.job WHERE id = $1), $3), 'UTF8')), 1, 16), 'hex')::uuid"
 
 int64
+mark_find(int64 job_id, const char *step_name, Jsonb *params)
+{
+	Rows	   *rows = STORE("SELECT id FROM stride.mark WHERE job_id = $1 AND step_name = $2 AND key = " PARAMS_KEY,
+							 ARG_INT(job_id), arg_text(step_name), arg_json(params));
+
+	return rows->count > 0 ? row_int(rows, 0, "id") : 0;
+}
+
+int64
 mark_ensure(int64 job_id, const char *step_name, Jsonb *params)
 {
-	StoreArg	args[] = {ARG_INT(job_id), arg_text(step_name), arg_json(params)};
+	int64		id;
 
-	for (;;)
-	{
-		Rows	   *found = store_run("SELECT id FROM stride.mark "
-									  "WHERE job_id = $1 AND step_name = $2 AND key = " PARAMS_KEY,
-									  args, lengthof(args));
-
-		if (found->count > 0)
-			return row_int(found, 0, "id");
-		store_run("INSERT INTO stride.mark (job_id, step_name, key, params) "
-				  "VALUES ($1, $2, " PARAMS_KEY ", $3) ON CONFLICT DO NOTHING", args, lengthof(args));
-	}
+	while ((id = mark_find(job_id, step_name, params)) == 0)
+		STORE("INSERT INTO stride.mark (job_id, step_name, key, params) VALUES ($1, $2, " PARAMS_KEY ", $3) ON CONFLICT DO NOTHING",
+			  ARG_INT(job_id), arg_text(step_name), arg_json(params));
+	return id;
 }
 
 List *
@@ -121,11 +123,10 @@ unread_range_add(const Mark *mark, const UnreadRange *range)
 }
 
 /* If it was found settled after our snapshot was taken, that snapshot may lack its late rows. */
-UnreadRange *
-unread_range_lock(int64 mark_id, Jsonb *through)
+static UnreadRange *
+lock_range(const char *sql, int64 mark_id, Jsonb *through)
 {
-	Rows	   *rows = STORE("SELECT *, xmin FROM stride.unread_range WHERE mark_id = $1 AND through = $2 FOR UPDATE",
-							 ARG_INT(mark_id), arg_json(through));
+	Rows	   *rows = STORE(sql, ARG_INT(mark_id), arg_json(through));
 	UnreadRange *range;
 
 	if (rows->count == 0)
@@ -133,6 +134,20 @@ unread_range_lock(int64 mark_id, Jsonb *through)
 	range = linitial(ranges_from_rows(rows));
 	range->is_settled &= !XidInMVCCSnapshot(DatumGetTransactionId(row_datum(rows, 0, "xmin")), GetActiveSnapshot());
 	return range;
+}
+
+#define LOCK_RANGE "SELECT *, xmin FROM stride.unread_range WHERE mark_id = $1 AND through = $2 FOR UPDATE"
+
+UnreadRange *
+unread_range_lock(int64 mark_id, Jsonb *through)
+{
+	return lock_range(LOCK_RANGE, mark_id, through);
+}
+
+UnreadRange *
+unread_range_lock_if_free(int64 mark_id, Jsonb *through)
+{
+	return lock_range(LOCK_RANGE " SKIP LOCKED", mark_id, through);
 }
 
 void

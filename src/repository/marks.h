@@ -14,7 +14,8 @@
 #include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
-/* Returns the mark's id, after creating it if need be.  "params" is an object of texts. */
+/* These return the mark's id.  If there is none, the first gives 0 and the second creates it.  "params" is an object of texts. */
+extern int64 mark_find(int64 job_id, const char *step_name, Jsonb *params);
 extern int64 mark_ensure(int64 job_id, const char *step_name, Jsonb *params);
 
 /* The parameters of each of a step's marks. */
@@ -58,8 +59,9 @@ extern List *unread_ranges(int64 mark_id);
 /* Above all the others, with the rows since the mark was last checked. */
 extern void unread_range_add(const Mark *mark, const UnreadRange *range);
 
-/* Returns NULL if it has been read.  The functions after it need this lock. */
+/* These return NULL if it has been read, and the second also if it is locked.  The functions after them need the lock. */
 extern UnreadRange *unread_range_lock(int64 mark_id, Jsonb *through);
+extern UnreadRange *unread_range_lock_if_free(int64 mark_id, Jsonb *through);
 extern void unread_range_save(int64 mark_id, const UnreadRange *range);
 extern void unread_range_delete(int64 mark_id, const UnreadRange *range);
 

@@ -10,8 +10,18 @@ CREATE TABLE seen (id int);
 
 -- What other sessions do as the job runs: at which moment of which chunk.
 CREATE TABLE plot (moment text, chunk int, statement text);
+
+-- Returns once the statement waits for the chunk.
+CREATE FUNCTION queue(statement text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	PERFORM dblink_send_query(session('queued'), statement);
+	WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))) LOOP
+		PERFORM pg_sleep(0.005);
+	END LOOP;
+END $$;
 CREATE FUNCTION act(at_moment text) RETURNS void LANGUAGE sql AS $$
-	SELECT CASE statement WHEN 'stop' THEN stop_here()::text ELSE in_session('other', statement) END
+	SELECT CASE WHEN statement = 'stop' THEN stop_here()::text WHEN statement ~ '^queue ' THEN queue(substr(statement, 7))::text
+		ELSE in_session('other', statement) END
 	FROM plot WHERE moment = at_moment AND chunk = (SELECT sum(commit_count) + 1 FROM attempts)
 $$;
 
@@ -95,6 +105,29 @@ SELECT format('CALL begin_case(%L, %L, isolation => %L)', shape, key, isolation)
 	   format($$SELECT is(ending() || ' ' || (SELECT count(*) FROM event JOIN seen USING (id)), 'COMPLETED 997', %L)$$, 'no row comes back: ' || absence)
 FROM absence WHERE isolation IS NULL \gexec
 
+CALL begin_case(replace(:'parted', 'DEFAULT', 'FOR VALUES IN (1)'), 'id');
+CREATE TABLE event_2 PARTITION OF event FOR VALUES IN (2);
+UPDATE event SET tenant = 2 WHERE id BETWEEN 700 AND 800;
+INSERT INTO plot VALUES ('after', 2, 'queue ALTER TABLE event DETACH PARTITION event_2'),
+	('after', 3, 'ALTER TABLE event ATTACH PARTITION event_2 FOR VALUES IN (2)');
+CALL tick();
+TRUNCATE plot;
+CALL tick();
+SELECT matches(ending(), 'has arrived behind', 'a whole partition may be away, and be attached again before the chunk commits');
+
+-- An open transaction's changes count once it has ended, however many chunks have passed meanwhile.
+SELECT format('CALL begin_case(%L, %L)', :'keyed', 'id'),
+	   $$INSERT INTO plot VALUES ('before', 1, 'BEGIN; SAVEPOINT s; DELETE FROM event WHERE id = 950'), ('after', 3, 'COMMIT')$$,
+	   'CALL tick()', 'TRUNCATE plot', 'INSERT INTO event SELECT * FROM original WHERE id = 950', 'CALL lose_traces()', 'CALL tick()',
+	   $$SELECT matches(ending(), 'key 950 has arrived', 'a row may leave in a transaction that outlasts chunks')$$ \gexec
+
+CALL begin_case(:'keyed', 'id');
+INSERT INTO plot VALUES ('before', 2, 'BEGIN; UPDATE event SET id = -1 WHERE id = 500; SAVEPOINT s; UPDATE event SET id = 500 WHERE id = -1; COMMIT');
+CALL tick();
+TRUNCATE plot;
+CALL tick();
+SELECT is(ending(), 'COMPLETED', 'a row that comes back within one transaction was never away');
+
 -- VACUUM FULL would hide that the old version was moved.
 CALL begin_case(:'parted', 'id');
 CREATE TABLE event_2 PARTITION OF event FOR VALUES IN (2);
@@ -119,6 +152,19 @@ INSERT INTO plot VALUES ('before', 2, 'DELETE FROM event WHERE id < 100; INSERT 
 	('before', 1, 'CREATE TABLE first_pass AS SELECT state FROM stride.census');
 CALL tick();
 SELECT is(state, (TABLE first_pass), 'new rows and changes to read ones make no chunk run a pass') FROM stride.census;
+
+-- A chunk with external effects does not give way, so nothing may wait for it while holding that lock.
+CREATE PROCEDURE never_yield() LANGUAGE sql AS $$
+	SELECT stride.define_job('j', ARRAY[stride.chunk('s', stride.paging_reader('TABLE event', 'id', incremental => true),
+		stride.sql_writer('INSERT INTO seen SELECT id FROM items'), chunk_size => 300, external_effects => true,
+		listeners => jsonb_build_object('after_chunk', $l$SELECT act('after')$l$))])
+$$;
+CALL begin_case(:'keyed', 'id');
+CALL never_yield();
+INSERT INTO plot VALUES ('after', 2, :'delete'),
+	('after', 2, $$queue SET deadlock_timeout = '1h'; SELECT stride.set_mark('j', 's', 1000)$$);
+CALL tick();
+SELECT is(status || ' ' || rollback_count, 'COMPLETED 0', 'set_mark waits for such a chunk without a deadlock') FROM last_step;
 
 -- Rows leave and come back at random moments.  After each run, every row was read or the next run fails.
 SELECT setseed(0.23);

@@ -15,7 +15,10 @@
 
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/timeout.h"
+#include "utils/timestamp.h"
 
+#include "base/fixed_work.h"
 #include "base/json.h"
 #include "base/values.h"
 #include "compat.h"
@@ -27,7 +30,7 @@
 typedef struct Comparison
 {
 	const RisingKey *key;
-	const ChunkKeys *keys;
+	const ChunkRead *read;
 	CensusCursor *cursor;
 	bool		lacks_row;
 } Comparison;
@@ -67,9 +70,23 @@ start_of(Jsonb *watch, const CensusState *state)
 
 	if (start.horizon == NULL || json_int(watch, "pass", 0) == pass_of(state))
 		return start;
-	return (ListingStart) {
-		start.horizon->lsn < state->start.horizon->lsn ? start.horizon : state->start.horizon, Min(start.wal, state->start.wal)
-	};
+	return listing_start_merge(start, state->start);
+}
+
+/* A partition that was attached after the read counts as new, though the census may know it from before. */
+static Jsonb *
+files_of_read(const CensusState *state, const ChunkRead *read)
+{
+	JsonBuilder files;
+
+	json_begin(&files);
+	for (int i = 0; i < list_length(read->members); i++)
+	{
+		const char *name = psprintf("%u", list_nth_oid(read->members, i));
+
+		json_put_text(&files, name, json_text(state->files, name));
+	}
+	return json_finish(&files);
 }
 
 Jsonb *
@@ -100,18 +117,18 @@ static bool
 has_unread_place(const Comparison *comparison, const PageEntries *entries)
 {
 	const RisingKey *key = comparison->key;
-	const ChunkKeys *keys = comparison->keys;
+	const ChunkRead *read = comparison->read;
 	Datum		after;
 	Datum		last;
 
 	if (entries->count == 0 || !key_is_place(key))
 		return entries->count > 0;
-	after = keys->after != NULL ? value_from_text(keys->after, key->type, -1) : 0;
-	last = value_from_text(keys->last, key->type, -1);
+	after = read->after != NULL ? value_from_text(read->after, key->type, -1) : 0;
+	last = value_from_text(read->last, key->type, -1);
 	for (int i = 0; i < entries->count; i++)
 	{
 		Datum		value = key_at_place(key, entries->items[i].place);
-		int			order = keys->after != NULL ? rising_key_compare(key, value, after) : 1;
+		int			order = read->after != NULL ? rising_key_compare(key, value, after) : 1;
 
 		if ((order > 0 || (order == 0 && key->keyed->keyset->count > 1)) && rising_key_compare(key, value, last) <= 0)
 			return true;
@@ -134,9 +151,9 @@ compare_page(BlockNumber page, PageEntries *unchanged, void *arg)
 
 /* If another pass commits meanwhile, some of the blocks that we read are from before it, and some from after. */
 static bool
-may_lack_row(RowListing *listing, const Census *census, const ItemEnvironment *environment, const ChunkKeys *keys)
+may_lack_row(RowListing *listing, const Census *census, const ItemEnvironment *environment, const ChunkRead *read)
 {
-	Comparison	comparison = {listing->key, keys};
+	Comparison	comparison = {listing->key, read};
 	const Census *latest;
 
 	foreach_ptr(ChangedHeap, heap, listing->heaps)
@@ -167,22 +184,46 @@ lose_page(BlockNumber page, PageEntries *entries, void *balance)
 
 /* A transaction that only updates a row replaces one version with its key for each that it writes. */
 static void
-store_arrivals(RowListing *listing, const Census *census, const ChunkKeys *keys)
+store_arrivals(RowListing *listing, const Census *census, const ChunkRead *read)
 {
-	RowBalance *balance = row_balance_begin(listing->key, keys->through);
+	RowBalance *balance = row_balance_begin(listing->key, read->through);
 
 	listing->earlier = GetActiveSnapshot();
 	foreach_ptr(ChangedHeap, heap, listing->heaps)
+	{
 		row_listing_read(listing, heap, ROWS_WRITTEN, gain_page, balance);
+		if (heap->history == HEAP_IS_NEW && !list_member_oid(read->members, RelationGetRelid(heap->relation)))
+			row_listing_read(listing, heap, ROWS_EARLIER, gain_page, balance);
+	}
 	foreach_ptr(ChangedHeap, heap, row_balance_has_gains(balance) ? listing->heaps : NIL)
 		row_listing_read(listing, heap, ROWS_REPLACED, lose_page, balance);
-	row_balance_end(balance, census, keys->mark_id);
+	row_balance_end(balance, census, read->mark_id);
 	(void) row_listing_end(listing);
+}
+
+/* No smaller chunk would be quicker at it, so it has no limit of time.  Returns how much of that was left, or 0. */
+static int64
+begin_untimed_work(void)
+{
+	int64		left_us = get_timeout_active(STATEMENT_TIMEOUT) ? Max(get_timeout_finish_time(STATEMENT_TIMEOUT) - GetCurrentTimestamp(), 1) : 0;
+
+	if (left_us > 0)
+		disable_timeout(STATEMENT_TIMEOUT, true);
+	fixed_work_begin();
+	return left_us;
+}
+
+static void
+end_untimed_work(int64 left_us)
+{
+	fixed_work_end();
+	if (left_us > 0)
+		enable_timeout_at(STATEMENT_TIMEOUT, GetCurrentTimestamp() + left_us);
 }
 
 /* The pass comes first, since it leaves the rows that come back after it to the next. */
 Jsonb *
-census_watch_chunk(const RisingKey *key, const ItemEnvironment *environment, Jsonb *watch, const ChunkKeys *keys)
+census_watch_chunk(const RisingKey *key, const ItemEnvironment *environment, Jsonb *watch, const ChunkRead *read)
 {
 	Census	   *census = find_census(key, environment);
 	CensusState state;
@@ -190,24 +231,30 @@ census_watch_chunk(const RisingKey *key, const ItemEnvironment *environment, Jso
 	ListingStart next_start;
 	RowListing *listing;
 	bool		needs_pass;
+	int64		left_us;
 
 	if (census == NULL)
 		return NULL;
 	state = census_state(key, census);
 	start = start_of(watch, &state);
-	listing = row_listing_begin(key, state.naming, state.files, start);
+	left_us = begin_untimed_work();
+	listing = row_listing_begin(key, state.naming, files_of_read(&state, read), start);
 	listing->earlier = GetActiveSnapshot();
 
 	/* What the chunk has written since its read is left to the next. */
-	listing->snapshot->curcid = keys->read_in;
-	needs_pass = !census_has_same_heaps(&state, listing->heaps) || may_lack_row(listing, census, environment, keys);
+	listing->snapshot->curcid = read->command;
+	needs_pass = !census_has_same_heaps(&state, listing->heaps) || may_lack_row(listing, census, environment, read);
 	next_start = row_listing_end(listing);
+	end_untimed_work(left_us);
 	if (!needs_pass)
 		return make_watch(&state, next_start);
 
 	if ((census = lock_census(key, environment)) == NULL)
 		return NULL;
+	left_us = begin_untimed_work();
 	census_update(key, census);
-	store_arrivals(row_listing_begin(key, row_naming_of(key), state.files, start), census, keys);
-	return watch_from_last_pass(key, census);
+	state = census_state(key, census);
+	store_arrivals(row_listing_begin(key, state.naming, files_of_read(&state, read), start), census, read);
+	end_untimed_work(left_us);
+	return make_watch(&state, state.start);
 }

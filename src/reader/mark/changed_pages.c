@@ -18,6 +18,7 @@
 #include "storage/bufmgr.h"
 #include "utils/fmgrprotos.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "base/json.h"
@@ -128,13 +129,25 @@ find_history(ChangedHeap *heap, const char *file, const Horizon *since)
 		heap->former_file = number;
 }
 
+/* The active snapshot decides whether a partition that is being detached still counts. */
+List *
+table_members(Oid table)
+{
+	List	   *members;
+
+	PushActiveSnapshot(GetLatestSnapshot());
+	members = find_all_inheritors(table, AccessShareLock, NULL);
+	PopActiveSnapshot();
+	return members;
+}
+
 List *
 changed_heaps_open(Oid table, Jsonb *files, const Horizon *since)
 {
 	List	   *heaps = NIL;
 	ListCell   *cell;
 
-	foreach(cell, find_all_inheritors(table, AccessShareLock, NULL))
+	foreach(cell, table_members(table))
 	{
 		Relation	relation = relation_open(lfirst_oid(cell), NoLock);
 		ChangedHeap *heap;
@@ -392,12 +405,4 @@ changed_pages_find(List *heaps, const Horizon *since, XLogRecPtr wal_start)
 		return;
 	foreach_ptr(ChangedHeap, heap, logged)
 		find_by_map(heap, since->lsn);
-}
-
-XLogRecPtr
-changed_pages_next_start(const Horizon *since, XLogRecPtr wal_start, const Horizon *until, int64 oldest_writer)
-{
-	if (oldest_writer == PG_INT64_MAX)
-		return until->lsn;
-	return since != NULL && oldest_writer >= since->next_xid ? since->lsn : wal_start;
 }

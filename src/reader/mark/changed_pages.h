@@ -32,6 +32,9 @@ typedef struct ChangedHeap
 	uint8	   *changed;		/* a bit for each page; NULL if none is set */
 } ChangedHeap;
 
+/* The OIDs of the table and of its partitions or children, as they are now.  It locks them. */
+extern List *table_members(Oid table);
+
 /* "files" is what changed_heaps_files() gave at "since"; or both are NULL. */
 extern List *changed_heaps_open(Oid table, Jsonb *files, const Horizon *since);
 extern Jsonb *changed_heaps_files(List *heaps);
@@ -53,12 +56,6 @@ extern ChangedHeap *changed_heap_of_block(HTAB *index, const DecodedBkpBlock *bl
  * written.  Those have no WAL for the table before "wal_start", if that is valid.
  */
 extern void changed_pages_find(List *heaps, const Horizon *since, XLogRecPtr wal_start);
-
-/*
- * The "wal_start" for a later search, from "until" on.  "oldest_writer" is the oldest
- * transaction that had written the pages and was still to end, or PG_INT64_MAX.
- */
-extern XLogRecPtr changed_pages_next_start(const Horizon *since, XLogRecPtr wal_start, const Horizon *until, int64 oldest_writer);
 
 /* The first such page from "page" on, or InvalidBlockNumber. */
 extern BlockNumber changed_pages_next(const ChangedHeap *heap, BlockNumber page);

@@ -357,9 +357,13 @@ key_mark_seal(const RisingKey *key, const ItemEnvironment *environment, const ch
 void
 key_mark_set(const RisingKey *key, const ItemEnvironment *environment, const char *value)
 {
-	Mark	   *mark = lock_mark(environment, key_mark_params(key));
-	bool		is_same_key = mark->key_column != NULL && strcmp(mark->key_column, rising_key_name(key)) == 0;
+	Mark	   *mark;
+	bool		is_same_key;
 
+	/* This waits for the current chunks, which may need the census's lock to commit. */
+	mark_forget_progress(mark_find(environment->job_id, environment->step_name, key_mark_params(key)));
+	mark = lock_mark(environment, key_mark_params(key));
+	is_same_key = mark->key_column != NULL && strcmp(mark->key_column, rising_key_name(key)) == 0;
 	mark_forget_progress(mark->id);
 	mark->sealed = is_same_key ? rising_key_lower(key, mark->sealed, value) : NULL;
 	mark->value = value;

@@ -250,7 +250,9 @@ check_no_strays(StraySearch *search, const Mark *mark)
 			check_not_reloaded(search, mark);
 		report_stray(search->key, stray, mark->value);
 	}
-	return changed_pages_next_start(search->since, wal_start, search->until, search->oldest_writer);
+	if (search->oldest_writer == PG_INT64_MAX)
+		return search->until->lsn;
+	return search->oldest_writer >= search->since->next_xid ? search->since->lsn : wal_start;
 }
 
 /* The same, when nothing is sealed. */

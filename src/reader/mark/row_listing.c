@@ -8,9 +8,11 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
+#include "access/subtrans.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -25,30 +27,81 @@ typedef struct PageRows
 	TransactionId writers[MaxHeapTuplesPerPage];
 } PageRows;
 
+/* Its pages are read again once, when it has ended. */
+typedef struct OpenWriter
+{
+	int64		xid;
+	XLogRecPtr	since;			/* it has no earlier WAL for the table; invalid if that is not known */
+} OpenWriter;
+
+static List *
+add_writer(List *writers, OpenWriter writer)
+{
+	foreach_ptr(OpenWriter, known, writers)
+	{
+		if (known->xid == writer.xid)
+		{
+			known->since = Min(known->since, writer.since);
+			return writers;
+		}
+	}
+	return lappend(writers, memcpy(palloc(sizeof(OpenWriter)), &writer, sizeof(OpenWriter)));
+}
+
 Jsonb *
 listing_start_store(ListingStart start)
 {
-	return json_with_int(horizon_store(start.horizon), "wal_start", (int64) start.wal);
+	JsonBuilder writers;
+
+	json_begin(&writers);
+	foreach_ptr(OpenWriter, writer, start.writers)
+		json_put_int(&writers, psprintf(INT64_FORMAT, writer->xid), (int64) writer->since);
+	return json_with_child(horizon_store(start.horizon), "writers", json_finish(&writers));
 }
 
 ListingStart
 listing_start_load(Jsonb *stored)
 {
-	return (ListingStart) {stored != NULL ? horizon_load(stored) : NULL, (XLogRecPtr) json_int(stored, "wal_start", 0)};
+	ListingStart start = {stored != NULL ? horizon_load(stored) : NULL};
+	Jsonb	   *writers = json_child(stored, "writers");
+
+	foreach_ptr(char, xid, json_keys(writers))
+		start.writers = add_writer(start.writers, (OpenWriter) {pg_strtoint64(xid), (XLogRecPtr) json_int(writers, xid, 0)});
+	return start;
+}
+
+ListingStart
+listing_start_merge(ListingStart a, ListingStart b)
+{
+	return (ListingStart) {a.horizon->lsn < b.horizon->lsn ? a.horizon : b.horizon, list_concat_copy(a.writers, b.writers)};
+}
+
+static XLogRecPtr
+lsn_of(ListingStart start)
+{
+	return start.horizon != NULL ? start.horizon->lsn : InvalidXLogRecPtr;
 }
 
 RowListing *
 row_listing_begin(const RisingKey *key, List *naming, Jsonb *files, ListingStart start)
 {
 	RowListing *listing = palloc(sizeof(RowListing));
+	XLogRecPtr	wal_start = lsn_of(start);
 
-	*listing = (RowListing) {key, naming, start, .oldest_writer = PG_INT64_MAX};
+	*listing = (RowListing) {key, naming, start};
 
 	/* The locks come first, since a rewrite hides all rows from older snapshots. */
 	listing->heaps = changed_heaps_open(key->column.table, start.horizon != NULL ? files : NULL, start.horizon);
 	listing->horizon = horizon_now();
 	listing->snapshot = RegisterSnapshot(GetLatestSnapshot());
-	changed_pages_find(listing->heaps, start.horizon, start.wal);
+	foreach_ptr(OpenWriter, writer, start.writers)
+	{
+		if (horizon_precedes(listing->horizon, writer->xid) && XidInMVCCSnapshot((TransactionId) writer->xid, listing->snapshot))
+			listing->writers = add_writer(listing->writers, *writer);
+		else
+			wal_start = Min(wal_start, writer->since);
+	}
+	changed_pages_find(listing->heaps, start.horizon, wal_start);
 	return listing;
 }
 
@@ -57,10 +110,20 @@ row_listing_end(RowListing *listing)
 {
 	changed_heaps_close(listing->heaps);
 	UnregisterSnapshot(listing->snapshot);
-	return (ListingStart) {
-		listing->horizon,
-		changed_pages_next_start(listing->start.horizon, listing->start.wal, listing->horizon, listing->oldest_writer)
-	};
+	return (ListingStart) {listing->horizon, listing->writers};
+}
+
+/* The last listing would have seen what it wrote before. */
+static void
+note_open_writer(RowListing *listing, TransactionId xid)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(listing));
+
+	listing->writers = add_writer(listing->writers, (OpenWriter) {
+		horizon_widen(listing->horizon, SubTransGetTopmostTransaction(xid)), lsn_of(listing->start)
+	});
+	listing->last_writer = xid;
+	MemoryContextSwitchTo(caller);
 }
 
 /* The transaction that has updated or deleted the version, or has tried to; or InvalidTransactionId. */
@@ -79,9 +142,9 @@ is_present(RowListing *listing, HeapTuple row, Buffer buffer)
 	bool		is_visible = HeapTupleSatisfiesVisibility(row, listing->snapshot, buffer);
 	TransactionId writer = is_visible ? remover_of(row) : HeapTupleHeaderGetXmin(row->t_data);
 
-	if (TransactionIdIsNormal(writer) && TransactionIdPrecedes(writer, (TransactionId) listing->horizon->next_xid) &&
+	if (TransactionIdIsNormal(writer) && writer != listing->last_writer && TransactionIdPrecedes(writer, (TransactionId) listing->horizon->next_xid) &&
 		(XidInMVCCSnapshot(writer, listing->snapshot) || (is_visible && TransactionIdIsCurrentTransactionId(writer))))
-		listing->oldest_writer = Min(listing->oldest_writer, horizon_widen(listing->horizon, writer));
+		note_open_writer(listing, writer);
 	return is_visible;
 }
 
@@ -95,13 +158,17 @@ committed_between_snapshots(const RowListing *listing, TransactionId xid)
 static inline bool
 is_chosen(RowListing *listing, RowChoice choice, HeapTuple row, Buffer buffer, TransactionId *writer)
 {
-	if (choice == ROWS_PRESENT || choice == ROWS_UNCHANGED)
-		return is_present(listing, row, buffer) && (choice == ROWS_PRESENT || HeapTupleSatisfiesVisibility(row, listing->earlier, buffer));
+	if (choice <= ROWS_UNCHANGED)
+		return (choice == ROWS_EARLIER || is_present(listing, row, buffer)) &&
+			(choice == ROWS_PRESENT || HeapTupleSatisfiesVisibility(row, listing->earlier, buffer));
 	if (choice == ROWS_WRITTEN)
 		*writer = HeapTupleHeaderGetXmin(row->t_data);
 	else
 		*writer = row_has_next_version(row) ? remover_of(row) : InvalidTransactionId;
-	return committed_between_snapshots(listing, *writer);
+	if (!committed_between_snapshots(listing, *writer))
+		return false;
+	*writer = SubTransGetTopmostTransaction(*writer);
+	return true;
 }
 
 static void

@@ -12,12 +12,15 @@
 typedef struct ListingStart
 {
 	const Horizon *horizon;		/* NULL for all pages */
-	XLogRecPtr	wal;			/* see changed_pages_find() */
+	List	   *writers;		/* the transactions that had changed the table by then, and were still open */
 } ListingStart;
 
 /* Loading NULL gives all pages. */
 extern Jsonb *listing_start_store(ListingStart start);
 extern ListingStart listing_start_load(Jsonb *stored);
+
+/* It finds the changes of both.  They must have horizons. */
+extern ListingStart listing_start_merge(ListingStart a, ListingStart b);
 
 typedef struct RowListing
 {
@@ -28,7 +31,8 @@ typedef struct RowListing
 	Snapshot	snapshot;		/* its own copy */
 	const Horizon *horizon;		/* from just before that */
 	Snapshot	earlier;		/* for the choices that need one; it must still be held */
-	int64		oldest_writer;	/* see changed_pages_next_start() */
+	List	   *writers;		/* for the next start */
+	TransactionId last_writer;	/* that was found to be one of them */
 } RowListing;
 
 /* "files" is what changed_heaps_files() gave for an earlier listing. */
@@ -40,7 +44,8 @@ extern ListingStart row_listing_end(RowListing *listing);
 typedef enum RowChoice
 {
 	ROWS_PRESENT,
-	ROWS_UNCHANGED,				/* since the earlier snapshot */
+	ROWS_EARLIER,				/* in the earlier snapshot */
+	ROWS_UNCHANGED,				/* in both */
 
 	/* The versions that transactions between the snapshots wrote, and those that they updated.  Their entries tell by which. */
 	ROWS_WRITTEN,
