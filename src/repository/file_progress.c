@@ -49,8 +49,8 @@ loaded_files_find(int64 mark_id, List *paths)
 		file->checksum = (uint32) row_int(rows, row, "checksum");
 		file->is_complete = row_bool(rows, row, "is_complete");
 		file->size = row_int(rows, row, "size");
-		file->modified = DatumGetTimestampTz(row_datum(rows, row, "modified"));
-		file->loaded_at = DatumGetTimestampTz(row_datum(rows, row, "loaded_at"));
+		file->modified = row_int(rows, row, "modified");
+		file->loaded_at = row_int(rows, row, "loaded_at");
 	}
 	return files;
 }

@@ -7,6 +7,7 @@
 #include "repository/history.h"
 #include "repository/marks.h"
 #include "repository/replays.h"
+#include "repository/skips.h"
 #include "repository/store.h"
 
 /* "instances" is a bigint[].  Returns the number of executions. */
@@ -138,7 +139,7 @@ history_trim(const Instance *instance, int kept)
 			  "    ORDER BY series_run DESC LIMIT $3 + $4 + 1000) i, LATERAL ("
 			  "    SELECT coalesce(bool_or(s.kind IN ('chunk', 'dml')) AND bool_and(s.status = 'COMPLETED') AND"
 			  "        sum(p.read_count + p.read_skip_count + p.affected_count) = 0, false) AS is_idle,"
-			  "      sum(p.read_skip_count + p.process_skip_count + p.write_skip_count) > 0 AS has_skips"
+			  "      sum(" ALL_SKIPS ") > 0 AS has_skips"
 			  "    FROM stride.step_execution s JOIN stride.partition_execution p ON p.step_execution_id = s.id"
 			  "    WHERE s.instance_id = i.id) work"
 			  "), ranked AS ("

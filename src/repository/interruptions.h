@@ -9,7 +9,7 @@
 
 /* All of these cover the executions of its job steps too. */
 
-/* Why an operator had already had it held, or NULL. */
+/* Why it was already held, or NULL. */
 extern char *interrupted_hold(int64 execution_id);
 
 /* The name of an unfinished step that has external effects, or NULL. */

@@ -12,7 +12,7 @@ typedef struct ResultBlock
 	int64		first_row;		/* rows are counted from 0 */
 	int64		end_row;		/* the first of the next block */
 	int64		window_end;		/* the row after the last pass over the same pages */
-	bytea	   *packed;			/* NULL if no column is packed */
+	bytea	   *packed;			/* NULL only in a block that 0.1.0 stored */
 	ArrayType  *fields;			/* text: all of its first row, then of the second, ... */
 } ResultBlock;
 

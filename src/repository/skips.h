@@ -7,8 +7,9 @@
 
 #include "repository/partitions.h"
 
-/* In SQL: the skips of a partition's row that count against the limit. */
-#define COUNTED_SKIPS "read_skip_count + process_skip_count + write_skip_count - exempt_skip_count"
+/* In SQL: the skips of a partition's row, and those of them that count against the limit. */
+#define ALL_SKIPS "read_skip_count + process_skip_count + write_skip_count"
+#define COUNTED_SKIPS ALL_SKIPS " - exempt_skip_count"
 
 /* Absent values are NULL or 0. */
 typedef struct SkipRecord

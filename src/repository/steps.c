@@ -243,8 +243,7 @@ step_counts(int64 id)
 						  "  SELECT coalesce(sum(read_count), 0) AS read_count,"
 						  "    coalesce(sum(write_count), 0) AS write_count,"
 						  "    coalesce(sum(filter_count), 0) AS filter_count,"
-						  "    coalesce(sum(read_skip_count + process_skip_count + write_skip_count), 0)"
-						  "      AS skip_count"
+						  "    coalesce(sum(" ALL_SKIPS "), 0) AS skip_count"
 						  "  FROM stride.partition_execution WHERE step_execution_id = $1) totals",
 						  ARG_INT(id)),
 					0, "counts");

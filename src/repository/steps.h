@@ -24,10 +24,12 @@ typedef struct StepAttempt
 	Jsonb	   *unlogged;
 } StepAttempt;
 
-/* These return NULL if there is no such attempt.  Replays and discarded ones do not count. */
+/* These return NULL if there is no such attempt.  Those that go by name pass over replays and discarded ones. */
 extern StepAttempt *step_find(int64 id);
 extern StepAttempt *step_find_last(int64 instance_id, const char *name);
 extern StepAttempt *step_find_before(int64 instance_id, const char *name, int64 id);
+
+/* Discarded attempts count, but replays do not. */
 extern int64 step_count_starts(int64 instance_id, const char *name);
 
 /* Has any attempt completed or committed a chunk?  Discarded ones count, since their work stays. */
@@ -78,7 +80,7 @@ extern void step_choose_exit_code(int64 id, const char *exit_code);
 extern char *step_exit_code(int64 id);
 extern void step_end(int64 id, const Outcome *outcome, bool stops_flow);
 
-/* The totals of its partitions, as an object of the counter columns. */
+/* The totals of its partitions, as an object of read_count, write_count, filter_count and skip_count. */
 extern Jsonb *step_counts(int64 id);
 
 extern void step_note_external_effects(int64 id);

@@ -65,13 +65,14 @@ extern Rows *store_peek(const char *sql, const StoreArg *args, int count);
  */
 extern Rows *store_fetch(const char *table, const char *index, const StoreArg *key, int count);
 
-/* A null reads as 0, false or NULL. */
+/* A null reads as 0, false or NULL.  row_int() also reads a timestamptz. */
 extern Datum row_datum(const Rows *rows, uint64 row, const char *column);
 extern int64 row_int(const Rows *rows, uint64 row, const char *column);
 extern bool row_bool(const Rows *rows, uint64 row, const char *column);
 extern char *row_text(const Rows *rows, uint64 row, const char *column);
 extern Jsonb *row_json(const Rows *rows, uint64 row, const char *column);
 
+/* Is a statement of store_run() being executed, rather than one of a user? */
 extern bool store_is_running(void);
 
 /* Is the extension there, at the library's version?  The second raises an error if not. */
