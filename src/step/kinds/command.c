@@ -56,6 +56,7 @@ check_exit_codes(Jsonb *exit_codes)
 			ereport(ERROR,
 					(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					 errmsg("exit code for exit status %s must be a string that is not empty", key)));
+		check_exit_code(json_text(exit_codes, key));
 	}
 }
 
