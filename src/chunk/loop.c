@@ -47,7 +47,7 @@ typedef struct ChunkLoop
 	Pacer	   *pacer;
 	int64		chunk_time_ms;	/* 0 for no limit */
 	bool		writes_totals;
-	SkipHistory memory;
+	SkipHistory skip_history;
 
 	MemoryContext context;
 	bool		owns_checkpoint;	/* the partition's is our copy of the last one committed */
@@ -144,7 +144,7 @@ begin_chunk(ChunkLoop *loop, Chunk *chunk, bool diagnosing)
 	StepRun    *step = loop->step;
 	Skipping   *skipping = &loop->skipping;
 
-	*skipping = (Skipping) {step, loop->pipeline, &loop->memory, chunk, .retries = step->tries.retries,
+	*skipping = (Skipping) {step, loop->pipeline, &loop->skip_history, chunk, .retries = step->tries.retries,
 	.diagnosing = diagnosing, .item_errors.suspect = -1};
 	step_transaction_open(step, chunk_needs_snapshot(loop->pipeline));
 	step_yield(step, YIELD_ALWAYS, &loop->lock);
@@ -288,7 +288,7 @@ diagnose(void *arg)
 	ChunkLoop  *loop = arg;
 	Chunk	   *failed = loop->skipping.chunk;
 
-	loop->memory = (SkipHistory) {0};
+	loop->skip_history = (SkipHistory) {0};
 	if (!begin_chunk(loop, chunk_create(Max(loop->skipping.end, 1), failed->max_bytes), true))
 		return;
 	run_with_skipping(&loop->skipping);

@@ -104,10 +104,8 @@ static void
 check_selection(const Pipeline *pipeline, const char *old_sql, const char *new_sql)
 {
 	SelectionTrial trial = {pipeline, old_sql, new_sql};
-	ErrorData  *error;
 
-	if ((error = try_in_subtransaction(compare_selections, &trial)) != NULL && error_is_interruption(error->sqlerrcode))
-		ReThrowError(error);
+	raise_if_interruption(try_in_subtransaction(compare_selections, &trial));
 	if (trial.has_more_rows)
 		ereport(ERROR,
 				(errcode(ERRCODE_STRIDE_BAD_CHECKPOINT),

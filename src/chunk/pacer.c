@@ -94,7 +94,7 @@ pacer_limit_time(const Pacer *pacer)
 
 	/* With complete_when the size decides nothing, and external effects would be repeated. */
 	if (!pacer_is_adaptive(pacer) || pacer->size == 1 || json_has_key(options, "complete_when") ||
-		json_bool(options, "external_effects", false))
+		step_declares_effects(pacer->step->definition))
 		return;
 
 	/* A short chunk_time is no reason to throw work away. */

@@ -13,6 +13,7 @@
 #include "query/plans.h"
 #include "reader/kinds.h"
 #include "replay/reader.h"
+#include "step/run.h"
 #include "writer/kinds.h"
 
 /* Rewritten. */
@@ -144,7 +145,7 @@ pipeline_open(const StepDefinition *step, bool splits_statement, ItemEnvironment
 
 	pipeline->step = step;
 	pipeline->environment = environment;
-	environment->cannot_redo = json_bool(step->options, "external_effects", false);
+	environment->cannot_redo = step_declares_effects(step);
 	environment->workers = step->workers;
 	environment->has_workers = step->workers > 1;
 	environment->footprint->activity = READING_ITEMS;

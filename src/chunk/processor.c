@@ -20,7 +20,6 @@
 #include "query/plans.h"
 #include "query/tree.h"
 
-#define ITEM_ALIAS		"item"
 #define RESULT_ALIAS	"stride result"
 
 /* The plans are compared from this size of chunk on, and the second is made for the larger one. */
@@ -51,16 +50,16 @@ resolve_item_in_from(SelectStmt *query)
 		RangeVar   *relation = (RangeVar *) *place;
 
 		if (!IsA(relation, RangeVar) || relation->schemaname != NULL || relation->alias != NULL ||
-			strcmp(relation->relname, ITEM_ALIAS) != 0)
+			strcmp(relation->relname, PROCESSOR_ITEM) != 0)
 			continue;
 		if (OidIsValid(RangeVarGetRelid(relation, NoLock, true)))
 			ereport(ERROR,
 					(errcode(ERRCODE_AMBIGUOUS_ALIAS),
-					 errmsg("\"%s\" in FROM could be the item or the table of that name", ITEM_ALIAS),
+					 errmsg("\"%s\" in FROM could be the item or the table of that name", PROCESSOR_ITEM),
 					 errhint("The item needs no FROM entry.  To read the table, give it an alias.")));
-		*place = make_subquery(make_select(list_make1(make_target(make_column(ITEM_ALIAS, NULL), NULL)),
+		*place = make_subquery(make_select(list_make1(make_target(make_column(PROCESSOR_ITEM, NULL), NULL)),
 										   NIL),
-							   ITEM_ALIAS, false);
+							   PROCESSOR_ITEM, false);
 	}
 }
 
@@ -84,7 +83,7 @@ processor_create(SelectStmt *query, const char *text, Bindings *params, TupleDes
 {
 	resolve_item_in_from(query);
 	return create_from_select(make_select(list_make1(make_target(make_column(RESULT_ALIAS, NULL), NULL)),
-										  lappend(make_items_from(items, ITEM_ALIAS),
+										  lappend(make_items_from(items, PROCESSOR_ITEM),
 												  make_subquery(query, RESULT_ALIAS, true))),
 							  text, params);
 }
@@ -94,7 +93,7 @@ processor_create_for_values(SelectStmt *query, const char *text, Bindings *param
 {
 	if (query->fromClause != NIL || query->targetList == NIL)
 		return processor_create(query, text, params, items);
-	query->fromClause = make_items_from(items, ITEM_ALIAS);
+	query->fromClause = make_items_from(items, PROCESSOR_ITEM);
 	return create_from_select(query, text, params);
 }
 

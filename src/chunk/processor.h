@@ -7,6 +7,9 @@
 
 #include "chunk/buffer.h"
 
+/* The name by which its query knows the item. */
+#define PROCESSOR_ITEM "item"
+
 typedef struct Processor
 {
 	Statement  *statement;

@@ -57,13 +57,14 @@ processor_keeps_column(const StepDefinition *step, const char *name)
 	query = parse_query(text, "processor");
 	foreach_ptr(Alias, alias, tree_find((Node *) query, T_Alias))
 	{
-		if (strcmp(alias->aliasname, "item") == 0)
+		if (strcmp(alias->aliasname, PROCESSOR_ITEM) == 0)
 			return false;
 	}
 	foreach_ptr(ResTarget, target, query->targetList)
 	{
-		if (equal(target->val, make_column("item", NULL)) ||
-			(equal(target->val, make_column("item", name)) && (target->name == NULL || strcmp(target->name, name) == 0)))
+		if (equal(target->val, make_column(PROCESSOR_ITEM, NULL)) ||
+			(equal(target->val, make_column(PROCESSOR_ITEM, name)) &&
+			 (target->name == NULL || strcmp(target->name, name) == 0)))
 			return true;
 	}
 	return false;

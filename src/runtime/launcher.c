@@ -21,6 +21,7 @@
 #include "runtime/launcher.h"
 #include "shmem/anchor.h"
 #include "shmem/mailbox.h"
+#include "step/run.h"
 
 /* Nothing tells us when another's worker exits, or a prepared transaction ends. */
 #define POLL_MS				100
@@ -282,11 +283,7 @@ stride_launcher_main(Datum arg)
 		bool		must_poll;
 
 		CHECK_FOR_INTERRUPTS();
-		if (ConfigReloadPending)
-		{
-			ConfigReloadPending = false;
-			ProcessConfigFile(PGC_SIGHUP);
-		}
+		reload_settings_if_asked();
 		tell_workers_of_waiters();
 		do_periodic_work();
 		read_mailbox();

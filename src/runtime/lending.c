@@ -29,14 +29,9 @@ works_on_job(const WorkerSlot *slot)
 static Team *
 team_of(const WorkerSlot *helper)
 {
-	Team	   *team = NULL;
-
 	if (helper->state != SLOT_RUNNING || helper->work.kind != WORKER_HELPER)
 		return NULL;
-	foreach_slot(slot)
-		if (team == NULL)
-			team = team_led_by(slot, helper->work.database, helper->work.helped_step);
-	return team;
+	return find_team_locked(helper->work.database, helper->work.helped_step);
 }
 
 bool

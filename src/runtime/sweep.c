@@ -270,16 +270,11 @@ sweep_executions(void)
 	MemoryContextSwitchTo(context);
 	foreach_ptr(Execution, execution, running)
 	{
-		ErrorData  *error = NULL;
-
 		repeat_signals(execution);
 
 		/* A job step's execution goes the way of its parent. */
 		if (execution->parent_id == 0)
-			error = try_at_top_level(sweep_execution, &execution->id);
-		if (error != NULL && error_is_interruption(error->sqlerrcode))
-			ReThrowError(error);
-		log_secondary_error(error);
+			log_secondary_error(raise_if_interruption(try_at_top_level(sweep_execution, &execution->id)));
 		MemoryContextReset(context);
 	}
 }

@@ -37,7 +37,7 @@ typedef enum RequestKind
 	REQUEST_LAUNCH,
 	REQUEST_WITHDRAW,			/* a launch that has been stopped */
 	REQUEST_SWEEP,				/* look for queued and orphaned executions */
-	REQUEST_SWEEP_AFTER,		/* the same, once a prepared transaction has ended */
+	REQUEST_SWEEP_AFTER,		/* the same, once "xid" has ended, or else shortly */
 	REQUEST_SWEEP_LATER,		/* the same, with the next inspections */
 	REQUEST_NOTE_JOB_DATABASE
 } RequestKind;
@@ -149,7 +149,7 @@ typedef struct WorkerSlot
 	TimestampTz asked_back_at;
 	TimestampTz kept_until;
 
-	/* Parking; see runtime/parking.c.  */
+	/* Parking; see runtime/parking.c. */
 	ProcessTie	tie;			/* while it is idle */
 	volatile ProcessTie tie_if_blocked; /* written by the worker, without the lock */
 	volatile TimestampTz asked_to_park_at;
@@ -191,7 +191,7 @@ typedef struct SharedState
 {
 	LWLock	   *lock;			/* guards all the rest */
 	TimestampTz created_at;		/* every live worker has started since */
-	pg_atomic_uint32 changes;	/* counts the ends of executions and of workers */
+	pg_atomic_uint32 changes;	/* counts the calls of announce_change() */
 
 	/* Databases swept since then.  Those overwritten are only swept again. */
 	Oid			swept[SWEPT_DATABASES];
@@ -214,8 +214,9 @@ extern SharedState *shared;
 extern void shared_attach(void);
 
 /*
- * To wait for an execution or a worker to end: take the count, look, and then
- * await a change from that count.  The wait may also end early.
+ * To wait for an execution, a worker or a sweep to end, or for a team to change:
+ * take the count, look, and then await a change from that count.  The wait may
+ * also end early.
  */
 extern void announce_change(void);
 extern uint32 changes_announced(void);

@@ -89,5 +89,6 @@ extern ErrorData *execution_last_words(int64 execution_id);
 /* The caller holds the lock. */
 extern int	count_executions_locked(Oid database, int64 job_id);
 extern bool has_worker_locked(Oid database, int64 execution_id);
+extern Team *find_team_locked(Oid database, int64 step_id);
 
 #endif							/* STRIDE_SHMEM_SLOTS_H */

@@ -18,15 +18,14 @@ team_led_by(WorkerSlot *slot, Oid database, int64 step_id)
 	return NULL;
 }
 
-/* With the lock held. */
-static Team *
-find_team(int64 step_id)
+Team *
+find_team_locked(Oid database, int64 step_id)
 {
 	Team	   *team = NULL;
 
 	foreach_slot(slot)
 		if (team == NULL)
-			team = team_led_by(slot, MyDatabaseId, step_id);
+			team = team_led_by(slot, database, step_id);
 	return team;
 }
 
@@ -54,7 +53,7 @@ team_resize(int64 step_id, int workers, int unclaimed)
 	Team	   *team;
 
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
-	if (!is_helper_in(my_slot, step_id) && find_team(step_id) == NULL && my_slot->team_count < MAX_TEAMS)
+	if (!is_helper_in(my_slot, step_id) && find_team_locked(MyDatabaseId, step_id) == NULL && my_slot->team_count < MAX_TEAMS)
 		my_slot->teams[my_slot->team_count++] = (Team) {step_id, my_slot->work.depth};
 	foreach_slot(slot)
 	{
@@ -64,7 +63,7 @@ team_resize(int64 step_id, int workers, int unclaimed)
 		if (slot->state == SLOT_RUNNING)
 			SetLatch(slot->latch);
 	}
-	if ((team = find_team(step_id)) != NULL)
+	if ((team = find_team_locked(MyDatabaseId, step_id)) != NULL)
 		team->wanted = Max(Min(room, unclaimed), 0);
 	LWLockRelease(shared->lock);
 	launcher_wake();
@@ -79,7 +78,7 @@ set_leader_resting(int64 step_id, bool rests)
 	int			helpers;
 
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
-	if ((team = find_team(step_id)) != NULL)
+	if ((team = find_team_locked(MyDatabaseId, step_id)) != NULL)
 	{
 		team->leader_rests = rests;
 		if (rests)
@@ -122,7 +121,7 @@ team_size(int64 step_id)
 	int			size;
 
 	LWLockAcquire(shared->lock, LW_SHARED);
-	team = find_team(step_id);
+	team = find_team_locked(MyDatabaseId, step_id);
 	size = count_helpers(step_id) + (team != NULL && !team->leader_rests);
 	LWLockRelease(shared->lock);
 	return size;
@@ -135,7 +134,7 @@ team_skips_left(int64 step_id)
 	int64		left;
 
 	LWLockAcquire(shared->lock, LW_SHARED);
-	left = (team = find_team(step_id)) != NULL ? team->skips_left : 0;
+	left = (team = find_team_locked(MyDatabaseId, step_id)) != NULL ? team->skips_left : 0;
 	LWLockRelease(shared->lock);
 	return left;
 }
@@ -146,7 +145,7 @@ team_set_skips_left(int64 step_id, int64 left)
 	Team	   *team;
 
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
-	if ((team = find_team(step_id)) != NULL)
+	if ((team = find_team_locked(MyDatabaseId, step_id)) != NULL)
 		team->skips_left = left;
 	LWLockRelease(shared->lock);
 }

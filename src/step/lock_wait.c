@@ -31,7 +31,7 @@ step_may_yield(const StepRun *step)
 	const StepDefinition *definition = step->definition;
 
 	return definition->lock_timeout_ms == LIMIT_UNSET && !json_has_key(definition->settings, "lock_timeout") &&
-		!json_bool(definition->options, "external_effects", false);
+		!step_declares_effects(definition);
 }
 
 void
@@ -91,14 +91,21 @@ await_lock(StepRun *step, const AwaitedLock *lock)
 	return error == NULL;
 }
 
+/* Leaves the table to its users for a while, and then waits outside its queue for those that hold it. */
+static void
+await_table_in_session(const AwaitedLock *lock)
+{
+	DirectFunctionCall1(pg_sleep, Float8GetDatum(TABLE_REST_MS / 1000.0));
+	WaitForLockers(lock->tag, lock->mode, false);
+}
+
 /* In a client's session, whose transaction goes on. */
 static void
 await_lock_in_session(const AwaitedLock *lock)
 {
 	if (lock_blocks_table(lock))
 	{
-		DirectFunctionCall1(pg_sleep, Float8GetDatum(TABLE_REST_MS / 1000.0));
-		WaitForLockers(lock->tag, lock->mode, false);
+		await_table_in_session(lock);
 		return;
 	}
 	LockAcquire(&lock->tag, lock->mode, false, false);
@@ -152,7 +159,6 @@ run_ddl_yielding(Action action, void *arg)
 			return;
 		if (watchdog_verdict(error, &lock) != GIVEN_UP_FOR_LOCK)
 			ReThrowError(error);
-		DirectFunctionCall1(pg_sleep, Float8GetDatum(TABLE_REST_MS / 1000.0));
-		WaitForLockers(lock.tag, lock.mode, false);
+		await_table_in_session(&lock);
 	}
 }

@@ -12,7 +12,6 @@
 #include "common/hashfn.h"
 #include "utils/guc.h"
 
-#include "base/json.h"
 #include "base/transaction.h"
 #include "repository/store.h"
 #include "shmem/slots.h"
@@ -67,17 +66,11 @@ check_session_state(StepRun *step)
 	bookkeeping_commit(COMMIT_ASYNC);
 }
 
-static bool
-declares_effects(const StepRun *step)
-{
-	return json_bool(step->definition->options, "external_effects", false);
-}
-
 static ProcessTie
 find_tie(const StepRun *step)
 {
 	/* Declared effects may go through a connection that the job has opened. */
-	bool		is_wary = step->reader_needs_process || declares_effects(step);
+	bool		is_wary = step->reader_needs_process || step_declares_effects(step->definition);
 	int			depth = 0;
 
 	if (step->has_session_state)
@@ -113,7 +106,7 @@ step_offer_rollback(const StepRun *step)
 {
 	ProcessTie	tie = find_tie(step);
 
-	my_slot->tie_if_blocked = declares_effects(step) ? TIE_STATEMENT : Max(tie, TIE_TRANSACTION);
+	my_slot->tie_if_blocked = step_declares_effects(step->definition) ? TIE_STATEMENT : Max(tie, TIE_TRANSACTION);
 }
 
 /* Stores the times and counts that no checkpoint has.  Returns the number of steps noted. */

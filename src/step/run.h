@@ -6,6 +6,7 @@
 #define STRIDE_STEP_RUN_H
 
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/status.h"
 #include "definition/definition.h"
 #include "reader/reader.h"
@@ -128,6 +129,13 @@ extern const ParkedStep *take_parked_steps(void);
 extern bool is_returning_to_step;
 
 extern ItemEnvironment step_environment(const StepRun *step);
+
+/* Has the user said that it has external effects?  StepRun.has_external_effects also covers those that we find. */
+static inline bool
+step_declares_effects(const StepDefinition *definition)
+{
+	return json_bool(definition->options, "external_effects", false);
+}
 
 static inline bool
 step_holds_remote_locks(const StepRun *step)

@@ -13,8 +13,8 @@
 #include "repository/steps.h"
 #include "step/check.h"
 #include "step/kinds/kinds.h"
-#include "step/rehearsal.h"
 #include "step/lock_wait.h"
+#include "step/rehearsal.h"
 #include "step/retry.h"
 #include "step/transaction.h"
 

@@ -237,7 +237,6 @@ create_child(void *arg)
 {
 	Child	   *child = arg;
 	StepRun    *step = child->step;
-	JsonBuilder checkpoint;
 
 	leave_child(child);
 	step_transaction_begin(step);
@@ -247,11 +246,7 @@ create_child(void *arg)
 	/* Entered before it is visible, so that no stop can miss it. */
 	child->is_entered = !has_completed(child->execution) && enter_child(child);
 	if (child->is_entered)
-	{
-		json_begin(&checkpoint);
-		json_put_int(&checkpoint, "instance", child->execution->instance_id);
-		step_save_progress(step, json_finish(&checkpoint), false);
-	}
+		step_save_progress(step, json_with_int(NULL, "instance", child->execution->instance_id), false);
 	if (child->is_entered || has_completed(child->execution))
 		step_transaction_commit(step);
 	else
