@@ -294,7 +294,7 @@ key_is_primary(const Source *source, List *key)
 }
 
 static List *
-columns_behind(const Source *source, AttrNumber column)
+column_inputs(const Source *source, AttrNumber column)
 {
 	Query	   *view = view_query(source);
 
@@ -312,7 +312,7 @@ key_is_assigned(const Source *source, List *key, List *writes)
 		/* An INSTEAD OF trigger's writes do not show yet, so an assignment to the view's column counts. */
 		if (source_is_target(source) && get_tle_by_resno(level->query->targetList, part->column) != NULL)
 			return true;
-		foreach_ptr(TableColumn, origin, columns_behind(source, part->column))
+		foreach_ptr(TableColumn, origin, column_inputs(source, part->column))
 		{
 			foreach_ptr(TableUse, write, writes)
 			{

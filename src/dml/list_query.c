@@ -30,11 +30,11 @@ bool
 source_can_be_listed(const Source *source)
 {
 	Oid			table = source->entry->relid;
-	bool		is_deleted = source_is_target(source) && ((Level *) llast(source->levels))->query->commandType == CMD_DELETE;
 
 	/* The right to read some columns does not extend to ctid. */
 	return pg_class_aclcheck(table, GetUserId(), ACL_SELECT) == ACLCHECK_OK && table_has_places(table) &&
-		(table_row_key(table) != NIL || (is_deleted && !table_has_children(table))) && !source_is_remote(source);
+		(table_row_key(table) != NIL || (source_is_deleted_from(source) && !table_has_children(table))) &&
+		!source_is_remote(source);
 }
 
 /* Rows that take numbers from a sequence get them in the order of the table, as from the one statement. */
@@ -70,9 +70,8 @@ qualified_name(const Source *source)
 static bool
 can_fail(const DmlPlan *plan, Node *condition)
 {
-	SelectStmt *select = make_select(NIL, list_make1(plan->source->name));
+	SelectStmt *select = select_from_source(plan->source, NIL, condition);
 
-	select->whereClause = condition;
 	return contain_leaked_vars(linitial_node(Query, statement_queries(statement_of_plan(plan, select)))->jointree->quals);
 }
 

@@ -198,7 +198,7 @@ static uint64
 listed_write(Writer *base, ItemList *items)
 {
 	ListedWriter *writer = (ListedWriter *) base;
-	bool		deletes = ((Level *) llast(writer->plan->source->levels))->query->commandType == CMD_DELETE;
+	bool		deletes = source_is_deleted_from(writer->plan->source);
 	ItemList	remaining = *items;
 	uint64		affected = 0;
 	int			found_rows = 0;

@@ -48,7 +48,7 @@ typedef struct RangeWriter
 static SelectStmt *
 select_keys(const DmlPlan *plan, List *conditions)
 {
-	SelectStmt *select = make_select(NIL, list_make1(plan->source->name));
+	SelectStmt *select = select_from_source(plan->source, NIL, NULL);
 
 	foreach_ptr(SortBy, sort, key_sort_list(plan->source, plan->key, true))
 		select->targetList = lappend(select->targetList, make_target(sort->node, NULL));

@@ -26,7 +26,7 @@ typedef struct KeyPart
 extern const char *shape_obstacle(const Source *source);
 extern List *find_groupings(const Source *source);
 
-/* Those of the statement itself, over the columns of what it inserts or merges. */
+/* The Grouping that the write itself calls for, over the columns of what it inserts or merges; or NULL. */
 extern Grouping *grouping_of_write(const DmlStatement *statement, int source_entry);
 
 extern bool numbers_rows(const DmlStatement *statement);

@@ -234,7 +234,7 @@ find_sources(const DmlStatement *statement, const char *over)
 	return target ? list_make1(target) : sources;
 }
 
-static SelectStmt *
+SelectStmt *
 select_from_source(const Source *source, List *targets, Node *condition)
 {
 	SelectStmt *select = make_select(targets, list_make1(source->name));

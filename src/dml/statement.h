@@ -57,6 +57,15 @@ source_is_target(const Source *source)
 	return source->place == NULL;
 }
 
+static inline bool
+source_is_deleted_from(const Source *source)
+{
+	return source_is_target(source) && ((Level *) llast(source->levels))->query->commandType == CMD_DELETE;
+}
+
+/* A raw query over the source alone.  "condition" may be NULL. */
+extern SelectStmt *select_from_source(const Source *source, List *targets, Node *condition);
+
 /* SELECT * FROM the source, with views expanded. */
 extern Query *source_query(const Source *source);
 extern bool source_is_remote(const Source *source);

@@ -242,7 +242,7 @@ footprint_watch(Footprint *footprint)
 
 	if (next_executor_start == NULL)
 	{
-		/* Ours must come last to the nodes that both give other routines. */
+		/* Both hooks give nodes other routines, and ours must wrap those of the fast paths. */
 		fast_paths_install();
 		next_executor_start = ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
 		ExecutorStart_hook = start_executor;

@@ -202,7 +202,7 @@ follow_statement(QueryDesc *query, bool is_own_statement)
 }
 
 bool
-reads_other_rows(const Footprint *footprint, List *places, void (*run) (void *arg), void *arg)
+reads_other_rows(const Footprint *footprint, List *places, Action run, void *arg)
 {
 	RowWatch   *started = palloc(sizeof(RowWatch));
 

@@ -31,7 +31,10 @@
 #define NOTE_TIME_DIVISOR		100
 #define STORE_INTERVAL_USECS	USECS_PER_SEC
 
-/* So many chunks are all noted, while none has left a sample of its work or an upsert or a trigger may change the samples. */
+/*
+ * Up to this many times, a note is taken after every chunk: as long as no sample
+ * shows the step's work, or if an upsert or a trigger may change the sampled rows.
+ */
 #define EAGER_NOTES 20
 
 struct TableWatch

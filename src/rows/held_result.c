@@ -34,7 +34,7 @@ struct HeldResult
 static void
 close_store(void *arg)
 {
-	HeldResult	   *held = arg;
+	HeldResult *held = arg;
 
 	if (held->store != NULL)
 		tuplestore_end(held->store);
@@ -44,7 +44,7 @@ close_store(void *arg)
 HeldResult *
 held_result_create(void)
 {
-	HeldResult	   *held = palloc0(sizeof(HeldResult));
+	HeldResult *held = palloc0(sizeof(HeldResult));
 
 	held->context = CurrentMemoryContext;
 	held->row_context = AllocSetContextCreate(CurrentMemoryContext, "pg_stride held row",
@@ -79,7 +79,7 @@ open_store(HeldResult *held, TupleDesc desc)
 bool
 held_result_add_row(TupleTableSlot *row, void *arg)
 {
-	HeldResult	   *held = arg;
+	HeldResult *held = arg;
 	TupleDesc	desc = row->tts_tupleDescriptor;
 	MemoryContext caller;
 	Datum	   *values;

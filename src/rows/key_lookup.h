@@ -27,14 +27,14 @@ extern KeyLookup *key_lookup_create(const KeyedQuery *keyed, const RowLocks *loc
  */
 extern KeyMatch *key_lookup_run(KeyLookup *lookup, const Key *keys, int count, Size max_bytes, Chunk *chunk);
 
-/* The keys that items have in these of their columns. */
-extern Key *keys_of_items(const ChunkItem *items, int count, const int *columns, int width);
-
 /*
  * As key_lookup_run(), by a join in which the keys' places serve as hints.  The
  * keys must be primary keys, and the query one that the planner can merge.
  */
 extern KeyMatch *key_lookup_join(KeyLookup *lookup, const Key *keys, const RowPlace *places, int count, Size max_bytes,
 								 Chunk *chunk);
+
+/* The keys that items have in these of their columns. */
+extern Key *keys_of_items(const ChunkItem *items, int count, const int *columns, int width);
 
 #endif							/* STRIDE_ROWS_KEY_LOOKUP_H */

@@ -179,7 +179,7 @@ scan_index(KeyPages *pages, const KeyRange *range, KeyPage *page)
 static void
 scan_ahead(KeyPages *pages, const KeyRange *range, int64 rows)
 {
-	HeldResult	   *held = pages->ahead->rows;
+	HeldResult *held = pages->ahead->rows;
 
 	held_result_clear(held);
 	pages->ahead->filled_at = pages->ahead->asked_at;
@@ -197,7 +197,7 @@ scan_ahead(KeyPages *pages, const KeyRange *range, int64 rows)
 static bool
 take_page_read_ahead(KeyPages *pages, const KeyRange *range, KeyPage *page)
 {
-	HeldResult	   *held = pages->ahead->rows;
+	HeldResult *held = pages->ahead->rows;
 
 	if (held_result_scan(held, key_page_take_row, page))
 	{

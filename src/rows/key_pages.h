@@ -33,7 +33,7 @@ typedef struct KeyPages
 	KeyedQuery *keyed;
 	Statement  *statement;		/* shows how the rows are found */
 	double		estimated_rows;
-	HeldResult	   *held;			/* NULL if pages come from an index */
+	HeldResult *held;			/* NULL if pages come from an index */
 	ReadAhead  *ahead;			/* NULL if rows must not be read early */
 
 	RangeStatement *scans[ITEM_AND_KEY + 1];
@@ -48,7 +48,7 @@ typedef struct KeyPage
 	Chunk	   *rows;
 
 	bool		has_more;
-	HeldResult	   *held;			/* to discard its rows from once they are done; or NULL */
+	HeldResult *held;			/* to discard its rows from once they are done; or NULL */
 } KeyPage;
 
 extern KeyPages *key_pages_create(KeyedQuery *keyed, PagingMode mode);

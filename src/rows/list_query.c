@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "utils/datum.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
@@ -20,22 +19,16 @@ typedef struct QueryFill
 	ListBuilder *builder;
 	MemoryContext key_context;
 	Key			last_key;
+	List	   *distinct_columns;	/* their indexes */
 } QueryFill;
 
 static bool
 repeats_last_row(const QueryFill *fill, const TupleTableSlot *row)
 {
-	const ChunkItem *last = fill->query->distinct_columns > 0 ? list_builder_last(fill->builder) : NULL;
+	const ChunkItem *last = fill->distinct_columns != NIL ? list_builder_last(fill->builder) : NULL;
 
-	for (int i = 0; last != NULL && i < fill->query->distinct_columns; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(fill->columns, i);
-
-		if (last->isnull[i] != row->tts_isnull[i] ||
-			(!last->isnull[i] && !datum_image_eq(last->values[i], row->tts_values[i], column->attbyval, column->attlen)))
-			return false;
-	}
-	return last != NULL;
+	return last != NULL &&
+		items_agree_in(fill->columns, fill->distinct_columns, last, &(ChunkItem) {row->tts_values, row->tts_isnull});
 }
 
 static bool
@@ -81,6 +74,9 @@ fill_from_query(RowList *list, ListBuilder *builder)
 	QueryFill	fill = {list->fill_arg, list->columns, builder,
 	AllocSetContextCreate(CurrentMemoryContext, "pg_stride key", ALLOCSET_SMALL_SIZES)};
 	int			guc_level = NewGUCNestLevel();
+
+	for (int i = 0; i < fill.query->distinct_columns; i++)
+		fill.distinct_columns = lappend_int(fill.distinct_columns, i);
 
 	/* Sequential and bitmap scans go by page. */
 	if (fill.query->needs_page_order)

@@ -15,7 +15,7 @@
 
 typedef struct ReadAhead
 {
-	HeldResult	   *rows;			/* those that follow the reader's position */
+	HeldResult *rows;			/* those that follow the reader's position */
 	TimestampTz filled_at;
 	TimestampTz asked_at;
 	Size		last_bytes;		/* of the chunk before */

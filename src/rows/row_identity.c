@@ -217,13 +217,18 @@ source_entry_of(const ReaderQuery *query, const RowOrder *order)
 	return order->entries ? linitial(order->entries) : first_table_entry(query->analyzed);
 }
 
+static bool
+has_one_table(const Query *own)
+{
+	return list_length(own->rtable) == 1 && linitial_node(RangeTblEntry, own->rtable)->rtekind == RTE_RELATION;
+}
+
 bool
 is_plain_scan(const ReaderQuery *query)
 {
 	Query	   *own = own_query(query);
 
-	return list_length(own->rtable) == 1 && linitial_node(RangeTblEntry, own->rtable)->rtekind == RTE_RELATION &&
-		!own->hasSubLinks && !own->hasWindowFuncs && own->distinctClause == NIL;
+	return has_one_table(own) && !own->hasSubLinks && !own->hasWindowFuncs && own->distinctClause == NIL;
 }
 
 bool
@@ -305,8 +310,7 @@ shown_keys(const ReaderQuery *query)
 static bool
 has_one_row_per_key(const Query *own)
 {
-	return list_length(own->rtable) == 1 && linitial_node(RangeTblEntry, own->rtable)->rtekind == RTE_RELATION &&
-		!own->hasTargetSRFs;
+	return has_one_table(own) && !own->hasTargetSRFs;
 }
 
 /* A limit may let other rows through each time that it runs.  That of a lateral subquery applies to one outer row, and does not count. */

@@ -103,7 +103,7 @@ extern bool has_added_keys(TupleDesc columns);
 extern bool can_show_columns_of(const ReaderQuery *query, RangeTblEntry *entry);
 extern void show_table_column(SelectStmt *raw, const RangeTblEntry *entry, AttrNumber number, const char *label);
 
-/* Would it add the ctid of this table, for want of a key? */
+/* Would with_row_keys() add the ctid of this table, for want of a key? */
 extern bool adds_place_of(const ReaderQuery *query, RangeTblEntry *entry);
 
 #endif							/* STRIDE_ROWS_ROW_IDENTITY_H */
