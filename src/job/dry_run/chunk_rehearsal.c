@@ -12,7 +12,6 @@
 #include "utils/timestamp.h"
 
 #include "base/json.h"
-#include "base/values.h"
 #include "chunk/pacer.h"
 #include "chunk/sharing.h"
 #include "chunk/skipping.h"
@@ -182,8 +181,7 @@ take_sample(void *arg)
 	if (pipeline->processor != NULL)
 		items = processor_run(pipeline->processor, &items);
 	for (int i = 0; i < Min(items.count, SAMPLE_ROWS); i++)
-		trial->rehearsal->sample = lappend(trial->rehearsal->sample,
-										   row_to_object(items.desc, items.items[i].values, items.items[i].isnull));
+		trial->rehearsal->sample = lappend(trial->rehearsal->sample, item_to_object(items.desc, &items.items[i]));
 }
 
 static void
