@@ -36,8 +36,6 @@
 #define get_guc_variables(count) (*(count) = GetNumConfigOptions(), get_guc_variables())
 #define database_aclcheck(database, role, mode) pg_database_aclcheck(database, role, mode)
 #define check_can_set_role(member, role) check_is_member_of_role(member, role)
-#define RelationGetRelFileNumber(rel) ((rel)->rd_node.relNode)
-#define logged_file_number(block) ((block)->rnode.relNode)
 #define RelFileLocator RelFileNode
 #define relation_file(rel) ((rel)->rd_node)
 #define logged_file(block) ((block)->rnode)
@@ -56,8 +54,6 @@
 
 #define database_aclcheck(database, role, mode) \
 	object_aclcheck(DatabaseRelationId, database, role, mode)
-#define RelationGetRelFileNumber(rel) ((rel)->rd_locator.relNumber)
-#define logged_file_number(block) ((block)->rlocator.relNumber)
 #define relation_file(rel) ((rel)->rd_locator)
 #define logged_file(block) ((block)->rlocator)
 #define file_number(file) ((file).relNumber)
@@ -67,6 +63,8 @@
 #define update_heap_tuple(rel, place, tuple) simple_heap_update(rel, place, tuple, &(TU_UpdateIndexes) {TU_All})
 #define jumble_query(query, text) JumbleQuery(query)
 #endif
+
+#define RelationGetRelFileNumber(rel) file_number(relation_file(rel))
 
 #if PG_VERSION_NUM < 170000
 /* A worker cannot connect as a role without LOGIN. */

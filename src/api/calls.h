@@ -18,10 +18,12 @@ extern char *called_function(FunctionCallInfo fcinfo);
 /* For every function that changes anything. */
 extern void begin_call(FunctionCallInfo fcinfo);
 
-/* These raise an error for a null; parameters may be null, for none. */
+/* These raise an error for a null. */
 extern Datum required_argument(FunctionCallInfo fcinfo, int index, const char *name);
 extern char *name_argument(FunctionCallInfo fcinfo, int index);
 extern int64 id_argument(FunctionCallInfo fcinfo, int index);
+
+/* A null reads as an empty object, and as false. */
 extern Jsonb *params_argument(FunctionCallInfo fcinfo, int index);
 extern bool flag_argument(FunctionCallInfo fcinfo, int index);
 

@@ -8,6 +8,7 @@
 
 #include "api/calls.h"
 #include "base/json.h"
+#include "base/refusals.h"
 #include "job/define.h"
 #include "repository/one_offs.h"
 #include "repository/skips.h"
@@ -57,9 +58,7 @@ static void
 check_item(const SkipState *skip, Jsonb *item)
 {
 	if (!JB_ROOT_IS_OBJECT(item))
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("argument \"item\" must be a JSON object")));
+		report_invalid_option("item", "must be a JSON object");
 	if (step_type_named(skip->step_kind)->splits_statement)
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

@@ -21,6 +21,8 @@ extern Jsonb *json_child(Jsonb *object, const char *key);
 extern List *json_children(Jsonb *object, const char *key);
 extern List *json_texts(Jsonb *object, const char *key);
 extern List *json_keys(Jsonb *object);
+
+/* True for a JSON null too. */
 extern bool json_has_key(Jsonb *object, const char *key);
 
 extern char *json_to_string(Jsonb *value);

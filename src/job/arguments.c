@@ -34,13 +34,10 @@ parameter_bindings(const JobDefinition *job, Jsonb *values)
 static Statement *
 default_query(const JobDefinition *job, const Parameter *parameter, Bindings *bindings)
 {
-	TypeCast   *cast = makeNode(TypeCast);
-
 	/* The cast has no type modifier, which would cut a long value.  bind_value() refuses such a value instead. */
-	cast->arg = parameter->default_value;
-	cast->typeName = makeTypeNameFromOid(typenameTypeId(NULL, parameter->type), -1);
-	cast->location = -1;
-	return statement_create((Node *) make_select(list_make1(make_target((Node *) cast, parameter->name)), NIL),
+	Node	   *cast = make_cast(parameter->default_value, typenameTypeId(NULL, parameter->type));
+
+	return statement_create((Node *) make_select(list_make1(make_target(cast, parameter->name)), NIL),
 							job->parameter_source, bindings, 0);
 }
 

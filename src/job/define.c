@@ -67,6 +67,12 @@ require_job(const char *name, JobLock lock)
 	return job;
 }
 
+const char *
+job_shown_name(const Job *job)
+{
+	return job->title ? job->title : job->name;
+}
+
 JobDefinition *
 job_load_definition(int64 definition_id)
 {

@@ -20,6 +20,9 @@ extern void job_drop(const Job *job);
 extern Job *require_job(const char *name, JobLock lock);
 extern void require_job_owner(const Job *job);
 
+/* For messages: the title of a one-off job that was given no name, and otherwise the name. */
+extern const char *job_shown_name(const Job *job);
+
 extern JobDefinition *job_load_definition(int64 definition_id);
 
 /* Fills in a JobRun from its execution, but for the parameters, and returns its instance. */

@@ -260,8 +260,7 @@ resume_instance(const Launch *launch, Instance *instance)
 	int64		id = create_execution(launch, instance);
 
 	ereport(NOTICE,
-			(errmsg("resuming job \"%s\" where execution %lld ended",
-					launch->job->title ? launch->job->title : launch->job->name, last),
+			(errmsg("resuming job \"%s\" where execution %lld ended", job_shown_name(launch->job), last),
 			 progress ? errdetail_internal("%s", progress) : errdetail("No step had begun.")));
 	return id;
 }

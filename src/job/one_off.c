@@ -131,12 +131,6 @@ make_title(const char *text, int64 job_id)
 	return psprintf("%.*s%s #%lld", length, line.data, length < line.len ? "..." : "", (long long) job_id);
 }
 
-static const char *
-shown_name(const Job *job)
-{
-	return job->title ? job->title : job->name;
-}
-
 /* The one-off job of this name, which cannot be purged meanwhile, or NULL. */
 static Job *
 find_own_job(const char *name)
@@ -179,7 +173,7 @@ refuse_to_repeat(const Job *job, const Instance *run, const char *table)
 			 table ? errmsg("an unfinished run has already changed part of table \"%s\"", table) :
 			 errmsg("an unfinished run already does this work"),
 			 errdetail("Execution %lld of job \"%s\" is %s.  Starting from the top would do its rows again.",
-					   id, shown_name(job), status_name(run->status)),
+					   id, job_shown_name(job), status_name(run->status)),
 			 errhint("To go on from where it is, add name => %s to this call.  "
 					 "To start from the top, first give it up with stride.abandon_job(%lld).",
 					 quote_literal_cstr(job->name), id)));
@@ -256,21 +250,21 @@ check_takes_up(const Call *call, const Job *job, const Instance *run)
 		ereport(ERROR,
 				(errcode(ERRCODE_STRIDE_UNFINISHED),
 				 errmsg("unfinished run of job \"%s\" was launched with another value of \"%s\"",
-						shown_name(job), setting),
+						job_shown_name(job), setting),
 				 errdetail("Execution %lld is %s.", id, status_name(run->status)),
 				 is_running ? errhint("Wait for it with CALL stride.wait(%lld), or give this call a name of its own.", id) :
 				 errhint("Finish it with stride.restart_job(%lld), or give it up with stride.abandon_job(%lld).", id, id)));
 	if (is_running)
 		ereport(ERROR,
 				(errcode(ERRCODE_STRIDE_RUNNING),
-				 errmsg("job \"%s\" is running with other work", shown_name(job)),
+				 errmsg("job \"%s\" is running with other work", job_shown_name(job)),
 				 errhint("Stop it with stride.stop_job(%lld), and wait for it to end.", id)));
 	if (call->name == NULL)
 		refuse_to_repeat(job, run, NULL);
 	if (work->writes != NIL && call->work->writes != NIL && !work_shares_target(call->work, work))
 		ereport(ERROR,
 				(errcode(ERRCODE_STRIDE_UNFINISHED),
-				 errmsg("unfinished run of job \"%s\" writes to another table", shown_name(job)),
+				 errmsg("unfinished run of job \"%s\" writes to another table", job_shown_name(job)),
 				 errhint("Choose another name, or give that run up with stride.abandon_job(%lld).", id)));
 	return true;
 }
@@ -295,7 +289,7 @@ static int64
 join(const Job *job, const Instance *run)
 {
 	ereport(NOTICE,
-			(errmsg("job \"%s\" is already running, as execution %lld", shown_name(job),
+			(errmsg("job \"%s\" is already running, as execution %lld", job_shown_name(job),
 					(long long) run->last_execution_id),
 			 errdetail("The options of this call are ignored.")));
 	return run->last_execution_id;

@@ -35,7 +35,7 @@ explain_statement(PlanReport *report, const char *heading, Statement *statement)
 	if (plan == NULL || plan->commandType == CMD_UTILITY)
 		return;
 	query = CreateQueryDesc(plan, statement->text, GetActiveSnapshot(), InvalidSnapshot, None_Receiver,
-							statement->bindings->values, NULL, 0);
+							bindings_for_executor(statement->bindings), NULL, 0);
 	ExecutorStart(query, EXEC_FLAG_EXPLAIN_ONLY);
 	explain->indent = 1;
 	ExplainPrintPlan(explain, query);

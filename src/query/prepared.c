@@ -27,6 +27,8 @@
 #include "utils/snapmgr.h"
 
 #include "base/errors.h"
+#include "base/role.h"
+#include "base/values.h"
 #include "query/monitoring.h"
 #include "query/prepared.h"
 #include "query/tree.h"
@@ -57,19 +59,6 @@ analyze_tree(const RawStmt *raw, const char *text, ParserSetupHook setup, Bindin
 	error_scope_end(&scope);
 	free_parsestate(pstate);
 	return query;
-}
-
-/* As in a dump: under other settings, a constant can be read back as another value. */
-static void
-set_for_deparsing(void)
-{
-	static const char *const settings[][2] = {
-		{"DateStyle", "ISO"}, {"IntervalStyle", "postgres"}, {"extra_float_digits", "3"},
-		{"standard_conforming_strings", "on"}
-	};
-
-	for (int i = 0; i < (int) lengthof(settings); i++)
-		set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 }
 
 static List *
@@ -267,8 +256,10 @@ prepare_tree(const RawStmt *raw, const char *text, Bindings *bindings, int curso
 		return prepared;
 	}
 
+	/* As in a dump: under other settings, a constant can be read back as another value. */
 	guc_level = NewGUCNestLevel();
-	set_for_deparsing();
+	role_scope_set("standard_conforming_strings", "on");
+	enter_portable_formats();
 	prepared.sql = pg_get_querydef(copyObject(query), false);
 	prepared.sql += strspn(prepared.sql, " ");
 	if (text_means_query(prepared.sql, bindings, query))

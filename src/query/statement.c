@@ -23,6 +23,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/errors.h"
+#include "base/role.h"
 #include "query/analysis.h"
 #include "query/clock.h"
 #include "query/monitoring.h"
@@ -138,7 +139,7 @@ current_source(Statement *statement)
 	}
 	MemoryContextSwitchTo(caller);
 	statement->planned_without = setting_that_ships_items(statement->raw->stmt, source->query_list,
-														  source->query_string, statement->bindings->values);
+														  source->query_string, bindings_for_executor(statement->bindings));
 	return source;
 }
 
@@ -170,12 +171,6 @@ statement_of(const QueryDesc *query)
 	return statement_with_text(query->sourceText);
 }
 
-static void
-set_for_planning(const char *name, const char *value)
-{
-	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
-}
-
 bool
 statement_is_active(void)
 {
@@ -194,15 +189,15 @@ adjust_planner(const Statement *statement)
 	/* A merge join would go through its other table from the start, for every page. */
 	if (statement->flags & STATEMENT_AVOID_SORT)
 	{
-		set_for_planning("enable_sort", "off");
-		set_for_planning("enable_mergejoin", "off");
+		role_scope_set("enable_sort", "off");
+		role_scope_set("enable_mergejoin", "off");
 	}
 
 	/* The planner prices a lookup as if its pages were cold, but earlier chunks have read most. */
 	if ((statement->flags & STATEMENT_LOOKS_UP) && random_page_cost > seq_page_cost)
-		set_for_planning("random_page_cost", GetConfigOption("seq_page_cost", false, false));
+		role_scope_set("random_page_cost", GetConfigOption("seq_page_cost", false, false));
 	if (statement->planned_without != NULL)
-		set_for_planning(statement->planned_without, "off");
+		role_scope_set(statement->planned_without, "off");
 }
 
 /* Each such write then returns a row for each that it changes.  Nothing reads them, but instrumentation counts them. */

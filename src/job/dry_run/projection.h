@@ -66,7 +66,7 @@ typedef struct WrittenRelations
 	double		other_read_pages;	/* that the chunk read into the server's buffers, of any other relation */
 } WrittenRelations;
 
-/* Before the chunk: notes the sizes of the relations that the footprint has as written. */
+/* In written_relations.c.  Before the chunk: notes the sizes of the relations that the footprint has as written. */
 extern WrittenRelations written_relations_open(const Footprint *footprint);
 
 /* After it, and before it is rolled back.  The pages count as they were before the rehearsal's "first_write". */
@@ -85,7 +85,7 @@ typedef struct ChunkMeasure
 /* "opening" is what the step takes before its chunks. */
 extern Expense project_step(const Pipeline *pipeline, const ChunkMeasure *chunk, Expense opening);
 
-/* The rehearse() of chunk and dml steps. */
+/* In chunk_rehearsal.c.  The rehearse() of chunk and dml steps. */
 extern void rehearse_chunk(Rehearsal *rehearsal, StepRun *step);
 
 #endif							/* STRIDE_JOB_DRY_RUN_PROJECTION_H */

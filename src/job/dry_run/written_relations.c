@@ -216,7 +216,7 @@ count_record(XLogReaderState *record, List *relations, HTAB *seen)
 
 		if (!block->in_use)
 			continue;
-		entry = hash_search(seen, &(ChangedPage) {logged_file_number(block), block->blkno}, HASH_ENTER, &was_seen);
+		entry = hash_search(seen, &(ChangedPage) {file_number(logged_file(block)), block->blkno}, HASH_ENTER, &was_seen);
 		if (!was_seen)
 			entry->relation = find_by_file(relations, entry->page.file);
 		if ((relation = entry->relation) == NULL)
@@ -258,7 +258,7 @@ note_images(XLogReaderState *record, HTAB *imaged)
 		const DecodedBkpBlock *block = XLogRecGetBlock(record, i);
 
 		if (block->in_use && block->apply_image)
-			hash_search(imaged, &(ChangedPage) {logged_file_number(block), block->blkno}, HASH_ENTER, NULL);
+			hash_search(imaged, &(ChangedPage) {file_number(logged_file(block)), block->blkno}, HASH_ENTER, NULL);
 	}
 }
 
