@@ -176,11 +176,8 @@ may_change_values(const WatchedColumns *columns, const TableUse *write)
 static bool
 determines_key(const WatchedColumns *watch, List *columns)
 {
-	foreach_ptr(TableIndex, index, table_indexes(watch->table))
-	{
-		if (index->identifies && list_difference_int(index->columns, columns) == NIL)
-			return true;
-	}
+	if (picks_one_row(watch->table, columns))
+		return true;
 	foreach_ptr(char, name, watch->key)
 	{
 		if (!list_member_int(columns, get_attnum(watch->table, name)))

@@ -16,9 +16,9 @@
 #include "base/json.h"
 #include "base/values.h"
 #include "query/tree.h"
+#include "reader/arrange.h"
 #include "reader/counted.h"
 #include "reader/kinds.h"
-#include "reader/arrange.h"
 
 #define COLUMNS_HINT "The argument \"columns\" must list the columns of the cursor, in their order."
 
@@ -133,8 +133,7 @@ take_columns(void *arg)
 static void
 learn_columns(ProcedureReader *reader)
 {
-	bool		undo = true;
-	ErrorData  *error = try_and_undo_if(take_columns, reader, &undo);
+	ErrorData  *error = try_and_undo(take_columns, reader);
 
 	if (error != NULL)
 		ReThrowError(error);

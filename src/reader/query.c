@@ -3,7 +3,7 @@
  *		The readers of a query: paging_reader and cursor_reader.
  *
  * Opening one only learns its columns.  How it goes through its rows depends on
- * what the step writes, and is chosen in arrange.c.
+ * what the step writes, and is chosen in way.c.
  */
 #include "postgres.h"
 

@@ -157,7 +157,7 @@ stored_refetch(Reader *list, Refetch *refetches, int count, Chunk *chunk)
 		return;
 	}
 	result->list_methods->refetch(list, refetches, count, chunk);
-	settle_stale_items(&result_of(list)->checks, chunk);
+	settle_stale_items(&result->checks, chunk);
 }
 
 static List *

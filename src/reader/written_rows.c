@@ -142,8 +142,7 @@ origin_in_statement(const TableUse *write, AttrNumber number)
 		origin_of(list_make1(query), (Node *) inserted->expr, NIL) : (Origin) {FROM_NOTHING};
 }
 
-/* "columns" are those of the table that the statement gives values for. */
-static bool
+bool
 picks_one_row(Oid table, List *columns)
 {
 	foreach_ptr(TableIndex, index, table_indexes(table))

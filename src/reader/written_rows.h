@@ -26,4 +26,7 @@ extern WrittenRows written_rows_of(const ItemEnvironment *environment, Oid table
 /* For one write that analysis has shown.  NULL unless it finds the table's rows by columns of the reader's. */
 extern ShownKey *written_key_of(const ItemEnvironment *environment, const TableUse *write, Oid table);
 
+/* Do values for the table's columns of these numbers leave at most one of its rows? */
+extern bool picks_one_row(Oid table, List *columns);
+
 #endif							/* STRIDE_READER_WRITTEN_ROWS_H */

@@ -201,7 +201,7 @@ rounding_of(const KeyColumn *column, Oid type)
 	return unit / 2;
 }
 
-bool
+static bool
 rising_key_is_integer(const RisingKey *key)
 {
 	return key->type == INT2OID || key->type == INT4OID || key->type == INT8OID;

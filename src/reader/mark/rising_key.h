@@ -36,8 +36,6 @@ typedef struct RisingKey
 /* Refuses a key by which rows could be missed.  "definition" is the reader's. */
 extern RisingKey *rising_key_create(KeyedQuery *keyed, Jsonb *definition);
 
-extern bool rising_key_is_integer(const RisingKey *key);
-
 /* Does its default give each row a value of its own, from a sequence or as a uuid? */
 extern bool column_is_generated_id(TableColumn column);
 
