@@ -30,6 +30,7 @@
 #include "exec/buffer_use.h"
 #include "exec/bulk_insert.h"
 #include "exec/key_probe.h"
+#include "exec/nodes.h"
 #include "query/analysis.h"
 #include "query/items.h"
 
@@ -196,13 +197,6 @@ fill_buffer(void *arg)
 		inserter->rows[inserter->count++] =
 			(PendingRow) {slot, inserter->root, inserter->item_errors->suspect};
 	}
-}
-
-static void
-open_indexes(ResultRelInfo *table)
-{
-	if (table->ri_RelationDesc->rd_rel->relhasindex && table->ri_IndexRelationDescs == NULL)
-		ExecOpenIndices(table, false);
 }
 
 /* A partition may have been attached, or given a trigger, since the plan was judged. */

@@ -17,14 +17,16 @@ extern IndexCursor *index_cursor_create(Relation table, Relation index, const Sc
 										Snapshot snapshot);
 
 /*
- * Returns false if the caller should search the index in the usual way.  If
- * not, the cursor shows the key's entries, but none that were made since it
- * was created.
+ * Returns false if the caller should search the index in the usual way.
+ * Otherwise the cursor shows the key's entries, but perhaps not those that were
+ * made since it was created.
  */
 extern bool index_cursor_seek(IndexCursor *cursor, Datum key);
 
-/* Is there another entry for the key, and then another visible row? */
+/* Is there another entry for the key, whether or not its row is visible? */
 extern bool index_cursor_has_entry(const IndexCursor *cursor);
+
+/* Fetches the key's next visible row; false if there is none. */
 extern bool index_cursor_next_row(IndexCursor *cursor, TupleTableSlot *row);
 
 extern void index_cursor_end(IndexCursor *cursor);

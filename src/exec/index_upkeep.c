@@ -10,8 +10,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "executor/executor.h"
-#include "utils/rel.h"
 
 #include "exec/fast_paths.h"
 #include "exec/nodes.h"
@@ -30,8 +28,7 @@ note_pass_of_update(void)
 static void
 count_indexes_as_changed(ResultRelInfo *table)
 {
-	if (table->ri_RelationDesc->rd_rel->relhasindex && table->ri_IndexRelationDescs == NULL)
-		ExecOpenIndices(table, false);
+	open_indexes(table);
 	for (int i = 0; i < table->ri_NumIndices; i++)
 	{
 		table->ri_IndexRelationInfo[i]->ii_CheckedUnchanged = true;

@@ -18,7 +18,6 @@
 #include "utils/ruleutils.h"
 #include "utils/varlena.h"
 
-#include "base/values.h"
 #include "compat.h"
 #include "file/columns.h"
 #include "query/parse.h"
@@ -33,7 +32,7 @@ typedef enum Likeness
 	SAME_LETTERS				/* but for all punctuation too */
 } Likeness;
 
-char *
+static char *
 column_definition(Form_pg_attribute column)
 {
 	char	   *definition = psprintf("%s %s", quote_identifier(NameStr(column->attname)),
@@ -62,6 +61,17 @@ static void
 append_entry(StringInfo list, const char *entry)
 {
 	appendStringInfo(list, "%s%s", list->len > 0 ? ", " : "", entry);
+}
+
+char *
+column_definitions(List *columns)
+{
+	StringInfoData list;
+
+	initStringInfo(&list);
+	foreach_ptr(FormData_pg_attribute, column, columns)
+		append_entry(&list, column_definition(column));
+	return list.data;
 }
 
 static char *

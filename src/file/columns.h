@@ -7,11 +7,11 @@
 
 #include "access/tupdesc.h"
 
-/* "name type", as an entry of a column list. */
-extern char *column_definition(Form_pg_attribute column);
-
 /* Copies of a table's Form_pg_attributes, without the dropped ones. */
 extern List *table_columns(const char *table);
+
+/* "name type, ...", for some of those. */
+extern char *column_definitions(List *columns);
 
 /*
  * Returns a column list as plain definitions.  "LIKE t" stands for the columns

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "base/json.h"
-#include "base/refusals.h"
 #include "file/columns.h"
 #include "file/csv_layout.h"
 #include "file/file_reader.h"

@@ -119,7 +119,7 @@ read_columns(FileReader *reader, Jsonb *definition)
 	if (count == 0)
 		report_invalid_option("columns", "must have a column that comes from the file");
 	reader->file_column = append_origin_column(desc, declared, file_column, TEXTOID, &count);
-	reader->line_column = append_origin_column(desc, declared, line_column, INT8OID, &count);
+	(void) append_origin_column(desc, declared, line_column, INT8OID, &count);
 
 	reader->base.desc = leading_columns(desc, count);
 	field_input_init(&reader->input, leading_columns(desc, count - (file_column != NULL) - (line_column != NULL)),

@@ -52,9 +52,8 @@ struct FileReader
 	const char *whole_table;	/* if set, each field of the file must be a column of it */
 	bool		is_surveying;	/* then the columns are all of that table's */
 
-	/* The items' columns are those of "input", and then these; -1 if not wanted. */
-	int			file_column;
-	int			line_column;
+	/* The items have the columns of "input", and then the file's name and the line's number, if wanted. */
+	int			file_column;	/* -1 if not wanted */
 
 	Encoding   *encoding;
 	FieldInput	input;
@@ -84,7 +83,7 @@ extern void file_reader_open_file(FileReader *reader, const char *path);
 extern void file_reader_survey(FileReader *reader, const char *path, bool *is_named);
 pg_noreturn extern void report_surplus_name(const FileReader *reader, const char *name, const char *detail);
 
-/* Fills in "file_column" and "line_column". */
+/* Fills in the columns for the file's name and the line's number. */
 extern void file_reader_add_origin(FileReader *reader, const char *path, int64 line, Datum *values, bool *isnull);
 
 #endif							/* STRIDE_FILE_FILE_READER_H */

@@ -16,8 +16,6 @@
 #include "base/json.h"
 #include "file/json_text.h"
 
-#define JSON_SPACE " \t\r\n"
-
 static const char *
 string_end(const char *p)
 {

@@ -5,6 +5,8 @@
 #ifndef STRIDE_FILE_JSON_TEXT_H
 #define STRIDE_FILE_JSON_TEXT_H
 
+#define JSON_SPACE " \t\r\n"
+
 /* The text of one value.  Its first character tells its kind. */
 typedef struct JsonSpan
 {

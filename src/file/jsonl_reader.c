@@ -70,7 +70,7 @@ split_line(const Encoding *encoding, const char *decoded, int length)
 	for (int i = 0; encoding->bad_bytes != NULL && i < length; i++)
 		if (line.text[i] == '\0')
 			line.text[i] = '?';
-	object = (JsonSpan) {line.text + strspn(line.text, " \t\r\n")};
+	object = (JsonSpan) {line.text + strspn(line.text, JSON_SPACE)};
 	if ((object.text[0] == '[' || object.text[0] == '{') && is_blank(object.text + 1, (int) strlen(object.text + 1)))
 		report_not_object();
 	(void) DirectFunctionCall1(json_in, CStringGetDatum(line.text));

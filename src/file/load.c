@@ -57,23 +57,12 @@ is_json_lines(Jsonb *arguments)
 	return pg_strcasecmp(format, "jsonl") == 0;
 }
 
-static char *
-join_definitions(List *columns)
-{
-	StringInfoData list;
-
-	initStringInfo(&list);
-	foreach_ptr(FormData_pg_attribute, column, columns)
-		appendStringInfo(&list, "%s%s", list.len > 0 ? ", " : "", column_definition(column));
-	return list.data;
-}
-
 /* Finds the first file that names any of the table's columns, and returns those names.  NIL if no file does. */
 static List *
 survey_files(const ReaderMethods *methods, Jsonb *definition, List *columns)
 {
 	ItemEnvironment environment = {bindings_extend(NULL, PARAMS_QUALIFIER, CreateTemplateTupleDesc(0))};
-	FileReader *reader = (FileReader *) methods->open(json_with_text(definition, "columns", join_definitions(columns)),
+	FileReader *reader = (FileReader *) methods->open(json_with_text(definition, "columns", column_definitions(columns)),
 													  &environment);
 	TupleDesc	desc = reader->input.desc;
 	bool	   *is_named = palloc0(desc->natts * sizeof(bool));
@@ -113,7 +102,7 @@ columns_by_file(const ReaderMethods *methods, Jsonb *definition, const char *tar
 		if (names == NIL ? !column->attgenerated : is_optional || list_member(names, makeString(NameStr(column->attname))))
 			wanted = lappend(wanted, column);
 	}
-	return join_definitions(wanted);
+	return column_definitions(wanted);
 }
 
 static Jsonb *

@@ -14,7 +14,6 @@
 #include "definition/parse.h"
 #include "job/define.h"
 #include "job/launch.h"
-#include "pg_stride.h"
 #include "replay/execution.h"
 #include "repository/replays.h"
 #include "step/step.h"

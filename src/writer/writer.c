@@ -30,10 +30,13 @@ writer_statements(Writer *writer)
 static List *
 positioned_writers(Writer *writer)
 {
-	List	   *positioned = writer->methods->checkpoint ? list_make1(writer) : NIL;
+	List	   *positioned = NIL;
 
-	foreach_ptr(Writer, part, writer->parts)
-		positioned = list_concat(positioned, positioned_writers(part));
+	foreach_ptr(Writer, part, writer_and_parts(writer))
+	{
+		if (part->methods->checkpoint != NULL)
+			positioned = lappend(positioned, part);
+	}
 	return positioned;
 }
 
