@@ -93,6 +93,7 @@
 	PortalRun(portal, count, toplevel, true, dest, altdest, completion)
 #define index_beginscan(heap, index, snapshot, instrument, nkeys, norderbys) \
 	index_beginscan(heap, index, snapshot, nkeys, norderbys)
+#define attribute_has_no_nulls(desc, i) (TupleDescAttr(desc, i)->attnotnull)
 #define rte_group_expressions(rte) NIL
 #define returning_list(statement) ((statement)->returningList)
 #define set_returning_list(statement, list) ((statement)->returningList = (list))
@@ -100,6 +101,8 @@
 #else
 #include "commands/explain_state.h"
 
+/* A NOT NULL constraint may be NOT VALID. */
+#define attribute_has_no_nulls(desc, i) (TupleDescCompactAttr(desc, i)->attnullability == ATTNULLABLE_VALID)
 #define rte_group_expressions(rte) ((rte)->groupexprs)
 #define returning_list(statement) \
 	((statement)->returningClause ? (statement)->returningClause->exprs : NIL)

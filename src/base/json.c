@@ -194,6 +194,16 @@ json_copy(Jsonb *value, MemoryContext context)
 	return memcpy(MemoryContextAlloc(context, VARSIZE(value)), value, VARSIZE(value));
 }
 
+void
+json_replace(Jsonb **kept, Jsonb *value, MemoryContext context)
+{
+	Jsonb	   *outdated = *kept;
+
+	*kept = value != NULL ? json_copy(value, context) : NULL;
+	if (outdated != NULL)
+		pfree(outdated);
+}
+
 Jsonb *
 json_merge(Jsonb *base, Jsonb *overrides)
 {

@@ -29,6 +29,10 @@ extern char *json_to_string(Jsonb *value);
 extern Jsonb *json_empty_object(void);
 extern bool json_equal(Jsonb *a, Jsonb *b);
 extern Jsonb *json_copy(Jsonb *value, MemoryContext context);
+
+/* Frees what "*kept" points to, and puts a copy there.  Either may be NULL. */
+extern void json_replace(Jsonb **kept, Jsonb *value, MemoryContext context);
+
 extern Jsonb *json_merge(Jsonb *base, Jsonb *overrides);
 
 /* A copy of an object, which may be NULL, with one member set.  A NULL text or child changes nothing. */

@@ -75,6 +75,25 @@ transaction_begin(int isolation, int64 timeout_ms)
 	}
 }
 
+int64
+transaction_suspend_timeout(void)
+{
+	int64		left_us = deadline != DT_NOEND ? deadline - GetCurrentTimestamp() : 0;
+
+	if (left_us <= 0 || !get_timeout_active(STATEMENT_TIMEOUT))
+		return 0;
+	stop_timeout();
+	deadline = DT_NOEND;
+	return left_us;
+}
+
+void
+transaction_resume_timeout(int64 left_us)
+{
+	if (left_us > 0)
+		enable_timeout_at(STATEMENT_TIMEOUT, deadline = GetCurrentTimestamp() + left_us);
+}
+
 /* A cancel and a timeout share a SQLSTATE; the clock tells them apart. */
 bool
 transaction_timed_out(void)

@@ -21,6 +21,10 @@ extern void transaction_commit(Durability durability);
 extern void transaction_abort(void);
 extern bool transaction_timed_out(void);
 
+/* The time between these does not count.  The first returns how much is left, or 0, for the second. */
+extern int64 transaction_suspend_timeout(void);
+extern void transaction_resume_timeout(int64 left_us);
+
 /* For the extension's records: never cancelled, never read-only. */
 extern void bookkeeping_begin(void);
 extern void bookkeeping_commit(Durability durability);

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "catalog/partition.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
@@ -19,6 +18,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "base/catalog.h"
 #include "dml/foreign_keys.h"
 #include "dml/shape.h"
 #include "query/analysis.h"
@@ -203,7 +203,7 @@ follow_change(List *actions, Oid table, bool deletes, List *assigned)
 			!(deletes || columns_overlap(assigned, key->referenced_columns)))
 			continue;
 		action = palloc(sizeof(KeyAction));
-		*action = (KeyAction) {key, deletes, {key->table, get_partition_ancestors(key->table), USED_BY_FOREIGN_KEY,
+		*action = (KeyAction) {key, deletes, {key->table, table_ancestors(key->table), USED_BY_FOREIGN_KEY,
 		.is_target = true, .deletes = deletes_more, .assigned_columns = deletes_more ? NIL : key->columns}};
 		actions = follow_change(lappend(actions, action), key->table, deletes_more, key->columns);
 	}

@@ -49,14 +49,6 @@ keyless_divide(Reader *base, int workers)
 	return list_make1(bounds);
 }
 
-static void
-keep(KeylessRows *reader, Jsonb **place, Jsonb *position)
-{
-	if (*place != NULL)
-		pfree(*place);
-	*place = json_copy(position, GetMemoryChunkContext(reader));
-}
-
 static Jsonb *
 make_position(Jsonb *list, Jsonb *within, bool has_missed)
 {
@@ -74,7 +66,7 @@ keyless_seek(Reader *base, Jsonb *bounds, Jsonb *position)
 {
 	KeylessRows *reader = (KeylessRows *) base;
 
-	keep(reader, &reader->committed, position ? position : make_position(bounds, NULL, false));
+	json_replace(&reader->committed, position ? position : make_position(bounds, NULL, false), GetMemoryChunkContext(reader));
 	reader->list_is_open = false;
 }
 
@@ -123,9 +115,9 @@ keyless_checkpoint(Reader *base, Chunk *chunk, int count)
 	KeylessRows *reader = (KeylessRows *) base;
 
 	open_list(reader);
-	keep(reader, &reader->pending, reader->next_list ? make_position(reader->next_list, NULL, false) :
+	json_replace(&reader->pending, reader->next_list ? make_position(reader->next_list, NULL, false) :
 		 make_position(json_child(reader->committed, "list"), reader->list->methods->checkpoint(reader->list, chunk, count),
-					   reader->has_missed));
+					   reader->has_missed), GetMemoryChunkContext(reader));
 	return reader->pending;
 }
 
@@ -134,7 +126,7 @@ keyless_advance(Reader *base)
 {
 	KeylessRows *reader = (KeylessRows *) base;
 
-	keep(reader, &reader->committed, reader->pending);
+	json_replace(&reader->committed, reader->pending, GetMemoryChunkContext(reader));
 	if (reader->next_list != NULL)
 		reader->list_is_open = false;
 	else

@@ -17,6 +17,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "base/catalog.h"
 #include "dml/shape.h"
 #include "query/analysis.h"
 #include "query/tree.h"
@@ -66,7 +67,7 @@ keeps_keys_apart(const Var *column, Oid operator_id, Oid collation)
 	if (OidIsValid(collation) && collation != column->varcollid &&
 		!get_collation_isdeterministic(collation))
 		return false;
-	if (type == INT2OID || type == INT4OID || type == INT8OID)
+	if (type_is_integer(type))
 		return get_mergejoin_opfamilies(operator_id) != NIL;
 	return get_op_opfamily_strategy(operator_id, family) == BTEqualStrategyNumber;
 }

@@ -13,7 +13,6 @@
 #include "access/sysattr.h"
 #include "access/tableam.h"
 #include "access/xact.h"
-#include "catalog/partition.h"
 #include "executor/executor.h"
 #include "parser/parse_relation.h"
 #include "utils/datum.h"
@@ -22,6 +21,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "base/catalog.h"
 #include "effects/changed_rows.h"
 #include "query/places.h"
 
@@ -347,7 +347,7 @@ open_table(const WatchedColumns *columns, Oid id)
 			return known;
 	}
 	if (get_rel_relkind(id) != RELKIND_RELATION ||
-		(id != columns->table && !list_member_oid(get_partition_ancestors(id), columns->table)))
+		(id != columns->table && !list_member_oid(table_ancestors(id), columns->table)))
 		return NULL;
 
 	caller = MemoryContextSwitchTo(TopTransactionContext);

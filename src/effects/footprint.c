@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/partition.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "parser/parse_relation.h"
@@ -18,6 +17,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "base/catalog.h"
 #include "effects/changed_rows.h"
 #include "effects/footprint.h"
 #include "exec/fast_paths.h"
@@ -115,7 +115,7 @@ footprint_declare_read(Footprint *footprint, Oid table, TableUser user)
 	MemoryContext caller = MemoryContextSwitchTo(footprint->context);
 	TableUse   *use = palloc(sizeof(TableUse));
 
-	*use = (TableUse) {table, get_partition_ancestors(table), user, .read_columns = list_make1(WHOLE_ROW)};
+	*use = (TableUse) {table, table_ancestors(table), user, .read_columns = list_make1(WHOLE_ROW)};
 	if (!is_declared(footprint, use, list_length(footprint->uses)))
 		footprint->uses = lappend(footprint->uses, use);
 	MemoryContextSwitchTo(caller);

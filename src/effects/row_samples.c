@@ -23,6 +23,7 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
+#include "base/catalog.h"
 #include "base/json.h"
 #include "base/values.h"
 #include "compat.h"
@@ -53,7 +54,7 @@ type_signature(Form_pg_attribute column)
 {
 	Oid			type = getBaseType(column->atttypid);
 
-	if (type == INT2OID || type == INT4OID || type == INT8OID)
+	if (type_is_integer(type))
 		return INT8OID;
 	if (type == VARCHAROID || type == TEXTOID)
 		return TEXTOID;

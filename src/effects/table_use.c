@@ -6,12 +6,12 @@
 
 #include "access/relation.h"
 #include "access/sysattr.h"
-#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "parser/parse_relation.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "base/catalog.h"
 #include "effects/table_use.h"
 #include "query/analysis.h"
 #include "query/assignments.h"
@@ -68,7 +68,7 @@ table_use_create(const RangeTblEntry *entry, const RTEPermissionInfo *rights, Ta
 
 	*use = (TableUse) {
 		.table = entry->relid,
-		.ancestors = get_partition_ancestors(entry->relid),
+		.ancestors = table_ancestors(entry->relid),
 		.user = user,
 		.is_target = entry->rellockmode == RowExclusiveLock,
 		.inserts = (rights->requiredPerms & ACL_INSERT) != 0,
@@ -149,7 +149,7 @@ table_uses_of(Node *queries, TableUser user)
 bool
 use_covers_table(const TableUse *use, Oid table)
 {
-	return uses_overlap(use, &(TableUse) {table, get_partition_ancestors(table)});
+	return uses_overlap(use, &(TableUse) {table, table_ancestors(table)});
 }
 
 bool

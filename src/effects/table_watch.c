@@ -20,6 +20,7 @@
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
+#include "base/catalog.h"
 #include "base/json.h"
 #include "effects/table_state.h"
 #include "effects/table_watch.h"
@@ -364,7 +365,7 @@ table_watch_note(TableWatch *watch)
 		LockRelationOid(table, AccessShareLock);
 		if (get_rel_relkind(table) == '\0' || get_rel_persistence(table) == RELPERSISTENCE_TEMP)
 			continue;
-		name = quote_qualified_identifier(get_namespace_name(get_rel_namespace(table)), get_rel_name(table));
+		name = qualified_relation_name(table);
 		json_put_child(&states, name, note_table(watch, table, json_child(watch->states, name)));
 	}
 	watch->pending = json_merge(watch->states, json_finish(&states));
@@ -379,8 +380,7 @@ table_watch_committed(TableWatch *watch)
 
 	if (watch->pending == NULL)
 		return NULL;
-	pfree(watch->states);
-	watch->states = json_copy(watch->pending, watch->context);
+	json_replace(&watch->states, watch->pending, watch->context);
 	watch->pending = NULL;
 	watch->noted_uses = watch->pending_uses;
 	watch->unproven_tables = watch->pending_unproven_tables;

@@ -12,12 +12,12 @@
 #include "access/skey.h"
 #include "access/xact.h"
 #include "catalog/index.h"
-#include "catalog/partition.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/rel.h"
 
+#include "base/catalog.h"
 #include "compat.h"
 #include "exec/nodes.h"
 #include "query/items.h"
@@ -53,7 +53,7 @@ is_unique_throughout(const AppendState *append, Relation index)
 
 	if (!bms_get_singleton_member(((Append *) append->ps.plan)->apprelids, &parent))
 		return false;
-	foreach(cell, get_partition_ancestors(RelationGetRelid(index)))
+	foreach(cell, table_ancestors(RelationGetRelid(index)))
 		if (IndexGetRelation(lfirst_oid(cell), false) == exec_rt_fetch(parent, append->ps.state)->relid)
 			return true;
 	return false;

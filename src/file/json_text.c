@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "base/catalog.h"
 #include "base/json.h"
 #include "file/json_text.h"
 
@@ -74,7 +75,7 @@ static char *
 number_literal(JsonSpan number, Oid type)
 {
 	char	   *text = pnstrdup(number.text, number.length);
-	bool		is_integer = type == INT2OID || type == INT4OID || type == INT8OID;
+	bool		is_integer = type_is_integer(type);
 	Datum		value;
 
 	if (type == FLOAT4OID || type == FLOAT8OID || strpbrk(text, is_integer ? ".eE" : "eE") == NULL)

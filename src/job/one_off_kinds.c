@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "base/catalog.h"
 #include "base/json.h"
 #include "base/role.h"
 #include "base/values.h"
@@ -132,8 +133,7 @@ describe_load(Work *work, Jsonb *step)
 										 NoLock, false);
 
 	work->meaning = work_digest(psprintf("load %s from %s",
-										 quote_qualified_identifier(get_namespace_name(get_rel_namespace(table)),
-																	get_rel_name(table)), path));
+										 qualified_relation_name(table), path));
 	work_add_write(work, CMD_INSERT, table, NIL);
 	work_add_source(work, path);
 }

@@ -183,6 +183,8 @@ pin_subqueries(Node *node, void *context)
 static void
 pin_range_table(Query *query, bool results_are_written)
 {
+	ListCell   *cell;
+
 	foreach_ptr(RangeTblEntry, entry, query->rtable)
 	{
 		/* The one subquery of an INSERT is its select list, as are the branches of a UNION. */
@@ -191,7 +193,9 @@ pin_range_table(Query *query, bool results_are_written)
 		else if (entry->rtekind == RTE_VALUES)
 			entry->values_lists = (List *) pin_time((Node *) entry->values_lists, NULL);
 		foreach_ptr(RangeTblFunction, function, entry->functions)
-			function->funcexpr = expression_tree_mutator(function->funcexpr, pin_time, NULL);
+			function->funcexpr = pin_time(function->funcexpr, NULL);
+		foreach(cell, rte_group_expressions(entry))
+			lfirst(cell) = pin_time(lfirst(cell), NULL);
 		entry->securityQuals = (List *) pin_time((Node *) entry->securityQuals, NULL);
 	}
 }
@@ -211,7 +215,13 @@ pin_query(Query *query, bool results_are_written)
 		action->targetList = (List *) pin_subqueries((Node *) action->targetList, NULL);
 	}
 	if (query->onConflict != NULL)
+	{
 		query->onConflict->onConflictWhere = pin_time(query->onConflict->onConflictWhere, NULL);
+		query->onConflict->onConflictSet = (List *) pin_subqueries((Node *) query->onConflict->onConflictSet, NULL);
+	}
+	query->returningList = (List *) pin_subqueries((Node *) query->returningList, NULL);
+	query->limitCount = pin_time(query->limitCount, NULL);
+	query->limitOffset = pin_time(query->limitOffset, NULL);
 	foreach_ptr(CommonTableExpr, cte, query->cteList)
 		pin_query((Query *) cte->ctequery, false);
 	pin_range_table(query, results_are_written);

@@ -112,22 +112,12 @@ function_divide(Reader *reader, int workers)
 }
 
 static void
-keep_position(FunctionReader *reader, Jsonb **place, Jsonb *position)
-{
-	Jsonb	   *outdated = *place;
-
-	*place = json_copy(position, reader->context);
-	if (outdated != NULL)
-		pfree(outdated);
-}
-
-static void
 function_seek(Reader *base, Jsonb *bounds, Jsonb *position)
 {
 	FunctionReader *reader = (FunctionReader *) base;
 
 	check_bounds_mark(bounds, BOUNDS_MARK);
-	keep_position(reader, &reader->position, position);
+	json_replace(&reader->position, position, reader->context);
 }
 
 /* NULL if the item has none. */
@@ -220,7 +210,7 @@ function_checkpoint(Reader *base, Chunk *chunk, int count)
 	json_put_child(&position, "checkpoint", checkpoint);
 	if (count > 0 ? checkpoint == NULL : json_bool(reader->position, "ended", false))
 		json_put_bool(&position, "ended", true);
-	keep_position(reader, &reader->pending, json_finish(&position));
+	json_replace(&reader->pending, json_finish(&position), reader->context);
 	return json_copy(reader->pending, CurrentMemoryContext);
 }
 

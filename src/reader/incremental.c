@@ -57,6 +57,7 @@ typedef struct Incremental
 	UnreadRange *range;
 	int			range_number;	/* among those of the part */
 	ChunkRead	read;
+	TransactionId members_of;	/* the transaction in which its members were found */
 	Jsonb	   *next_watch;
 	bool		ends_source;
 	bool		ends_range;
@@ -103,14 +104,6 @@ query_source(const Incremental *reader, Action action, void *arg)
 		querying_key = NULL;
 	}
 	PG_END_TRY();
-}
-
-static void
-keep(Incremental *reader, Jsonb **kept, Jsonb *value)
-{
-	if (*kept != NULL)
-		pfree(*kept);
-	*kept = value ? json_copy(value, reader->context) : NULL;
 }
 
 static void
@@ -216,13 +209,13 @@ incremental_seek(Reader *base, Jsonb *bounds, Jsonb *position)
 	Incremental *reader = (Incremental *) base;
 
 	check_bounds_mark(bounds, "unread");
-	keep(reader, &reader->bounds, bounds);
-	keep(reader, &reader->source_through, NULL);
+	json_replace(&reader->bounds, bounds, reader->context);
+	json_replace(&reader->source_through, NULL, reader->context);
 	reader->ranges_done = 0;
 	reader->range = NULL;
 	if (reader->environment->list_tally != NULL)
 		return;
-	keep(reader, &reader->watch, census_watch_begin(reader->key, reader->environment));
+	json_replace(&reader->watch, census_watch_begin(reader->key, reader->environment), reader->context);
 	reader->watch_is_behind = position != NULL && reader->watch != NULL;
 }
 
@@ -287,13 +280,13 @@ incremental_poll(Reader *base)
 
 	if (reader->watch_is_behind)
 	{
-		keep(reader, &reader->watch, census_watch_renew(reader->key, reader->environment));
+		json_replace(&reader->watch, census_watch_renew(reader->key, reader->environment), reader->context);
 		reader->watch_is_behind = false;
 		return (ChunkWait) {0};
 	}
 	query_source(reader, poll_late_rows, reader);
 	if (reader->watch == NULL)
-		keep(reader, &reader->watch, census_watch_begin(reader->key, reader->environment));
+		json_replace(&reader->watch, census_watch_begin(reader->key, reader->environment), reader->context);
 	reader->poll_interval_ms = reader->late->are_all_in ? 0 : Min(2 * reader->poll_interval_ms + 1, MAX_POLL_INTERVAL_MS);
 	return (ChunkWait) {reader->late->waiting_for, reader->late->awaited_pid, reader->poll_interval_ms};
 }
@@ -308,7 +301,7 @@ position_source(Incremental *reader, UnreadRange *range)
 
 	/* The watch has not seen what a chunk that rolled back failed to find. */
 	if (TransactionIdIsValid(reader->fetched_in) && reader->fetched_in != GetTopTransactionId())
-		keep(reader, &reader->source_through, NULL);
+		json_replace(&reader->source_through, NULL, reader->context);
 	if (!reader->source->reads_once)
 		reader->fetched_in = GetTopTransactionId();
 	if (reader->source_through != NULL && json_equal(reader->source_after, range->after) &&
@@ -319,11 +312,11 @@ position_source(Incremental *reader, UnreadRange *range)
 	if ((end = readable_end(reader, range)) == NULL)
 		return false;
 	keys = (KeyRange) {range_end_load(key, range->after), false, range_end_load(key, end)};
-	keep(reader, &reader->source_through, NULL);
+	json_replace(&reader->source_through, NULL, reader->context);
 	reader->fetched_in = GetTopTransactionId();
 	reader->source->methods->seek(reader->source, linitial(key_bounds_of_range(key->keyed, &keys, 1)), NULL);
-	keep(reader, &reader->source_after, range->after);
-	keep(reader, &reader->source_through, end);
+	json_replace(&reader->source_after, range->after, reader->context);
+	json_replace(&reader->source_through, end, reader->context);
 	reader->poll_interval_ms = 0;
 	return true;
 }
@@ -341,10 +334,13 @@ read_first_range(void *arg)
 	Chunk	   *chunk = ((Reading *) arg)->chunk;
 	List	   *range_ends = json_children(reader->bounds, "unread");
 	int64		mark_id = json_int(reader->bounds, "mark", 0);
-	List	   *members = table_members(reader->key->column.table);
 	UnreadRange *range = NULL;
 	int			number = reader->ranges_done;
 
+	/* A chunk may read more than once, and the source may keep what it fetched the first time. */
+	if (reader->members_of != GetTopTransactionId())
+		reader->read.members = table_members(reader->key->column.table);
+	reader->members_of = GetTopTransactionId();
 	reader->range = NULL;
 	while (number < list_length(range_ends) && (range = unread_range_lock(mark_id, list_nth(range_ends, number))) == NULL)
 		number++;
@@ -359,7 +355,7 @@ read_first_range(void *arg)
 		CommandCounterIncrement();
 		reader->read = (ChunkRead) {
 			mark_id, range_end_value(range->after), range_end_value(reader->source_through), range_end_value(llast(range_ends)),
-			members, GetCurrentCommandId(false)
+			reader->read.members, GetCurrentCommandId(false)
 		};
 		reader->range_number = number;
 		chunk->ends_stretch = chunk->is_last;
@@ -409,11 +405,11 @@ incremental_advance(Reader *base)
 		return;
 	reader->source->methods->advance(reader->source);
 	reader->ranges_done = reader->range_number + reader->ends_range;
-	keep(reader, &reader->source_after, reader->range->after);
-	keep(reader, &reader->watch, reader->next_watch);
+	json_replace(&reader->source_after, reader->range->after, reader->context);
+	json_replace(&reader->watch, reader->next_watch, reader->context);
 	reader->fetched_in = InvalidTransactionId;
 	if (reader->ends_source)
-		keep(reader, &reader->source_through, NULL);
+		json_replace(&reader->source_through, NULL, reader->context);
 	reader->range = NULL;
 }
 

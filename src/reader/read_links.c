@@ -14,6 +14,7 @@
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
+#include "base/catalog.h"
 #include "query/tree.h"
 #include "reader/own_output.h"
 #include "reader/read_links.h"
@@ -107,12 +108,6 @@ index_that_shows(const ReaderQuery *query, const RangeTblEntry *entry, AttrNumbe
 	return -1;
 }
 
-static bool
-is_integer(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID;
-}
-
 /* The table's value is looked up as it is stored.  A Datum holds an integer alike at any width. */
 static bool
 can_stand_for(const LinkSearch *search, AttrNumber number, Oid type)
@@ -120,7 +115,7 @@ can_stand_for(const LinkSearch *search, AttrNumber number, Oid type)
 	Oid			source = getBaseType(get_atttype(search->entry->relid, number));
 	Oid			target = getBaseType(type);
 
-	return IsBinaryCoercible(source, target) || (is_integer(source) && is_integer(target) && FLOAT8PASSBYVAL);
+	return IsBinaryCoercible(source, target) || (type_is_integer(source) && type_is_integer(target) && FLOAT8PASSBYVAL);
 }
 
 static void

@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "base/catalog.h"
 #include "base/json.h"
 #include "base/values.h"
 #include "pg_stride.h"
@@ -101,8 +102,7 @@ stored_divide(Reader *list, int workers)
 	foreach_ptr(TableUse, use, footprint->uses)
 	{
 		if (use->user == USED_BY_READERS_FUNCTION && !use->is_target && get_rel_name(use->table) != NULL)
-			tables = lappend(tables, quote_qualified_identifier(get_namespace_name(get_rel_namespace(use->table)),
-																get_rel_name(use->table)));
+			tables = lappend(tables, qualified_relation_name(use->table));
 	}
 	result_of(list)->checks.read_at = GetCurrentTransactionStartTimestamp();
 	json_begin(&more);

@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "base/catalog.h"
 #include "base/values.h"
 #include "pg_stride.h"
 #include "query/analysis.h"
@@ -233,7 +234,7 @@ key_part_text(const KeyedQuery *keyed, int part)
 static const char *
 key_type_name(Oid type)
 {
-	return type == INT2OID || type == INT4OID || type == INT8OID ? "integer" :
+	return type_is_integer(type) ? "integer" :
 		format_type_extended(getBaseType(type), -1, FORMAT_TYPE_FORCE_QUALIFY);
 }
 

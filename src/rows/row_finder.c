@@ -11,7 +11,6 @@
 #include "access/relation.h"
 #include "access/tableam.h"
 #include "access/xact.h"
-#include "catalog/partition.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -21,6 +20,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "base/catalog.h"
 #include "base/values.h"
 #include "chunk/buffer.h"
 #include "compat.h"
@@ -110,7 +110,7 @@ open_table(Search *search, Oid id)
 	table->found.table = id;
 	search->tables = lappend(search->tables, table);
 	if (id == finder->table || (get_rel_relkind(id) == RELKIND_RELATION &&
-								list_member_oid(get_partition_ancestors(id), finder->table)))
+								list_member_oid(table_ancestors(id), finder->table)))
 		table->relation = try_relation_open(id, AccessShareLock);
 	if (table->relation == NULL)
 		return table;

@@ -44,7 +44,7 @@ table_indexes(Oid id)
 			int			column = form->indkey.values[i];
 
 			index->columns = lappend_int(index->columns, column);
-			index->identifies &= column > 0 && TupleDescAttr(RelationGetDescr(table), column - 1)->attnotnull;
+			index->identifies &= column > 0 && attribute_has_no_nulls(RelationGetDescr(table), column - 1);
 		}
 		if (form->indisvalid && relation->rd_rel->relam == BTREE_AM_OID &&
 			RelationGetIndexPredicate(relation) == NIL)

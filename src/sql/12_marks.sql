@@ -1,5 +1,5 @@
 /*
- * Where incremental steps stand.  These rows go only with their job.
+ * Where incremental steps stand.  No purge deletes these rows.
  */
 
 CREATE TABLE stride.mark (
@@ -67,7 +67,6 @@ CREATE POLICY sees_source ON stride.census AS RESTRICTIVE USING (EXISTS (
 	  AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AND NOT row_security_active(c.oid)));
 CREATE POLICY sees_source ON stride.census_block AS RESTRICTIVE USING (census_id IN (SELECT id FROM stride.census));
 CREATE POLICY sees_source ON stride.late_keys AS RESTRICTIVE USING (census_id IN (SELECT id FROM stride.census));
-ALTER TABLE stride.census_block ALTER entries SET STATISTICS 0;
 ALTER TABLE stride.late_keys ALTER batch SET STATISTICS 0;
 
 CREATE TABLE stride.loaded_file (

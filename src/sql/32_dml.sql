@@ -1,12 +1,12 @@
 /*
- * One statement, run range by range.
+ * One statement, run in chunks.
  */
 
 CREATE FUNCTION stride.dml(
 	name text, sql text, over text DEFAULT NULL, key text DEFAULT NULL,
 	@options dml@)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
-COMMENT ON FUNCTION stride.dml IS 'a step that runs one statement range by range of a table''s key';
+COMMENT ON FUNCTION stride.dml IS 'a step that runs one statement in chunks';
 
 CREATE FUNCTION stride.start_dml(
 	sql text, over text DEFAULT NULL, key text DEFAULT NULL,

@@ -107,7 +107,7 @@ BEGIN
 			result := result || token[2];
 		ELSIF value IS NULL THEN
 			PERFORM stride.jsl_refuse(element, format('has no property "%s", which its artifact uses', token[1]));
-		ELSIF member ~ '^(sql|processor|classify|footer|params_query|pause_while|(before|after|on)_(job|step|chunk|completion|skip|retry|error))$' THEN
+		ELSIF member ~ '^(sql|processor|classify|footer|params_query|pause_while|(before|after|on)_(job|step|chunk|completion|skip|retry|error|abandon))$' THEN
 			result := result || stride.jsl_expression(value);
 		ELSIF member IN ('path', 'argv') THEN
 			result := result || stride.jsl_path(element, value);

@@ -143,7 +143,6 @@ CREATE POLICY sees_source ON stride.census AS RESTRICTIVE USING (EXISTS (
 	  AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AND NOT row_security_active(c.oid)));
 CREATE POLICY sees_source ON stride.census_block AS RESTRICTIVE USING (census_id IN (SELECT id FROM stride.census));
 CREATE POLICY sees_source ON stride.late_keys AS RESTRICTIVE USING (census_id IN (SELECT id FROM stride.census));
-ALTER TABLE stride.census_block ALTER entries SET STATISTICS 0;
 ALTER TABLE stride.late_keys ALTER batch SET STATISTICS 0;
 
 CREATE TABLE stride.loaded_file (
@@ -656,7 +655,7 @@ CREATE FUNCTION stride.dml(
 	external_effects boolean DEFAULT NULL,
 	max_wal_rate float8 DEFAULT NULL)
 RETURNS jsonb LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'stride_construct';
-COMMENT ON FUNCTION stride.dml IS 'a step that runs one statement range by range of a table''s key';
+COMMENT ON FUNCTION stride.dml IS 'a step that runs one statement in chunks';
 
 CREATE FUNCTION stride.start_dml(
 	sql text, over text DEFAULT NULL, key text DEFAULT NULL,
@@ -761,7 +760,7 @@ BEGIN
 			result := result || token[2];
 		ELSIF value IS NULL THEN
 			PERFORM stride.jsl_refuse(element, format('has no property "%s", which its artifact uses', token[1]));
-		ELSIF member ~ '^(sql|processor|classify|footer|params_query|pause_while|(before|after|on)_(job|step|chunk|completion|skip|retry|error))$' THEN
+		ELSIF member ~ '^(sql|processor|classify|footer|params_query|pause_while|(before|after|on)_(job|step|chunk|completion|skip|retry|error|abandon))$' THEN
 			result := result || stride.jsl_expression(value);
 		ELSIF member IN ('path', 'argv') THEN
 			result := result || stride.jsl_path(element, value);

@@ -26,6 +26,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "base/catalog.h"
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/transaction.h"
@@ -51,7 +52,7 @@ plan_write(void *arg)
 	{
 		if (query->resultRelation > 0 && planner_hook != NULL)
 			running_step->footprint->writes_remotely |=
-				plan_writes_remotely(pg_plan_query(query, statement->text, 0, statement->bindings->values));
+				plan_writes_remotely(pg_plan_query(query, statement->text, 0, bindings_for_executor(statement->bindings)));
 	}
 }
 
@@ -135,8 +136,7 @@ put_tables(JsonBuilder *builder, List *tables, bool written)
 
 	foreach(cell, tables)
 		json_put_bool(builder,
-					  quote_qualified_identifier(get_namespace_name(get_rel_namespace(lfirst_oid(cell))),
-												 get_rel_name(lfirst_oid(cell))),
+					  qualified_relation_name(lfirst_oid(cell)),
 					  written);
 }
 

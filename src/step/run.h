@@ -130,6 +130,12 @@ extern bool is_returning_to_step;
 
 extern ItemEnvironment step_environment(const StepRun *step);
 
+static inline bool
+step_is_transactional(const StepDefinition *definition)
+{
+	return json_bool(definition->options, "transactional", true);
+}
+
 /* Has the user said that it has external effects?  StepRun.has_external_effects also covers those that we find. */
 static inline bool
 step_declares_effects(const StepDefinition *definition)

@@ -89,7 +89,7 @@ session_prepare(const JobRun *job, const StepRun *step)
 	if (step != NULL)
 	{
 		/* A crash loses a chunk's rows and its checkpoint together. */
-		if (json_bool(step->definition->options, "transactional", true))
+		if (step_is_transactional(step->definition))
 			set_for_session("synchronous_commit", "off");
 
 		/* JIT would compile the same statements anew for every chunk. */

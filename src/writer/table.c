@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "base/catalog.h"
 #include "base/json.h"
 #include "base/values.h"
 #include "query/tree.h"
@@ -137,9 +138,7 @@ build_insert(Relation table, const char *on_conflict, const ItemEnvironment *env
 	const char *columns = stored_column_names(table, items);
 	const char *source = strcmp(columns, column_names(items)) == 0 ? "TABLE" : psprintf("SELECT %s FROM", columns);
 	const char *text = psprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE %s " ITEMS_RELATION "%s%s",
-								quote_qualified_identifier(get_namespace_name(RelationGetNamespace(table)),
-														   RelationGetRelationName(table)),
-								columns, source, on_conflict ? " ON CONFLICT " : "",
+								qualified_relation_name(RelationGetRelid(table)), columns, source, on_conflict ? " ON CONFLICT " : "",
 								on_conflict ? conflict_clause(on_conflict, table, items) : "");
 	RawStmt    *tree = parse_statement(text, "on_conflict");
 

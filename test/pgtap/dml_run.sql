@@ -94,6 +94,14 @@ CALL run_past_deadline('seen < stamp()');
 SELECT is((SELECT sum(v) FROM t), 90::bigint, 'nor by a function');
 CALL run_past_deadline($$seen < 'now'$$);
 SELECT is((SELECT sum(v) FROM t), 90::bigint, 'nor by a literal');
+CREATE FUNCTION stamps() RETURNS SETOF timestamptz STABLE LANGUAGE plpgsql AS 'BEGIN RETURN NEXT now(); END';
+SELECT format('CALL run_past_deadline(%L)', condition), format('SELECT is((SELECT sum(v) FROM t), 90::bigint, %L)', 'nor by ' || condition)
+FROM unnest(ARRAY['seen < (SELECT n FROM now() n)', 'seen < (SELECT n FROM stamp() n)', 'seen < (SELECT n FROM stamps() n)',
+	'(SELECT seen < now() FROM generate_series(1, 1) n GROUP BY 1)', 'EXISTS (SELECT LIMIT (seen < now())::int)']) condition \gexec
+SELECT format('CALL run_past_deadline(%L)', condition), format('SELECT is((SELECT sum(v) FROM t), 100::bigint, %L)', 'each chunk finds ' || condition)
+FROM unnest('{now, stamp, stamps}'::text[]) name, format('now() IN (SELECT n FROM %s() n WHERE t.id > 0)', name) condition \gexec
+CALL stride.run_dml($$INSERT INTO t SELECT id FROM t ON CONFLICT (id) DO UPDATE SET seen = (SELECT n FROM (SELECT now()) s (n))$$, chunk_size => 10);
+SELECT is((SELECT count(DISTINCT seen) FROM t), 1::bigint, 'a subquery of an upsert reads as of the launch, as that of an UPDATE does');
 CALL run_past_deadline('true', 'overdue');
 SELECT is((SELECT sum(v) FROM t), 90::bigint, 'nor by a view');
 DROP VIEW overdue;

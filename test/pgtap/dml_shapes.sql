@@ -61,6 +61,17 @@ INSERT INTO parent SELECT n, 0 FROM generate_series(1, 20) n;
 CALL compare('INSERT INTO child SELECT * FROM ONLY parent WHERE id > 5', 'parent');
 CALL compare('UPDATE parent SET v = v + 1', 'parent');
 CALL compare('DELETE FROM ONLY parent WHERE id % 2 = 0', 'parent');
+CREATE TABLE second_parent (id int PRIMARY KEY, v int);
+CREATE TABLE both_child () INHERITS (parent, second_parent);
+INSERT INTO second_parent SELECT n, 0 FROM generate_series(1, 20) n;
+CREATE INDEX ON both_child (id);
+CALL compare('INSERT INTO both_child SELECT id + 1, v FROM second_parent', 'second_parent');
+
+-- From PostgreSQL 18, a column can have nulls from before its NOT NULL constraint.
+CREATE TABLE half_keyed (code int UNIQUE, v int);
+INSERT INTO half_keyed SELECT nullif(n % 10, 0) + n * 10, n FROM generate_series(1, 40) n;
+SELECT 'ALTER TABLE half_keyed ADD NOT NULL code NOT VALID' WHERE current_setting('server_version_num')::int >= 180000 \gexec
+CALL compare('DELETE FROM half_keyed a WHERE EXISTS (SELECT FROM half_keyed b WHERE b.v = a.v + 1)', 'half_keyed');
 
 -- Rows that move between partitions.
 CREATE TABLE parted (id int, region int) PARTITION BY LIST (region);

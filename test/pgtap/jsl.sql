@@ -12,7 +12,7 @@ CREATE FUNCTION artifacts() RETURNS jsonb RETURN jsonb_build_object(
 	'all', 'TABLE source ORDER BY id', 'label', 'SELECT item.id, #{label} AS label',
 	'writer', stride.table_writer('#{table}'), 'chunks', 'SELECT mark(max(id)::text) FROM items', 'even', 'item.id % 5 = 0',
 	'export', stride.csv_writer('#{file}'), 'halves', 'SELECT * FROM (VALUES (1, 2), (9, 10)) v (low, high)',
-	'listener', '{"before_job": "SELECT mark(#{label})", "after_job": "SELECT mark(event.exit_code)"}'::jsonb,
+	'listener', '{"before_job": "SELECT mark(#{label})", "after_job": "SELECT mark(event.exit_code)", "on_abandon": "SELECT mark(#{label})"}'::jsonb,
 	'collect', $$SELECT stride.context_set('seen', #{label})$$, 'analyze', 'SELECT mark(lower(event.status))',
 	'merge', $$SELECT mark(string_agg(p.context ->> 'seen', '+' ORDER BY number))
 			   FROM stride.partition_executions p JOIN stride.job_executions e ON e.id = p.job_execution_id

@@ -238,11 +238,8 @@ static void
 time_smallest_chunk(ChunkTrial *trial)
 {
 	int			size = trial->size;
-	TimestampTz start;
+	TimestampTz start = GetCurrentTimestamp();
 
-	/* After these runs the server would show generic plans, without the values of their parameters. */
-	add_pipeline_plans(trial->rehearsal, trial->pipeline);
-	start = GetCurrentTimestamp();
 	trial->size = 1;
 	for (int i = 0; i < SMALLEST_CHUNK_RUNS && 1000 * seconds_since(start) < TARGET_CHUNK_MS; i++)
 		if (raise_if_interruption(try_and_undo(run_chunk, trial)) == NULL &&
@@ -274,6 +271,9 @@ run_chunks(ChunkTrial *trial)
 
 	/* A sample ends at a bad row, and needs privileges that the step itself does not. */
 	raise_if_interruption(try_and_undo(take_sample, trial));
+
+	/* After more runs the server would show generic plans, without the values of their parameters. */
+	add_pipeline_plans(trial->rehearsal, trial->pipeline);
 	if (fixed_size > 0 && fixed_size < trial->measure.items)
 		time_smallest_chunk(trial);
 	return try_in_subtransaction(is_measured ? repeat_chunk : measure_chunk, trial);

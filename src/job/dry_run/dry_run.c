@@ -38,9 +38,9 @@ typedef struct DryRun
 static const char *
 reason_not_to_rehearse(const StepDefinition *step)
 {
-	if (json_bool(step->options, "external_effects", false))
+	if (step_declares_effects(step))
 		return "It has external effects.";
-	if (!json_bool(step->options, "transactional", true))
+	if (!step_is_transactional(step))
 		return "It runs outside a transaction.";
 	if (step->flows != NIL)
 		return "Its steps are rehearsed one after the other.";

@@ -15,11 +15,10 @@
 
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
-#include "utils/timeout.h"
-#include "utils/timestamp.h"
 
 #include "base/fixed_work.h"
 #include "base/json.h"
+#include "base/transaction.h"
 #include "base/values.h"
 #include "compat.h"
 #include "reader/mark/census.h"
@@ -205,20 +204,15 @@ store_arrivals(RowListing *listing, const Census *census, const ChunkRead *read)
 static int64
 begin_untimed_work(void)
 {
-	int64		left_us = get_timeout_active(STATEMENT_TIMEOUT) ? Max(get_timeout_finish_time(STATEMENT_TIMEOUT) - GetCurrentTimestamp(), 1) : 0;
-
-	if (left_us > 0)
-		disable_timeout(STATEMENT_TIMEOUT, true);
 	fixed_work_begin();
-	return left_us;
+	return transaction_suspend_timeout();
 }
 
 static void
 end_untimed_work(int64 left_us)
 {
 	fixed_work_end();
-	if (left_us > 0)
-		enable_timeout_at(STATEMENT_TIMEOUT, GetCurrentTimestamp() + left_us);
+	transaction_resume_timeout(left_us);
 }
 
 /* The pass comes first, since it leaves the rows that come back after it to the next. */
@@ -253,8 +247,7 @@ census_watch_chunk(const RisingKey *key, const ItemEnvironment *environment, Jso
 		return NULL;
 	left_us = begin_untimed_work();
 	census_update(key, census);
-	state = census_state(key, census);
-	store_arrivals(row_listing_begin(key, state.naming, files_of_read(&state, read), start), census, read);
+	store_arrivals(row_listing_begin(key, row_naming_of(key), files_of_read(&state, read), start), census, read);
 	end_untimed_work(left_us);
-	return make_watch(&state, state.start);
+	return watch_from_last_pass(key, census);
 }

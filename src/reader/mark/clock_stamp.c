@@ -153,7 +153,7 @@ assigned_value(const TriggerBody *body, int n)
 	parsing.text = pnstrdup(body->source + first, ((Token *) list_nth(body->tokens, end))->location - first);
 
 	/* It does not parse if it was a comparison within a CASE expression. */
-	return try_in_subtransaction(parse_value, &parsing) == NULL ? parsing.value : NULL;
+	return raise_if_interruption(try_in_subtransaction(parse_value, &parsing)) == NULL ? parsing.value : NULL;
 }
 
 static bool

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/stratnum.h"
 #include "catalog/pg_sequence.h"
 #include "common/int.h"
@@ -11,9 +12,11 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "base/values.h"
+#include "compat.h"
 #include "pg_stride.h"
 #include "query/tree.h"
 #include "reader/mark/key_probes.h"
@@ -89,18 +92,16 @@ probe_highest_among(const RisingKey *key, List *values, const char *through)
 {
 	SelectStmt *select = select_values(key, NULL, through);
 	A_ArrayExpr *array = makeNode(A_ArrayExpr);
-	TypeCast   *cast = makeNode(TypeCast);
 	bool		isnull;
 	Datum		value;
 
 	foreach_ptr(char, text, values)
 		array->elements = lappend(array->elements, make_string(text));
-	array->location = cast->location = -1;
-	cast->arg = (Node *) array;
-	cast->typeName = makeTypeNameFromOid(get_array_type(key->type), -1);
+	array->location = -1;
 	select->whereClause = make_and(select->whereClause,
 								   (Node *) makeA_Expr(AEXPR_OP_ANY, btree_operator_name(key->type, BTEqualStrategyNumber),
-													   copyObject(key->keyed->keyset->columns[0].expression), (Node *) cast, -1));
+													   copyObject(key->keyed->keyset->columns[0].expression),
+													   make_cast((Node *) array, get_array_type(key->type)), -1));
 	value = statement_value(make_probe(key, select, SORTBY_DESC, 1), &isnull);
 	return isnull ? NULL : value_to_text(value, key->type);
 }
@@ -189,10 +190,12 @@ has_outer_join(const RisingKey *key)
 void
 check_no_null_keys(const RisingKey *key)
 {
-	HeapTuple	column = SearchSysCacheCopyAttNum(key->column.table, key->column.column);
+	Relation	table = relation_open(key->column.table, AccessShareLock);
+	bool		has_no_nulls = attribute_has_no_nulls(RelationGetDescr(table), key->column.column - 1);
 	SelectStmt *select;
 
-	if (((Form_pg_attribute) GETSTRUCT(column))->attnotnull && !has_outer_join(key))
+	relation_close(table, NoLock);
+	if (has_no_nulls && !has_outer_join(key))
 		return;
 	select = select_values(key, NULL, NULL);
 	select->whereClause = make_null_test(copyObject(key->keyed->keyset->columns[0].expression), true);
@@ -200,7 +203,7 @@ check_no_null_keys(const RisingKey *key)
 		ereport(ERROR,
 				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				 errmsg("incremental reader has a row whose key \"%s\" is null",
-						NameStr(((Form_pg_attribute) GETSTRUCT(column))->attname)),
+						get_attname(key->column.table, key->column.column, false)),
 				 errdetail("No run would read that row."),
 				 errhint("Give it a value, or leave such rows out with a condition in the reader.")));
 }

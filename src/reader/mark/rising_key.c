@@ -20,6 +20,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "base/catalog.h"
 #include "base/json.h"
 #include "base/values.h"
 #include "pg_stride.h"
@@ -138,7 +139,7 @@ static bool
 is_subscribed(Oid table)
 {
 	List	   *tables = list_concat(find_all_inheritors(table, NoLock, NULL),
-									 get_rel_relispartition(table) ? get_partition_ancestors(table) : NIL);
+									 get_rel_relispartition(table) ? table_ancestors(table) : NIL);
 	bool		found = false;
 
 	for (int i = 0; !found && i < list_length(tables); i++)
@@ -201,12 +202,6 @@ rounding_of(const KeyColumn *column, Oid type)
 	return unit / 2;
 }
 
-static bool
-rising_key_is_integer(const RisingKey *key)
-{
-	return key->type == INT2OID || key->type == INT4OID || key->type == INT8OID;
-}
-
 RisingKey *
 rising_key_create(KeyedQuery *keyed, Jsonb *definition)
 {
@@ -224,7 +219,7 @@ rising_key_create(KeyedQuery *keyed, Jsonb *definition)
 				 errmsg("lag must not be negative")));
 
 	default_value = column_default(key->column);
-	if (rising_key_is_integer(key))
+	if (type_is_integer(key->type))
 		key->sequence = sequence_of(default_value);
 	if (OidIsValid(key->sequence))
 		check_sequence(key);
@@ -254,7 +249,7 @@ char *
 rising_key_name(const RisingKey *key)
 {
 	return psprintf("%s.%s %s", keyed_query_key_table(key->keyed), quote_identifier(column_name(key)),
-					rising_key_is_integer(key) ? "integer" : format_type_be_qualified(key->type));
+					type_is_integer(key->type) ? "integer" : format_type_be_qualified(key->type));
 }
 
 /* Nulls sort last. */

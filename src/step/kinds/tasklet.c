@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "base/catalog.h"
 #include "base/json.h"
 #include "base/transaction.h"
 #include "query/analysis.h"
@@ -44,12 +45,6 @@ tasklet_sql(const StepDefinition *step)
 	return json_required_text(step->options, "sql");
 }
 
-static bool
-is_transactional(const StepDefinition *step)
-{
-	return json_bool(step->options, "transactional", true);
-}
-
 /* Names the usual such commands; the server refuses the rest when they run. */
 static const char *
 needs_own_transaction(const Node *statement)
@@ -70,7 +65,7 @@ tasklet_check(StepCheck *check)
 	{
 		const char *command = needs_own_transaction(tree->stmt);
 
-		if (command != NULL && is_transactional(check->step))
+		if (command != NULL && step_is_transactional(check->step))
 			ereport(ERROR,
 					(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 					 errmsg("%s cannot run inside the tasklet's transaction", command),
@@ -99,7 +94,7 @@ is_harmless_to_repeat(const Node *statement)
 static bool
 tasklet_has_external_effects(const StepDefinition *step)
 {
-	if (is_transactional(step))
+	if (step_is_transactional(step))
 		return false;
 	foreach_ptr(RawStmt, tree, parse_statements(tasklet_sql(step)))
 	{
@@ -210,7 +205,7 @@ drop_unfinished_indexes(StepRun *step, const IndexStmt *create)
 		if (!OidIsValid(index = find_unfinished_index(step, create)))
 			break;
 		drop = psprintf("DROP INDEX CONCURRENTLY %s",
-						quote_qualified_identifier(get_namespace_name(get_rel_namespace(index)), get_rel_name(index)));
+						qualified_relation_name(index));
 		run_alone(step, script_create(drop, step->params, NULL, STATEMENT_TOP_LEVEL), 0, &(ScriptResult) {0});
 	}
 	step_transaction_commit(step);
@@ -260,8 +255,8 @@ run_round(Tasklet *tasklet)
 
 	tasklet->next = 0;
 	tasklet->result = (ScriptResult) {0};
-	step->can_park = is_transactional(step->definition);
-	if (is_transactional(step->definition))
+	step->can_park = step_is_transactional(step->definition);
+	if (step_is_transactional(step->definition))
 		return run_with_retry(step, run_in_one_transaction, tasklet);
 
 	/* A procedure may have committed part of its work, so it is retried only if the user has said so. */
@@ -307,7 +302,7 @@ tasklet_run(StepRun *step)
 	if (definition->partitioner != NULL && !run_with_retry(step, bind_partition, step))
 		return STRIDE_STOPPED;
 	tasklet.script = script_create(tasklet_sql(definition), step->params, NULL,
-								   STATEMENT_PARALLEL_OK | (is_transactional(definition) ? 0 : STATEMENT_TOP_LEVEL) |
+								   STATEMENT_PARALLEL_OK | (step_is_transactional(definition) ? 0 : STATEMENT_TOP_LEVEL) |
 								   (tasklet.repeats ? STATEMENT_COUNTS_SIDE_WRITES : 0));
 	MemoryContextSwitchTo(round_context);
 	step->can_park = true;
