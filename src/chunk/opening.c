@@ -200,8 +200,6 @@ open_pipeline(Opening *opening, Jsonb *bounds)
 	opening->tables = tables;
 
 	step->footprint->activity = OUTSIDE_CHUNKS;
-	foreach_ptr(Statement, statement, writer_statements(pipeline->writer))
-		foresee_writes(statement);
 	step->needs_one_worker = !pipeline_allows_workers(pipeline, step->definition);
 	step->can_divide = !step->needs_one_worker && pipeline_can_divide(pipeline);
 	note_used_tables(step);

@@ -13,6 +13,7 @@
 #include "query/plans.h"
 #include "reader/kinds.h"
 #include "replay/reader.h"
+#include "step/crash_safety.h"
 #include "step/run.h"
 #include "writer/kinds.h"
 
@@ -25,6 +26,21 @@ writers_queries(const Pipeline *pipeline)
 	foreach_ptr(Statement, statement, writer_statements(pipeline->writer))
 		queries = list_concat(queries, statement_queries(statement));
 	return queries;
+}
+
+/* Only a plan shows that Citus will carry out a write.  What the planner runs is no part of a chunk. */
+static void
+declare_writes(const Pipeline *pipeline)
+{
+	Footprint  *footprint = pipeline->environment->footprint;
+
+	footprint_declare(footprint, writers_queries(pipeline), USED_BY_STATEMENT);
+	if (pipeline->environment->checking)
+		return;
+	footprint->activity = OUTSIDE_CHUNKS;
+	foreach_ptr(Statement, statement, writer_statements(pipeline->writer))
+		foresee_writes(statement);
+	footprint->activity = READING_ITEMS;
 }
 
 static void
@@ -50,7 +66,7 @@ open_writer(Pipeline *pipeline)
 	error_scope_begin(&scope, "writer");
 	pipeline->writer = writer_open(json_child(pipeline->step->options, "writer"), pipeline->environment,
 								   pipeline->processor ? pipeline->processor->desc : pipeline->reader->desc);
-	footprint_declare(footprint, writers_queries(pipeline), USED_BY_STATEMENT);
+	declare_writes(pipeline);
 	foreach_ptr(Writer, writer, writer_and_parts(pipeline->writer))
 		footprint->calls_unknown_code |= writer->is_opaque;
 	error_scope_end(&scope);
@@ -104,7 +120,7 @@ open_statement(Pipeline *pipeline)
 	pipeline->reader = pipeline->dml->parts.reader;
 	pipeline->writer = pipeline->dml->parts.writer;
 	pipeline->followed = writers_queries(pipeline);
-	footprint_declare(pipeline->environment->footprint, pipeline->followed, USED_BY_STATEMENT);
+	declare_writes(pipeline);
 }
 
 /* Grows when the footprint shows something that the reader may have to be arranged for. */
@@ -117,7 +133,8 @@ count_conflicts(const Pipeline *pipeline)
 	return footprint_conflicts(footprint, !reader->reads_once) +
 		(OidIsValid(reader->source) && footprint_reader_writes(footprint)) +
 		((OidIsValid(reader->source) || reader->can_be_outdated) && !assumes_unseen_writes(pipeline->environment) &&
-		 footprint_overwrites_unread(footprint, USED_BY_FUNCTION));
+		 footprint_overwrites_unread(footprint, USED_BY_FUNCTION)) +
+		((OidIsValid(reader->source) || reader->can_be_outdated) && footprint_remote_overwrites(footprint) != NIL);
 }
 
 static void
@@ -127,6 +144,10 @@ choose_protection(Pipeline *pipeline)
 	const Reader *reader = pipeline->reader;
 	ChunkIsolation *isolation = &pipeline->isolation;
 
+	/* An outdated pipeline is opened again, and may then take the locks that it lacks. */
+	if (pipeline->step->isolation == ISOLATION_UNSET && !pipeline->is_outdated)
+		check_remote_overwrites(environment->footprint, reader, pipeline->dml == NULL,
+								pipeline->dml == NULL && pipeline->opened_reader->loads_data);
 	*isolation = choose_isolation(environment->footprint, reader, pipeline->dml == NULL);
 	if (assumes_unseen_writes(environment) && pipeline->dml == NULL &&
 		isolation->protection == PROTECT_NOTHING && OidIsValid(reader->source) && !reader->reads_once)

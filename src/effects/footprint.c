@@ -196,7 +196,8 @@ record_plan(Footprint *footprint, const QueryDesc *query)
 		if (footprint->check_write != NULL && entry->rellockmode == RowExclusiveLock)
 			footprint->check_write(entry->relid);
 		rights = getRTEPermissionInfo(query->plannedstmt->permInfos, entry);
-		copies_values = user == USED_BY_FUNCTION && !bms_is_empty(rights->updatedCols) && plan_copies_values(query->plannedstmt);
+		copies_values = user == USED_BY_FUNCTION && !bms_is_empty(rights->updatedCols) &&
+			(plan_writes_remotely(query->plannedstmt) || plan_copies_values(query->plannedstmt));
 		if ((is_own_statement && footprint->activity == READING_ITEMS && is_readers_table(footprint, entry->relid)) ||
 			is_recorded(footprint, entry, rights, user, has_later_snapshot, copies_values))
 			continue;
@@ -403,6 +404,21 @@ footprint_overwrites_unread(const Footprint *footprint, TableUser user)
 			return true;
 	}
 	return false;
+}
+
+List *
+footprint_remote_overwrites(const Footprint *footprint)
+{
+	List	   *writes = NIL;
+
+	foreach_ptr(TableUse, write, footprint->uses)
+	{
+		if ((write->user == USED_BY_STATEMENT || write->user == USED_BY_FUNCTION) &&
+			(write->copied_columns != NIL || write->copies_values || write->deletes) && !reader_reads(footprint, write) &&
+			(footprint->writes_remotely || has_foreign_rows(write->table)))
+			writes = lappend(writes, write);
+	}
+	return writes;
 }
 
 bool

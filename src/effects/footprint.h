@@ -90,11 +90,15 @@ extern bool footprint_reader_writes(const Footprint *footprint);
 /* Does that user delete from a table that the reader does not read, or copy values over its rows in a function? */
 extern bool footprint_overwrites_unread(const Footprint *footprint, TableUser user);
 
+/* The TableUses that delete from such a table or copy values over its rows, where those may be on another server. */
+extern List *footprint_remote_overwrites(const Footprint *footprint);
+
 /* No check can tell whether those rows have changed, so the items must be current. */
 static inline bool
 footprint_needs_current_items(const Footprint *footprint)
 {
-	return footprint_overwrites_unread(footprint, USED_BY_FUNCTION) || footprint_overwrites_unread(footprint, USED_BY_STATEMENT);
+	return footprint_overwrites_unread(footprint, USED_BY_FUNCTION) || footprint_overwrites_unread(footprint, USED_BY_STATEMENT) ||
+		footprint_remote_overwrites(footprint) != NIL;
 }
 
 /* May its chunks write tables that analysis does not show? */

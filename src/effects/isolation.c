@@ -48,7 +48,7 @@ counts_on_read_committed(const Footprint *footprint, List *locked)
  * A value from one table may be written over a row of another, such as a sum
  * over its parent, while another session changes both.  What a function writes
  * does not show, so it is suspected of that only if it reads what the step
- * changes.  Repeatable read does not reach to another server.
+ * changes.  For the rows of another server, see check_remote_overwrites().
  */
 static bool
 feeds_other_overwrite(const Footprint *footprint, const TableUse *read, List *locked)
@@ -99,6 +99,33 @@ choose_isolation(const Footprint *footprint, const Reader *reader, bool passes_i
 	isolation.may_try_snapshot = isolation.protection == PROTECT_BY_LOCKS &&
 		!counts_on_read_committed(footprint, locked);
 	return isolation;
+}
+
+/*
+ * Servers share no snapshot, and a transaction commits on one before another.  So
+ * only a lock on the row that was read keeps out a session that changes both it
+ * and the row to be overwritten.
+ */
+void
+check_remote_overwrites(const Footprint *footprint, const Reader *reader, bool passes_items, bool loads_data)
+{
+	foreach_ptr(TableUse, write, footprint_remote_overwrites(footprint))
+	{
+		if (!passes_items && write->copied_columns == NIL && !write->copies_values)
+			continue;
+		foreach_ptr(TableUse, read, footprint->uses)
+		{
+			if (is_unguarded_read(read) && !uses_overlap(read, write) && !(loads_data && is_readers_use(read)) &&
+				!(read->user == USED_BY_READER && list_member_oid(reader->locked_tables, read->table)))
+				ereport(ERROR,
+						(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						 errmsg("cannot keep the step from overwriting changes to table \"%s\"", get_rel_name(write->table)),
+						 errdetail("The step writes to another server, and cannot lock the rows of table \"%s\" that it depends on.",
+								   get_rel_name(read->table)),
+						 errhint("Store the values in a local table first, and copy them with a paging_reader.  Or, if nothing "
+								 "else changes both tables while the step runs, give it isolation => 'read committed'.")));
+		}
+	}
 }
 
 static bool

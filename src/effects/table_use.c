@@ -100,6 +100,18 @@ assignments_of(const Query *query)
 	return assignments;
 }
 
+/* In "SET (a, b) = (SELECT ...)", each column is a parameter that the subquery sets. */
+static bool
+depends_on_other_rows(const Query *query, Node *value)
+{
+	foreach_ptr(Var, column, query_find(value, T_Var))
+	{
+		if (column->varno != query->resultRelation)
+			return true;
+	}
+	return query_find(value, T_SubLink) != NIL || query_find(value, T_Param) != NIL;
+}
+
 /* "SET n = n + 1" keeps another session's change to n, where "SET n = 5" does not. */
 static void
 find_replaced_columns(TableUse *target)
@@ -113,9 +125,7 @@ find_replaced_columns(TableUse *target)
 			assignment_keeps_old_value(target->query, assignment))
 			continue;
 		replaced = bms_add_member(replaced, SET_MEMBER(assignment->resno));
-
-		/* In "SET (a, b) = (SELECT ...)", each column is a parameter that the subquery sets. */
-		if (query_find((Node *) assignment->expr, T_Var) != NIL || query_find((Node *) assignment->expr, T_Param) != NIL)
+		if (depends_on_other_rows(target->query, (Node *) assignment->expr))
 			copied = bms_add_member(copied, SET_MEMBER(assignment->resno));
 	}
 	target->replaced_columns = names_of_columns(target->table, replaced);

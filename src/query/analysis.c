@@ -194,7 +194,7 @@ has_foreign_rows(Oid table)
 {
 	ListCell   *cell;
 
-	foreach(cell, find_all_inheritors(table, AccessShareLock, NULL))
+	foreach(cell, find_all_inheritors(table, NoLock, NULL))
 		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
 			return true;
 	return false;

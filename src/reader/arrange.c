@@ -225,6 +225,7 @@ arrange_query_reader(Reader *base, const ItemEnvironment *environment)
 
 	arranged->source = way == WAY_RESULT && is_own_data(&plan, arranged) ? InvalidOid : plan.source;
 	arranged->can_be_outdated = arranged->reads_once && may_come_to_check_all(&plan);
+	base->loads_data = !may_be_outdated(&plan);
 	return arranged;
 }
 
@@ -235,6 +236,7 @@ arrange_unseen_query(Reader *reader, bool materializes, const ItemEnvironment *e
 	bool		checks_unread;
 	ItemChecks	checks = {.columns = reader->desc};
 
+	reader->loads_data = materializes;
 	declare_stored_reads(environment);
 	is_stored = environment->bounds ? way_of_bounds(environment->bounds) == WAY_RESULT :
 		materializes || environment->workers > 1 || OidIsValid(footprint_hidden_conflict(environment->footprint));

@@ -291,7 +291,7 @@ read_table_checks(const ItemEnvironment *environment, TupleDesc items, List *sho
 
 /*
  * A partial key may stand for most of the table, which each item would then hash.
- * Repeatable read, which the checks rely on, does not reach to another server.
+ * The checks rely on repeatable read, so the rows of another server get locks instead.
  */
 static List *
 unread_table_checks(const ItemEnvironment *environment, TupleDesc items)

@@ -143,6 +143,7 @@ struct Reader
 	Oid			source;			/* the table that its position is in, or InvalidOid */
 	bool		reads_once;		/* its items do not show what has changed since it began */
 	bool		can_be_outdated;	/* and they must be checked if a function turns out to overwrite other rows */
+	bool		loads_data;		/* its items are to be written as they are; set in the reader that was opened */
 	Query	   *stored_query;	/* the part that it runs once and stores unasked, so that no correction applies; or NULL */
 	const struct KeyedQuery *keyed; /* whose columns and key its items have; or NULL */
 	struct HeldResult *held;	/* the items that remain, if seek() computes them all; or NULL */

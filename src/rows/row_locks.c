@@ -101,9 +101,10 @@ row_locks_create(const KeyedQuery *keyed, List *own_clauses, const Footprint *fo
 	List	   *tables = tables_read(keyed->analyzed);
 	List	   *overwritten = NIL;
 	List	   *others = NIL;
+	bool		overwrites_remotely = footprint_remote_overwrites(footprint) != NIL;
 	ListCell   *cell;
 
-	*locks = (RowLocks) {NIL, copyObject(keyed->query), own_clauses != NIL, list_length(tables) > 1};
+	*locks = (RowLocks) {NIL, copyObject(keyed->query), own_clauses != NIL || overwrites_remotely, list_length(tables) > 1};
 	locks->query->lockingClause = own_clauses;
 	foreach(cell, tables)
 	{
@@ -114,8 +115,11 @@ row_locks_create(const KeyedQuery *keyed, List *own_clauses, const Footprint *fo
 	}
 	add_locks(locks, keyed, overwritten, lock_strength(overwritten, footprint));
 
-	/* A function may copy their values over other rows.  Locks disturb it less than repeatable read would. */
-	if (footprint_overwrites_unread(footprint, USED_BY_FUNCTION))
+	/*
+	 * A function may copy their values over other rows, and locks disturb it less
+	 * than repeatable read would.  Nothing else protects the rows of another server.
+	 */
+	if (overwrites_remotely || footprint_overwrites_unread(footprint, USED_BY_FUNCTION))
 		add_locks(locks, keyed, others, LCS_FORSHARE);
 	return locks->query->lockingClause != NIL ? locks : NULL;
 }

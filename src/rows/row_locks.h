@@ -12,7 +12,7 @@ typedef struct RowLocks
 {
 	List	   *tables;			/* OIDs of those that are locked because the step overwrites them, or rows that depend on them */
 	SelectStmt *query;			/* the reader's, with locking clauses */
-	bool		is_demanded;	/* the reader has such a clause of its own */
+	bool		is_demanded;	/* repeatable read is no substitute, as for a clause of the reader's own */
 
 	/* Other tables are read as of before the wait for a lock, so a join is run once to lock and once to read. */
 	bool		runs_twice;

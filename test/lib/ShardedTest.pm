@@ -15,6 +15,7 @@ our @EXPORT = qw(
   new_coordinator
   create_tables
   compare_with_local
+  run_unless_refused
   test_sharded_tables
 );
 
@@ -193,12 +194,12 @@ sub test_dml
 	return;
 }
 
-# Returns the job once its step has read row 51 and waits at the gate.
+# launch_to_gate(step, SQL to run first): returns the job once its step has read row 51 and waits at the gate.
 sub launch_to_gate
 {
-	my ($step) = @_;
+	my ($step, $setup) = @_;
 
-	in_schema('sharded', "CALL refill(); SELECT setval('gate', 50)");
+	in_schema('sharded', "CALL refill(); SELECT setval('gate', 50);" . ($setup // ''));
 	my $job = launch('sharded', $step);
 	wait_until($coordinator, "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep') "
 		  . "OR (SELECT status = 'FAILED' FROM last_job)");
@@ -238,6 +239,85 @@ sub test_concurrent_change
 	last_execution($coordinator, $rival);
 	is(outcome_of($job), 'COMPLETED read=100 write=100 added=1100 target=1',
 		'a change made between the read and the write is kept');
+	return;
+}
+
+# Repeatable read on the coordinator does not protect the rows of another server.
+sub test_copy_over_other_table
+{
+	my $query = 'SELECT id, n FROM plain.source';
+	my $copy = q{stride.sql_writer('UPDATE target t SET n = i.n FROM items i WHERE t.id = i.id')};
+	my %steps = (
+		'a paging reader' => "stride.paging_reader('$query', 'id'), $copy",
+		'a cursor reader' => "stride.cursor_reader('$query ORDER BY id'), $copy",
+		'a function' =>
+		  "stride.paging_reader('$query', 'id'), stride.sql_writer('SELECT public.set_target(id, n) FROM items')");
+
+	sql(q{CREATE FUNCTION set_target(int, int) RETURNS void LANGUAGE plpgsql
+		AS 'BEGIN UPDATE target SET n = $2 WHERE id = $1; END'});
+	for my $name (sort keys %steps)
+	{
+		in_schema('plain', 'CALL refill(); UPDATE source SET n = 1');
+		my $job = launch_to_gate(
+			"stride.chunk('s', $steps{$name}, $gate, chunk_size => 10)",
+			'INSERT INTO target SELECT id, 0 FROM generate_series(2, 100) id');
+		my $rival = launch('sharded',
+			"stride.tasklet('s', 'UPDATE plain.source SET n = 1000 WHERE id = 55; UPDATE target SET n = 1000 WHERE id = 55')");
+
+		usleep(20_000) until has_ended_or_waits($rival);
+		open_gate();
+		like(last_execution($coordinator, $_), qr/^COMPLETED/, "a copy by $name, or its rival, completes") for $job, $rival;
+		is(sql('SELECT count(*), sum(n) FROM sharded.target'), '100|1099', '... and the newer value stays');
+	}
+	return;
+}
+
+# run_unless_refused(step): the outcome, or the message if the step is refused, whether at its definition or its start.
+sub run_unless_refused
+{
+	my ($step) = @_;
+	my (undef, $outcome, $error) = $coordinator->psql('postgres',
+		"SET search_path = sharded, public; CALL refill(); CALL run($step); SELECT outcome()");
+
+	return $outcome =~ /^COMPLETED/ ? $outcome : $outcome ? sql('SELECT error_message FROM last_job') : $error;
+}
+
+sub test_unlockable_sources
+{
+	my $sums = q{'SELECT 1 AS id, count(*)::int AS n FROM plain.source'};
+	my $copy = q{stride.sql_writer('UPDATE target t SET n = i.n FROM items i WHERE t.id = i.id')};
+	my $one = q{stride.cursor_reader('SELECT 1 AS id')};
+	my %steps = (
+		'a sum' => "stride.chunk('s', stride.cursor_reader($sums), $copy",
+		'a lookup' =>
+		  "stride.chunk('s', $one, $copy, processor => 'SELECT item.id, count(*)::int AS n FROM plain.source'",
+		'a dml step' => q{stride.dml('s', 'UPDATE target SET n = (SELECT count(*) FROM plain.source)', key => 'id'});
+
+	in_schema('plain', 'CALL refill()');
+	for my $name (sort keys %steps)
+	{
+		like(
+			run_unless_refused("$steps{$name})"),
+			qr/cannot keep the step from overwriting changes to table "target"/,
+			"$name is refused, since nothing can lock what it reads");
+		is(sql('SELECT n FROM sharded.target'), '7', '... before it writes');
+		like(run_unless_refused("$steps{$name}, isolation => 'read committed')"),
+			qr/^COMPLETED/, '... but runs at a level that it is given');
+		is(sql('SELECT n FROM sharded.target'), '100', '... and then writes');
+	}
+
+	%steps = (
+		'adding a sum' => qq{stride.chunk('s', stride.cursor_reader($sums),
+			stride.sql_writer('UPDATE target t SET n = t.n + i.n - 7 FROM items i WHERE t.id = i.id'))},
+		'data to load' => qq{stride.chunk('s',
+			stride.cursor_reader('SELECT id, 100 AS n FROM source WHERE id = 1', materialize => true), $copy)},
+		'a value from the same row' =>
+		  q{stride.dml('s', 'UPDATE target SET n = id * 100 WHERE id IN (SELECT id FROM plain.source)', key => 'id')});
+	for my $name (sort keys %steps)
+	{
+		like(run_unless_refused($steps{$name}), qr/^COMPLETED/, "$name needs no lock");
+		is(sql('SELECT n FROM sharded.target'), '100', '... and is written');
+	}
 	return;
 }
 
@@ -297,6 +377,8 @@ sub test_sharded_tables
 	test_errors();
 	test_dml();
 	test_concurrent_change();
+	test_copy_over_other_table();
+	test_unlockable_sources();
 	test_unseen_writes();
 	test_crashes();
 	return;

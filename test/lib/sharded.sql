@@ -30,7 +30,7 @@ END $$;
 CREATE SEQUENCE gate;
 CREATE FUNCTION pass_gate(id int) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-	WHILE id > (SELECT last_value FROM public.gate) LOOP
+	WHILE id > pg_sequence_last_value('public.gate') LOOP
 		PERFORM pg_sleep(0.01);
 	END LOOP;
 	RETURN true;

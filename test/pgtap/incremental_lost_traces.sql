@@ -25,7 +25,8 @@ BEGIN
 	IF columns ~ 'LIST' THEN
 		CREATE TABLE event_2 PARTITION OF event FOR VALUES IN (2);
 	END IF;
-	INSERT INTO event SELECT FROM generate_series(1, 1000);
+	-- The clock can give two rows the same time.
+	INSERT INTO event (at) SELECT now() - (1000 - i) * interval '1 microsecond' FROM generate_series(1, 1000) i;
 	DELETE FROM event WHERE id = 7;
 	CALL define('TABLE event', key, lag, isolation => isolation);
 	COMMIT;

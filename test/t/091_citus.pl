@@ -22,10 +22,14 @@ $node->safe_psql(
 	SELECT create_distributed_table('sharded.source', 'id');
 	SELECT create_distributed_table('sharded.target', 'id')});
 
-compare_with_local(
-	'an upsert',
-	q{stride.chunk('s', stride.paging_reader('SELECT id, n FROM source', 'id'),
-		stride.table_writer('target', on_conflict => 'update'), chunk_size => 30)},
+my $upsert = q{stride.chunk('s', stride.paging_reader('SELECT id, n FROM source', 'id'),
+	stride.table_writer('target', on_conflict => 'update'), chunk_size => 30};
+
+like(
+	run_unless_refused("$upsert)"),
+	qr/cannot keep the step from overwriting changes to table "target"/,
+	'an upsert is refused if the rows of its source cannot be locked');
+compare_with_local('an upsert at a given level', "$upsert, isolation => 'read committed')",
 	'COMPLETED read=100 write=100 target=100');
 
 for my $schema (qw(plain sharded))
