@@ -253,12 +253,12 @@ DROP ROLE missed_rows_owner;
 
 -- Lags.  Each tenant has its own numbers.
 CREATE TABLE entry (id int PRIMARY KEY, tenant int, number int, label text UNIQUE NOT NULL, at timestamp);
-CREATE PROCEDURE begin_lagging_case(key text) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE begin_lagging_case(key text, query text DEFAULT 'SELECT * FROM entry WHERE tenant = 1') LANGUAGE plpgsql AS $$
 BEGIN
 	DELETE FROM entry;
 	INSERT INTO entry VALUES (5, 1, 1, 'e', '2001-01-01');
 	PERFORM stride.drop_job('j', if_exists => true);
-	PERFORM stride.define_job('j', ARRAY[stride.chunk('s', stride.paging_reader('SELECT * FROM entry WHERE tenant = 1', key,
+	PERFORM stride.define_job('j', ARRAY[stride.chunk('s', stride.paging_reader(query, key,
 		incremental => true, lag => '0'), stride.sql_writer('INSERT INTO seen SELECT id FROM items'))]);
 	CALL tick();
 END $$;
@@ -266,6 +266,20 @@ SELECT format('CALL begin_lagging_case(%L)', key), format($$INSERT INTO entry VA
 	   'CALL tick()', format('SELECT matches(ending(), %L, %L)', ending, format('%s of tenant %s, after its lag', key, tenant))
 FROM (VALUES ('id', 1, 'inserted behind'), ('label', 1, 'inserted behind'), ('at', 1, 'inserted behind'),
 	('id', 2, 'COMPLETED'), ('number', 2, 'COMPLETED')) t (key, tenant, ending) \gexec
+
+CALL begin_lagging_case('number', 'TABLE entry');
+INSERT INTO entry VALUES (6, 1, 2, 'f'), (7, 2, 2, 'g');
+CALL tick();
+SELECT is(ending(), 'COMPLETED read=2 write=2', 'a reader of all tenants takes rows that share a number');
+INSERT INTO entry VALUES (8, 3, 2, 'h');
+CALL tick();
+SELECT matches(ending(), 'inserted behind', '... and fails for one that comes after its lag');
+
+CREATE VIEW first_tenant AS SELECT * FROM entry WHERE tenant = 1;
+CALL begin_lagging_case('number', 'TABLE first_tenant');
+INSERT INTO entry VALUES (4, 2, 1, 'd');
+CALL tick();
+SELECT is(ending(), 'COMPLETED', 'a view may pick the tenant');
 
 CALL begin_case('id');
 TRUNCATE event RESTART IDENTITY;

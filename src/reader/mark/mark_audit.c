@@ -24,6 +24,7 @@
 #include "commands/sequence.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/rls.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
@@ -33,6 +34,7 @@
 #include "effects/row_samples.h"
 #include "effects/table_state.h"
 #include "pg_stride.h"
+#include "query/tree.h"
 #include "reader/mark/key_probes.h"
 #include "reader/mark/mark_audit.h"
 #include "reader/mark/stray_check.h"
@@ -160,6 +162,20 @@ check_not_reloaded(const StraySearch *search, const Mark *mark)
 				 errhint(SET_MARK_HINT)));
 }
 
+static bool
+reads_whole_table(const RisingKey *key)
+{
+	foreach_ptr(Query, query, query_find((Node *) key->keyed->analyzed, T_Query))
+	{
+		FromExpr   *from = query->jointree;
+
+		if (from->quals != NULL || query->havingQual != NULL || list_length(from->fromlist) != 1 ||
+			!IsA(linitial(from->fromlist), RangeTblRef))
+			return false;
+	}
+	return check_enable_rls(key->column.table, InvalidOid, true) != RLS_ENABLED;
+}
+
 /*
  * A stray row is known to be the reader's by its key.  That fails where the
  * application counts for each tenant apart, and the reader has one of them.
@@ -167,7 +183,7 @@ check_not_reloaded(const StraySearch *search, const Mark *mark)
 static bool
 can_be_audited(const RisingKey *key)
 {
-	if (key->source != KEY_IS_LAGGING_VALUE || OidIsValid(key->sequence))
+	if (key->source != KEY_IS_LAGGING_VALUE || OidIsValid(key->sequence) || reads_whole_table(key))
 		return true;
 	foreach_ptr(TableIndex, index, table_indexes(key->column.table))
 	{
