@@ -14,6 +14,7 @@ use Test::More;
 use Time::HiRes qw(usleep);
 
 my $CUSTOMERS = 1000;
+my $SECOND = $ENV{STRIDE_SLOWDOWN} // 1;
 my $PAGE = slurp_file('../docs/migrations.md');
 my @BLOCKS = $PAGE =~ /```sql\n(.*?)```/gs;
 
@@ -47,6 +48,9 @@ my $LISTENERS = <<~'SQL';
 	               "after_chunk": "SELECT twin.wait_at_gate(event.step_name, event.read_count)"}',
 	SQL
 
+# This one holds that step before it has asked for any lock.
+my $GATE_BEFORE_STEP = q[listeners => '{"before_step": "SELECT twin.wait_at_gate(event.step_name, 0)"}', ];
+
 # block(text): the page's first block of SQL that contains it.
 sub block
 {
@@ -64,6 +68,9 @@ sub new
 	my ($define, $call) = block("define_job('$job'") =~ /(.*)^(CALL .*)/ms;
 
 	$node->safe_psql('postgres', 'CREATE ROLE owner LOGIN; CREATE ROLE app LOGIN; GRANT CREATE ON DATABASE postgres TO owner');
+
+	# A long wait is then an error, which check_application finds.
+	$node->safe_psql('postgres', "ALTER ROLE app SET lock_timeout = '${SECOND}s'");
 	return bless {
 		%options,
 		node => $node,
@@ -153,12 +160,23 @@ sub differences
 	return $self->value('SELECT ' . join(' + ', @counts));
 }
 
+# Waits for ten more transactions.  False if all the clients have failed instead.
+sub application_goes_on
+{
+	my ($self) = @_;
+	my $goal = $self->value('SELECT last_value + 10 FROM twin.transactions');
+	my $reached = "SELECT last_value >= $goal FROM twin.transactions";
+
+	$self->await("SELECT ($reached) OR NOT EXISTS (SELECT FROM pg_stat_activity WHERE usename = 'app')");
+	return $self->value($reached);
+}
+
 # Lets the application write some more, and ends it.
 sub check_application
 {
 	my ($self, $name) = @_;
 
-	$self->{session}->run('SELECT twin.await_application()');
+	$self->application_goes_on;
 	ok($self->end_application, "$name: the application lasts") or diag $self->{output};
 	is(join('', slurp_file($self->{node}->logfile, $self->{log_offset}) =~ /^(.* app ERROR: .*\n)/mg),
 		'', "$name: none of its transactions fails");
@@ -359,6 +377,72 @@ sub test_abandon_after_switch
 	return;
 }
 
+# As an open transaction that has written to the table: in the way of DDL, but not of the application.
+sub hold_table
+{
+	my ($self) = @_;
+	my $holder = StrideSession->new($self->{node});
+
+	$holder->run('BEGIN; LOCK orders IN ROW EXCLUSIVE MODE');
+	return $holder;
+}
+
+# Once DDL waits for the holder, keeps the lock for longer than the application would wait.
+sub outlast_application
+{
+	my ($self, $holder, $name) = @_;
+	my $waits = "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE $holder->{pid} = ANY (pg_blocking_pids(pid)))";
+
+	$self->await($waits);
+	sleep 3 * $SECOND;
+	ok($self->application_goes_on, "the application goes on while $name waits for a lock");
+
+	# It has not given up.
+	$self->await($waits);
+	$holder->run('COMMIT');
+	return;
+}
+
+sub test_held_locks
+{
+	my ($self) = @_;
+	my @steps = grep { /^(?:prepare|index|link|switch)$/ } @{ $self->{steps} };
+
+	$self->set_up(define => $self->{define} =~ s/(?=steps => )/$GATE_BEFORE_STEP/r);
+	$self->run_to($steps[0], 'start_job');
+	while (my $step = shift @steps)
+	{
+		my $holder = $self->hold_table;
+
+		$self->move_gate($steps[0] // '');
+		$self->outlast_application($holder, $step);
+		$self->run_to($steps[0]) if @steps;
+	}
+	$self->check_completed('a held lock in each step with DDL');
+	return;
+}
+
+sub test_abandon_with_held_lock
+{
+	my ($self) = @_;
+
+	$self->set_up(define => $self->{define} =~ s/(?=steps => )/$GATE_BEFORE_STEP/r);
+
+	my $schema = $self->schema;
+
+	$self->run_to('switch', 'start_job');
+	$self->stop;
+
+	my $holder = $self->hold_table;
+	my $calls = 0;
+
+	StrideSession->new($self->{node})->rows_while('SELECT stride.abandon_job(max(id)) FROM stride.job_executions',
+		sub { $self->outlast_application($holder, 'on_abandon') unless $calls++ });
+	is($self->schema, $schema, 'an abandon ends once the lock is gone');
+	$self->check_application('a held lock in an abandon');
+	return;
+}
+
 sub test_all
 {
 	my ($self) = @_;
@@ -369,6 +453,8 @@ sub test_all
 	$self->test_stops;
 	$self->test_abandons;
 	$self->test_abandon_after_switch;
+	$self->test_held_locks;
+	$self->test_abandon_with_held_lock;
 	return;
 }
 
