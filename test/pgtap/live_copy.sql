@@ -12,7 +12,8 @@ CREATE VIEW copied AS SELECT status, list('SELECT id FROM target ORDER BY id') A
 CREATE PROCEDURE refill() LANGUAGE sql AS 'TRUNCATE source, target; INSERT INTO source SELECT generate_series(1, 6)';
 
 -- Deletes row 6 while the job is held in the chunk of row 4, which it has read and not yet written.
-CREATE PROCEDURE delete_under_chunk(clause text, chunk_size int) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE delete_under_chunk(clause text, chunk_size int, deletion text DEFAULT 'DELETE FROM source WHERE id = 6')
+LANGUAGE plpgsql AS $$
 DECLARE
 	id bigint;
 BEGIN
@@ -23,7 +24,7 @@ BEGIN
 		writer => stride.table_writer('target', on_conflict => 'nothing'), chunk_size => chunk_size, lock_timeout => '0'));
 	COMMIT;
 	PERFORM wait_until($q$SELECT count(*) = 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted$q$);
-	PERFORM dblink_send_query(session('app'), 'DELETE FROM source WHERE id = 6');
+	PERFORM dblink_send_query(session('app'), deletion);
 	PERFORM wait_until(format($q$SELECT NOT EXISTS (SELECT FROM source WHERE id = 6) OR pg_blocking_pids(%s) <> '{}'$q$,
 							  session_pid('app')));
 	PERFORM in_session('gate', 'COMMIT');
@@ -52,5 +53,15 @@ SELECT wait_until(format('SELECT blocked_by = %s FROM stride.progress', session_
 SELECT in_session('app', 'COMMIT') \gset
 CALL await(:id);
 SELECT is(status || ' ' || ids, 'COMPLETED 1,2,3,5,6', 'a delete that came first is waited for, and its row left out') FROM copied;
+
+-- Without the trigger, only the clause tells the step that the application deletes from the copy too.
+DROP TRIGGER mirror ON source;
+\set from_both 'DO $$BEGIN DELETE FROM source WHERE id = 6; DELETE FROM target WHERE id = 6; END$$'
+CALL delete_under_chunk('', 3, :'from_both');
+SELECT is(status || ' ' || ids, 'COMPLETED 1,2,3,4,5,6', 'a plain reader copies a row that is deleted under its chunk') FROM copied;
+CALL delete_under_chunk('FOR SHARE', 3, :'from_both');
+SELECT is(status || ' ' || ids, 'COMPLETED 1,2,3,4,5', 'FOR SHARE alone prevents that') FROM copied;
+CALL delete_under_chunk('FOR SHARE', 1, :'from_both');
+SELECT is(status || ' ' || ids, 'COMPLETED 1,2,3,4,5', 'in small chunks too') FROM copied;
 
 SELECT * FROM finish();
