@@ -194,4 +194,41 @@ SELECT matches(outcome(), 'has changed since it was loaded', 'a large object may
 SELECT stride.drop_job('inbox') \gset
 SELECT is((SELECT count(DISTINCT job_id) FROM stride.loaded_file), 3::bigint, 'what was loaded goes with its job');
 
+-- The other formats
+SELECT stride.define_job('inbox', params => 'tenant text', steps => ARRAY[stride.chunk('load',
+	stride.jsonl_reader(path_of('{tenant}/*.jsonl'), 'id int', incremental => true, min_age => '0'),
+	into_loaded(), chunk_size => 2)]) \gset
+CALL put('a/m.jsonl', E'{"id": 1}\n{"id": 2}\n{"id": 3}\n');
+CALL tick();
+CALL tick(keeps_rows => true);
+SELECT is(outcome(), '(1) (2) (3)', 'JSON Lines: a file is loaded once');
+CALL put('a/a.jsonl', E'{"id": 4}\n{"id": 5}\n{"id": "x"}\n');
+CALL tick();
+SELECT stride.abandon_job(id) FROM last_run \gset
+CALL put('a/a.jsonl', E'{"id": 4}\n{"id": 5}\n{"id": 6}\n');
+CALL tick();
+SELECT is(outcome(), '(6)', 'JSON Lines: a new one that sorts first is taken up where an abandoned run ended');
+CALL put('a/m.jsonl', E'{"id": 1}\n{"id": 7}\n{"id": 3}\n');
+CALL tick();
+SELECT is(outcome(), 'ST010 file "a/m.jsonl" has changed since it was loaded', 'JSON Lines: a changed one is named');
+SELECT stride.drop_job('inbox') \gset
+
+SELECT stride.define_job('inbox', params => 'tenant text', steps => ARRAY[stride.chunk('load',
+	stride.fixed_width_reader(path_of('{tenant}/*.txt'), 'id int', '{2}', incremental => true, min_age => '0'),
+	into_loaded(), chunk_size => 2)]) \gset
+CALL put('a/m.txt', E' 1\n 2\n 3\n');
+CALL tick();
+CALL tick(keeps_rows => true);
+SELECT is(outcome(), '(1) (2) (3)', 'fixed width: a file is loaded once');
+CALL put('a/a.txt', E' 4\n 5\n x\n');
+CALL tick();
+SELECT stride.abandon_job(id) FROM last_run \gset
+CALL put('a/a.txt', E' 4\n 5\n 6\n');
+CALL tick();
+SELECT is(outcome(), '(6)', 'fixed width: a new one that sorts first is taken up where an abandoned run ended');
+CALL put('a/m.txt', E' 1\n 7\n 3\n');
+CALL tick();
+SELECT is(outcome(), 'ST010 file "a/m.txt" has changed since it was loaded', 'fixed width: a changed one is named');
+SELECT stride.drop_job('inbox') \gset
+
 SELECT * FROM finish();
