@@ -1,5 +1,6 @@
 -- Time windows, and the history of jobs that run again and again.
 \ir ../lib/steps.sql
+\ir ../lib/sessions.sql
 SELECT no_plan();
 LOAD 'pg_stride';
 SET client_min_messages = error;
@@ -32,6 +33,12 @@ CALL stride.run_job('raise', next => true, stop_at => now() + '1 hour');
 SELECT is(list('SELECT DISTINCT v FROM t'), '1', 'the next window carries on');
 CALL await(stride.start_dml('UPDATE t SET v = 5', pause_while => 'true', max_runtime => '1 day', stop_at => now() + '0.1 s'));
 SELECT is(status, 'STOPPED', 'the earlier of stop_at and max_runtime counts') FROM last_job;
+SELECT throws_ok(format('SELECT in_session(%L, %L)', 'caller', $$CALL stride.run_dml('UPDATE t SET v = 6', stop_at => now())$$),
+	'ST008', NULL, 'run_dml reports the stop');
+SELECT is(status || ' ' || list('SELECT DISTINCT v FROM t'), 'STOPPED 1', 'and has changed no row') FROM last_job;
+CALL stride.run_dml('UPDATE t SET v = 6', stop_at => now() + '1 hour');
+SELECT is(status || ' ' || list('SELECT DISTINCT v FROM t'), 'COMPLETED 6', 'it carries on in the next window') FROM last_job;
+UPDATE t SET v = 1;
 
 CALL stride.run_dml('DELETE FROM t');
 CALL stride.run_dml('DELETE FROM t WHERE v = 1', name => 'named');
@@ -45,6 +52,11 @@ SELECT :'scratch' || '/window.csv' AS path \gset
 COPY (VALUES (1, 0)) TO :'path' (FORMAT csv);
 CALL await(stride.start_load('t', :'path', header => false, stop_at => now()));
 SELECT is(status || ' ' || list('SELECT count(*) FROM t'), 'STOPPED 0', 'a load takes stop_at too') FROM last_job;
+SELECT throws_ok(format('SELECT in_session(%L, %L)', 'caller', format($$CALL stride.run_load('t', %L, header => false, stop_at => now())$$, :'path')),
+	'ST008', NULL, 'run_load reports the stop');
+SELECT is(status || ' ' || list('SELECT count(*) FROM t'), 'STOPPED 0', 'and has loaded no row') FROM last_job;
+CALL stride.run_load('t', :'path', header => false, stop_at => now() + '1 hour');
+SELECT is(status || ' ' || list('SELECT count(*) FROM t'), 'COMPLETED 1', 'the load carries on in the next window') FROM last_job;
 
 ALTER SYSTEM SET stride.history_runs = 11;
 SELECT pg_reload_conf() \gset
