@@ -201,6 +201,19 @@ SELECT array_agg(stride.start_job('j', jsonb_build_object('run', run))) AS runs 
 SELECT is(list(format('SELECT DISTINCT final_status(unnest(%L::bigint[]))', :'runs')), 'COMPLETED', 'four instances share one mark');
 SELECT is(tally() || ' ' || mark(), '8000 of 8000 8000', 'and read each row once');
 
+-- The lock keeps one worker from finishing the backlog before the other has started.
+CREATE TABLE written_by (id bigint, pid int);
+CALL start_over(stride.chunk('s', stride.paging_reader('TABLE event', 'id', incremental => true),
+	stride.sql_writer('INSERT INTO written_by SELECT id, pg_backend_pid() FROM items, pg_advisory_xact_lock_shared(1)'),
+	workers => 2, chunk_size => 100, lock_timeout => '0'));
+CALL add(6000);
+SELECT pg_advisory_lock(1), stride.start_job('j') AS shared \gset
+SELECT wait_until($$SELECT count(*) = 2 FROM pg_locks WHERE locktype = 'advisory' AND objid = 1 AND NOT granted$$) \gset
+SELECT pg_advisory_unlock(1) \gset
+CALL await(:shared);
+SELECT is(format('%s of %s by %s, to %s', count(*), count(DISTINCT id), count(DISTINCT pid), mark()), '6000 of 6000 by 2, to 6000',
+	'two processes work on one backlog at once') FROM written_by;
+
 CALL start_over(step(processor => 'SELECT item.id, 1 / (item.id - 5) AS boom'));
 CALL add(9);
 CALL tick();
