@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+
 #include "base/json.h"
 #include "chunk/completion.h"
 #include "chunk/pipeline.h"
@@ -134,7 +136,7 @@ count_conflicts(const Pipeline *pipeline)
 		(OidIsValid(reader->source) && footprint_reader_writes(footprint)) +
 		((OidIsValid(reader->source) || reader->can_be_outdated) && !assumes_unseen_writes(pipeline->environment) &&
 		 footprint_overwrites_unread(footprint, USED_BY_FUNCTION)) +
-		((OidIsValid(reader->source) || reader->can_be_outdated) && footprint_remote_overwrites(footprint) != NIL);
+		((OidIsValid(reader->source) || reader->can_be_outdated) && footprint_remote_overwrites(footprint, reader->locked_tables) != NIL);
 }
 
 static void
@@ -144,14 +146,15 @@ choose_protection(Pipeline *pipeline)
 	const Reader *reader = pipeline->reader;
 	ChunkIsolation *isolation = &pipeline->isolation;
 
-	/* An outdated pipeline is opened again, and may then take the locks that it lacks. */
-	if (pipeline->step->isolation == ISOLATION_UNSET && !pipeline->is_outdated)
-		check_remote_overwrites(environment->footprint, reader, pipeline->dml == NULL,
-								pipeline->dml == NULL && pipeline->opened_reader->loads_data);
 	*isolation = choose_isolation(environment->footprint, reader, pipeline->dml == NULL);
 	if (assumes_unseen_writes(environment) && pipeline->dml == NULL &&
 		isolation->protection == PROTECT_NOTHING && OidIsValid(reader->source) && !reader->reads_once)
 		isolation->protection = PROTECT_BY_SNAPSHOT;
+
+	/* An outdated pipeline is opened again, and may then take the locks that it lacks. */
+	if (pipeline->step->isolation != XACT_READ_COMMITTED && !pipeline->is_outdated)
+		check_remote_overwrites(environment->footprint, reader, isolation->protection, pipeline->dml == NULL,
+								pipeline->dml == NULL && pipeline->opened_reader->loads_data);
 	isolation->may_try_snapshot &= !environment->cannot_redo && pipeline->step->isolation == ISOLATION_UNSET &&
 		pipeline->step->listeners[EVENT_BEFORE_CHUNK] == NIL && pipeline->step->listeners[EVENT_AFTER_CHUNK] == NIL &&
 		pipeline->step->listeners[EVENT_ON_SKIP] == NIL;

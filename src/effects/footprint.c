@@ -395,27 +395,34 @@ reader_reads(const Footprint *footprint, const TableUse *write)
 	return false;
 }
 
+static bool
+is_remote_overwrite(const Footprint *footprint, const TableUse *write)
+{
+	return (write->user == USED_BY_STATEMENT || write->user == USED_BY_FUNCTION) &&
+		(write->copied_columns != NIL || write->copies_values || write->deletes) &&
+		(footprint->writes_remotely || has_foreign_rows(write->table));
+}
+
 bool
 footprint_overwrites_unread(const Footprint *footprint, TableUser user)
 {
 	foreach_ptr(TableUse, write, footprint->uses)
 	{
-		if (write->user == user && (write->copies_values || write->deletes) && !reader_reads(footprint, write))
+		if (write->user == user && (write->copies_values || write->deletes || is_remote_overwrite(footprint, write)) &&
+			!reader_reads(footprint, write))
 			return true;
 	}
 	return false;
 }
 
 List *
-footprint_remote_overwrites(const Footprint *footprint)
+footprint_remote_overwrites(const Footprint *footprint, List *locked)
 {
 	List	   *writes = NIL;
 
 	foreach_ptr(TableUse, write, footprint->uses)
 	{
-		if ((write->user == USED_BY_STATEMENT || write->user == USED_BY_FUNCTION) &&
-			(write->copied_columns != NIL || write->copies_values || write->deletes) && !reader_reads(footprint, write) &&
-			(footprint->writes_remotely || has_foreign_rows(write->table)))
+		if (!list_member_oid(locked, write->table) && is_remote_overwrite(footprint, write))
 			writes = lappend(writes, write);
 	}
 	return writes;

@@ -87,18 +87,20 @@ extern Oid	footprint_hidden_conflict(const Footprint *footprint);
 
 extern bool footprint_reader_writes(const Footprint *footprint);
 
-/* Does that user delete from a table that the reader does not read, or copy values over its rows in a function? */
+/*
+ * Does that user delete from a table that the reader does not read, or copy values
+ * over its rows, in a function or on another server?
+ */
 extern bool footprint_overwrites_unread(const Footprint *footprint, TableUser user);
 
-/* The TableUses that delete from such a table or copy values over its rows, where those may be on another server. */
-extern List *footprint_remote_overwrites(const Footprint *footprint);
+/* The TableUses that delete rows which may be on another server, or copy values over them, but for the tables in "locked". */
+extern List *footprint_remote_overwrites(const Footprint *footprint, List *locked);
 
 /* No check can tell whether those rows have changed, so the items must be current. */
 static inline bool
 footprint_needs_current_items(const Footprint *footprint)
 {
-	return footprint_overwrites_unread(footprint, USED_BY_FUNCTION) || footprint_overwrites_unread(footprint, USED_BY_STATEMENT) ||
-		footprint_remote_overwrites(footprint) != NIL;
+	return footprint_overwrites_unread(footprint, USED_BY_FUNCTION) || footprint_overwrites_unread(footprint, USED_BY_STATEMENT);
 }
 
 /* May its chunks write tables that analysis does not show? */

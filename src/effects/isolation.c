@@ -102,27 +102,42 @@ choose_isolation(const Footprint *footprint, const Reader *reader, bool passes_i
 }
 
 /*
- * Servers share no snapshot, and a transaction commits on one before another.  So
- * only a lock on the row that was read keeps out a session that changes both it
- * and the row to be overwritten.
+ * What a reader takes from a queue is data to load.  A trigger's own lookups have no
+ * part in a statement's values, and it gets a dml step's rows when they are locked.
+ */
+static bool
+may_feed_write(const Footprint *footprint, const TableUse *read, const TableUse *write, bool passes_items)
+{
+	if (read->user == USED_BY_READERS_FUNCTION)
+		return !footprint_reader_writes(footprint);
+	if (write->user == USED_BY_FUNCTION)
+		return passes_items || (read->user == USED_BY_FUNCTION && write->copies_values);
+	return (passes_items || write->copied_columns != NIL) && (read->user != USED_BY_FUNCTION || footprint->calls_reading_code);
+}
+
+/*
+ * Servers share no snapshot, and a transaction commits on one before another.  So a
+ * session that changes both the row that was read and the one to be overwritten is
+ * kept out only by a lock: on the first, or on the second before the first is read.
  */
 void
-check_remote_overwrites(const Footprint *footprint, const Reader *reader, bool passes_items, bool loads_data)
+check_remote_overwrites(const Footprint *footprint, const Reader *reader, Protection protection, bool passes_items,
+						bool loads_data)
 {
-	foreach_ptr(TableUse, write, footprint_remote_overwrites(footprint))
+	List	   *locked = reader->reads_once ? NIL : reader->locked_tables;
+
+	foreach_ptr(TableUse, write, footprint_remote_overwrites(footprint, protection == PROTECT_BY_LOCKS ? locked : NIL))
 	{
-		if (!passes_items && write->copied_columns == NIL && !write->copies_values)
-			continue;
 		foreach_ptr(TableUse, read, footprint->uses)
 		{
-			if (is_unguarded_read(read) && !uses_overlap(read, write) && !(loads_data && is_readers_use(read)) &&
-				!(read->user == USED_BY_READER && list_member_oid(reader->locked_tables, read->table)))
+			if (is_unguarded_read(read) && !uses_overlap(read, write) && may_feed_write(footprint, read, write, passes_items) &&
+				!(loads_data && is_readers_use(read)) && !(read->user == USED_BY_READER && list_member_oid(locked, read->table)))
 				ereport(ERROR,
 						(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						 errmsg("cannot keep the step from overwriting changes to table \"%s\"", get_rel_name(write->table)),
 						 errdetail("The step writes to another server, and cannot lock the rows of table \"%s\" that it depends on.",
 								   get_rel_name(read->table)),
-						 errhint("Store the values in a local table first, and copy them with a paging_reader.  Or, if nothing "
+						 errhint("Store the values in a table that the job's owner may update, and read just that table.  Or, if nothing "
 								 "else changes both tables while the step runs, give it isolation => 'read committed'.")));
 		}
 	}

@@ -33,7 +33,8 @@ typedef struct ChunkIsolation
 extern ChunkIsolation choose_isolation(const Footprint *footprint, const Reader *reader, bool passes_items);
 
 /* Refuses a step that no choice protects.  With "loads_data", what the reader has read cannot be outdated. */
-extern void check_remote_overwrites(const Footprint *footprint, const Reader *reader, bool passes_items, bool loads_data);
+extern void check_remote_overwrites(const Footprint *footprint, const Reader *reader, Protection protection, bool passes_items,
+									bool loads_data);
 
 /* Under repeatable read, fails if a table has been replaced since the snapshot.  Those in "locked" cannot have been. */
 extern void check_tables_unaltered(const Footprint *footprint, List *locked);

@@ -109,7 +109,7 @@ depends_on_other_rows(const Query *query, Node *value)
 		if (column->varno != query->resultRelation)
 			return true;
 	}
-	return query_find(value, T_SubLink) != NIL || query_find(value, T_Param) != NIL;
+	return query_find(value, T_SubLink) != NIL || query_find(value, T_Param) != NIL || may_read_unnamed_tables(list_make1(value));
 }
 
 /* "SET n = n + 1" keeps another session's change to n, where "SET n = 5" does not. */

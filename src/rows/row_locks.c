@@ -101,10 +101,10 @@ row_locks_create(const KeyedQuery *keyed, List *own_clauses, const Footprint *fo
 	List	   *tables = tables_read(keyed->analyzed);
 	List	   *overwritten = NIL;
 	List	   *others = NIL;
-	bool		overwrites_remotely = footprint_remote_overwrites(footprint) != NIL;
+	bool		overwrites_remotely;
 	ListCell   *cell;
 
-	*locks = (RowLocks) {NIL, copyObject(keyed->query), own_clauses != NIL || overwrites_remotely, list_length(tables) > 1};
+	*locks = (RowLocks) {NIL, copyObject(keyed->query), own_clauses != NIL, list_length(tables) > 1};
 	locks->query->lockingClause = own_clauses;
 	foreach(cell, tables)
 	{
@@ -114,6 +114,8 @@ row_locks_create(const KeyedQuery *keyed, List *own_clauses, const Footprint *fo
 			others = lappend_oid(others, lfirst_oid(cell));
 	}
 	add_locks(locks, keyed, overwritten, lock_strength(overwritten, footprint));
+	overwrites_remotely = footprint_remote_overwrites(footprint, locks->tables) != NIL;
+	locks->is_demanded |= overwrites_remotely;
 
 	/*
 	 * A function may copy their values over other rows, and locks disturb it less

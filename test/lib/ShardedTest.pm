@@ -289,11 +289,22 @@ sub test_unlockable_sources
 	my $one = q{stride.cursor_reader('SELECT 1 AS id')};
 	my %steps = (
 		'a sum' => "stride.chunk('s', stride.cursor_reader($sums), $copy",
+		'a limit' =>
+		  "stride.chunk('s', stride.paging_reader('SELECT id, n + 100 AS n FROM plain.source ORDER BY id LIMIT 1', 'id'), $copy",
+		'a function that looks rows up' =>
+		  "stride.chunk('s', $one, stride.sql_writer('UPDATE target t SET n = public.count_from(1) FROM items i WHERE t.id = i.id')",
+		'a reader that names the target too' => "stride.chunk('s', stride.paging_reader('SELECT id, top AS n FROM
+			(SELECT min(id) AS id, max(id) AS top FROM plain.source) s WHERE id IN (SELECT id FROM target)', 'id'), $copy",
 		'a lookup' =>
 		  "stride.chunk('s', $one, $copy, processor => 'SELECT item.id, count(*)::int AS n FROM plain.source'",
 		'a dml step' => q{stride.dml('s', 'UPDATE target SET n = (SELECT count(*) FROM plain.source)', key => 'id'});
 
 	in_schema('plain', 'CALL refill()');
+	sql(q{CREATE FUNCTION count_from(int) RETURNS int LANGUAGE plpgsql STABLE
+			AS 'BEGIN RETURN (SELECT count(*) FROM plain.source WHERE id >= $1); END';
+		CREATE TABLE queue AS SELECT 1 AS id, 100 AS n;
+		CREATE FUNCTION take() RETURNS SETOF queue LANGUAGE sql AS 'DELETE FROM queue WHERE id IN (SELECT id FROM queue) RETURNING *'});
+	like(run_unless_refused("$steps{'a sum'}, isolation => 'serializable')"), qr/cannot keep the step/, 'a stricter level is no help');
 	for my $name (sort keys %steps)
 	{
 		like(
@@ -302,7 +313,7 @@ sub test_unlockable_sources
 			"$name is refused, since nothing can lock what it reads");
 		is(sql('SELECT n FROM sharded.target'), '7', '... before it writes');
 		like(run_unless_refused("$steps{$name}, isolation => 'read committed')"),
-			qr/^COMPLETED/, '... but runs at a level that it is given');
+			qr/^COMPLETED/, '... but runs if it is given read committed');
 		is(sql('SELECT n FROM sharded.target'), '100', '... and then writes');
 	}
 
@@ -311,6 +322,7 @@ sub test_unlockable_sources
 			stride.sql_writer('UPDATE target t SET n = t.n + i.n - 7 FROM items i WHERE t.id = i.id'))},
 		'data to load' => qq{stride.chunk('s',
 			stride.cursor_reader('SELECT id, 100 AS n FROM source WHERE id = 1', materialize => true), $copy)},
+		'a queue' => "stride.chunk('s', stride.cursor_reader('SELECT * FROM public.take()'), $copy)",
 		'a value from the same row' =>
 		  q{stride.dml('s', 'UPDATE target SET n = id * 100 WHERE id IN (SELECT id FROM plain.source)', key => 'id')});
 	for my $name (sort keys %steps)

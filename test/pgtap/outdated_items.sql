@@ -68,6 +68,14 @@ CALL try_readers(:'by_function', 'by a function', :'change_target', :'change_bot
 SELECT is(have, want, name)
 FROM results;
 
+CREATE FUNCTION n_of_item(wanted int) RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+	RETURN (SELECT i.n FROM stride.items(NULL::loose) i WHERE i.id = wanted);
+END $$;
+CALL race(step(stride.cursor_reader('SELECT id, sum(n)::int AS n, NULL::text AS note FROM loose GROUP BY id', 'id'),
+	'UPDATE parent SET total = n_of_item(family) FROM items i WHERE family = i.id'), :'change_both');
+SELECT is(result(), 'COMPLETED 100,100,105,100', 'a value that a function takes from the items is kept current too');
+
 CALL race(step(stride.cursor_reader('SELECT id, n FROM loose'), :'by_statement'),
 	'UPDATE parent SET total = 0 WHERE family = 1; UPDATE loose SET n = 105 WHERE id = 3');
 SELECT is(result(), 'COMPLETED 100,100,100,100', 'a change to the source alone leaves the item as it was read');
