@@ -166,6 +166,27 @@ INSERT INTO plot VALUES ('after', 2, :'delete'),
 CALL tick();
 SELECT is(status || ' ' || rollback_count, 'COMPLETED 0', 'set_mark waits for such a chunk without a deadlock') FROM last_step;
 
+-- A trigger makes each pass outlast the step's timeout, as a very large table would.
+CALL begin_case(:'keyed', 'id');
+CREATE TABLE slow_pass (xid xid8 PRIMARY KEY);
+CREATE FUNCTION slow_down() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+	INSERT INTO public.slow_pass VALUES (pg_current_xact_id()) ON CONFLICT DO NOTHING;
+	IF FOUND THEN
+		PERFORM pg_sleep(2.1);
+	END IF;
+	RETURN NULL;
+END $$;
+CREATE TRIGGER slow_down BEFORE INSERT OR UPDATE ON stride.census_block EXECUTE FUNCTION slow_down();
+SELECT stride.define_job('j', ARRAY[stride.chunk('s', stride.paging_reader('TABLE event', 'id', incremental => true),
+	stride.sql_writer('INSERT INTO seen SELECT id FROM items'), chunk_size => 300, timeout => '2 s',
+	listeners => jsonb_build_object('after_chunk', $l$SELECT act('after')$l$))]);
+INSERT INTO plot VALUES ('after', 2, :'delete');
+CALL tick();
+SELECT is(ending(), 'COMPLETED read=1000 write=1000', 'the timeout does not count the time of a pass');
+SELECT is(count(*), 2::bigint, '... be it the first or that of a chunk') FROM slow_pass;
+DROP FUNCTION slow_down CASCADE;
+
 -- Rows leave and come back at random moments.  After each run, every row was read or the next run fails.
 SELECT setseed(0.23);
 CREATE PROCEDURE plot_at_random() LANGUAGE sql AS $$
